@@ -158,7 +158,10 @@ fn run(arguments: &Arguments) -> Result<Output, Error> {
             None => coverage::index_of_table(&catalogue()?, &flags.table.clone().unwrap_or_default()),
         })?),
         Command::Sweep(flags) => sweep(flags, &catalogue()?)?,
-        Command::Fit(flags) => render::table(&tables::fit(&flags.run, flags.calibration.calibration.as_deref())?),
+        Command::Fit(flags) => render::table(&match flags.import() {
+            Some(request) => picojoule_lab::import::import(&request, &catalogue()?, &Terminal::impatient())?,
+            None => tables::fit(&flags.run.clone().unwrap_or_default(), flags.calibration.calibration.as_deref())?,
+        }),
         Command::Report(flags) => {
             render::report(&tables::report(&flags.run, flags.calibration.calibration.as_deref())?)
         }

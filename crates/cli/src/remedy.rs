@@ -59,6 +59,11 @@ pub fn diagnose(error: &Error) -> Diagnosis {
         Error::LaunchList { .. } => input(
             "Give a CSV with the columns file, kernel, grid, block, args, and time_ms or energy_j. See docs/validate.md.",
         ),
+        Error::Measurements { .. } => input(
+            "Give a CSV with name, power_w, and either a column rate:ID for each row, or file, kernel, grid, block, args \
+             and time_ms. clock_mhz, temperature_c and baseline_w are optional.",
+        ),
+        Error::QuotedCosts { .. } => input("Give --quoted a CSV with id and energy_pj, for one thread's instruction."),
         Error::InLaunch { cause, .. } => diagnose(cause),
         Error::Data { .. } => input(
             "Correct the table, or the column's name. docs/model.md, cap.md and tune.md say what each command reads.",
@@ -137,6 +142,10 @@ pub fn diagnose(error: &Error) -> Diagnosis {
         Error::Fit(FitError::Degenerate) => {
             input("Look for edited or absurd values in the run's CSV files, or sweep again.")
         }
+        Error::Fit(FitError::NoSuchClock { .. }) => input("Give --clock one of the file's clocks, or leave it out."),
+        Error::Fit(FitError::Inseparable { .. }) => {
+            input("Add lines that run the same work at other rates or in other proportions, and a line at rest.")
+        }
         Error::RigBusy { .. } => system("Wait for it to finish, or choose another GPU with --gpu."),
         Error::State { .. } => {
             system("Remove that file, or point PICOJOULE_STATE at a folder that all users of this GPU can write to.")
@@ -153,6 +162,7 @@ pub fn diagnose(error: &Error) -> Diagnosis {
             input("Merge the runs of one model of GPU at one clock. `picojoule compare` sets unlike ones side by side.")
         }
         Error::Merge(MergeError::Origins { .. }) => input("Leave the simulated runs out."),
+        Error::Merge(MergeError::Imported(_)) => input("Put the measurements into one file, and fit that."),
         Error::Merge(_) => input("Name each sweep's folder, or its table.json, once."),
         Error::Stopped { folder, can_resume, cause } => {
             let (exit, remedy) = diagnose(cause);
@@ -378,6 +388,12 @@ fn store(error: &StoreError) -> Diagnosis {
             input("Choose another --out. Only a sweep that stopped there can go on, with --resume.")
         }
         StoreError::InUse(_) => system("Wait for it to finish, or choose another --out."),
+        StoreError::Imported(_) => {
+            input("An imported table cannot be resumed or calibrated. `picojoule fit` refits it.")
+        }
+        StoreError::NoSuchTable(_) => {
+            input(&format!("Check the path, or name a shipped table: {}.", picojoule_lab::shipped_tables().join(", ")))
+        }
         StoreError::NotARun(_) => input("Give the folder that a sweep wrote."),
         StoreError::Newer { .. } => input("Update picojoule."),
         StoreError::Read { source, .. } if source.kind() == std::io::ErrorKind::NotFound => {

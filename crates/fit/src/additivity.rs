@@ -1,6 +1,7 @@
 //! Tests whether costs add up, on mixed kernels that the fit never saw.
 
 use crate::design::Equation;
+use crate::loads::load;
 use crate::model::{ASSUMED_CONTEXT, Model};
 use crate::observe::{Observation, mean};
 use nalgebra::{DMatrix, DVector};
@@ -18,7 +19,8 @@ struct Test<'a> {
 }
 
 fn test<'a>(model: &Model<'a>, mix: &Observation) -> Option<Test<'a>> {
-    let (equation, row_terms) = model.design.held_out(mix, &model.observations)?;
+    let equation = model.design.equation(&load(mix, &model.observations, model.run))?;
+    let row_terms = mix.benchmark.companions.len() + 1;
     let (solution, rows) = (&model.solution, &equation.terms[..row_terms]);
     let ids = mix.benchmark.companions.iter().map(|each| &each.row).chain([&mix.benchmark.opcode]);
     let part = |(id, &(column, rate)): (&String, &(usize, f64))| {
@@ -51,7 +53,8 @@ fn exposure_w2(model: &Model, a: &Test, b: &Test) -> f64 {
 }
 
 fn noise_w2(model: &Model, a: &Test, b: &Test) -> f64 {
-    let own = if std::ptr::eq(a, b) { model.solution.visit_variance(&a.equation) } else { 0.0 };
+    let of_a_visit = model.solution.visit_variance(&a.equation) + model.solution.intercept_spread_w().powi(2);
+    let own = if std::ptr::eq(a, b) { of_a_visit } else { 0.0 };
     own + model.solution.prediction_covariance(&a.equation.terms, &b.equation.terms)
 }
 

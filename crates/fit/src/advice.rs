@@ -41,10 +41,10 @@ impl Outlook {
 /// At most `count` visits, as benchmark ids with a rate. Rows whose visits disagree come first.
 pub fn advise(run: &Run, count: usize) -> Vec<(String, IssueRate)> {
     let Ok(model) = Model::fit(run) else { return Vec::new() };
-    let (solution, visits) = (&model.solution, model.observations.used.iter().zip(&model.design.equations));
+    let (solution, visits) = (&model.solution, model.observations.used.iter().zip(0_usize..));
     let latest: BTreeMap<_, _> = visits
         .filter(|(visit, _)| visit.plateau.purpose == Purpose::Row)
-        .filter_map(|(visit, equation)| Some(((visit.benchmark.id.as_str(), visit.plateau.rate?), (visit, equation))))
+        .filter_map(|(visit, at)| Some(((visit.benchmark.id.as_str(), visit.plateau.rate?), (visit, at))))
         .collect();
     let is_doubtful = |id: &str, is_off_clock: bool| {
         // After so many, its visits disagree by nature.
@@ -59,10 +59,10 @@ pub fn advise(run: &Run, count: usize) -> Vec<(String, IssueRate)> {
         Some((at, model.context_variance(row, ASSUMED_CONTEXT) + (GOOD_ENOUGH * solution.values[at]).powi(2)))
     });
     let mut outlook = Outlook { covariance: solution.covariance.clone(), rows: rows.collect() };
-    let candidate = |(&visit, &(_, equation))| Candidate {
+    let candidate = |(&visit, &(_, at)): (_, &(_, usize))| Candidate {
         visit,
-        variance_w2: solution.visit_variance(equation),
-        terms: &equation.terms,
+        variance_w2: solution.variances[at],
+        terms: &solution.centred[at].terms,
         gain: f64::INFINITY,
     };
     let mut candidates: Vec<Candidate> = latest.iter().map(candidate).collect();

@@ -24,6 +24,10 @@ fn side(name: &str, table: &Table) -> Side {
     Side { name: name.into(), origin, gpu: table.gpu.clone(), sensor, clock_mhz, temperature_c }
 }
 
+fn is_simulated(table: &Table) -> bool {
+    table.origin == picojoule_types::Origin::Simulated
+}
+
 fn state(row: Option<&Row>) -> String {
     row.map_or("missing".into(), |row| row.status.to_string())
 }
@@ -98,7 +102,7 @@ pub fn compare((a_name, a): (&str, &Table), (b_name, b): (&str, &Table), toleran
 
     let clocks = a.clock_mhz.zip(b.clock_mhz).filter(|(a, b)| (b / a - 1.0).abs() > CLOCK_TOLERANCE);
     let notes = [
-        (a.origin != b.origin).then(|| format!("A is {} and B is {}, so this says nothing about either card.", a.origin, b.origin)),
+        (is_simulated(a) != is_simulated(b)).then(|| format!("A is {} and B is {}, so this says nothing about either card.", a.origin, b.origin)),
         Some(match () {
             () if relative => "Each ratio is divided by the median, which takes out the sensors' gains and any change that all rows share.".into(),
             () if is_one_scale => "Both come from one card and one sensor, whose gain is taken to cancel.".into(),
@@ -107,6 +111,7 @@ pub fn compare((a_name, a): (&str, &Table), (b_name, b): (&str, &Table), toleran
                 100.0 * gain_doubt
             ),
         }),
+        (a.operands() != b.operands()).then(|| format!("The operands differ. A: {}. B: {}.", a.operands(), b.operands())),
         clocks.map(|(a, b)| format!("The clocks differ: {a} MHz and {b} MHz.")),
     ];
     let warnings =

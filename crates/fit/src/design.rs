@@ -1,13 +1,11 @@
-//! The model as a linear system, one equation per plateau:
+//! The model as a linear system, one equation per load, whether a sweep held it or somebody else did:
 //!
 //! `power = floor + leakage(temperature) + clock term + activity x SMs + sum of rate x energy + bend + carry-over + drift`
 
-use crate::observe::{Observation, Observations};
-use picojoule_types::{Axis, Benchmark, Role, Run, WARP_SIZE};
 use std::collections::{BTreeMap, HashMap};
 
 /// Rates enter in 10^12 per second, so that energies come out in picojoules.
-const PER_TERA: f64 = 1e-12;
+pub const PER_TERA: f64 = 1e-12;
 
 pub const FLOOR: usize = 0;
 pub const ACTIVITY: usize = 1;
@@ -22,6 +20,47 @@ const CARRY_OVER: usize = 8;
 /// Power that creeps up through the run would pass for leakage too, as the card also warms.
 pub const CREEP: usize = 9;
 
+/// What a rate is charged to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Payer<'a> {
+    Row(&'a str),
+    LoopControl,
+    /// Another kind of loop's own cost, by its name.
+    Overhead(String),
+}
+
+/// What may have changed at a break in the run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Shift {
+    FloorOfSitting(u32),
+    FloorOfEpoch(u32),
+    GainOfEpoch(u32),
+    FloorAfterBreak(usize),
+}
+
+/// One steady load and the power that it drew.
+#[derive(Clone, Debug, Default)]
+pub struct Load<'a> {
+    /// Loads of one loop do the same work, at any rate. The floor has none.
+    pub loop_id: Option<&'a str>,
+    /// Its rate, in any unit that its loop keeps to.
+    pub pace: f64,
+    /// Threads' instructions a second.
+    pub work: Vec<(Payer<'a>, f64)>,
+    /// The SMs that issue.
+    pub sms: f64,
+    pub power_w: f64,
+    /// Than the table's temperature: the die now, and over the last minute or so.
+    pub warmer_c: f64,
+    pub slow_warmer_c: f64,
+    /// The clock's relative distance from the working clock.
+    pub clock_offset: f64,
+    pub carry_over_w: f64,
+    /// How far through the run it came, from -0.5 to 0.5.
+    pub progress: f64,
+    pub shifts: Vec<Shift>,
+}
+
 #[derive(Clone, Debug)]
 pub struct Unknown {
     pub name: String,
@@ -35,48 +74,37 @@ pub struct Unknown {
 pub struct Equation {
     pub terms: Vec<(usize, f64)>,
     pub power_w: f64,
-    /// How far the model may be off for a plateau at another clock.
+    /// How far the model may be off for a load at another clock.
     pub doubt_w: f64,
+    /// The SMs that issue, as a share of the most that any load has. It is the weight of its loop's own intercept.
+    pub sm_share: f64,
 }
 
 pub struct Design<'a> {
     pub unknowns: Vec<Unknown>,
     pub equations: Vec<Equation>,
-    /// The unknown of each row that some plateau executes.
+    /// The unknown of each row that some load executes.
     pub columns: HashMap<&'a str, usize>,
-    /// Loop control on other data or fewer lanes.
-    varied_controls: BTreeMap<Axis, usize>,
+    /// The equations of each loop.
+    pub loops: Vec<Vec<usize>>,
+    /// The equations of the floor.
+    pub rests: Vec<usize>,
+    pub lowest_w: f64,
+    /// The loads came in a random order. Otherwise drift can hide that the loops' intercepts differ.
+    pub is_shuffled: bool,
+    /// An eigenvalue of the scaled normal matrix below this is a direction that the data do not see.
+    pub blind_eigenvalue: f64,
+    overheads: BTreeMap<String, usize>,
     shifts: BTreeMap<Shift, usize>,
-    lowest_w: f64,
-}
-
-/// What may have changed at a break in the run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Shift {
-    FloorOfSitting(u32),
-    FloorOfEpoch(u32),
-    GainOfEpoch(u32),
-    FloorAfterBreak(usize),
-}
-
-/// Each with its weight in the observation's equation, and the deviation of its prior.
-fn shifts(observation: &Observation, lowest_w: f64, breaks: &[f64]) -> Vec<(Shift, f64, f64)> {
-    let (sitting, epoch) = (observation.plateau.sitting, observation.epoch);
-    let all = [
-        (sitting, (Shift::FloorOfSitting(sitting), 1.0, 5.0)),
-        (epoch, (Shift::FloorOfEpoch(epoch), 1.0, 50.0)),
-        (epoch, (Shift::GainOfEpoch(epoch), observation.power_w - lowest_w, 0.1)),
-    ];
-    let passed = (0..breaks.len()).filter(|&at| observation.progress >= breaks[at]);
-    let steps = passed.map(|at| (Shift::FloorAfterBreak(at), 1.0, 50.0));
-    all.into_iter().filter(|(number, _)| *number > 0).map(|(_, shift)| shift).chain(steps).collect()
+    most_sms: f64,
 }
 
 fn shared_unknowns() -> Vec<Unknown> {
     let unknown = |name: &str, non_negative, prior| Unknown { name: name.into(), non_negative, prior };
     vec![
         unknown("the floor", false, None),
-        unknown("the activity cost", true, None),
+        // On a real card, a loop's line in rate can pass below the power of sleeping warps.
+        unknown("the activity cost", false, None),
         unknown("loop control", true, None),
         unknown("leakage", true, Some((0.5, 1.0))),
         unknown("leakage's curvature", true, Some((0.0, 0.02))),
@@ -88,134 +116,127 @@ fn shared_unknowns() -> Vec<Unknown> {
     ]
 }
 
+impl Shift {
+    /// Of its prior.
+    fn deviation(self) -> f64 {
+        match self {
+            Self::FloorOfSitting(_) => 5.0,
+            Self::FloorOfEpoch(_) | Self::FloorAfterBreak(_) => 50.0,
+            Self::GainOfEpoch(_) => 0.1,
+        }
+    }
+}
+
 /// Voltage droop and regulator losses bend power away from a line in rate, by the square of the load. This
-/// term is zero at no work and at the benchmark's fastest, so a row stays the slope between those two.
-fn bend_w2(observation: &Observation, fastest: &Observation, floor_w: f64) -> f64 {
-    if observation.benchmark.role == Role::Floor || fastest.trips_per_s <= 0.0 {
+/// term is zero at no work and at the loop's fastest, so a row stays the slope between those two.
+fn bend_w2(load: &Load, fastest: &Load, floor_w: f64) -> f64 {
+    if fastest.pace <= 0.0 {
         return 0.0;
     }
-    let share = observation.trips_per_s / fastest.trips_per_s;
+    let share = load.pace / fastest.pace;
     share * (share - 1.0) * (fastest.power_w - floor_w).powi(2)
 }
 
-fn board_terms(observation: &Observation, observations: &Observations) -> [(usize, f64); 7] {
-    let warmer_c = |now_c: Option<f64>| now_c.zip(observations.temperature_c).map_or(0.0, |(now, stated)| now - stated);
-    let fast_c = warmer_c(observation.temperature_c);
-    [
-        (FLOOR, 1.0),
-        (FAST_LEAKAGE, fast_c),
-        (LEAKAGE_CURVATURE, fast_c * fast_c),
-        (SLOW_LEAKAGE, warmer_c(observation.slow_temperature_c)),
-        (CLOCK, observation.clock_offset),
-        (CARRY_OVER, observation.carry_over_w),
-        (CREEP, observation.progress),
-    ]
-}
-
-impl Equation {
-    fn new(terms: Vec<(usize, f64)>, observation: &Observation) -> Self {
-        Self { terms, power_w: observation.power_w, doubt_w: observation.clock_offset.abs() * observation.power_w }
-    }
-}
-
 impl<'a> Design<'a> {
-    pub fn new(run: &'a Run, observations: &Observations<'a>) -> Self {
-        let lowest_w = observations.used.iter().map(|each| each.power_w).fold(f64::INFINITY, f64::min);
+    pub fn new(loads: &[Load<'a>]) -> Self {
         let mut design = Self {
             unknowns: shared_unknowns(),
             equations: Vec::new(),
             columns: HashMap::new(),
-            varied_controls: BTreeMap::new(),
+            loops: Vec::new(),
+            rests: Vec::new(),
+            lowest_w: loads.iter().map(|load| load.power_w).fold(f64::INFINITY, f64::min),
+            is_shuffled: true,
+            blind_eigenvalue: 1e-9,
+            overheads: BTreeMap::new(),
             shifts: BTreeMap::new(),
-            lowest_w,
+            most_sms: loads.iter().map(|load| load.sms).fold(1.0, f64::max),
         };
-        let mut fastest: HashMap<&str, &Observation> = HashMap::new();
-        for observation in &observations.used {
-            let known = fastest.entry(&observation.benchmark.id).or_insert(observation);
-            if observation.trips_per_s > known.trips_per_s {
-                *known = observation;
+        let mut loops: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
+        for (at, load) in loads.iter().enumerate() {
+            design.add_unknowns(load);
+            design.equations.extend(design.equation(load));
+            match load.loop_id {
+                Some(id) => loops.entry(id).or_default().push(at),
+                None => design.rests.push(at),
             }
         }
-        for observation in &observations.used {
-            let mut terms = design.work_terms(observation, run);
-            terms.extend(board_terms(observation, observations));
-            terms.push((BEND, bend_w2(observation, fastest[observation.benchmark.id.as_str()], lowest_w)));
-            for (shift, weight, deviation) in shifts(observation, lowest_w, &observations.breaks) {
-                let column = *design.shifts.entry(shift).or_insert_with(|| {
-                    let name = "a shift in the course of the run".into();
-                    design.unknowns.push(Unknown { name, non_negative: false, prior: Some((0.0, deviation)) });
-                    design.unknowns.len() - 1
-                });
-                terms.push((column, weight));
+        design.loops = loops.into_values().collect();
+        for own in &design.loops {
+            let fastest = own.iter().map(|&at| &loads[at]).max_by(|a, b| a.pace.total_cmp(&b.pace));
+            let Some(fastest) = fastest else { continue };
+            for &at in own {
+                design.equations[at].terms.push((BEND, bend_w2(&loads[at], fastest, design.lowest_w)));
             }
-            design.equations.push(Equation::new(terms, observation));
         }
         design
     }
 
-    /// The equation of a mixed kernel, if each of its opcodes has a column. The rows' terms come first, so many of them.
-    pub fn held_out(&self, mix: &Observation, observations: &Observations) -> Option<(Equation, usize)> {
-        let benchmark = mix.benchmark;
-        let rate = |per_iteration: u32| f64::from(per_iteration) * mix.trips_per_s * PER_TERA;
-        let companions = benchmark.companions.iter().map(|each| (&each.row, each.per_iteration));
-        let rows = companions.chain([(&benchmark.opcode, benchmark.ops_per_iteration)]);
-        let mut terms: Vec<_> =
-            rows.map(|(row, count)| Some((*self.columns.get(row.as_str())?, rate(count)))).collect::<Option<_>>()?;
-        let row_terms = terms.len();
-        terms.extend([(LOOP_CONTROL, rate(benchmark.control_per_iteration)), (ACTIVITY, mix.blocks.into())]);
-        terms.extend(board_terms(mix, observations));
-        terms.extend(
-            shifts(mix, self.lowest_w, &observations.breaks)
-                .into_iter()
-                .filter_map(|(shift, weight, _)| Some((*self.shifts.get(&shift)?, weight))),
-        );
-        Some((Equation::new(terms, mix), row_terms))
+    fn add_unknowns(&mut self, load: &Load<'a>) {
+        let unknowns = &mut self.unknowns;
+        let mut add = |name: String, non_negative, prior| {
+            unknowns.push(Unknown { name, non_negative, prior });
+            unknowns.len() - 1
+        };
+        for (payer, _) in &load.work {
+            match payer {
+                Payer::Row(id) => drop(self.columns.entry(id).or_insert_with(|| add(format!("`{id}`"), true, None))),
+                Payer::Overhead(name) => {
+                    self.overheads.entry(name.clone()).or_insert_with(|| add(name.clone(), true, None));
+                }
+                Payer::LoopControl => {}
+            }
+        }
+        for &shift in &load.shifts {
+            let prior = Some((0.0, shift.deviation()));
+            self.shifts.entry(shift).or_insert_with(|| add("a shift in the course of the run".into(), false, prior));
+        }
+    }
+
+    /// For loads that span too few degrees to show how leakage curves.
+    pub fn without_curvature(mut self) -> Self {
+        self.unknowns[LEAKAGE_CURVATURE].prior = Some((0.0, 1e-9));
+        self
+    }
+
+    pub fn unknown(&self, payer: &Payer) -> Option<usize> {
+        match payer {
+            Payer::Row(id) => self.columns.get(id).copied(),
+            Payer::LoopControl => Some(LOOP_CONTROL),
+            Payer::Overhead(name) => self.overheads.get(name).copied(),
+        }
+    }
+
+    /// Of any load, also one that was kept out of the fit, if all its work has unknowns. The work's terms come first.
+    pub fn equation(&self, load: &Load) -> Option<Equation> {
+        let mut terms = Vec::new();
+        for (payer, rate) in &load.work {
+            terms.push((self.unknown(payer)?, rate * PER_TERA));
+        }
+        terms.extend([
+            (ACTIVITY, load.sms),
+            (FLOOR, 1.0),
+            (FAST_LEAKAGE, load.warmer_c),
+            (LEAKAGE_CURVATURE, load.warmer_c.powi(2)),
+            (SLOW_LEAKAGE, load.slow_warmer_c),
+            (CLOCK, load.clock_offset),
+            (CARRY_OVER, load.carry_over_w),
+            (CREEP, load.progress),
+        ]);
+        for shift in &load.shifts {
+            let weight = if matches!(shift, Shift::GainOfEpoch(_)) { load.power_w - self.lowest_w } else { 1.0 };
+            terms.extend(self.shifts.get(shift).map(|&unknown| (unknown, weight)));
+        }
+        Some(Equation {
+            terms,
+            power_w: load.power_w,
+            doubt_w: load.clock_offset.abs() * load.power_w,
+            sm_share: load.sms / self.most_sms,
+        })
     }
 
     /// The unknowns of the steps in the floor.
     pub fn steps(&self) -> impl Iterator<Item = usize> {
         self.shifts.iter().filter(|(shift, _)| matches!(shift, Shift::FloorAfterBreak(_))).map(|(_, &unknown)| unknown)
-    }
-
-    fn column(&mut self, row: &'a str) -> usize {
-        *self.columns.entry(row).or_insert_with(|| {
-            self.unknowns.push(Unknown { name: format!("`{row}`"), non_negative: true, prior: None });
-            self.unknowns.len() - 1
-        })
-    }
-
-    fn control_column(&mut self, axis: Option<Axis>) -> usize {
-        let Some(axis) = axis.filter(|axis| axis.changes_costs()) else { return LOOP_CONTROL };
-        *self.varied_controls.entry(axis).or_insert_with(|| {
-            self.unknowns.push(Unknown { name: format!("loop control at {axis}"), non_negative: true, prior: None });
-            self.unknowns.len() - 1
-        })
-    }
-
-    fn work_terms(&mut self, observation: &Observation<'a>, run: &'a Run) -> Vec<(usize, f64)> {
-        let benchmark = observation.benchmark;
-        let row = match benchmark.role {
-            Role::Floor => return Vec::new(),
-            Role::LoopControl => {
-                let reference = run.benchmarks.iter().find(|each| each.role == Role::Reference);
-                let is_alike = |each: &&Benchmark| {
-                    each.axis == benchmark.axis && each.derived_from.as_ref() == reference.map(|row| &row.id)
-                };
-                &benchmark.axis.map_or(reference, |_| run.benchmarks.iter().find(is_alike)).unwrap_or(benchmark).id
-            }
-            _ => &benchmark.id,
-        };
-        let rate = |per_iteration: u32, lanes: f64| {
-            f64::from(per_iteration) * observation.trips_per_s * lanes / f64::from(WARP_SIZE) * PER_TERA
-        };
-        let (lanes, companion_lanes) = (benchmark.lanes().into(), benchmark.companion_lanes());
-        let mut terms = vec![
-            (ACTIVITY, f64::from(observation.blocks)),
-            (self.control_column(benchmark.axis), rate(benchmark.control_per_iteration, lanes)),
-            (self.column(row), rate(benchmark.ops_per_iteration, lanes)),
-        ];
-        let companions = benchmark.companions.iter().filter(|_| companion_lanes > 0.0);
-        terms.extend(companions.map(|each| (self.column(&each.row), rate(each.per_iteration, companion_lanes))));
-        terms
     }
 }

@@ -111,10 +111,7 @@ impl<'a> Levels<'a> {
             });
             with_energy.rev().max_by_key(|(_, bytes, _)| *bytes)
         };
-        let per_byte = |(_, bytes, Estimate { value, low, high }): (_, u32, _)| {
-            let [value, low, high] = [value, low, high].map(|pj| pj / f64::from(bytes));
-            Estimate { value, low, high }
-        };
+        let per_byte = |(_, bytes, energy): (_, u32, Estimate)| energy.divided_by(bytes.into());
         let cost = |(&level, best): (&MemoryLevel, &Bandwidth)| {
             let (load, store) = (widest(level, "ld."), widest(level, "st."));
             Some(LevelCost {

@@ -1,4 +1,4 @@
-//! Turns a run's plateaus into an energy table, and compares and merges tables.
+//! Turns a run's plateaus, or imported measurements, into an energy table, and compares and merges tables.
 //! Touches no hardware, and knows nothing of the simulator.
 
 mod additivity;
@@ -8,8 +8,11 @@ mod compare;
 mod design;
 mod drift;
 mod findings;
+mod import;
+mod intercepts;
 mod levels;
 mod line;
+mod loads;
 mod loops;
 mod merge;
 mod model;
@@ -28,6 +31,7 @@ mod warnings;
 pub use advice::advise;
 pub use compare::compare;
 pub use findings::{Finding, findings};
+pub use import::fit_import;
 pub use merge::{MergeError, merge};
 pub use observe::stated_temperature_c;
 pub use repeats::mean_of_repeats;
@@ -39,4 +43,8 @@ pub enum FitError {
     NothingMeasured,
     #[error("the fit has no solution: the run's data are degenerate")]
     Degenerate,
+    #[error("no load was measured near {wanted_mhz} MHz")]
+    NoSuchClock { wanted_mhz: f64 },
+    #[error("the measurements give no cost on its own. For `{id}`, {reason}")]
+    Inseparable { id: String, reason: String },
 }

@@ -1,12 +1,21 @@
 //! A least-squares line.
 
-use crate::observe::mean;
+use crate::{observe::mean, solve::Z95};
+use picojoule_types::Estimate;
 
 pub struct Line {
     pub slope: f64,
     pub intercept: f64,
     /// The largest distance of any point from it.
     pub worst: f64,
+    slope_error: f64,
+}
+
+impl Line {
+    pub fn slope_estimate(&self) -> Estimate {
+        let half_width = Z95 * self.slope_error;
+        Estimate { value: self.slope, low: self.slope - half_width, high: self.slope + half_width }
+    }
 }
 
 pub fn line(points: &[(f64, f64)]) -> Option<Line> {
@@ -15,5 +24,7 @@ pub fn line(points: &[(f64, f64)]) -> Option<Line> {
     let slope = points.iter().map(|(x, y)| (x - mean_x) * (y - mean_y)).sum::<f64>() / spread;
     let intercept = mean_y - slope * mean_x;
     let worst = points.iter().map(|(x, y)| (y - intercept - slope * x).abs()).fold(0.0, f64::max);
-    (points.len() >= 3 && spread > 0.0).then_some(Line { slope, intercept, worst })
+    let squares: f64 = points.iter().map(|(x, y)| (y - intercept - slope * x).powi(2)).sum();
+    let slope_error = (squares / (points.len() as f64 - 2.0) / spread).sqrt();
+    (points.len() >= 3 && spread > 0.0).then_some(Line { slope, intercept, worst, slope_error })
 }

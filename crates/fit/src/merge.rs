@@ -13,6 +13,8 @@ pub enum MergeError {
     Nothing,
     #[error("{simulated} is simulated and {hardware} is from hardware, and the two never merge")]
     Origins { simulated: String, hardware: String },
+    #[error("{0} is imported, and only sweeps merge")]
+    Imported(String),
     #[error("{name} has {what} {found}, and {first} has {expected}")]
     Unlike { name: String, what: &'static str, found: String, first: String, expected: String },
     #[error("{name} is the same run as {first}")]
@@ -23,6 +25,9 @@ pub enum MergeError {
 
 fn check(tables: &[(String, Table)]) -> Result<(), MergeError> {
     let (first_name, first) = tables.first().ok_or(MergeError::Nothing)?;
+    if let Some((name, _)) = tables.iter().find(|(_, table)| table.imported.is_some()) {
+        return Err(MergeError::Imported(name.clone()));
+    }
     for (at, (name, table)) in tables.iter().enumerate() {
         let (name, first_name) = (name.clone(), first_name.clone());
         if table.origin != first.origin {
@@ -87,6 +92,11 @@ impl<'a> Cards<'a> {
         self.pool(|table| pick(table).map(|whole| (whole, whole.half_width()))).map(|pooled| pooled.estimate)
     }
 
+    /// Of a figure that may lie below zero.
+    fn signed(&self, pick: impl Fn(&'a Table) -> Option<Estimate>) -> Option<Estimate> {
+        self.estimate(pick).map(|pooled| Estimate { low: pooled.value - pooled.half_width(), ..pooled })
+    }
+
     fn tables(&self) -> impl Iterator<Item = &'a Table> {
         self.0.iter().flatten().copied()
     }
@@ -138,7 +148,8 @@ impl<'a> Cards<'a> {
         };
         BoardModel {
             floor_w: self.estimate(|table| table.board.floor_w),
-            activity_w_per_sm: self.estimate(|table| table.board.activity_w_per_sm),
+            activity_w_per_sm: self.signed(|table| table.board.activity_w_per_sm),
+            intercept_spread_w: self.mean(|table| table.board.intercept_spread_w),
             loop_control_pj: self.estimate(|table| table.board.loop_control_pj),
             fast_leakage_w_per_c: self.estimate(|table| table.board.fast_leakage_w_per_c),
             slow_leakage_w_per_c: self.estimate(|table| table.board.slow_leakage_w_per_c),

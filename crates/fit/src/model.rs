@@ -2,18 +2,14 @@
 
 use crate::design::{Design, LOOP_CONTROL};
 use crate::observe::{Observation, Observations, observe};
-use crate::solve::{Solution, solve};
-use crate::{FitError, breaks::clearest_break, levels::Levels, pace::Paces};
+use crate::solve::{OUTLYING, Solution, solve};
+use crate::{FitError, breaks::clearest_break, levels::Levels, loads::load, pace::Paces};
 use picojoule_types::{Benchmark, DEEPEST_COMPANION, Purpose, Run, Verdict};
 use std::collections::HashMap;
 
 /// How much a companion's cost is assumed to vary from one loop to another, as a standard deviation.
 pub const ASSUMED_CONTEXT: f64 = 0.05;
-/// A visit this many deviations off the model is wrong, or its row is.
-pub const OUTLYING: f64 = 4.5;
-/// With fewer visits of a benchmark, none can be told to be the wrong one.
-const OUTVOTING_VISITS: usize = 4;
-const MOST_PURGES: usize = 3;
+pub const MOST_PURGES: usize = 3;
 const MOST_BREAKS: usize = 8;
 
 pub struct Model<'a> {
@@ -57,22 +53,20 @@ impl<'a> Model<'a> {
         }
         let (mut outliers, mut purges) = (0, 0);
         loop {
-            let (design, visits) = (Design::new(run, &observations), by_benchmark(&observations.used));
+            let loads: Vec<_> = observations.used.iter().map(|each| load(each, &observations, run)).collect();
+            let design = Design::new(&loads);
             let solution = solve(&design)?;
             if let Some(at) = clearest_break(&design, &solution).filter(|_| observations.breaks.len() < MOST_BREAKS) {
                 observations.breaks.push(observations.used[at].progress);
                 continue;
             }
-            let size = |at: &usize| solution.residuals[*at].deviations.abs();
-            let outvoted = visits.values().filter(|own| own.len() >= OUTVOTING_VISITS && purges < MOST_PURGES);
-            let worst = outvoted.filter_map(|own| own.iter().copied().max_by(|a, b| size(a).total_cmp(&size(b))));
-            let mut wrong: Vec<usize> = worst.filter(|at| size(at) > OUTLYING).collect();
+            let wrong = if purges < MOST_PURGES { solution.outvoted(&design) } else { Vec::new() };
             if wrong.is_empty() {
+                let visits = by_benchmark(&observations.used);
                 let benchmarks = run.benchmarks.iter().map(|each| (each.id.as_str(), each)).collect();
                 return Ok(Self { run, observations, design, solution, paces, levels, outliers, visits, benchmarks });
             }
             (outliers, purges) = (outliers + wrong.len(), purges + 1);
-            wrong.sort_unstable();
             for at in wrong.into_iter().rev() {
                 observations.used.remove(at);
             }

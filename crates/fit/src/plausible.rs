@@ -1,38 +1,36 @@
 //! Flags rows that are far from published costs, or out of order with the next level of memory.
 
-use picojoule_types::{Benchmark, Flag, LevelCost, MemoryLevel, Row};
+use picojoule_types::{Flag, LevelCost, MemoryLevel, Row, published};
 
 /// Cards differ by process and voltage, and consumer cards' FP64 by more, but not by this factor.
-const FACTOR: f64 = 8.0;
-/// Antepara et al., SC25, on A100 and GH200.
-const PJ_PER_BYTE: [(MemoryLevel, f64); 3] =
-    [(MemoryLevel::L1, 12.0), (MemoryLevel::L2, 38.0), (MemoryLevel::Dram, 100.0)];
-const FP64_FMA_PJ: f64 = 53.0;
+pub const FACTOR: f64 = 8.0;
+const HIERARCHY: [MemoryLevel; 3] = [MemoryLevel::L1, MemoryLevel::L2, MemoryLevel::Dram];
 
-/// Only for plain, coalesced loads of a word or more, and for FP64's multiply-add.
-fn published_pj(benchmark: &Benchmark) -> Option<f64> {
-    if benchmark.axis.is_some() || benchmark.is_scattered {
-        return None;
+/// Only for loads of a word or more, and for multiply-adds of FP32 and FP64.
+fn published_pj(row: &Row) -> Option<f64> {
+    if row.opcode.starts_with("fma.") && row.opcode.ends_with(".f64") {
+        return Some(published::FP64_FMA_PJ);
     }
-    if benchmark.opcode.starts_with("fma.") && benchmark.opcode.ends_with(".f64") {
-        return Some(FP64_FMA_PJ);
+    if row.opcode.starts_with("fma.") && row.opcode.ends_with(".f32") {
+        return Some(published::INSTRUCTION_PJ);
     }
-    let (_, per_byte) = PJ_PER_BYTE.iter().find(|(level, _)| benchmark.level == Some(*level))?;
-    let bytes = benchmark.bytes_per_op.filter(|bytes| *bytes >= 4 && benchmark.opcode.starts_with("ld."))?;
-    Some(per_byte * f64::from(bytes))
+    let level = row.level.filter(|level| HIERARCHY.contains(level) && row.opcode.starts_with("ld."))?;
+    let bytes = Some((row.energy_pj? / row.energy_pj_per_byte?).round()).filter(|bytes| *bytes >= 4.0)?;
+    Some(published::pj_per_byte(level) * bytes)
 }
 
-/// `rows` holds one row for each of `benchmarks`. Returns why each was flagged.
+/// `is_plain` says by id whether a row is coalesced, in full warps. Returns why each was flagged.
 pub fn flag_implausible(
     rows: &mut [Row],
-    benchmarks: &[&Benchmark],
+    is_plain: impl Fn(&str) -> bool,
     levels: &[LevelCost],
     limit_w: Option<f64>,
 ) -> Vec<String> {
     let mut found: Vec<(String, String)> = Vec::new();
-    for (row, benchmark) in rows.iter().zip(benchmarks) {
+    for row in rows.iter() {
         let Some(energy) = row.energy() else { continue };
-        if let Some(pj) = published_pj(benchmark).filter(|pj| energy.low > FACTOR * pj || FACTOR * energy.high < *pj) {
+        let published = published_pj(row).filter(|_| is_plain(&row.id));
+        if let Some(pj) = published.filter(|pj| energy.low > FACTOR * pj || FACTOR * energy.high < *pj) {
             found.push((row.id.clone(), format!("published cards take about {pj:.0} pJ")));
         }
         let watts = energy.low * row.rate_per_s.unwrap_or(0.0) * 1e-12;
@@ -41,8 +39,8 @@ pub fn flag_implausible(
         }
     }
     let load = |wanted| levels.iter().find(|cost| cost.level == wanted).and_then(|it| Some((it.load_pj_per_byte?, it)));
-    for pair in PJ_PER_BYTE.windows(2) {
-        let Some(((near_pj, near), (far_pj, far))) = load(pair[0].0).zip(load(pair[1].0)) else { continue };
+    for pair in HIERARCHY.windows(2) {
+        let Some(((near_pj, near), (far_pj, far))) = load(pair[0]).zip(load(pair[1])) else { continue };
         if far_pj.high < near_pj.low {
             let why = format!("a byte from {} costs less than one from {}", far.level, near.level);
             found.extend([near, far].iter().filter_map(|cost| Some((cost.rows.first()?.clone(), why.clone()))));

@@ -5,7 +5,7 @@ use picojoule_types::{CalibratedReading, Calibration, NvmlPower, Purpose, Run, S
 use std::ops::RangeInclusive;
 
 /// NVML's gain lay between 0.91 and 1.05 on the cards that Yang, Adamek and Armour metered.
-const NVML_GAIN_PERCENT: f64 = 10.0;
+pub const NVML_GAIN_PERCENT: f64 = 10.0;
 const USUAL_NVML_GAIN: RangeInclusive<f64> = 0.89..=1.06;
 const NVML_SETTLE_S: f64 = 0.5;
 const NOT_IN_INTERVALS: &str = "which the intervals do not include";

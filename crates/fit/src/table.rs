@@ -13,7 +13,7 @@ use picojoule_types::{
 use std::collections::{HashMap, HashSet};
 
 /// Two rates count as different when the lower is at most this share of the higher.
-const DISTINCT_RATE: f64 = 0.8;
+pub const DISTINCT_RATE: f64 = 0.8;
 
 pub fn fit(run: &Run) -> Result<Table, FitError> {
     let model = Model::fit(run)?;
@@ -31,7 +31,8 @@ pub fn fit(run: &Run) -> Result<Table, FitError> {
     let levels = model.levels.costs(&rows);
     let mut warnings = warnings(&model, &disturbances, additivity.as_ref(), fitted.drift);
     warnings.extend(scale.warning);
-    warnings.extend(flag_implausible(&mut rows, &benchmarks, &levels, run.info.power_limit_w));
+    let is_plain = |id: &str| model.benchmark(id).is_some_and(|each| each.axis.is_none() && !each.is_scattered);
+    warnings.extend(flag_implausible(&mut rows, is_plain, &levels, run.info.power_limit_w));
     let missed = benchmarks.iter().filter(|each| each.is_measured() && !fitted.was_reached(each)).count();
     warnings.extend((missed > 0).then(|| format!("{missed} rows were not reached in the time that the sweep had.")));
     relate(&mut rows, &benchmarks);
@@ -63,6 +64,7 @@ pub fn fit(run: &Run) -> Result<Table, FitError> {
         time: Some(time_spent(&run.plateaus)),
         additivity,
         disturbances,
+        imported: None,
         warnings,
         rows,
     })
@@ -124,11 +126,7 @@ impl Fitted<'_> {
         let context = self.model.context_variance(benchmark, self.context);
         match solution.estimate(column, unsteady + context).zip(solution.estimate(column, unsteady)) {
             Some((whole, noise)) => Ok((Estimate { low: whole.low.max(0.0), ..whole }, noise.half_width())),
-            None => {
-                let partners = self.model.solution.entangled[column].iter().flatten().take(4);
-                let names: Vec<&str> = partners.map(|&other| self.model.design.unknowns[other].name.as_str()).collect();
-                rejected(&format!("the data cannot separate its cost from {}", names.join(", ")))
-            }
+            None => rejected(&solution.why_inseparable(&self.model.design, column)),
         }
     }
 
@@ -188,6 +186,8 @@ impl Fitted<'_> {
             noise_pj,
             cards: None,
             spread_pj: None,
+            pooled_with: None,
+            stand_in_pj: None,
             data_share: None,
             lane_share: None,
             variant_of: benchmark.derived_from.clone(),
@@ -203,6 +203,7 @@ impl Fitted<'_> {
         BoardModel {
             floor_w: estimate(FLOOR),
             activity_w_per_sm: estimate(ACTIVITY),
+            intercept_spread_w: Some(self.model.solution.intercept_spread_w()),
             loop_control_pj: estimate(LOOP_CONTROL),
             fast_leakage_w_per_c: leakage(FAST_LEAKAGE),
             slow_leakage_w_per_c: leakage(SLOW_LEAKAGE),

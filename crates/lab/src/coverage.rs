@@ -23,6 +23,7 @@ pub fn index_of_catalogue(catalogue: &Catalogue, arch: Arch) -> Result<Index, Er
         aliases: &each.aliases,
         alias_of: each.alias_of.as_deref(),
         is_free: each.verdict == Verdict::Free,
+        is_pooled: false,
     })))
 }
 
@@ -37,6 +38,7 @@ pub fn index_of_table(catalogue: &Catalogue, path: &Path) -> Result<Index, Error
         aliases,
         alias_of: None,
         is_free: true,
+        is_pooled: false,
     });
     Ok(Index::new(free.chain(rows.iter().filter_map(Listing::of))))
 }

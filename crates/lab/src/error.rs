@@ -52,6 +52,10 @@ pub enum Error {
     KernelFile { path: PathBuf, problem: String },
     #[error("{}: {problem}", path.display())]
     LaunchList { path: PathBuf, problem: String },
+    #[error("{}: {problem}", path.display())]
+    Measurements { path: PathBuf, problem: String },
+    #[error("{}: {problem}", path.display())]
+    QuotedCosts { path: PathBuf, problem: String },
     #[error("{name}: {cause}")]
     InLaunch { name: String, cause: Box<Error> },
     #[error("{}: {problem}", path.display())]

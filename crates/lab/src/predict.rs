@@ -42,17 +42,20 @@ pub struct Request {
     pub html: Option<PathBuf>,
 }
 
+/// Of a profile's file, or else of a built-in one.
+pub(crate) fn profile_text(name: &str) -> Result<String, Error> {
+    let path = Path::new(name);
+    if path.is_file() { read_text(path) } else { Ok(Profile::built_in_text(name)?.into()) }
+}
+
 impl Basis {
     pub(crate) fn read_table(&self) -> Result<Option<Table>, Error> {
         Ok(self.table.as_deref().map(picojoule_store::read_table).transpose()?)
     }
 
     pub(crate) fn named_profile(&self) -> Result<Option<Profile>, Error> {
-        Ok(match &self.device {
-            Some(name) if Path::new(name).is_file() => Some(Profile::parse(&read_text(Path::new(name))?, name)?),
-            Some(name) => Some(Profile::built_in(name)?),
-            None => None,
-        })
+        let Some(name) = &self.device else { return Ok(None) };
+        Ok(Some(Profile::parse(&profile_text(name)?, name)?))
     }
 
     pub(crate) fn model<'t>(&self, table: Option<&'t Table>) -> Result<Model<'t>, Error> {

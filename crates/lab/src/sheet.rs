@@ -13,8 +13,13 @@ pub struct UserSheet {
 
 impl UserSheet {
     pub fn read(path: &Path) -> Result<Self, Error> {
+        Self::read_headed(path, None)
+    }
+
+    /// `known` is a column that its header has.
+    pub fn read_headed(path: &Path, known: Option<&str>) -> Result<Self, Error> {
         let fault = |problem: String| Error::Data { path: path.to_owned(), problem };
-        let sheet = Sheet::read(path).map_err(|error| fault(error.to_string()))?;
+        let sheet = Sheet::read_headed(path, known).map_err(|error| fault(error.to_string()))?;
         let twice =
             sheet.names.iter().enumerate().find(|(at, name)| !name.is_empty() && sheet.names[..*at].contains(name));
         match twice {

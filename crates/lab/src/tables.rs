@@ -1,9 +1,12 @@
 //! The jobs on finished data: fitting a run, and comparing and merging tables.
 
-use crate::{Error, StoreError, calibration, text_file::check_room};
-use picojoule_report::{COMPARISON_MARK, comparison_page, comparison_picture, table_page};
-use picojoule_store::{check_vacant, is_run, read_run, read_table, replace, write_json, write_table};
-use picojoule_types::{Comparison, Sensor, Table};
+use crate::{Error, StoreError, calibration, recording::new_folder, text_file::check_room};
+use picojoule_report::{COMPARISON_MARK, comparison_page, comparison_picture, import_page, table_page};
+use picojoule_store::{
+    check_vacant, is_import, is_run, read_import, read_run, read_table, replace, write_import, write_json,
+    write_residuals, write_table,
+};
+use picojoule_types::{Comparison, Sensor, Table, import::Import};
 use serde::Serialize;
 use std::path::{Path, PathBuf};
 
@@ -25,9 +28,22 @@ fn publish(folder: &Path, table: Table, page: &str) -> Result<Outcome, Error> {
     Ok(Outcome { folder: folder.to_owned(), report: folder.join(REPORT), table })
 }
 
+/// Writes nothing unless the measurements give a table.
+pub(crate) fn publish_import(folder: &Path, import: &Import) -> Result<Outcome, Error> {
+    let (table, residuals) = picojoule_fit::fit_import(import)?;
+    create_folder(folder)?;
+    write_import(folder, import)?;
+    write_residuals(folder, &residuals)?;
+    let page = import_page(&table, import, &residuals);
+    publish(folder, table, &page)
+}
+
 /// Rewrites a run's tables and report from its raw data alone. `calibration` stands in for any that the run
 /// was made with, and is kept for the fits after this one.
 pub fn fit(folder: &Path, calibration: Option<&Path>) -> Result<Outcome, Error> {
+    if is_import(folder) && calibration.is_none() {
+        return publish_import(folder, &read_import(folder)?);
+    }
     let mut run = read_run(folder)?;
     let kept = folder.join(LATER_CALIBRATION);
     if let Some(path) = calibration.or(Some(kept.as_path()).filter(|it| it.exists())) {
@@ -43,11 +59,18 @@ pub fn fit(folder: &Path, calibration: Option<&Path>) -> Result<Outcome, Error> 
 }
 
 /// As [`fit`], which also serves a merged folder: that has no raw data, so its table stays as it is.
+/// A shipped table is written into a new folder.
 pub fn report(folder: &Path, calibration: Option<&Path>) -> Result<Outcome, Error> {
     match read_table(folder) {
         Ok(table) if folder.is_dir() && !is_run(folder) && calibration.is_none() => {
             let page = table_page(&table, None);
             publish(folder, table, &page)
+        }
+        Ok(table) if !folder.exists() && calibration.is_none() => {
+            let copy = new_folder(&folder.to_string_lossy());
+            create_folder(&copy)?;
+            let page = table_page(&table, None);
+            publish(&copy, table, &page)
         }
         _ => fit(folder, calibration),
     }

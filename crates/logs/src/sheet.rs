@@ -18,7 +18,7 @@ pub struct Sheet {
     pub has_header: bool,
     /// Each with its line.
     pub rows: Vec<(u64, Vec<String>)>,
-    has_decimal_comma: bool,
+    pub has_decimal_comma: bool,
 }
 
 fn cells(line: &[u8], delimiter: Delimiter) -> Vec<String> {
@@ -65,6 +65,11 @@ fn read_lines(path: &Path) -> Result<Vec<(u64, Vec<u8>)>, LogError> {
 
 impl Sheet {
     pub fn read(path: &Path) -> Result<Self, LogError> {
+        Self::read_headed(path, None)
+    }
+
+    /// The first line that has a cell `known` is the header. That finds it above rows that are mostly empty.
+    pub fn read_headed(path: &Path, known: Option<&str>) -> Result<Self, LogError> {
         let lines = read_lines(path)?;
         let opening = &lines[..lines.len().min(OPENING_LINES)];
         let candidates = Delimiter::ALL.into_iter().rev().map(|delimiter| (delimiter, usual_width(opening, delimiter)));
@@ -82,9 +87,10 @@ impl Sheet {
         };
         let is_full = |cells: &[String]| 2 * cells.iter().filter(|cell| !cell.is_empty()).count() > width;
         let first = rows.iter().position(|(_, cells)| cells.len() == width && is_full(cells) && has_a_number(cells));
-        let header = rows[..first.unwrap_or(1).min(rows.len())]
-            .iter()
-            .rposition(|(_, cells)| cells.len() + 1 >= width && is_full(cells));
+        let is_named = |cells: &[String]| cells.len() > 1 && cells.iter().any(|cell| known == Some(&plain_name(cell)));
+        let above = &rows[..first.unwrap_or(1).min(rows.len())];
+        let header = (rows.iter().take(OPENING_LINES).position(|(_, cells)| is_named(cells)))
+            .or(above.iter().rposition(|(_, cells)| cells.len() + 1 >= width && is_full(cells)));
         let has_units = |at: usize| {
             at > 0
                 && lines[at - 1..=at].iter().all(|(_, line)| line.starts_with(b"# "))

@@ -44,6 +44,11 @@ impl Entry {
         &self.recipes[0]
     }
 
+    /// The other spellings that its recipe claims to have its machine code.
+    pub fn claimed_aliases(&self) -> Vec<String> {
+        claimed(self.recipe())
+    }
+
     /// If its recipe expects no machine code, the other spellings that it claims.
     pub fn free_aliases(&self) -> Option<Vec<String>> {
         self.recipe().free.then(|| claimed(self.recipe()))

@@ -24,10 +24,10 @@ pub struct Recipe {
     #[serde(default)]
     pub(crate) aliases: BTreeMap<String, String>,
     #[serde(default)]
-    pub(crate) frame: Frame,
+    pub frame: Frame,
     pub level: Option<MemoryLevel>,
     pub(crate) lane_stride: Option<u64>,
-    pub(crate) bytes: Option<u64>,
+    pub bytes: Option<u64>,
     pub(crate) tile: Option<Pattern>,
     /// The rows of companions whose ids are not their opcodes.
     #[serde(default)]

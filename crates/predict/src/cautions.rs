@@ -69,20 +69,32 @@ pub fn of_sample(timing: &Timing) -> Option<String> {
 }
 
 pub fn of_energy(timing: &Timing, prices: &Prices) -> Vec<String> {
-    let mut found =
-        vec![format!("Operands are random, and the chip is at the table's {} °C.", figure(prices.table.temperature_c))];
+    let table = prices.table;
+    let chip = table.temperature_c.map_or("temperature".into(), |celsius| format!("{celsius:.0} °C"));
+    let mut found = vec![match table.imported {
+        None => format!("Operands are random, and the chip is at the table's {chip}."),
+        Some(_) => {
+            format!("Operands are like the table's ({}), and the chip is at the table's {chip}.", table.operands())
+        }
+    }];
     let (whole, threads) = timing.code.ops.iter().fold((0.0, 0.0), |(a, b), op| (a + 32.0 * op.warps, b + op.threads));
     if prices.lane_share.is_none() && threads < 0.8 * whole {
         found.push("Idle lanes cost nothing. A sweep with --lanes measures what they do cost.".into());
     }
     let totals = &timing.memory.totals;
+    let first_level_bytes =
+        |level| totals.iter().filter(|it| it.level == Some(level)).map(|it| it.first_level_bytes()).sum();
     for (level, bytes) in [
+        (MemoryLevel::Shared, first_level_bytes(MemoryLevel::Shared)),
+        (MemoryLevel::L1, first_level_bytes(MemoryLevel::L1)),
         (MemoryLevel::L2, totals.iter().map(|it| it.l2_bytes).sum::<f64>()),
         (MemoryLevel::Dram, totals.iter().map(|it| it.dram_bytes).sum()),
     ] {
         if bytes > 0.0 && prices.measured_byte(level, false).is_none() {
             let pj = prices.byte(level, false).value;
-            found.push(format!("The table has no cost for a byte from {level}, so a published {pj} pJ stands in."));
+            found.push(format!(
+                "The table has no cost for a byte from {level}, so {pj:.1} pJ stands in, after published costs."
+            ));
         }
     }
     found
@@ -103,8 +115,9 @@ pub fn of_table(table: &Table, profile: &Profile) -> Vec<String> {
         table.clock_mhz.filter(|mhz| profile.describes(table) && is_off_clock(mhz)).map(|mhz| {
             format!("The table was measured at {mhz:.0} MHz, and the time is for {:.0} MHz.", profile.clock_mhz)
         }),
-        (!table.warnings.is_empty())
-            .then(|| format!("The table has {} warning(s) of its own; see its report.", table.warnings.len())),
+        (!table.warnings.is_empty()).then(|| {
+            format!("The table has {} warning(s) of its own; `picojoule report` shows them.", table.warnings.len())
+        }),
     ];
     found.into_iter().flatten().collect()
 }

@@ -2,17 +2,15 @@
 
 use crate::code::{Kind, Op};
 use crate::index::Match;
-use crate::prices::{Cost, Price, Prices};
+use crate::prices::{Cost, Price, Prices, paid_level};
 use crate::time::Timing;
 use crate::traffic::Totals;
 use crate::work::multiply_adds;
 use picojoule_types::MemoryLevel::{self, Dram, L1, L2, Local};
-use picojoule_types::{Row, WARP_SIZE};
+use picojoule_types::{Row, WARP_SIZE, published};
 use std::collections::BTreeMap;
 
 const JOULES_PER_PJ: f64 = 1e-12;
-/// For a multiply-add of halves. Second-hand, from Antepara et al., SC25.
-const PUBLISHED_TENSOR_PJ: f64 = 1.2;
 const SPILLS: [&str; 2] = ["st.local.b32", "ld.local.b32"];
 
 #[derive(Clone, Default)]
@@ -36,7 +34,7 @@ impl Spent<'_> {
     }
 }
 
-fn opcode(op: &Op) -> String {
+pub fn opcode(op: &Op) -> String {
     match (op.widened_bytes, &op.fused_opcode) {
         (Some(bytes), _) => format!("ld.shared.v{}.b32", bytes / 4),
         (_, Some(fused)) => fused.clone(),
@@ -55,33 +53,32 @@ fn weighted_threads(op: &Op, price: &Price, prices: &Prices) -> f64 {
     if op.kind == Kind::Branch { whole } else { whole - share * (whole - op.threads) }
 }
 
-fn access<'t>(op: &Op, totals: &Totals, price: &Price, prices: &Prices) -> Spent<'t> {
+/// The words that an access moves, each for one lane, at the level that it is paid at.
+pub fn paid_words(op: &Op, totals: &Totals, level: MemoryLevel) -> f64 {
+    if level == L2 {
+        return op.threads * totals.plain_wavefronts / op.warps;
+    }
+    // An atomic's row already holds its read and its write.
+    f64::from(WARP_SIZE) * totals.wavefronts / if op.kind == Kind::Atomic { 2.0 } else { 1.0 }
+}
+
+fn access<'t>(op: &Op, totals: &Totals, level: MemoryLevel, price: &Price, prices: &Prices) -> Spent<'t> {
     let is_stored = matches!(op.kind, Kind::Store | Kind::Atomic);
     let row_words = price.row.and_then(lane_bytes).map_or(1.0, |bytes| (bytes / 4.0).max(1.0));
-    let dram = prices.step(L2, Dram, is_stored).times(totals.dram_bytes);
-    let (own, l2) = match price.row.and_then(|row| row.level) {
+    let words = paid_words(op, totals, level);
+    let l2 = match level {
         // The row has paid for one pass of its own bytes through L2.
-        Some(L2) => {
-            let threads = op.threads * totals.plain_wavefronts / op.warps / row_words;
-            (
-                price.pj.times(threads),
-                prices.byte(L2, is_stored).times((totals.l2_bytes - threads * 4.0 * row_words).max(0.0)),
-            )
-        }
-        _ => {
-            // An atomic's row already holds its read and its write.
-            let passes = totals.wavefronts / if op.kind == Kind::Atomic { 2.0 } else { 1.0 };
-            let own = price.pj.times(passes / row_words * f64::from(WARP_SIZE));
-            (own, prices.step(L1, L2, is_stored).times(totals.l2_bytes))
-        }
+        L2 => prices.byte(L2, is_stored).times((totals.l2_bytes - 4.0 * words).max(0.0)),
+        _ => prices.step(L1, L2, is_stored).times(totals.l2_bytes),
     };
-    Spent { own, l2, dram, ..Spent::default() }
+    let dram = prices.step(L2, Dram, is_stored).times(totals.dram_bytes);
+    Spent { own: price.pj.times(words / row_words), l2, dram, ..Spent::default() }
 }
 
 /// A product without a row costs what a similar one does for each multiply-add, or else a published figure.
 fn tensor_pj(op: &Op, price: &Price) -> Option<Cost> {
     let own = multiply_adds(&op.instruction.opcode).filter(|_| price.kind > Match::Free)?;
-    let published_pj = PUBLISHED_TENSOR_PJ * own / f64::from(WARP_SIZE);
+    let published_pj = published::TENSOR_PJ * own / f64::from(WARP_SIZE);
     let theirs = price.row.and_then(|row| multiply_adds(&row.opcode));
     Some(theirs.map_or(Cost { value: published_pj, doubt: published_pj }, |theirs| price.pj.times(own / theirs)))
 }
@@ -100,7 +97,7 @@ pub fn spent<'t>(timing: &Timing, prices: &Prices<'t>) -> Vec<Spent<'t>> {
         let price = *known.entry((opcode.clone(), totals.level)).or_insert_with(|| prices.of(&opcode, totals.level));
         let price = Price { pj: tensor_pj(op, &price).unwrap_or(price.pj), ..price };
         let pj = match totals.level {
-            Some(_) => access(op, totals, &price, prices),
+            Some(first) => access(op, totals, paid_level(&opcode, first), &price, prices),
             None => Spent { own: price.pj.times(weighted_threads(op, &price, prices)), ..Spent::default() },
         };
         let spills = spill_pj[0].times(op.spills[0]).plus(spill_pj[1].times(op.spills[1])).times(op.threads);

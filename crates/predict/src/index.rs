@@ -24,14 +24,19 @@ pub struct Listing<'a> {
     pub aliases: &'a [String],
     pub alias_of: Option<&'a str>,
     pub is_free: bool,
+    /// It has no figure, and was taken to cost what `alias_of` does, or what is published.
+    pub is_pooled: bool,
 }
 
 impl<'a> Listing<'a> {
     /// `None` for a variant, and for a row without a figure.
     pub fn of(row: &'a Row) -> Option<Self> {
         let Row { id, opcode, aliases, alias_of, status, .. } = row;
-        let listing = Self { id, opcode, aliases, alias_of: alias_of.as_deref(), is_free: *status == Status::Free };
-        Some(listing).filter(|_| matches!(status, Status::Ok | Status::Free) && row.variant_of.is_none())
+        // An access without a figure is priced by the byte.
+        let is_pooled = row.level.is_none() && (row.pooled_with.is_some() || row.stand_in_pj.is_some());
+        let alias_of = alias_of.as_deref().or(row.pooled_with.as_deref());
+        let listing = Self { id, opcode, aliases, alias_of, is_free: *status == Status::Free, is_pooled };
+        Some(listing).filter(|_| (is_pooled || matches!(status, Status::Ok | Status::Free)) && row.variant_of.is_none())
     }
 }
 
@@ -44,8 +49,9 @@ pub struct Index {
 impl Index {
     pub fn new<'a>(listings: impl IntoIterator<Item = Listing<'a>>) -> Self {
         let mut spellings = Vec::new();
-        for Listing { id, opcode, aliases, alias_of, is_free } in listings {
+        for Listing { id, opcode, aliases, alias_of, is_free, is_pooled } in listings {
             let kind = |is_alias: bool| match (is_free, is_alias) {
+                _ if is_pooled => Match::Nearest,
                 (true, _) => Match::Free,
                 (_, true) => Match::Alias,
                 _ => Match::Row,

@@ -3,6 +3,7 @@
 mod breakdown;
 mod cautions;
 mod code;
+mod demand;
 mod energy;
 mod fold;
 mod index;
@@ -26,6 +27,7 @@ mod traffic;
 mod unsampled;
 mod work;
 
+pub use demand::{Charge, Demand};
 pub use index::{Index, Listing, Match};
 pub use ordinary::ordinary_paths;
 pub use profile::Profile;
@@ -140,6 +142,10 @@ impl Modelled<'_> {
         self.subject.launch
     }
 
+    pub fn demand(&self) -> Demand {
+        Demand::new(&self.timing)
+    }
+
     fn of_time(&self, measured_s: Option<f64>) -> Prediction {
         let (timing, profile) = (&self.timing, &self.model.profile);
         let factor = if self.is_exact { TIME_FACTOR } else { TIME_FACTOR.powi(2) };
@@ -149,6 +155,11 @@ impl Modelled<'_> {
             gpu: profile.name.clone(),
             constants: profile.source.clone(),
             origin: self.model.costs.as_ref().map(|(prices, _)| prices.table.origin),
+            table_source: self
+                .model
+                .costs
+                .as_ref()
+                .and_then(|(prices, _)| Some(prices.table.imported.as_ref()?.source.clone())),
             time_s,
             time_low_s: measured_s.unwrap_or(timing.warm_time_s / factor),
             time_high_s: time_s * factor,

@@ -1,15 +1,14 @@
 //! What a table says that an instruction, and a byte at each level, costs.
 
 use crate::index::{Index, Listing, Match};
-use picojoule_types::{Estimate, MemoryLevel, Row, Table, median};
+use picojoule_ptx::{UNKNOWN_CLASS, class_of};
+use picojoule_types::{Estimate, MemoryLevel, Row, Table, median, published};
 use std::collections::{BTreeMap, HashMap};
 
 /// As shares of the cost: how far off a similar row may be, and a guess that is not even that.
 const NEAREST_DOUBT: f64 = 0.5;
 const GUESS_DOUBT: f64 = 1.0;
-/// For a level that the table lacks. Second-hand, from Antepara et al., SC25.
-const PUBLISHED_PJ_PER_BYTE: [(MemoryLevel, f64); 3] =
-    [(MemoryLevel::L1, 12.0), (MemoryLevel::L2, 38.0), (MemoryLevel::Dram, 100.0)];
+const WORD_BYTES: f64 = 4.0;
 
 /// A cost, and half of its interval.
 #[derive(Clone, Copy, Debug, Default)]
@@ -47,9 +46,33 @@ pub struct Prices<'t> {
     pub table: &'t Table,
     rows: HashMap<&'t str, &'t Row>,
     by_level: BTreeMap<Option<MemoryLevel>, Index>,
+    /// For an instruction that has no row of its class.
     median_pj: f64,
     /// Of the rows that have one.
     pub lane_share: Option<f64>,
+}
+
+pub fn is_store(opcode: &str) -> bool {
+    ["st", "atom", "red", "sust", "sured"].iter().any(|stem| opcode.starts_with(stem)) || opcode.contains(".store")
+}
+
+/// The level whose rows price an access that goes to `first`. Stores, and loads that ask to, pass L1 by.
+pub fn paid_level(opcode: &str, first: MemoryLevel) -> MemoryLevel {
+    let passes = |word: &str| ["cg", "cv", "volatile", "relaxed", "acquire", "bulk"].contains(&word);
+    if first == MemoryLevel::L1 && (is_store(opcode) || opcode.split('.').any(passes)) {
+        MemoryLevel::L2
+    } else {
+        first
+    }
+}
+
+/// The level whose rows stand in for those of `level`.
+pub fn same_memory(level: MemoryLevel) -> MemoryLevel {
+    match level {
+        MemoryLevel::Local => MemoryLevel::L1,
+        MemoryLevel::Constant => MemoryLevel::Shared,
+        _ => level,
+    }
 }
 
 impl<'t> Prices<'t> {
@@ -57,24 +80,23 @@ impl<'t> Prices<'t> {
         let index =
             |level| (level, Index::new(table.rows.iter().filter(|row| row.level == level).filter_map(Listing::of)));
         let levels: std::collections::BTreeSet<_> = table.rows.iter().map(|row| row.level).collect();
-        let plain = table.rows.iter().filter(|row| row.level.is_none() && row.variant_of.is_none());
+        let is_plain =
+            |row: &&Row| row.level.is_none() && ![UNKNOWN_CLASS, "tensor", "fp64"].contains(&class_of(&row.opcode));
+        let plain = table.rows.iter().filter(is_plain).filter(|row| row.variant_of.is_none());
         Self {
             table,
             rows: table.rows.iter().map(|row| (row.id.as_str(), row)).collect(),
             by_level: levels.into_iter().map(index).collect(),
-            median_pj: median(plain.filter_map(|row| row.energy_pj)).unwrap_or(0.0),
+            median_pj: median(plain.filter_map(|row| row.energy_pj)).unwrap_or(published::INSTRUCTION_PJ),
             lane_share: median(table.rows.iter().filter_map(|row| row.lane_share)),
         }
     }
 
-    /// An access is priced by a row of the level that it goes to first, or else of L2.
+    /// An access is priced by a row of the level that it goes to first, or else at what that level's bytes cost.
     pub fn of(&self, opcode: &str, level: Option<MemoryLevel>) -> Price<'t> {
         use MemoryLevel::*;
+        let level = level.map(|level| paid_level(opcode, level));
         let levels = match level {
-            Some(L1) if opcode.starts_with("ld") || opcode.contains(".load") || opcode.starts_with("cp") => {
-                vec![level, Some(L2)]
-            }
-            Some(L1) => vec![Some(L2), level],
             Some(Local) => vec![level, Some(L1)],
             Some(Constant) => vec![level, Some(Shared)],
             _ => vec![level],
@@ -86,7 +108,11 @@ impl<'t> Prices<'t> {
             (Match::Nearest, Some(cost)) => Cost { doubt: cost.doubt + NEAREST_DOUBT * cost.value, ..cost },
             (_, Some(cost)) => cost,
             (Match::Free, None) => Cost::default(),
-            (_, None) => Cost { value: self.median_pj, doubt: GUESS_DOUBT * self.median_pj },
+            (_, None) => {
+                let word_pj = level.map(|level| WORD_BYTES * self.byte(level, is_store(opcode)).value);
+                let value = word_pj.or(row.and_then(|row| row.stand_in_pj)).unwrap_or(self.median_pj);
+                Cost { value, doubt: GUESS_DOUBT * value }
+            }
         };
         let has_figure = kind == Match::Free || row.is_some_and(|row| row.energy().is_some());
         Price { kind: if has_figure { kind } else { Match::None }, row: row.filter(|_| has_figure), pj }
@@ -100,8 +126,13 @@ impl<'t> Prices<'t> {
 
     /// With every level that it passes through.
     pub fn byte(&self, level: MemoryLevel, is_stored: bool) -> Cost {
-        self.measured_byte(level, is_stored).unwrap_or_else(|| {
-            let value = PUBLISHED_PJ_PER_BYTE.iter().find(|(own, _)| *own == level).map_or(0.0, |(_, pj)| *pj);
+        let measured =
+            self.measured_byte(level, is_stored).or_else(|| self.measured_byte(same_memory(level), is_stored));
+        measured.unwrap_or_else(|| {
+            // No byte costs more than one from further away.
+            let further = [MemoryLevel::L2, MemoryLevel::Dram].into_iter().filter(|other| *other > level);
+            let measured = further.filter_map(|other| self.measured_byte(other, is_stored));
+            let value = measured.map(|cost| cost.value).fold(published::pj_per_byte(level), f64::min);
             Cost { value, doubt: GUESS_DOUBT * value }
         })
     }

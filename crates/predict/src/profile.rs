@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/devices");
 const FORMAT_VERSION: u32 = 1;
+const HIGHEST_LIMIT_W: f64 = 1e4;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -72,9 +73,28 @@ impl Profile {
         BUILT_IN.files().filter_map(|file| file.path().file_stem()?.to_str()).collect()
     }
 
+    pub fn built_in_text(name: &str) -> Result<&'static str, PredictError> {
+        let file = BUILT_IN.get_file(format!("{}.toml", name.to_lowercase()));
+        file.and_then(|file| file.contents_utf8()).ok_or_else(|| PredictError::NoSuchDevice(name.into()))
+    }
+
     pub fn built_in(name: &str) -> Result<Self, PredictError> {
-        let text = BUILT_IN.get_file(format!("{}.toml", name.to_lowercase())).and_then(|file| file.contents_utf8());
-        Self::parse(text.ok_or_else(|| PredictError::NoSuchDevice(name.into()))?, name)
+        Self::parse(Self::built_in_text(name)?, name)
+    }
+
+    /// As far as a profile says what the driver would.
+    pub fn device(&self) -> Device {
+        Device {
+            name: self.name.clone(),
+            uuid: String::new(),
+            arch: self.arch,
+            sm_count: self.sm_count,
+            max_threads_per_block: 1024,
+            l2_bytes: (self.l2_mib * f64::from(1 << 20)) as u64,
+            memory_bytes: 0,
+            dram_bytes_per_s: Some(self.dram_gb_per_s * 1e9),
+            cuda_version: String::new(),
+        }
     }
 
     pub fn parse(text: &str, name: &str) -> Result<Self, PredictError> {
@@ -96,7 +116,7 @@ impl Profile {
             ("clock_mhz", &[self.clock_mhz], 50.0, 1e4),
             ("cold_start.clock_mhz", &[self.first_clock_mhz()], 50.0, self.clock_mhz),
             ("cold_start.boosts_after_s", &[self.cold_start.map_or(0.0, |it| it.boosts_after_s)], 0.0, 60.0),
-            ("power_limit_w", &[self.power_limit_w], 1.0, 1e4),
+            ("power_limit_w", &[self.power_limit_w], 1.0, HIGHEST_LIMIT_W),
             ("l1_kib", &[self.l1_kib], 16.0, 1e4),
             ("l2_mib", &[self.l2_mib], 0.1, 1e3),
             ("l2_bytes_per_cycle", &[self.l2_bytes_per_cycle], 8.0, 1e6),
@@ -144,6 +164,18 @@ impl Profile {
     }
 
     pub fn of_table(table: &Table) -> Result<Self, PredictError> {
+        if let Some(imported) = &table.imported {
+            let own = Self::parse(&imported.profile, "of the table")?;
+            let profile = Self {
+                clock_mhz: table.clock_mhz.unwrap_or(own.clock_mhz),
+                // The table has none if its measurements passed the profile's.
+                power_limit_w: table.power_limit_w.unwrap_or(HIGHEST_LIMIT_W),
+                cold_start: None,
+                ..own
+            };
+            profile.check().map_err(PredictError::TableIsAbsurd)?;
+            return Ok(profile);
+        }
         let like = Self::like(table.device.as_ref().ok_or(PredictError::TableLacksDevice)?)?;
         let mut profile = Self {
             source: format!("the table, and {} for what it lacks", like.source),

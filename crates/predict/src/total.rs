@@ -20,7 +20,9 @@ pub fn add_energy(
     profile: &Profile,
 ) -> f64 {
     let floor_w = Cost::from(floor);
-    let activity_w = table.board.activity_w_per_sm.map(Cost::from).unwrap_or_default().times(timing.busy_sms);
+    // Unlike a row, it may lie below zero.
+    let activity_w = table.board.activity_w_per_sm.map(|each| Cost { value: each.value, doubt: each.half_width() });
+    let activity_w = activity_w.unwrap_or_default().times(timing.busy_sms);
     let resting_w = floor_w.plus(activity_w);
     let sum = |part: &dyn Fn(&Spent, bool) -> Cost| {
         let parts = spent.iter().zip(&timing.memory.totals).map(|(spent, totals)| part(spent, totals.level.is_some()));

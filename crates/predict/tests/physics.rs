@@ -97,7 +97,7 @@ fn assert_ratio(value: f64, reference: f64, range: std::ops::RangeInclusive<f64>
 fn a_copy_larger_than_l2_takes_its_bytes_over_the_bandwidth() {
     let wide = "mad.wide.u32 %a, %i, 16, %in; ld.global.v4.f32 {%f0, %f1, %f2, %f3}, [%a];
                 st.global.v4.f32 [%a+8589934592], {%f0, %f1, %f2, %f3}; ret;";
-    assert_eq!(Profile::names().len(), 7);
+    assert_eq!(Profile::names().len(), 10);
     for profile in Profile::names().into_iter().flat_map(|name| [warm(name), Profile::built_in(name).unwrap()]) {
         let prediction = case(wide, 1 << 18, 256).on(&profile);
         assert_ratio(bytes(&prediction, MemoryLevel::Dram), 2048.0 * MIB, 0.99..=1.01);

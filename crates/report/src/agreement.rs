@@ -94,7 +94,7 @@ pub fn agreement_page(agreement: &Agreement, origin: Origin, sources: &[String])
     let Agreement { verdict, summary, readings, plots, .. } = agreement;
     let mut body = match origin {
         Origin::Simulated => "<p class=\"box\"><b>Simulated.</b> Nothing on this page was measured.</p>\n".to_owned(),
-        Origin::Hardware => String::new(),
+        Origin::Hardware | Origin::Imported => String::new(),
     };
     body += &format!("<p class=\"box {verdict}\"><b>Verdict: {verdict}.</b> {}</p>\n", escape(summary));
     body += "<p class=\"aside\">NVML = gain &times; meter + offset. Under each value is its 95 % interval.</p>\n";

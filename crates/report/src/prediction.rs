@@ -30,6 +30,7 @@ pub fn prediction_facts(prediction: &Prediction) -> Vec<(&'static str, String)> 
     };
     let found = [
         ("GPU", Some(format!("{}, by {}", prediction.gpu, prediction.constants))),
+        ("Costs", prediction.table_source.as_ref().map(|source| format!("imported from {source}"))),
         ("Time", Some(time)),
         ("Power", prediction.power_w.map(|watts| format!("{watts:.0} W"))),
         ("Energy", energy().or(Some("not known without a table".into()))),

@@ -3,7 +3,7 @@
 use crate::page::{escape, facts, grid};
 use picojoule_types::{RunInfo, Table};
 
-fn quoted(words: &[String]) -> String {
+pub fn quoted(words: &[String]) -> String {
     let is_plain = |word: &str| !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./=:,".contains(c));
     let quote =
         |word: &String| if is_plain(word) { word.clone() } else { format!("'{}'", word.replace('\'', "'\\''")) };

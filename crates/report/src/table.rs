@@ -1,9 +1,9 @@
-//! The page of a sweep's table, or of a merged one.
+//! The page of a table: a sweep's, a merged or an imported one.
 
 use crate::page::{cautions, escape, facts, grid, page, paragraph};
 use crate::rows::{Cell, Line, sortable};
 use crate::whiskers::{BLUE, Mark, ORANGE, Whiskers};
-use crate::{provenance, trace::traces};
+use crate::{import, provenance, trace::traces};
 use picojoule_types::{Benchmark, Disturbance, Estimate, Flag, Plateau, Purpose, Row, Run, Status, Table, figure};
 use std::collections::{BTreeMap, HashMap};
 
@@ -18,6 +18,8 @@ fn meaning(flag: Flag) -> &'static str {
         Flag::LevelUnconfirmed => "No bandwidth shows that the intended level of memory served it.",
         Flag::Inconsistent => "Its visits disagree by more than noise, and its interval is wider for that.",
         Flag::Implausible => "Far from published costs, or out of order with the next level of memory.",
+        Flag::Quoted => "The source's own figure, which was not fitted here. Its interval is assumed.",
+        Flag::Pooled => "The mean cost of this opcode and of others that the data cannot tell from it.",
     }
 }
 
@@ -45,10 +47,13 @@ fn summary(table: &Table) -> String {
             "Median interval",
             table.median_half_width().map(|it| format!("± {:.1} %, at 95 %", 100.0 * it)).unwrap_or_default(),
         ),
+        ("Source", table.imported.as_ref().map(|imported| imported.source.clone()).unwrap_or_default()),
+        ("Operands", table.operands().into()),
+        ("Fit", table.imported.as_ref().map(import::describe_fit).unwrap_or_default()),
         ("Sensor", format!("{}. {}", table.sensor, table.sensor_note)),
         (
             "Additivity error",
-            table.additivity.as_ref().map_or("not tested".into(), |it| {
+            table.additivity.as_ref().map_or(if table.imported.is_some() { "" } else { "not tested" }.into(), |it| {
                 format!("{:.1} % on {} mixed kernels", it.error_percent, it.mixes.len())
             }),
         ),
@@ -56,7 +61,7 @@ fn summary(table: &Table) -> String {
         ("Activity", interval(board.activity_w_per_sm, "W per SM")),
         ("Leakage", interval(board.fast_leakage_w_per_c, "W/°C")),
         (
-            "Plateaus",
+            if table.imported.is_some() { "Lines" } else { "Plateaus" },
             format!(
                 "{} fitted of {}; they scatter by {} W",
                 board.plateaus_used,
@@ -106,7 +111,7 @@ fn hierarchy(table: &Table) -> String {
             cost.level.to_string(),
             figure(cost.load_pj_per_byte.map(|it| it.value)),
             figure(cost.store_pj_per_byte.map(|it| it.value)),
-            figure(Some(cost.bytes_per_s / 1e9)),
+            figure(Some(cost.bytes_per_s / 1e9).filter(|rate| *rate > 0.0)),
             cost.window_bytes.map_or("-".into(), |bytes| match bytes % (1 << 20) {
                 0 => format!("{} MiB", bytes >> 20),
                 _ => format!("{} KiB", bytes >> 10),
@@ -205,6 +210,7 @@ fn rows(table: &Table, run: Option<&Run>) -> String {
         flags.into_iter().map(|(flag, count)| format!("<small><b>{flag}</b> ({count}): {}</small>\n", meaning(flag)));
     let (middle, hint) = match is_merged {
         true => (["Spread, %", "Cards"], "Spread is the standard deviation between cards."),
+        false if table.imported.is_some() => (["Pace", "Latency"], "An imported table has no pace or latency."),
         false => (
             ["Pace", "Latency"],
             "Pace is an SM's cycles per warp instruction. Click an id for its power trace, PTX and SASS.",
@@ -222,14 +228,24 @@ fn rows(table: &Table, run: Option<&Run>) -> String {
 
 /// Without `run`, the rows have no traces or listings.
 pub fn table_page(table: &Table, run: Option<&Run>) -> String {
-    let meaning = "A row is the marginal energy of one thread's instruction in a full warp, on random operands, with its own heating \
+    let provenance = match (run, &table.imported) {
+        (Some(run), _) => provenance::of_run(&run.info),
+        (None, Some(imported)) => import::provenance(table, imported, None),
+        (None, None) => provenance::of_merge(table),
+    };
+    assemble(table, run, provenance, None)
+}
+
+pub fn assemble(table: &Table, run: Option<&Run>, provenance: String, residuals: Option<String>) -> String {
+    let meaning = "A row is the marginal energy of one thread's instruction in a full warp, with its own heating \
                    of the chip removed. A kernel's energy is the floor's power times its time, plus its instructions.";
     let sections = [
         ("Summary", Some(paragraph("aside", meaning) + &summary(table))),
         ("Costs", Some(costs(table))),
         ("Memory hierarchy", (!table.levels.is_empty()).then(|| hierarchy(table))),
         ("Additivity", additivity(table)),
-        ("Provenance", Some(run.map_or_else(|| provenance::of_merge(table), |run| provenance::of_run(&run.info)))),
+        ("Residuals", residuals),
+        ("Provenance", Some(provenance)),
         ("Rows", Some(rows(table, run))),
     ];
     let sections: Vec<_> =

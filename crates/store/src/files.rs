@@ -11,6 +11,7 @@ pub const BENCHMARKS: &str = "benchmarks.json";
 pub const PLATEAUS: &str = "plateaus.csv";
 pub const NVML: &str = "nvml.csv";
 pub const METER: &str = "meter.csv";
+pub const MEASUREMENTS: &str = "measurements.json";
 
 #[derive(Serialize, Deserialize)]
 pub struct BenchmarksFile {

@@ -2,16 +2,20 @@
 
 mod claim;
 mod files;
+mod import;
 mod journal;
 mod read;
 mod read_table;
+mod shipped;
 mod tables;
 
 pub use claim::{Claim, claim, clear_false_start, is_run};
 pub use files::{replace, write_json};
+pub use import::{is_import, read_import, write_import, write_residuals};
 pub use journal::{RunWriter, SampleWriter, check_vacant, write_info};
 pub use read::{read_info, read_run};
 pub use read_table::read_table;
+pub use shipped::shipped_tables;
 pub use tables::{write_clock_tables, write_table, write_truth};
 
 use std::{io, path::PathBuf};
@@ -24,6 +28,10 @@ pub enum StoreError {
     InUse(PathBuf),
     #[error("{} is not a run folder: it has no run.json", .0.display())]
     NotARun(PathBuf),
+    #[error("{} holds imported measurements, and no run", .0.display())]
+    Imported(PathBuf),
+    #[error("there is no table {}", .0.display())]
+    NoSuchTable(PathBuf),
     #[error("{} has format version {found}, and this picojoule reads up to {}", path.display(), picojoule_types::FORMAT_VERSION)]
     Newer { path: PathBuf, found: u64 },
     #[error("{} is damaged: {problem}", path.display())]

@@ -29,7 +29,7 @@ pub fn read_bytes(path: &Path) -> Result<Vec<u8>, StoreError> {
     Ok(bytes.strip_prefix("\u{feff}".as_bytes()).map(<[u8]>::to_vec).unwrap_or(bytes))
 }
 
-fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, StoreError> {
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, StoreError> {
     serde_json::from_slice(&read_bytes(path)?).map_err(|error| damaged(path, error))
 }
 
@@ -75,6 +75,9 @@ pub fn read_info(folder: &Path) -> Result<RunInfo, StoreError> {
     let path = folder.join(files::RUN);
     if !path.try_exists().unwrap_or(folder.is_dir()) {
         return Err(StoreError::NotARun(folder.to_owned()));
+    }
+    if crate::is_import(folder) {
+        return Err(StoreError::Imported(folder.to_owned()));
     }
     read_versioned(&path)
 }

@@ -2,15 +2,16 @@
 
 use crate::StoreError;
 use crate::read::{damaged, read_bytes, read_versioned};
-use picojoule_types::{BoardModel, FORMAT_VERSION, Row, Status, Table};
+use picojoule_types::{FORMAT_VERSION, Row, Status, Table};
 use polars::prelude::{CsvWriter, ParquetReader, SerReader, SerWriter};
 use serde_json::{Map, Value};
 use std::{fmt::Display, io::Cursor, path::Path};
 
 const ENERGY_COLUMNS: [&str; 3] = ["energy_pj", "ci_low_pj", "ci_high_pj"];
-const TEXT_COLUMNS: [&str; 8] = ["id", "opcode", "family", "reason", "sass", "variant_of", "axis", "alias_of"];
+const TEXT_COLUMNS: [&str; 9] =
+    ["id", "opcode", "family", "reason", "sass", "variant_of", "axis", "alias_of", "pooled_with"];
 
-/// `path` is a run folder or a table file. A CSV or Parquet file holds only the rows, so it takes the rest from the
+/// `path` is a run folder, a table file or a shipped table's name. A CSV or Parquet file holds only the rows, so it takes the rest from the
 /// JSON file beside it, if that has the same energies.
 pub fn read_table(path: &Path) -> Result<Table, StoreError> {
     let (table, mut ids) = (read_unchecked(path)?, std::collections::HashSet::new());
@@ -27,6 +28,12 @@ pub fn read_table(path: &Path) -> Result<Table, StoreError> {
 }
 
 fn read_unchecked(path: &Path) -> Result<Table, StoreError> {
+    if let Some(json) = crate::shipped::shipped_json(path) {
+        return serde_json::from_slice(json).map_err(|error| damaged(path, error));
+    }
+    if !path.try_exists().unwrap_or(true) {
+        return Err(StoreError::NoSuchTable(path.to_owned()));
+    }
     let lines = match path.extension().map(|end| end.to_ascii_lowercase()) {
         _ if path.is_dir() => return read_versioned(&path.join("table.json")),
         Some(end) if end == "csv" => read_bytes(path)?,
@@ -97,31 +104,14 @@ fn from_csv(path: &Path, bytes: &[u8]) -> Result<Table, StoreError> {
     }
     let first = rows.first().ok_or_else(|| damaged(path, "it has no rows"))?;
     if rows.iter().any(|row| row.origin != first.origin) {
-        return Err(damaged(path, "it mixes simulated rows with rows from hardware"));
+        return Err(damaged(path, "it mixes simulated, imported or measured rows"));
     }
     let usual = |pick: fn(&Row) -> Option<f64>| picojoule_types::median(rows.iter().filter_map(pick));
-    Ok(Table {
-        format_version: FORMAT_VERSION,
-        origin: first.origin,
-        gpu: "an unnamed GPU".into(),
-        sensor: first.sensor,
+    let table = Table {
         sensor_uncertainty_percent: first.sensor_uncertainty_percent,
-        sensor_note: String::new(),
-        calibration_gain: None,
         clock_mhz: usual(|row| row.clock_mhz),
         temperature_c: usual(|row| row.temperature_c),
-        board: BoardModel::default(),
-        levels: Vec::new(),
-        arch: None,
-        device: None,
-        power_limit_w: None,
-        loops: Vec::new(),
-        sources: Vec::new(),
-        locked_clock_mhz: None,
-        time: None,
-        additivity: None,
-        disturbances: Vec::new(),
-        warnings: Vec::new(),
-        rows,
-    })
+        ..Table::new(first.origin, "an unnamed GPU".into(), first.sensor)
+    };
+    Ok(Table { rows, ..table })
 }

@@ -7,7 +7,7 @@ use polars::prelude::{Column, CsvWriter, DataFrame, ParquetWriter, PolarsResult,
 use std::{io, path::Path};
 
 /// A spreadsheet runs a cell that starts like a formula.
-fn as_plain_cell(text: String) -> String {
+pub fn as_plain_cell(text: String) -> String {
     if text.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{text}") } else { text }
 }
 
@@ -53,6 +53,8 @@ fn frame(rows: &[Row], cell: fn(String) -> String) -> PolarsResult<DataFrame> {
         Column::new("cards".into(), rows.iter().map(|row| row.cards).collect::<Vec<_>>()),
         number("spread_pj", |row| row.spread_pj),
         Column::new("format_version".into(), vec![picojoule_types::FORMAT_VERSION; rows.len()]),
+        text("pooled_with", |row| row.pooled_with.clone()),
+        number("stand_in_pj", |row| row.stand_in_pj),
     ];
     DataFrame::new(rows.len(), columns)
 }

@@ -11,6 +11,8 @@ pub struct Prediction {
     pub constants: String,
     /// The table's, if there is one.
     pub origin: Option<Origin>,
+    /// Whose measurements an imported table was fitted to.
+    pub table_source: Option<String>,
     pub time_s: f64,
     pub time_low_s: f64,
     pub time_high_s: f64,

@@ -9,6 +9,8 @@ pub const FORMAT_VERSION: u32 = 1;
 #[serde(rename_all = "kebab-case")]
 pub enum Origin {
     Hardware,
+    /// Fitted here to somebody else's measurements.
+    Imported,
     Simulated,
 }
 
@@ -16,6 +18,7 @@ impl fmt::Display for Origin {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(match self {
             Self::Hardware => "hardware",
+            Self::Imported => "imported",
             Self::Simulated => "simulated",
         })
     }

@@ -91,12 +91,14 @@ pub enum Sensor {
     NvmlInstant,
     NvmlUsage,
     NvmlAverage,
+    /// Of imported measurements that do not say.
+    Unstated,
 }
 
 impl Sensor {
     pub fn nvml_reading(self) -> Option<NvmlPower> {
         match self {
-            Self::Meter => None,
+            Self::Meter | Self::Unstated => None,
             Self::NvmlInstant => Some(NvmlPower::Instant),
             Self::NvmlUsage => Some(NvmlPower::Usage),
             Self::NvmlAverage => Some(NvmlPower::Average),
@@ -108,7 +110,7 @@ impl Sensor {
         match self {
             // The meter itself is quick, but clock and temperature come from NVML.
             Self::Meter | Self::NvmlInstant => 0.2,
-            Self::NvmlUsage | Self::NvmlAverage => 1.1,
+            Self::NvmlUsage | Self::NvmlAverage | Self::Unstated => 1.1,
         }
     }
 }
@@ -130,6 +132,7 @@ impl fmt::Display for Sensor {
             Self::NvmlInstant => "nvml-instant",
             Self::NvmlUsage => "nvml-usage",
             Self::NvmlAverage => "nvml-average",
+            Self::Unstated => "unstated",
         })
     }
 }

@@ -1,4 +1,4 @@
-use crate::{Arch, Device, Disturbance, MemoryLevel, Origin, Sensor};
+use crate::{Arch, Device, Disturbance, MemoryLevel, Origin, Sensor, import::Imported};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, fmt};
 
@@ -43,6 +43,8 @@ pub struct Table {
     pub additivity: Option<Additivity>,
     #[serde(default)]
     pub disturbances: Vec<Disturbed>,
+    #[serde(default)]
+    pub imported: Option<Imported>,
     pub warnings: Vec<String>,
     pub rows: Vec<Row>,
 }
@@ -124,6 +126,9 @@ pub struct LevelCost {
 pub struct BoardModel {
     pub floor_w: Option<Estimate>,
     pub activity_w_per_sm: Option<Estimate>,
+    /// How much that differs from loop to loop on the whole card, as a standard deviation.
+    #[serde(default)]
+    pub intercept_spread_w: Option<f64>,
     pub loop_control_pj: Option<Estimate>,
     /// Follows the die's temperature.
     pub fast_leakage_w_per_c: Option<Estimate>,
@@ -208,9 +213,49 @@ pub struct Row {
     pub cards: Option<u32>,
     #[serde(default)]
     pub spread_pj: Option<f64>,
+    /// The row whose cost it was taken to share, as the data could not give its own.
+    #[serde(default)]
+    pub pooled_with: Option<String>,
+    /// The published cost that it was taken at instead, where it had no such row.
+    #[serde(default)]
+    pub stand_in_pj: Option<f64>,
 }
 
 impl Table {
+    /// One without rows, of which nothing else is known yet.
+    pub fn new(origin: Origin, gpu: String, sensor: Sensor) -> Self {
+        Self {
+            format_version: crate::FORMAT_VERSION,
+            origin,
+            gpu,
+            sensor,
+            sensor_uncertainty_percent: None,
+            sensor_note: String::new(),
+            calibration_gain: None,
+            clock_mhz: None,
+            temperature_c: None,
+            board: BoardModel::default(),
+            levels: Vec::new(),
+            arch: None,
+            device: None,
+            power_limit_w: None,
+            loops: Vec::new(),
+            sources: Vec::new(),
+            locked_clock_mhz: None,
+            time: None,
+            additivity: None,
+            disturbances: Vec::new(),
+            imported: None,
+            warnings: Vec::new(),
+            rows: Vec::new(),
+        }
+    }
+
+    /// What its rows were measured on, in words.
+    pub fn operands(&self) -> &str {
+        self.imported.as_ref().map_or("random", |imported| imported.operands.as_deref().unwrap_or("not stated"))
+    }
+
     pub fn row(&self, id: &str) -> Option<&Row> {
         self.rows.iter().find(|row| row.id == id)
     }
@@ -230,6 +275,10 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
 }
 
 impl Estimate {
+    pub fn divided_by(self, divisor: f64) -> Self {
+        Self { value: self.value / divisor, low: self.low / divisor, high: self.high / divisor }
+    }
+
     /// The low end may have been cut off at zero.
     pub fn half_width(self) -> f64 {
         (self.high - self.value).abs()
@@ -237,6 +286,47 @@ impl Estimate {
 }
 
 impl Row {
+    /// A row of `table` that has no figure yet.
+    pub fn new(id: &str, opcode: &str, table: &Table) -> Self {
+        Self {
+            id: id.into(),
+            opcode: opcode.into(),
+            family: String::new(),
+            status: Status::Rejected,
+            reason: None,
+            flags: Vec::new(),
+            energy_pj: None,
+            ci_low_pj: None,
+            ci_high_pj: None,
+            clock_mhz: None,
+            temperature_c: None,
+            sensor: table.sensor,
+            origin: table.origin,
+            sensor_uncertainty_percent: table.sensor_uncertainty_percent,
+            rate_per_s: None,
+            energy_pj_per_byte: None,
+            visits: 0,
+            sass: None,
+            reuse_share: None,
+            toggled_share: None,
+            throughput_cycles: None,
+            throughput_low_cycles: None,
+            latency_cycles: None,
+            level: None,
+            data_share: None,
+            lane_share: None,
+            variant_of: None,
+            axis: None,
+            alias_of: None,
+            aliases: Vec::new(),
+            noise_pj: None,
+            cards: None,
+            spread_pj: None,
+            pooled_with: None,
+            stand_in_pj: None,
+        }
+    }
+
     pub fn energy(&self) -> Option<Estimate> {
         Some(Estimate { value: self.energy_pj?, low: self.ci_low_pj?, high: self.ci_high_pj? })
     }
@@ -283,6 +373,10 @@ pub enum Flag {
     Inconsistent,
     /// Far from published costs, or out of order with the next level of memory.
     Implausible,
+    /// A figure from the source, which was not fitted here.
+    Quoted,
+    /// The mean cost of it and of others that the data cannot tell from it.
+    Pooled,
 }
 
 impl fmt::Display for Flag {
@@ -297,6 +391,8 @@ impl fmt::Display for Flag {
             Self::LevelUnconfirmed => "level-unconfirmed",
             Self::Inconsistent => "inconsistent",
             Self::Implausible => "implausible",
+            Self::Quoted => "quoted",
+            Self::Pooled => "pooled",
         })
     }
 }

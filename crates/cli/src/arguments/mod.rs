@@ -1,6 +1,7 @@
 mod agree;
 mod axes;
 mod cap;
+mod fit;
 mod instrument;
 mod kernel;
 mod model;
@@ -86,9 +87,9 @@ pub enum Command {
     Coverage(kernel::CoverageArguments),
     /// Measure the energy of each instruction
     Sweep(Box<SweepArguments>),
-    /// Rewrite a run's tables and report from its raw data, and print the table
-    Fit(RunFolder),
-    /// The same, printing only where the report is
+    /// Make a table from a run's raw data or from anyone's measurements, and print it
+    Fit(Box<fit::FitArguments>),
+    /// Rewrite a run's tables and report, or write out a shipped table, and say where the report is
     Report(RunFolder),
     /// Say of each row of two tables whether it is the same or has changed
     Compare(sweep::CompareArguments),
@@ -188,7 +189,7 @@ pub struct RecordingArguments {
 
 #[derive(Args)]
 pub struct RunFolder {
-    /// The run folder
+    /// The run folder, or a shipped table's name
     pub run: PathBuf,
     #[command(flatten)]
     pub calibration: CalibrationArgument,

@@ -18,8 +18,7 @@ fn parse_duration_s(text: &str) -> Result<f64, String> {
 #[derive(Args)]
 #[group(skip)]
 pub struct Basis {
-    /// A run folder or its table, for the costs and the GPU's constants
-    #[arg(long, value_name = "TABLE")]
+    #[arg(long, value_name = "TABLE", help = format!("The costs and the GPU's constants: a run folder, its table, or {}", picojoule_lab::shipped_tables().join(", ")))]
     table: Option<PathBuf>,
     #[arg(long, value_name = "NAME|FILE", help = format!("A profile for the constants: a file, or {}", predict::Profile::names().join(", ")))]
     device: Option<String>,

@@ -80,6 +80,7 @@ pub fn text(text: String) -> Output {
 pub fn banner(origin: Origin) -> &'static str {
     match origin {
         Origin::Hardware => "Measured on hardware",
+        Origin::Imported => "Imported, not measured here",
         Origin::Simulated => "SIMULATED, not measured",
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{Output, banner, columns, figure};
 use picojoule_lab::{sweep::ClockSweep, tables::Outcome};
-use picojoule_types::{Estimate, LevelCost, Row, Table, median};
+use picojoule_types::{Estimate, LevelCost, Row, Sensor, Table, median};
 
 fn blank_or(value: Option<f64>) -> String {
     value.map(|value| figure(Some(value))).unwrap_or_default()
@@ -35,7 +35,7 @@ fn level_cells(cost: &LevelCost) -> [String; 5] {
         cost.level.to_string(),
         value(cost.load_pj_per_byte),
         value(cost.store_pj_per_byte),
-        figure(Some(cost.bytes_per_s / 1e9)),
+        figure(Some(cost.bytes_per_s / 1e9).filter(|rate| *rate > 0.0)),
         confirmed.into(),
     ]
 }
@@ -53,7 +53,8 @@ fn quality(table: &Table) -> impl Iterator<Item = String> {
             test.error_percent
         )
     });
-    [width, time, additivity].into_iter().flatten()
+    let fit = table.imported.as_ref().map(picojoule_report::describe_fit);
+    [width, time, additivity, fit].into_iter().flatten()
 }
 
 pub fn report(outcome: &Outcome) -> Output {
@@ -83,14 +84,19 @@ pub fn clocks(sweep: &ClockSweep) -> Output {
 pub fn table(outcome: &Outcome) -> Output {
     let table = &outcome.table;
     let whole = |value: Option<f64>| value.map_or("unknown".into(), |value| format!("{value:.0}"));
+    let sensor =
+        if table.sensor == Sensor::Unstated { "sensor not stated".into() } else { format!("by {}", table.sensor) };
     let mut lines = vec![
-        format!("{}: {}, by {}", banner(table.origin), table.gpu, table.sensor),
+        format!("{}: {}, {}", banner(table.origin), table.gpu, sensor),
         format!(
             "Marginal energy per thread and instruction, at {} MHz and {} °C",
             whole(table.clock_mhz),
             whole(table.temperature_c)
         ),
-        "Pace is an SM's cycles per warp instruction, companions included; latency is in cycles\n".into(),
+        match &table.imported {
+            Some(imported) => format!("Source: {}. Operands: {}\n", imported.source, table.operands()),
+            None => "Pace is an SM's cycles per warp instruction, companions included; latency is in cycles\n".into(),
+        },
     ];
     lines.extend(columns(
         ["id", ">pJ", ">95 % interval", ">pJ/byte", ">pace", ">latency", "notes"],
@@ -105,13 +111,14 @@ pub fn table(outcome: &Outcome) -> Output {
     }
     let board = &table.board;
     lines.push(format!(
-        "\nFloor {} W, activity {} W per SM, leakage {} W/°C. Visits scatter by {} W; {} of {} plateaus were used.",
+        "\nFloor {} W, activity {} W per SM, leakage {} W/°C. Visits scatter by {} W; {} of {} {} were used.",
         value(board.floor_w),
         value(board.activity_w_per_sm),
         value(board.fast_leakage_w_per_c),
         figure(Some(board.visit_scatter_w)),
         board.plateaus_used,
         board.plateaus_recorded,
+        if table.imported.is_some() { "lines" } else { "plateaus" },
     ));
     lines.extend(quality(table));
     lines.push(table.sensor_note.clone());

@@ -85,7 +85,7 @@ fn implausible_rows_are_flagged_with_the_reason() {
     assert!(
         row(&table, "ld.global.b32-dram").flags.contains(&Flag::Implausible) && row(&table, "add.f32").flags.is_empty()
     );
-    for reason in ["published cards take about 400 pJ", "from dram costs less than one from l2"] {
+    for reason in ["published cards take about 621 pJ", "from dram costs less than one from l2"] {
         assert!(table.warnings.iter().any(|warning| warning.contains(reason)), "{:?}", table.warnings);
     }
 }

@@ -109,7 +109,7 @@ fn compare_tells_same_from_changed_from_too_noisy() {
         desk.write("saved.csv", text);
         fails(&mut desk.command("compare a saved.csv"), 2, cause, "Restore");
     }
-    fails(&mut desk.command("compare a absent"), 2, "cannot read absent", "Check the path");
+    fails(&mut desk.command("compare a absent"), 2, "there is no table absent", "Check the path");
 }
 
 #[test]

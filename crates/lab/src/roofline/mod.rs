@@ -169,6 +169,9 @@ pub fn roofline(request: &Request) -> Result<Roofline, Error> {
         if found.points.iter().any(|it| it.level == MemoryLevel::Dram && it.estimated_flop_per_joule.is_none()) {
             found.warnings.push("Some launches have no energy, for lack of a count or of a cost in the table.".into());
         }
+        if table.imported.is_some() {
+            found.warnings.push("The table is imported: its roofs are the highest rates that its source ran.".into());
+        }
         if table.origin == Origin::Simulated {
             found
                 .warnings

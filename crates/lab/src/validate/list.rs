@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 const LARGEST_LIST_BYTES: u64 = 16 << 20;
 const MOST_LAUNCHES: usize = 20_000;
-const FILE_COLUMNS: [&str; 4] = ["file", "ptx", "ptx_file", "path"];
+pub const FILE_COLUMNS: [&str; 4] = ["file", "ptx", "ptx_file", "path"];
 const TIME_COLUMNS: [(&str, f64); 4] = [("time_s", 1.0), ("time_ms", 1e-3), ("time_us", 1e-6), ("time_ns", 1e-9)];
 const ENERGY_COLUMNS: [(&str, f64); 3] = [("energy_j", 1.0), ("energy_mj", 1e-3), ("energy_uj", 1e-6)];
 
@@ -30,13 +30,14 @@ pub struct Entry {
     pub origin: Option<Origin>,
 }
 
-struct Record<'a> {
-    cells: HashMap<&'a str, &'a str>,
-    has_decimal_commas: bool,
+/// One line, by the plain names of its columns.
+pub struct Record<'a> {
+    pub cells: HashMap<&'a str, &'a str>,
+    pub has_decimal_commas: bool,
 }
 
 impl Record<'_> {
-    fn text(&self, column: &str) -> Option<&str> {
+    pub fn text(&self, column: &str) -> Option<&str> {
         self.cells.get(column).map(|text| text.strip_prefix('\'').unwrap_or(text)).filter(|text| !text.is_empty())
     }
 
@@ -62,7 +63,7 @@ impl Record<'_> {
         parse_sizes(&words.collect::<Vec<_>>().join(",")).map_err(|problem| format!("{name} is `{text}`; {problem}"))
     }
 
-    fn entry(&self, line: u64) -> Result<Entry, String> {
+    pub fn entry(&self, line: u64) -> Result<Entry, String> {
         if self.text("format_version").is_some_and(|text| text.parse::<f64>() != Ok(FORMAT_VERSION.into())) {
             return Err(format!("its format version is not {FORMAT_VERSION}, which this picojoule reads"));
         }
@@ -77,8 +78,9 @@ impl Record<'_> {
         let (time_s, power_w) = (self.measurement(&TIME_COLUMNS)?, self.measurement(&[("power_w", 1.0)])?);
         let origin = |text: &str| match text.to_lowercase().as_str() {
             "hardware" => Ok(Origin::Hardware),
+            "imported" => Ok(Origin::Imported),
             "simulated" => Ok(Origin::Simulated),
-            _ => Err(format!("origin is `{text}`, and neither `hardware` nor `simulated`")),
+            _ => Err(format!("origin is `{text}`, and not `hardware`, `imported` or `simulated`")),
         };
         Ok(Entry {
             name: self.text("name").map_or_else(|| format!("{file} (line {line})"), String::from),
@@ -170,7 +172,7 @@ pub fn beside(folder: &Path, path: &Path) -> PathBuf {
     Some(folder.join(path)).filter(|beside| beside.exists() || !path.exists()).unwrap_or_else(|| path.to_owned())
 }
 
-fn locate(mut entry: Entry, folder: &Path) -> Entry {
+pub fn locate(mut entry: Entry, folder: &Path) -> Entry {
     for argument in &mut entry.launch.arguments {
         if let ArgumentSpec::Buffer { fill: Fill::File(path), .. } = argument {
             *path = beside(folder, path);

@@ -1,8 +1,9 @@
 //! Scores predictions, ours and others', against measurements of the suite or of a user's own launches.
 
 mod judge;
-mod list;
+pub(crate) mod list;
 mod measure;
+pub(crate) mod walk;
 
 use crate::predict::Basis;
 use crate::recording::{new_folder, now};
@@ -120,9 +121,14 @@ fn models<'t>(
     Ok(models)
 }
 
-fn add_scores(validation: &mut Validation, entries: &[Entry], judges: &judge::Judges) -> Result<(), Error> {
+fn add_scores(
+    validation: &mut Validation,
+    entries: &[Entry],
+    walker: &walk::Walker,
+    rivals: Option<&Rivals>,
+) -> Result<(), Error> {
     let (mut first_error, mut doubts) = (None, BTreeMap::<String, usize>::new());
-    for (entry, verdict) in entries.iter().zip(judges.judge(entries)) {
+    for (entry, verdict) in entries.iter().zip(walker.walk(entries, |stop| judge::judge(stop, rivals))) {
         match verdict {
             Ok(_) if entry.time_s.or(entry.energy_j).is_none() => {
                 validation.failures.push(format!("{}: it has no measurement", entry.name))
@@ -144,7 +150,7 @@ fn add_scores(validation: &mut Validation, entries: &[Entry], judges: &judge::Ju
     validation.worst =
         [Predictor::Time, Predictor::Energy].map(|model| score::worst(&validation.launches, model)).concat();
     let has_energies = entries.iter().any(|entry| entry.energy_j.is_some());
-    validation.warnings.extend(match judges.rivals.map(Rivals::has_baselines).filter(|_| has_energies) {
+    validation.warnings.extend(match rivals.map(Rivals::has_baselines).filter(|_| has_energies) {
         None if has_energies => Some("Energies are not predicted without --table.".into()),
         Some(false) => {
             Some("Baseline subtraction and differential repeat need a table from `sweep --baselines`.".into())
@@ -207,11 +213,7 @@ pub fn validate(request: &Request, host: &mut dyn Host) -> Result<Outcome, Error
     let is_simulated = origins().chain([table.as_ref().map(|it| it.origin)]).any(|it| it == Some(Origin::Simulated));
     validation.origin = if is_simulated { Some(Origin::Simulated) } else { origins().reduce(Option::and).flatten() };
     validation.warnings.extend(models.values().flat_map(Model::warnings));
-    add_scores(
-        &mut validation,
-        &entries,
-        &judge::Judges { models: &models, rivals: rivals.as_ref(), basis, folder: &folder },
-    )?;
+    add_scores(&mut validation, &entries, &walk::Walker { models: &models, basis, folder: &folder }, rivals.as_ref())?;
     if let Some(out) = &validation.out {
         make_folder(out)?;
         write_json(&out.join("validation.json"), &validation)?;

@@ -1,0 +1,110 @@
+//! Turns measured launches into rates, by counting them as `predict` does.
+
+use super::{items::item, lines::Lines};
+use crate::Error;
+use crate::catalogue::Catalogue;
+use crate::predict::{Basis, doubts};
+use crate::validate::list::Entry;
+use crate::validate::walk::{Stop, Walker};
+use picojoule_predict::{Charge, Demand, Index, Listing, Match, Model, Profile};
+use picojoule_types::MemoryLevel;
+use picojoule_types::import::Item;
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+
+/// A launch's demand, and what is doubtful about it.
+fn demand(stop: &Stop) -> Result<(Demand, Vec<String>), Error> {
+    let counted = stop.given.model(
+        stop.model,
+        || stop.resources(),
+        |modelled, _, cautions| {
+            let mut found = doubts(stop.given.unit, stop.model.profile());
+            found.extend(cautions.warnings);
+            if !modelled.is_exact {
+                found.push("The counts rest on guesses, which `predict` lists.".into());
+            }
+            if stop.resources().is_none() {
+                found.push("Without ptxas, spills are not counted.".into());
+            }
+            (modelled.demand(), found)
+        },
+    );
+    counted.map_err(|cause| Error::InLaunch { name: stop.entry.name.clone(), cause: Box::new(cause) })
+}
+
+/// Finds the catalogue's row for an instruction that is no access.
+fn index(catalogue: &Catalogue) -> Index {
+    let rows = catalogue.rows().filter(|entry| entry.recipe().frame == picojoule_types::Frame::Registers);
+    let rows: Vec<_> = rows.map(|entry| (entry, entry.claimed_aliases())).collect();
+    Index::new(rows.iter().map(|(entry, aliases)| Listing {
+        id: &entry.id,
+        opcode: &entry.recipe().opcode,
+        aliases,
+        alias_of: None,
+        is_free: false,
+        is_pooled: false,
+    }))
+}
+
+fn row_id(charge: &Charge, index: &Index) -> String {
+    match charge {
+        Charge::Instruction(opcode) => match index.find(opcode) {
+            (Match::Row | Match::Alias, Some(id)) => id.into(),
+            _ => opcode.clone(),
+        },
+        Charge::Word { level: MemoryLevel::L2, is_stored: false } => "ld.global.cg.b32-l2".into(),
+        Charge::Word { level, is_stored } => {
+            let stem = if *is_stored { "st" } else { "ld" };
+            if *level == MemoryLevel::Shared {
+                format!("{stem}.shared.b32")
+            } else {
+                format!("{stem}.global.b32-{level}")
+            }
+        }
+    }
+}
+
+pub fn count(lines: &mut Lines, profile: &Profile, catalogue: &Catalogue, list: &Path) -> Result<(), Error> {
+    // A launch that was measured many times is counted once.
+    let mut distinct: Vec<Entry> = Vec::new();
+    let mut places = HashMap::new();
+    let mut place_of = |entry: &Entry| {
+        let key = format!("{:?}", (&entry.file, &entry.kernel, &entry.launch, &entry.overrides));
+        *places.entry(key).or_insert_with(|| {
+            distinct.push(entry.clone());
+            distinct.len() - 1
+        })
+    };
+    let places: Vec<usize> = lines.launches.iter().map(|(_, entry)| place_of(entry)).collect();
+    let models = BTreeMap::from([(None, Model::new(Profile { cold_start: None, ..profile.clone() }, None)?)]);
+    let walker = Walker { models: &models, basis: &Basis::default(), folder: list.parent().unwrap_or(list) };
+    let counted: Vec<_> = walker.walk(&distinct, demand).into_iter().collect::<Result<_, _>>()?;
+
+    let index = index(catalogue);
+    let mut ids: BTreeMap<&Charge, String> = BTreeMap::new();
+    for (charge, (_, pooling)) in counted.iter().flat_map(|(demand, _)| &demand.counts) {
+        if ids.contains_key(charge) {
+            continue;
+        }
+        let item = item(&row_id(charge, &index), catalogue);
+        let item = item.map_err(|problem| Error::Measurements { path: list.to_owned(), problem })?;
+        ids.insert(charge, item.id.clone());
+        if lines.items.iter().all(|known| known.id != item.id) {
+            lines.items.push(Item { pooling: Some(pooling.clone()), ..item });
+        }
+    }
+    lines.items.sort_by_key(|item| item.pooling.as_ref().map(|_| (item.family.clone(), item.id.clone())));
+    for ((at, entry), place) in lines.launches.iter().zip(places) {
+        let hold = &mut lines.holds[*at];
+        let (demand, _) = &counted[place];
+        hold.sms = demand.busy_sms;
+        hold.spills = demand.spills;
+        for (charge, (count, _)) in &demand.counts {
+            *hold.rates.entry(ids[charge].clone()).or_default() += count / entry.time_s.unwrap_or(f64::NAN);
+        }
+    }
+    let mut doubts: BTreeMap<&String, usize> = BTreeMap::new();
+    counted.iter().flat_map(|(_, own)| own).for_each(|doubt| *doubts.entry(doubt).or_default() += 1);
+    lines.warnings.extend(doubts.into_iter().map(|(doubt, count)| format!("{doubt} ({count} launches)")));
+    Ok(())
+}

@@ -1,0 +1,42 @@
+//! Reads costs that a source gives without the measurements behind them.
+
+use super::items::item;
+use crate::{Error, catalogue::Catalogue, sheet::UserSheet};
+use picojoule_types::import::{Item, Quoted};
+use std::path::Path;
+
+/// One opcode's cost differs by this much between one study's own loops.
+const USUAL_UNCERTAINTY_PERCENT: f64 = 30.0;
+
+pub fn read(path: &Path, catalogue: &Catalogue) -> Result<Vec<Item>, Error> {
+    parse(path, catalogue).map_err(|error| match error {
+        Error::Data { path, problem } => Error::QuotedCosts { path, problem },
+        error => error,
+    })
+}
+
+fn parse(path: &Path, catalogue: &Catalogue) -> Result<Vec<Item>, Error> {
+    let sheet = UserSheet::read_headed(path, Some("energy_pj"))?;
+    let ids = sheet.column("id")?;
+    let (energies_pj, unit) = sheet.numbers(sheet.column("energy_pj")?)?;
+    if !["", "pj"].contains(&unit.to_lowercase().as_str()) {
+        return Err(sheet.fault(format!("`energy_pj` is in {unit}")));
+    }
+    let stated = sheet.sheet.column("uncertainty_percent").map(|column| sheet.numbers(column)).transpose()?;
+    let mut items: Vec<Item> = Vec::new();
+    for (at, (line, cells)) in sheet.sheet.rows.iter().enumerate() {
+        let wrong = |problem: &str| sheet.fault(format!("line {line}: {problem}"));
+        let percent = stated.as_ref().map(|(all, _)| all[at]).filter(|percent| !percent.is_nan());
+        let quoted =
+            Quoted { energy_pj: energies_pj[at], uncertainty_percent: percent.unwrap_or(USUAL_UNCERTAINTY_PERCENT) };
+        if !(1e-6..1e9).contains(&quoted.energy_pj) || !(0.0..=1e3).contains(&quoted.uncertainty_percent) {
+            return Err(wrong("`energy_pj` must be above zero, and `uncertainty_percent` from 0 to 1000"));
+        }
+        let item = item(&cells[ids], catalogue).map_err(|problem| wrong(&problem))?;
+        if items.iter().any(|earlier| earlier.id == item.id) {
+            return Err(wrong(&format!("`{}` is there twice", item.id)));
+        }
+        items.push(Item { quoted: Some(quoted), ..item });
+    }
+    Ok(items)
+}

@@ -1,0 +1,91 @@
+//! What a launch uses of each cost. It is [`crate::energy`] turned round, so that a table can be fitted to launches.
+
+use crate::code::Kind;
+use crate::energy::{opcode, paid_words};
+use crate::prices::{paid_level, same_memory};
+use crate::time::Timing;
+use crate::work::multiply_adds;
+use picojoule_ptx::class_of;
+use picojoule_types::MemoryLevel::{self, Dram, L1, L2};
+use picojoule_types::import::Pooling;
+use picojoule_types::{WARP_SIZE, published};
+use std::collections::BTreeMap;
+
+const WORD_BYTES: f64 = 4.0;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Charge {
+    /// One thread's, by its opcode.
+    Instruction(String),
+    /// Four bytes that this level serves, with every level on their way.
+    Word { level: MemoryLevel, is_stored: bool },
+}
+
+pub struct Demand {
+    pub busy_sms: f64,
+    pub spills: bool,
+    /// In the whole launch. A count of words lies below zero where sectors bring more than is asked for.
+    pub counts: BTreeMap<Charge, (f64, Pooling)>,
+}
+
+fn instruction_pooling(opcode: &str, machine_instructions: f64) -> Pooling {
+    if let Some(size) = multiply_adds(opcode) {
+        let usual_pj = published::TENSOR_PJ * size / f64::from(WARP_SIZE);
+        return Pooling { kinds: vec!["matrix products".into()], size, usual_pj };
+    }
+    let class = class_of(opcode);
+    let each_pj = if opcode.contains("f64") { published::FP64_FMA_PJ } else { published::INSTRUCTION_PJ };
+    let usual_pj = each_pj * machine_instructions.max(1.0);
+    // A pool has one cost, so a dear instruction stays out of those of plain ones.
+    let is_plain = usual_pj <= 2.0 * published::INSTRUCTION_PJ;
+    let kinds = if is_plain { vec![class.into(), "plain".into()] } else { vec![format!("dear {class}")] };
+    Pooling { kinds, size: 1.0, usual_pj }
+}
+
+impl Demand {
+    fn add_words(&mut self, level: MemoryLevel, is_stored: bool, words: f64) {
+        let usual_pj = WORD_BYTES * published::pj_per_byte(level);
+        let pooling = Pooling { kinds: vec![level.to_string()], size: 1.0, usual_pj };
+        self.counts.entry(Charge::Word { level, is_stored }).or_insert((0.0, pooling)).0 += words;
+    }
+
+    /// A word from further away pays that level's cost in place of the nearer one's.
+    fn pass_on(&mut self, from: MemoryLevel, to: MemoryLevel, is_stored: bool, words: f64) {
+        self.add_words(from, is_stored && from != L1, -words);
+        self.add_words(to, is_stored, words);
+    }
+
+    pub(crate) fn new(timing: &Timing) -> Self {
+        let mut demand =
+            Self { busy_sms: timing.busy_sms, spills: timing.residency.spill_bytes > 0, counts: BTreeMap::new() };
+        for (op, totals) in timing.code.ops.iter().zip(&timing.memory.totals) {
+            if op.is_removed || op.warps == 0.0 {
+                continue;
+            }
+            let spills = op.threads * (op.spills[0] + op.spills[1]);
+            demand.add_words(L1, false, spills);
+            demand.pass_on(L1, L2, false, spills * timing.memory.local_miss_share);
+            let opcode = opcode(op);
+            let Some(level) = totals.level.map(|first| same_memory(paid_level(&opcode, first))) else {
+                let threads = if op.kind == Kind::Branch { op.warps * f64::from(WARP_SIZE) } else { op.threads };
+                let pooling = instruction_pooling(&opcode, op.work.instructions);
+                demand.counts.entry(Charge::Instruction(opcode)).or_insert((0.0, pooling)).0 += threads;
+                continue;
+            };
+            let is_stored = matches!(op.kind, Kind::Store | Kind::Atomic);
+            let words = paid_words(op, totals, level);
+            let l2_words = totals.l2_bytes / WORD_BYTES;
+            if level == L2 {
+                demand.add_words(L2, is_stored, words.max(l2_words));
+            } else {
+                demand.add_words(level, is_stored && level != L1, words);
+                demand.pass_on(L1, L2, is_stored, l2_words);
+            }
+            demand.pass_on(L2, Dram, is_stored, totals.dram_bytes / WORD_BYTES);
+        }
+        // What passes straight through a level leaves only rounding there.
+        let largest = demand.counts.values().map(|(count, _)| count.abs()).fold(0.0, f64::max);
+        demand.counts.retain(|_, (count, _)| count.abs() > 1e-9 * largest);
+        demand
+    }
+}

@@ -1,0 +1,33 @@
+//! The folder of an imported table: its provenance, its measurements, and how the table fits them.
+
+use crate::StoreError;
+use crate::files::{self, replace, write_failed, write_json};
+use crate::read::{read_json, read_versioned};
+use crate::tables::as_plain_cell;
+use picojoule_types::import::{HoldResidual, Import};
+use std::{io, path::Path};
+
+pub fn is_import(folder: &Path) -> bool {
+    folder.join(files::MEASUREMENTS).exists()
+}
+
+pub fn write_import(folder: &Path, import: &Import) -> Result<(), StoreError> {
+    write_json(&folder.join(files::MEASUREMENTS), &import.data)?;
+    write_json(&folder.join(files::RUN), &import.info)
+}
+
+pub fn read_import(folder: &Path) -> Result<Import, StoreError> {
+    Ok(Import { info: read_versioned(&folder.join(files::RUN))?, data: read_json(&folder.join(files::MEASUREMENTS))? })
+}
+
+pub fn write_residuals(folder: &Path, residuals: &[HoldResidual]) -> Result<(), StoreError> {
+    let path = folder.join("residuals.csv");
+    let encode = || {
+        let mut lines = csv::Writer::from_writer(Vec::new());
+        for each in residuals {
+            lines.serialize(HoldResidual { name: as_plain_cell(each.name.clone()), ..each.clone() })?;
+        }
+        lines.into_inner().map_err(io::Error::other)
+    };
+    replace(&path, &encode().map_err(write_failed(&path))?)
+}

@@ -1,0 +1,16 @@
+//! The tables that the binary carries.
+
+use include_dir::{Dir, include_dir};
+use std::path::Path;
+
+static SHIPPED: Dir = include_dir!("$CARGO_MANIFEST_DIR/tables");
+
+pub fn shipped_tables() -> Vec<&'static str> {
+    SHIPPED.dirs().filter_map(|folder| folder.path().to_str()).collect()
+}
+
+/// The `table.json` that a name stands for. A user's own file or folder of that name comes first.
+pub fn shipped_json(name: &Path) -> Option<&'static [u8]> {
+    let file = SHIPPED.get_file(Path::new(&name.to_str()?.to_lowercase()).join("table.json"))?;
+    Some(file.contents()).filter(|_| !name.exists())
+}

@@ -1,0 +1,128 @@
+//! Measurements that picojoule did not make, ready to be fitted.
+
+use crate::{Device, MemoryLevel, Origin, Sensor};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// All that an imported table follows from.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Import {
+    pub info: ImportInfo,
+    pub data: Measurements,
+}
+
+/// Its provenance: the `run.json` of an imported folder.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ImportInfo {
+    pub format_version: u32,
+    /// `imported`, unless the file says that it is simulated.
+    pub origin: Origin,
+    pub picojoule_version: String,
+    /// RFC 3339, UTC.
+    pub started: String,
+    pub command_line: Vec<String>,
+    pub gpu: Device,
+    /// `None` if the measurements pass the profile's.
+    pub power_limit_w: Option<f64>,
+    pub sensor: Sensor,
+    /// The clock to state the table at, where the user has chosen one.
+    pub clock_mhz: Option<f64>,
+    /// Who measured, and where it is published.
+    pub source: String,
+    pub operands: Option<String>,
+    /// The text of the device profile.
+    pub profile: String,
+    pub warnings: Vec<String>,
+}
+
+/// `measurements.json`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Measurements {
+    pub items: Vec<Item>,
+    pub holds: Vec<Hold>,
+}
+
+/// Something that has a cost.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Item {
+    pub id: String,
+    pub opcode: String,
+    pub family: String,
+    pub level: Option<MemoryLevel>,
+    pub bytes_per_op: Option<u32>,
+    pub aliases: Vec<String>,
+    /// What a probe's own loop costs. It is fitted, and gets no row.
+    pub is_overhead: bool,
+    /// A cost that the source gives without its measurements.
+    pub quoted: Option<Quoted>,
+    /// For what was counted in launches.
+    pub pooling: Option<Pooling>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Quoted {
+    pub energy_pj: f64,
+    pub uncertainty_percent: f64,
+}
+
+/// What becomes of a cost that the launches cannot give on its own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pooling {
+    /// The kinds whose cost it may share, the nearest first.
+    pub kinds: Vec<String>,
+    /// Within a kind, costs go by this.
+    pub size: f64,
+    /// Its order of magnitude by published figures, which stands in if it has no kin.
+    pub usual_pj: f64,
+}
+
+/// One steady load, or a rest, and the board's power under it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Hold {
+    pub name: String,
+    pub power_w: f64,
+    pub clock_mhz: Option<f64>,
+    pub temperature_c: Option<f64>,
+    /// The floor at the time.
+    pub baseline_w: Option<f64>,
+    /// The SMs that issue.
+    pub sms: f64,
+    /// Its kernel spills registers, at places that ptxas does not report.
+    pub spills: bool,
+    /// Threads' instructions a second, by item. A rest has none.
+    pub rates: BTreeMap<String, f64>,
+}
+
+/// What an imported table says about where it came from. It holds none of the measurements.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Imported {
+    pub source: String,
+    pub operands: Option<String>,
+    /// The text of the device profile.
+    pub profile: String,
+    /// The mean error in power of the fitted loads.
+    pub residual_percent: f64,
+    pub left_out: Option<LeftOut>,
+}
+
+/// Mean errors in power, each load being predicted by a fit that it was kept out of.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LeftOut {
+    pub loads: usize,
+    pub error_percent: f64,
+    /// Of the mean power of the loads that were fitted.
+    pub constant_error_percent: f64,
+}
+
+/// One line of `residuals.csv`.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct HoldResidual {
+    pub name: String,
+    pub power_w: f64,
+    pub fitted_w: Option<f64>,
+    pub residual_w: Option<f64>,
+    /// By a fit without it.
+    pub left_out_w: Option<f64>,
+    /// Why it was not fitted.
+    pub set_aside: Option<&'static str>,
+}
