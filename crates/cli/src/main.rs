@@ -210,6 +210,9 @@ fn run(arguments: &Arguments) -> Result<Output, Error> {
             let (setup, host) = (setup(recording)?, &mut Terminal::new());
             let mut record = |which| experiment::record(&setup, which, *short, host);
             render::experiment(&match name {
+                ExperimentName::Nvml => record(Experiment::Nvml),
+                ExperimentName::Loops => record(Experiment::Loops),
+                ExperimentName::Holds => record(Experiment::Holds),
                 ExperimentName::Steps => record(Experiment::Steps),
                 ExperimentName::SquareWaves => record(Experiment::SquareWaves),
                 ExperimentName::RateLadder => record(Experiment::RateLadder),
@@ -217,13 +220,17 @@ fn run(arguments: &Arguments) -> Result<Output, Error> {
                 ExperimentName::Floors => record(Experiment::Floors),
                 ExperimentName::HeatStep => record(Experiment::HeatStep),
                 ExperimentName::Companions => experiment::two_companions(&setup, *short, host),
-                ExperimentName::Loops => experiment::loops(&setup, *short, host),
+                ExperimentName::Levels => experiment::levels(&setup, host),
             }?)
         }
         Command::Completions { shell } => render::text(manual::completions(*shell)),
         Command::Man { out } => {
             manual::write_man_pages(out)?;
             render::text(format!("The man pages are in {}", out.display()))
+        }
+        Command::LaunchLevels(recording) => {
+            experiment::launch_levels(&setup(recording)?, &mut Terminal::impatient())?;
+            render::text("Each level's row was launched.".into())
         }
         Command::CudaWorker => {
             let served = picojoule_lab::serve_cuda();

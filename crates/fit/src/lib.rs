@@ -7,7 +7,7 @@ mod breaks;
 mod compare;
 mod design;
 mod drift;
-mod findings;
+pub mod findings;
 mod import;
 mod intercepts;
 mod levels;
@@ -30,7 +30,6 @@ mod warnings;
 
 pub use advice::advise;
 pub use compare::compare;
-pub use findings::{Finding, findings};
 pub use import::fit_import;
 pub use merge::{MergeError, merge};
 pub use observe::stated_temperature_c;

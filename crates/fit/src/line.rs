@@ -5,9 +5,6 @@ use picojoule_types::Estimate;
 
 pub struct Line {
     pub slope: f64,
-    pub intercept: f64,
-    /// The largest distance of any point from it.
-    pub worst: f64,
     slope_error: f64,
 }
 
@@ -23,8 +20,7 @@ pub fn line(points: &[(f64, f64)]) -> Option<Line> {
     let spread: f64 = points.iter().map(|(x, _)| (x - mean_x).powi(2)).sum();
     let slope = points.iter().map(|(x, y)| (x - mean_x) * (y - mean_y)).sum::<f64>() / spread;
     let intercept = mean_y - slope * mean_x;
-    let worst = points.iter().map(|(x, y)| (y - intercept - slope * x).abs()).fold(0.0, f64::max);
     let squares: f64 = points.iter().map(|(x, y)| (y - intercept - slope * x).powi(2)).sum();
     let slope_error = (squares / (points.len() as f64 - 2.0) / spread).sqrt();
-    (points.len() >= 3 && spread > 0.0).then_some(Line { slope, intercept, worst, slope_error })
+    (points.len() >= 3 && spread > 0.0).then_some(Line { slope, slope_error })
 }

@@ -79,7 +79,7 @@ pub fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
 }
 
 /// The reported temperature through a first-order lag, at each NVML sample that has one.
-fn slow_temperatures(run: &Run) -> Vec<(f64, f64)> {
+pub fn slow_temperatures(run: &Run) -> Vec<(f64, f64)> {
     let mut state: Option<(f64, f64)> = None;
     let readings =
         run.readings.nvml.iter().filter_map(|sample| Some((sample.time_s, f64::from(sample.temperature_c?))));

@@ -6,6 +6,7 @@ use crate::model::{ASSUMED_CONTEXT, Model, objection};
 use crate::observe::{Observation, mean};
 use crate::warnings::{disturbances, warnings};
 use crate::{FitError, additivity::additivity, plausible::flag_implausible, relatives::relate, sensor::scale};
+use picojoule_types::details::TrialOutcome;
 use picojoule_types::{
     Benchmark, BoardModel, Disturbance, Estimate, FORMAT_VERSION, Flag, Plateau, Purpose, Row, Run, Status, Table,
     TableSource, TimeSpent, Verdict, WARP_SIZE,
@@ -145,6 +146,7 @@ impl Fitted<'_> {
             [
                 (Flag::Unaudited, benchmark.verdict.is_unaudited()),
                 (Flag::ValuesUnchecked, benchmark.is_unemulated),
+                (Flag::ResultsDiffer, benchmark.trouble == Some(TrialOutcome::Differs)),
                 (Flag::OffClock, visits.iter().any(|each| each.is_off_clock())),
                 (Flag::BelowResolution, energy.low <= 0.0 || is_faint),
                 (Flag::PowerCapped, self.throttled.contains(&benchmark.id)),

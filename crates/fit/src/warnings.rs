@@ -3,6 +3,7 @@
 use crate::design::{CREEP, FAST_LEAKAGE, FLOOR};
 use crate::observe::{Observation, Observations};
 use crate::{drift::Drift, model::ASSUMED_CONTEXT, model::Model, solve::LEAST_DEGREES_OF_FREEDOM};
+use picojoule_types::details::TrialOutcome;
 use picojoule_types::{Additivity, CLOCK_TOLERANCE, Disturbance, Disturbed, Role, Run, Verdict, Window, median};
 use std::collections::BTreeMap;
 
@@ -39,6 +40,31 @@ fn counter_ratio(run: &Run) -> Option<f64> {
     let windows = stretches.filter_map(|own| Some(Window { start_s: own.first()?.start_s, end_s: own.last()?.end_s }));
     let long = windows.filter(|window| window.duration_s() > COUNTER_STRETCH_S / 2.0);
     median(long.filter_map(|window| run.readings.counter_ratio(run.info.sensor, window)))
+}
+
+/// The first few in backticks, and how many more.
+pub fn listed(ids: &[&str]) -> String {
+    const MOST_LISTED: usize = 12;
+    let named: Vec<String> = ids.iter().take(MOST_LISTED).map(|id| format!("`{id}`")).collect();
+    match ids.len().saturating_sub(MOST_LISTED) {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
+}
+
+/// Names the loops whose first launch went wrong.
+fn troubles(run: &Run) -> Vec<String> {
+    let kinds = [
+        (TrialOutcome::Differs, "The card's results differ from the interpreter's, and both are kept in differences/"),
+        (TrialOutcome::Hung, "Hung on the card, and not measured"),
+        (TrialOutcome::Failed, "Failed on the card, and not measured"),
+    ];
+    let describe = |(outcome, text)| {
+        let own = run.benchmarks.iter().filter(|each| each.trouble == Some(outcome) && each.axis.is_none());
+        let ids: Vec<&str> = own.map(|each| each.id.as_str()).collect();
+        (!ids.is_empty()).then(|| format!("{text}: {}.", listed(&ids)))
+    };
+    kinds.into_iter().filter_map(describe).collect()
 }
 
 pub fn warnings(
@@ -114,5 +140,5 @@ pub fn warnings(
         _ => None,
     });
     let found = found.into_iter().flatten().chain(disturbed.iter().filter_map(describe));
-    run.info.warnings.iter().cloned().chain(found).chain(too_old).collect()
+    run.info.warnings.iter().cloned().chain(troubles(run)).chain(found).chain(too_old).collect()
 }

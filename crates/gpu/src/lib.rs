@@ -4,6 +4,8 @@
 mod cuda;
 mod error;
 mod nvml;
+#[allow(unsafe_code)]
+mod nvml_memory;
 pub mod wire;
 mod worker;
 
@@ -11,6 +13,7 @@ pub use error::GpuError;
 pub use nvml::{NvmlTelemetry, PowerLimits};
 pub use worker::{Worker, WorkerLauncher, serve};
 
+use picojoule_types::details::{Details, Stamp};
 use picojoule_types::{BufferId, Device, Launch, Module, ModuleId, NvmlSample};
 
 /// Runs kernels on one GPU.
@@ -30,6 +33,11 @@ pub trait Launcher {
     /// All of a module's variable in global memory.
     fn read_variable(&mut self, _module: ModuleId, name: &str) -> Result<Vec<u8>, GpuError> {
         Err(GpuError::Cuda { action: format!("read `{name}`"), cause: "this GPU has no memory contents".into() })
+    }
+
+    /// What the first `blocks` of the last launch noted in their `results`.
+    fn stamps(&mut self, results: BufferId, blocks: u32) -> Result<Vec<Stamp>, GpuError> {
+        Ok(Stamp::read_all(&self.download(results, u64::from(blocks) * Stamp::BLOCK_BYTES as u64)?))
     }
 
     /// Whether kernels compute results that can be downloaded.
@@ -66,4 +74,9 @@ pub trait Telemetry {
     /// The energy counter and the processes are read only `in_full`: the first is reported to be disturbed by frequent
     /// reading, and the second is slow.
     fn read(&mut self, time_s: f64, in_full: bool) -> NvmlSample;
+
+    /// How the reads since the last call went, where that is kept.
+    fn take_details(&mut self) -> Details {
+        Details::default()
+    }
 }

@@ -1,14 +1,18 @@
-use crate::{ClockControl, GpuError, Telemetry};
-use nvml_wrapper::enum_wrappers::device::{Clock, TemperatureSensor};
+use crate::{ClockControl, GpuError, Telemetry, nvml_memory};
+use nvml_wrapper::enum_wrappers::device::{Clock, Sampling, TemperatureSensor};
 use nvml_wrapper::enums::device::{GpuLockedClocksSetting, SampleValue};
 use nvml_wrapper::sys_exports::field_id::{NVML_FI_DEV_POWER_AVERAGE, NVML_FI_DEV_POWER_INSTANT};
 use nvml_wrapper::{Device, Nvml, error::NvmlError, structs::device::FieldId};
 use picojoule_types::NvmlSample;
-use std::{collections::BTreeSet, sync::OnceLock};
+use picojoule_types::details::{BufferedPower, Details, NvmlPoll};
+use std::{collections::BTreeSet, sync::OnceLock, time::Instant};
 
 /// One GPU's NVML readings. What a card supports is learned by asking it, never from its name.
 pub struct NvmlTelemetry {
     device: Device<'static>,
+    /// `None` unless they are wanted.
+    details: Option<Details>,
+    last_buffered_us: u64,
 }
 
 /// In milliwatts.
@@ -36,7 +40,13 @@ impl NvmlTelemetry {
     pub fn open(uuid: &str) -> Result<Self, GpuError> {
         static NVML: OnceLock<Result<Nvml, GpuError>> = OnceLock::new();
         let nvml = NVML.get_or_init(|| Nvml::init().map_err(failed("start".into()))).as_ref().map_err(Clone::clone)?;
-        Ok(Self { device: nvml.device_by_uuid(uuid).map_err(failed(format!("open {uuid}")))? })
+        let device = nvml.device_by_uuid(uuid).map_err(failed(format!("open {uuid}")))?;
+        Ok(Self { device, details: None, last_buffered_us: 0 })
+    }
+
+    /// Also keeps each call's time and error, the memory's readings and the driver's own samples.
+    pub fn with_details(self) -> Self {
+        Self { details: Some(Details::default()), ..self }
     }
 
     pub fn driver_version(&self) -> Option<String> {
@@ -63,9 +73,13 @@ impl NvmlTelemetry {
 
     /// The ids of the compute and graphics processes on the GPU; `None` when NVML will not say.
     pub fn processes(&self) -> Option<Vec<u32>> {
+        self.list_processes().ok()
+    }
+
+    fn list_processes(&self) -> Result<Vec<u32>, NvmlError> {
         let graphics = self.device.running_graphics_processes().unwrap_or_default();
-        let all = self.device.running_compute_processes().ok()?.into_iter().chain(graphics);
-        Some(all.map(|process| process.pid).collect::<BTreeSet<_>>().into_iter().collect())
+        let all = self.device.running_compute_processes()?.into_iter().chain(graphics);
+        Ok(all.map(|process| process.pid).collect::<BTreeSet<_>>().into_iter().collect())
     }
 
     /// Under MIG, CUDA sees one slice and NVML reads the whole card.
@@ -74,29 +88,99 @@ impl NvmlTelemetry {
     }
 }
 
+fn number(value: SampleValue) -> f64 {
+    match value {
+        SampleValue::F64(value) => value,
+        SampleValue::U32(value) => value.into(),
+        SampleValue::U64(value) => value as f64,
+        SampleValue::I64(value) => value as f64,
+    }
+}
+
+fn timed<T>(call_us: &mut Option<u32>, call: impl FnOnce() -> T) -> T {
+    let start = Instant::now();
+    let outcome = call();
+    *call_us = start.elapsed().as_micros().try_into().ok();
+    outcome
+}
+
+/// The readings of one poll that failed, each with NVML's code.
+#[derive(Default)]
+struct Failures(Vec<String>);
+
+impl Failures {
+    fn note<T>(&mut self, reading: &str, outcome: Result<T, impl Into<u32>>) -> Option<T> {
+        outcome.map_err(|code| self.0.push(format!("{reading}:{}", code.into()))).ok()
+    }
+}
+
+impl NvmlTelemetry {
+    /// Instant and average. The call, each entry and each entry's value can all fail.
+    fn power_fields_w(&self, poll: &mut NvmlPoll, failures: &mut Failures) -> [Option<f64>; 2] {
+        let ids = [FieldId(NVML_FI_DEV_POWER_INSTANT), FieldId(NVML_FI_DEV_POWER_AVERAGE)];
+        let fields = timed(&mut poll.fields_us, || self.device.field_values_for(&ids));
+        let mut fields = failures.note("fields", fields).into_iter().flatten();
+        ["instant", "average"]
+            .map(|name| watts(number(failures.note(name, fields.next()?.and_then(|field| field.value))?)))
+    }
+
+    fn read_extras(&mut self, poll: &mut NvmlPoll, failures: &mut Failures) {
+        let Some(details) = &mut self.details else { return };
+        let [milliwatts, celsius] = timed(&mut poll.memory_us, || nvml_memory::read(&self.device));
+        poll.memory_w = failures.note("memory_power", milliwatts).and_then(watts);
+        poll.memory_temperature_c = failures.note("memory_temperature", celsius).filter(|celsius| *celsius > 0.0);
+        let samples = match timed(&mut poll.buffer_us, || self.device.samples(Sampling::Power, self.last_buffered_us)) {
+            // Nothing is new.
+            Err(NvmlError::NotFound) => None,
+            samples => failures.note("buffer", samples),
+        };
+        let seen_us = self.last_buffered_us;
+        for sample in samples.into_iter().flatten().filter(|sample| sample.timestamp > seen_us) {
+            self.last_buffered_us = self.last_buffered_us.max(sample.timestamp);
+            let power_w = number(sample.value) / 1000.0;
+            details.buffered.push(BufferedPower { read_s: poll.time_s, unix_us: sample.timestamp, power_w });
+        }
+    }
+}
+
 impl Telemetry for NvmlTelemetry {
     fn read(&mut self, time_s: f64, in_full: bool) -> NvmlSample {
+        let mut poll = NvmlPoll { time_s, ..NvmlPoll::default() };
+        let mut failures = Failures::default();
+        let [instant_w, average_w] = self.power_fields_w(&mut poll, &mut failures);
         let device = &self.device;
-        let fields = device.field_values_for(&[FieldId(NVML_FI_DEV_POWER_INSTANT), FieldId(NVML_FI_DEV_POWER_AVERAGE)]);
-        let field = |index: usize| match *fields.as_ref().ok()?.get(index)?.as_ref().ok()?.value.as_ref().ok()? {
-            SampleValue::F64(value) => watts(value),
-            SampleValue::U32(value) => watts(value.into()),
-            SampleValue::U64(value) => watts(value as f64),
-            SampleValue::I64(value) => watts(value as f64),
-        };
-        let energy_mj = in_full.then(|| device.total_energy_consumption().ok()).flatten();
-        NvmlSample {
+        let usage_mw = timed(&mut poll.usage_us, || device.power_usage());
+        let sm_clock_mhz = timed(&mut poll.sm_clock_us, || device.clock_info(Clock::SM));
+        let memory_clock_mhz = timed(&mut poll.memory_clock_us, || device.clock_info(Clock::Memory));
+        let temperature_c = timed(&mut poll.temperature_us, || device.temperature(TemperatureSensor::Gpu));
+        let reasons = timed(&mut poll.reasons_us, || device.current_throttle_reasons());
+        let mut sample = NvmlSample {
             time_s,
-            instant_w: field(0),
-            average_w: field(1),
-            usage_w: device.power_usage().ok().and_then(|milliwatts| watts(milliwatts.into())),
-            energy_j: energy_mj.map(|millijoules| millijoules as f64 / 1000.0),
-            sm_clock_mhz: device.clock_info(Clock::SM).ok(),
-            memory_clock_mhz: device.clock_info(Clock::Memory).ok(),
-            temperature_c: device.temperature(TemperatureSensor::Gpu).ok(),
-            throttle_reasons: device.current_throttle_reasons().ok().map(|reasons| reasons.bits()),
-            processes: in_full.then(|| self.processes()).flatten().map(|pids| pids.len() as u32),
+            instant_w,
+            average_w,
+            usage_w: failures.note("usage", usage_mw).and_then(|milliwatts| watts(milliwatts.into())),
+            sm_clock_mhz: failures.note("sm_clock", sm_clock_mhz),
+            memory_clock_mhz: failures.note("memory_clock", memory_clock_mhz),
+            temperature_c: failures.note("temperature", temperature_c),
+            throttle_reasons: failures.note("reasons", reasons).map(|reasons| reasons.bits()),
+            energy_j: None,
+            processes: None,
+        };
+        if in_full {
+            let energy_mj = timed(&mut poll.energy_us, || device.total_energy_consumption());
+            sample.energy_j = failures.note("energy", energy_mj).map(|millijoules| millijoules as f64 / 1000.0);
+            let pids = timed(&mut poll.processes_us, || self.list_processes());
+            sample.processes = failures.note("processes", pids).map(|pids| pids.len() as u32);
+            self.read_extras(&mut poll, &mut failures);
         }
+        if let Some(details) = &mut self.details {
+            details.polls.push(NvmlPoll { errors: failures.0.join(";"), ..poll });
+        }
+        sample
+    }
+
+    fn take_details(&mut self) -> Details {
+        self.details.as_mut().map(std::mem::take).unwrap_or_default()
     }
 }
 

@@ -118,7 +118,8 @@ fn open_live(rig: &Rig, host: &dyn Host) -> Result<OpenBench, Error> {
     let meters: Vec<MeterChannel> = rig.meters.iter().map(connect_meter).collect::<Result<_, _>>()?;
     let meter_identities = meters.iter().map(MeterChannel::identity).collect();
     let (driver, power_limit_w, clock) = (nvml.driver_version(), nvml.power_limit_w(), SystemClock::start());
-    let sensors = LiveSensors::start(clock, Some(nvml), Duration::from_millis(rig.nvml_poll_ms.into()), meters)?;
+    let sensors =
+        LiveSensors::start(clock, Some(nvml.with_details()), Duration::from_millis(rig.nvml_poll_ms.into()), meters)?;
     let bench = Bench {
         launcher: Box::new(launcher),
         sensors: Box::new(sensors),

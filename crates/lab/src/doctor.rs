@@ -180,10 +180,11 @@ fn test_launch(launcher: &mut dyn Launcher, toolkit: Option<&Toolkit>) -> Result
         toolkit,
         Extras::default(),
     )?;
-    let kernels = Kernels::load(launcher, built, &[], 0)?;
+    let kernels = Kernels::load(launcher, built, picojoule_sweep::Loading::Tried(&[]), 0)?;
     let (reference, shape) = (kernels.reference()?, Shape::full(launcher.device()));
     let per_trip = f64::from(shape.blocks * shape.warps * picojoule_types::WARP_SIZE * reference.ops_per_iteration);
-    let rate = per_trip / kernels.pilot(launcher, reference, shape)? / 1e12;
+    let rate = per_trip / kernels.pilot(launcher, reference, shape, |_, _| ())? / 1e12;
     let path = if toolkit.is_some() { "from an audited cubin" } else { "through the JIT" };
-    Ok(format!("{} ran {path}, at {rate:.2} trillion a second", reference.id))
+    let results = if reference.trouble.is_some() { ", with other results than the interpreter's" } else { "" };
+    Ok(format!("{} ran {path}, at {rate:.2} trillion a second{results}", reference.id))
 }

@@ -1,9 +1,9 @@
 //! Writes a session into its run folder, and keeps the same run in memory for the planner's advice.
 
 use crate::{Host, StoreError};
-use picojoule_store::{RunWriter, write_info};
+use picojoule_store::{DetailWriter, RunWriter, write_info};
 use picojoule_sweep::{Journal, Progress, SweepError};
-use picojoule_types::{IssueRate, Plateau, Readings, Run, Source};
+use picojoule_types::{IssueRate, Plateau, Readings, Run, Source, details::Details};
 use std::path::Path;
 
 /// What stands between two sittings on the run's clock: long enough that no heat is taken to carry over.
@@ -12,6 +12,7 @@ const PAUSE_S: f64 = 600.0;
 pub struct FolderJournal<'a> {
     pub folder: &'a Path,
     pub writer: RunWriter,
+    pub details: DetailWriter,
     pub host: &'a mut dyn Host,
     pub run: &'a mut Run,
     /// From the bench's clock to the run's.
@@ -50,6 +51,11 @@ impl Journal for FolderJournal<'_> {
         self.run.plateaus.extend(plateaus);
         self.run.readings.append(readings);
         Ok(())
+    }
+
+    fn note(&mut self, mut details: Details) -> Result<(), SweepError> {
+        details.shift(self.shift_s);
+        self.details.append(&details).map_err(failed)
     }
 
     fn announce(&mut self, progress: Progress) -> Result<(), SweepError> {

@@ -5,10 +5,10 @@ use crate::catalogue::Entry;
 use crate::journal::{FolderJournal, next_start_s};
 use crate::{Error, RigSpec, calibration};
 use picojoule_microbench::{Build, Extras, build, richest};
-use picojoule_store::{RunWriter, check_vacant};
-use picojoule_sweep::{Kernels, Progress, Session, SweepError};
+use picojoule_store::{DetailWriter, RunWriter, check_vacant};
+use picojoule_sweep::{Kernels, Loading, Progress, Session, SweepError};
 use picojoule_toolkit::{ToolError, Toolkit};
-use picojoule_types::{Axis, Device, FORMAT_VERSION, MeterConfig, Readings, Run, RunInfo};
+use picojoule_types::{Device, FORMAT_VERSION, MeterConfig, Readings, Run, RunInfo};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -81,7 +81,7 @@ impl Recording {
         setup: &Setup,
         mut open: OpenBench,
         entries: &[&Entry],
-        (extras, axes): (Extras, &[Axis]),
+        (extras, loading): (Extras, Loading),
         host: &mut dyn Host,
     ) -> Result<Self, Error> {
         let gpu = open.bench.launcher.device().clone();
@@ -92,7 +92,7 @@ impl Recording {
         warnings.iter().for_each(|warning| host.warn(warning));
         let Built { build, tools, warning } = build_for(&gpu, entries, extras, setup.jit, host)?;
         warnings.extend(warning);
-        let kernels = Kernels::load(open.bench.launcher.as_mut(), build, axes, setup.seed())?;
+        let kernels = Kernels::load(open.bench.launcher.as_mut(), build, loading, setup.seed())?;
         let started = now();
         let folder = setup.out.clone().unwrap_or_else(|| new_folder(&format!("{started}-{}", gpu.origin())));
         let info = RunInfo {
@@ -147,7 +147,9 @@ impl Recording {
         let (history, sitting, shift_s) = (run.plateaus.clone(), run.info.resumed.len() as u32, next_start_s(&run));
         let (sources, can_resume) =
             (self.info.rig.meters.iter().map(MeterConfig::source).collect(), run.info.order.is_some());
-        let mut journal = FolderJournal { folder: &self.folder, writer, host, run: &mut run, shift_s, sources };
+        let details = DetailWriter::new(&self.folder, self.info.origin);
+        let mut journal =
+            FolderJournal { folder: &self.folder, writer, details, host, run: &mut run, shift_s, sources };
         let mut session = Session::new(&mut self.open.bench, &self.kernels, &mut journal).resuming(history, sitting);
         let stopped = |cause: SweepError| Error::Stopped {
             folder: self.folder.clone(),

@@ -19,6 +19,9 @@ pub struct Steady {
     /// From one launch's end to the next, by CUDA events.
     pub launch_s: f64,
     pub throttled_by: Vec<&'static str>,
+    /// The steady stretch, and all samples up to its end.
+    pub window: Window,
+    pub readings: Readings,
 }
 
 pub fn upload(launcher: &mut dyn Launcher, argument: Argument) -> Result<Arg, GpuError> {
@@ -81,6 +84,8 @@ impl Repeat<'_> {
             period_s,
             launch_s: median(paces_s).unwrap_or(period_s),
             throttled_by: spoiling_reasons(readings.conditions(window).throttle_reasons),
+            window,
+            readings,
         })
     }
 }

@@ -93,24 +93,31 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     /// Takes each entry's first form that is not rejected, and then tries them reshaped. If all are rejected, the first one's reason stands.
-    fn try_forms(&mut self, entries: Vec<&Entry>) -> Result<(), BuildError> {
+    fn try_forms<'e>(&mut self, entries: Vec<&'e Entry>) -> Result<(), BuildError> {
         let is_rejected = |kernel: &Kernel| matches!(kernel.benchmark.verdict, Verdict::Rejected { .. });
-        let write = |entry: &&Entry| {
-            Kernel::new(entry.recipe(), &entry.family, &self.rows)
+        // Code outside a loop can sway the assembler inside it, so stamps are kept only where the audit passes them.
+        let is_audited = self.toolkit.is_some();
+        let with_stamps = move |recipe: Recipe| {
+            let stamped =
+                (is_audited || recipe.role == Role::Reference).then(|| Recipe { stamps: true, ..recipe.clone() });
+            stamped.into_iter().chain([recipe])
+        };
+        let forms = |entry: &'e Entry| {
+            entry.recipes.iter().cloned().chain(entry.recipes.iter().flat_map(Recipe::reshaped)).flat_map(with_stamps)
+        };
+        let write = |entry: &&'e Entry| {
+            let first = forms(entry).next().unwrap_or_else(|| entry.recipe().clone());
+            Kernel::new(&first, &entry.family, &self.rows)
                 .map_err(|problem| BuildError::Recipe { id: entry.id.clone(), problem })
         };
         let mut kernels: Vec<Kernel> = entries.par_iter().map(write).collect::<Result<_, _>>()?;
-        let mut others: Vec<_> = entries
-            .iter()
-            .map(|entry| {
-                (entry, entry.recipes[1..].iter().cloned().chain(entry.recipes.iter().flat_map(Recipe::reshaped)))
-            })
-            .collect();
+        let mut others: Vec<_> = entries.iter().map(|entry| (entry, forms(entry).skip(1))).collect();
         while !kernels.is_empty() {
             self.judge(&mut kernels)?;
             for kernel in kernels {
                 tracing::debug!(kernel.benchmark.id, kernel.recipe.steps, verdict = ?kernel.benchmark.verdict);
-                if !is_rejected(&kernel) || !self.done.contains_key(&kernel.benchmark.id) {
+                if !is_rejected(&kernel) || self.done.get(&kernel.benchmark.id).is_none_or(|known| known.recipe.stamps)
+                {
                     self.done.insert(kernel.benchmark.id.clone(), kernel);
                 }
             }
@@ -134,7 +141,7 @@ impl Builder<'_> {
                 let is_new = found.iter().all(|other| other.benchmark.derived_from.as_ref() != Some(&entry.id));
                 (is_new && benchmark.role.has_row() && benchmark.verdict.is_measurable()).then_some(())?;
                 let (id, steps) = (format!("{}@{name}", recipe.id), recipe.steps * halves / 2);
-                let recipe = Recipe { id, steps, role: Role::Baseline, ..recipe.clone() };
+                let recipe = Recipe { id, steps, role: Role::Baseline, stamps: false, ..recipe.clone() };
                 let mut kernel = Kernel::new(&recipe, &entry.family, &self.rows).ok()?;
                 kernel.benchmark.derived_from = Some(entry.id.clone());
                 Some(kernel)

@@ -27,6 +27,8 @@ pub enum Parameter {
     Window,
     Seeds,
     Results,
+    /// How many of each warp work.
+    Lanes(u32),
     Word(u32),
 }
 
@@ -36,7 +38,7 @@ pub fn parameters(benchmark: &Benchmark, window_bytes: u64, live_bits: u32, trip
     let fixed = if benchmark.data() == Data::Zeros { 0 } else { u32::MAX };
     let window = benchmark.frame.has_window().then(|| [Window, Word(window_bytes.saturating_sub(1) as u32)]);
     let rest =
-        [Seeds, Results, Word(live_bits), Word(fixed), Word(benchmark.lanes()), Word(trips.min(i32::MAX as u32))];
+        [Seeds, Results, Word(live_bits), Word(fixed), Lanes(benchmark.lanes()), Word(trips.min(i32::MAX as u32))];
     window.into_iter().flatten().chain(rest).collect()
 }
 

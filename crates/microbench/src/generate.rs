@@ -9,7 +9,10 @@ use picojoule_types::{Benchmark, Companion, MemoryLevel, Needs, Verdict, WARP_SI
 use std::collections::{BTreeSet, HashMap};
 
 const KERNEL: &str = include_str!("../microbench-ptx/frames/kernel.ptx");
+const FIRST_STAMPS: &str = include_str!("../microbench-ptx/frames/first-stamps.ptx");
+const LAST_STAMPS: &str = include_str!("../microbench-ptx/frames/last-stamps.ptx");
 const IDLE_LANES: &str = "\nld.param.u32 %bits, [lanes];\nsetp.ge.u32 %more, %lane, %bits;\n@%more ret;";
+const STAMPED_IDLE_LANES: &str = "\nld.param.u32 %bits, [lanes];\nand.b32 %bits, %bits, 255; // without the request for stamps\nsetp.ge.u32 %more, %lane, %bits;\n@%more ret;";
 const MOST_LOOP_INSTRUCTIONS: usize = 4096;
 /// The decrement, the comparison and the branch.
 const COUNTER_INSTRUCTIONS: usize = 3;
@@ -101,6 +104,8 @@ impl Kernel {
         let written: BTreeSet<&str> = trip.iter().flat_map(Instruction::written).collect();
         let kernel: String = recipe.id.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
         let opcodes = std::iter::once(&recipe.opcode).chain(companions.iter().map(|(_, opcode)| opcode));
+        let [first_stamps, idle_lanes, last_stamps] =
+            if recipe.stamps { [FIRST_STAMPS, STAMPED_IDLE_LANES, LAST_STAMPS] } else { ["", IDLE_LANES, ""] };
         let ptx = fill_slots(&[
             ("id", &recipe.id),
             ("summary", &recipe.summary.split_whitespace().collect::<Vec<_>>().join(" ")),
@@ -115,7 +120,8 @@ impl Kernel {
             ("registers", &registers.declarations()),
             ("prologue", &frame.prologue),
             ("operands", &(registers.seeding()? + &setup(recipe)?)),
-            ("idle_lanes", if needs.whole_warp { "" } else { IDLE_LANES }),
+            ("first_stamps", first_stamps),
+            ("idle_lanes", if needs.whole_warp { "" } else { idle_lanes }),
             ("body", texts.join("\n\n").trim()),
             ("advance", &frame.advance),
             (
@@ -124,6 +130,7 @@ impl Kernel {
                     + &if needs.inexact.is_some() { last_result(recipe, &trip) } else { String::new() }),
             ),
             ("epilogue", &frame.epilogue),
+            ("last_stamps", last_stamps),
         ]);
         let benchmark = Benchmark {
             id: recipe.id.clone(),
@@ -150,6 +157,7 @@ impl Kernel {
             axis: None,
             window_bytes: None,
             verdict: Verdict::Unaudited,
+            trouble: None,
             ptx,
             sass_loop: None,
         };

@@ -11,7 +11,8 @@ const FULL_TURN: u32 = 720_720;
 pub fn chained(row: &Kernel, rows: &Rows) -> Option<Kernel> {
     let step = Some(row.recipe.latency.clone()).filter(|step| !step.is_empty())?;
     let id = format!("{}@latency", row.recipe.id);
-    let recipe = Recipe { id, step, tail: row.recipe.latency_tail.clone(), role: Role::Latency, ..row.recipe.clone() };
+    let tail = row.recipe.latency_tail.clone();
+    let recipe = Recipe { id, step, tail, role: Role::Latency, stamps: false, ..row.recipe.clone() };
     let mut kernel = Kernel::rotated(&recipe, &row.benchmark.family, rows, |step| FULL_TURN - step % FULL_TURN).ok()?;
     kernel.benchmark.derived_from = Some(row.benchmark.id.clone());
     Some(kernel).filter(is_one_chain)

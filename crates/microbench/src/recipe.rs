@@ -77,6 +77,9 @@ pub struct Recipe {
     #[serde(default = "warp_size")]
     pub(crate) lanes: u32,
     pub(crate) companion_share: Option<f64>,
+    /// Its kernel records where and for how long each block ran.
+    #[serde(skip)]
+    pub(crate) stamps: bool,
 }
 
 impl Recipe {

@@ -65,7 +65,7 @@ impl<'a> Trial<'a> {
             Parameter::Window => narrowed(&RANDOM[RANDOM_BYTES - window_bytes(self.benchmark)..]),
             Parameter::Seeds => narrowed(&RANDOM[..SEED_BYTES.max(threads_bytes)]),
             Parameter::Results => vec![0; threads_bytes],
-            Parameter::Word(word) => word.to_le_bytes().to_vec(),
+            Parameter::Word(word) | Parameter::Lanes(word) => word.to_le_bytes().to_vec(),
         }
     }
 
@@ -77,7 +77,7 @@ impl<'a> Trial<'a> {
             .kernel(&self.benchmark.kernel)
             .ok_or_else(|| TrialError::Failed("the interpreter cannot read it".into()))?;
         let argument = |&parameter: &Parameter| match (parameter, self.contents(parameter)) {
-            (Parameter::Word(_), bytes) => Argument::Scalar(bytes),
+            (Parameter::Word(_) | Parameter::Lanes(_), bytes) => Argument::Scalar(bytes),
             (_, bytes) => Argument::Buffer { bytes: bytes.len() as u64, contents: Contents::Bytes(bytes) },
         };
         let arguments = self.parameters.iter().map(argument).collect();

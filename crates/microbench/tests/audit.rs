@@ -1,9 +1,9 @@
 //! Runs the real ptxas and nvdisasm.
 #![cfg(test)]
 
-use picojoule_microbench::{BuildError, Catalogue, Entry, Extras, build};
+use picojoule_microbench::{BuildError, Catalogue, Entry, Extras, Trial, build};
 use picojoule_toolkit::Toolkit;
-use picojoule_types::{Benchmark, Role, Verdict};
+use picojoule_types::{Benchmark, Role, Verdict, details::Stamp};
 use rand::{SeedableRng, seq::IndexedRandom};
 use std::collections::BTreeSet;
 
@@ -195,4 +195,28 @@ fn an_architecture_that_ptxas_lacks_is_an_error_and_not_a_verdict() {
         Extras::default(),
     );
     assert!(matches!(outcome, Err(BuildError::UnknownArch { .. })), "{outcome:?}");
+}
+
+#[test]
+fn stamps_land_where_they_are_read_and_are_left_out_where_they_would_change_the_loop() {
+    let catalogue = Catalogue::new(&[]).unwrap();
+    let chosen = catalogue.completed(&catalogue.matching(&["{add,mad.lo}.s32".into()]).unwrap(), &[]);
+    let built = build(&chosen, "sm_90a".parse().unwrap(), Some(&toolkit()), Extras::default()).unwrap().benchmarks;
+    let [add, mad] = ["add.s32", "mad.lo.s32"].map(|id| built.iter().find(|each| each.id == id).unwrap());
+    // With stamps, ptxas moves some of its additions to the other pipe.
+    assert!(add.verdict.has_passed() && !add.has_stamps());
+
+    // The interpreter has no clock, so each reading becomes a number of its own.
+    let mut asked = mad.clone();
+    asked.ptx = asked.ptx.replace("ld.param.u32 %stamp_word, [lanes]", "mov.u32 %stamp_word, 288");
+    for (register, value) in
+        [("%smid", 7), ("%clock64", 10), ("%globaltimer", 20), ("%clock64", 30), ("%globaltimer", 40)]
+    {
+        asked.ptx = asked.ptx.replacen(register, &value.to_string(), 1);
+    }
+    let results = |benchmark| Trial::for_comparison(benchmark).emulate().unwrap().buffers.pop().unwrap().1;
+    let (plain, stamped) = (results(mad), results(&asked));
+    let stamp = Stamp::read_all(&stamped)[0];
+    assert_eq!((stamp.sm, stamp.cycles, stamp.times_ns), (7, [10, 30], [20, 40]));
+    assert_eq!(plain.iter().zip(&stamped).filter(|(a, b)| a != b).count(), 5);
 }

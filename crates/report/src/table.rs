@@ -18,6 +18,9 @@ fn meaning(flag: Flag) -> &'static str {
         Flag::LevelUnconfirmed => "No bandwidth shows that the intended level of memory served it.",
         Flag::Inconsistent => "Its visits disagree by more than noise, and its interval is wider for that.",
         Flag::Implausible => "Far from published costs, or out of order with the next level of memory.",
+        Flag::ResultsDiffer => {
+            "The card's results differ from the interpreter's, so its operands may not be those that were checked."
+        }
         Flag::Quoted => "The source's own figure, which was not fitted here. Its interval is assumed.",
         Flag::Pooled => "The mean cost of this opcode and of others that the data cannot tell from it.",
     }

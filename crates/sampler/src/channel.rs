@@ -3,7 +3,7 @@
 use crate::{SamplerError, device_clock::DeviceClock};
 use picojoule_gpu::Telemetry;
 use picojoule_meter::{Driver, Link, MeterError, Reading};
-use picojoule_types::{Clock, MeterConfig, MeterSample, NvmlSample, Source};
+use picojoule_types::{Clock, MeterConfig, MeterSample, NvmlSample, Source, details::Details};
 
 /// A fast meter's readings are averaged over this long: well inside any window of NVML's.
 const BIN_S: f64 = 0.01;
@@ -27,6 +27,10 @@ impl<T: Telemetry> NvmlChannel<T> {
         let in_full = self.polls == 0;
         self.polls = (self.polls + 1) % POLLS_PER_FULL_READ;
         self.telemetry.read(clock.now_s(), in_full)
+    }
+
+    pub fn take_details(&mut self) -> Details {
+        self.telemetry.take_details()
     }
 }
 

@@ -11,7 +11,7 @@ pub use live::LiveSensors;
 pub use tally::Tally;
 
 use picojoule_meter::MeterError;
-use picojoule_types::Readings;
+use picojoule_types::{Readings, details::Details};
 
 #[derive(Debug, thiserror::Error)]
 pub enum SamplerError {
@@ -27,6 +27,11 @@ pub enum SamplerError {
 pub trait Sensors {
     /// Everything recorded since the last call. Every meter has an entry, even with no samples.
     fn drain(&mut self) -> Readings;
+
+    /// How NVML's calls went, up to the last [`Self::drain`].
+    fn take_details(&mut self) -> Details {
+        Details::default()
+    }
 
     /// Fails once for each source that has died. What it recorded before can still be drained.
     fn check(&mut self) -> Result<(), SamplerError>;

@@ -3,7 +3,7 @@
 use crate::{MeterChannel, NvmlChannel, SamplerError, Sensors};
 use picojoule_gpu::NvmlTelemetry;
 use picojoule_meter::Socket;
-use picojoule_types::{Clock, MeterConfig, MeterSample, NvmlSample, Readings, SystemClock};
+use picojoule_types::{Clock, MeterConfig, MeterSample, NvmlSample, Readings, SystemClock, details::Details};
 use std::time::Duration;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
@@ -19,7 +19,7 @@ const NVML_SILENCE_LIMIT_S: f64 = 5.0;
 const SHUTDOWN_WAIT: Duration = Duration::from_secs(3);
 
 enum Event {
-    Nvml(NvmlSample),
+    Nvml(NvmlSample, Details),
     Meter(usize, Vec<MeterSample>),
     Died(usize, SamplerError),
 }
@@ -35,6 +35,7 @@ pub struct LiveSensors {
     sender: UnboundedSender<Event>,
     meters: Vec<Meter>,
     faults: Vec<SamplerError>,
+    details: Details,
     clock: SystemClock,
     /// When NVML last gave a reading, while it counts as alive.
     nvml_heard_s: Option<f64>,
@@ -63,6 +64,7 @@ impl LiveSensors {
                 .map(|config| Meter { config: config.clone(), socket: Socket::note(&config.port), is_alive: true })
                 .collect(),
             faults: Vec::new(),
+            details: Details::default(),
             clock,
             nvml_heard_s: None,
             is_nvml_lost: false,
@@ -92,7 +94,7 @@ async fn poll_nvml(
         ticks.tick().await;
         let sample;
         (sample, channel) = task::spawn_blocking(move || (channel.poll(&clock), channel)).await.ok()?;
-        sender.send(Event::Nvml(sample)).ok()?;
+        sender.send(Event::Nvml(sample, channel.take_details())).ok()?;
     }
 }
 
@@ -126,7 +128,10 @@ impl Sensors for LiveSensors {
         let mut meters = vec![Vec::new(); self.meters.len()];
         while let Ok(event) = self.events.try_recv() {
             match event {
-                Event::Nvml(sample) => nvml.push(sample),
+                Event::Nvml(sample, details) => {
+                    nvml.push(sample);
+                    self.details.append(details);
+                }
                 Event::Meter(index, samples) => meters[index].extend(samples),
                 Event::Died(index, error) => {
                     self.meters[index].is_alive = false;
@@ -141,6 +146,10 @@ impl Sensors for LiveSensors {
         self.is_nvml_lost = lost.is_some() || self.is_nvml_lost && self.nvml_heard_s.is_none();
         self.faults.extend(lost.map(|_| SamplerError::NvmlLost));
         Readings { nvml, meters: self.meters.iter().map(|meter| meter.config.source()).zip(meters).collect() }
+    }
+
+    fn take_details(&mut self) -> Details {
+        std::mem::take(&mut self.details)
     }
 
     fn check(&mut self) -> Result<(), SamplerError> {

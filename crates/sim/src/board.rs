@@ -58,7 +58,10 @@ impl OperatingPoint {
             (workload.energy_j / workload.duration_s(self.clock_mhz), workload.sm_share * workload.duty(self.clock_mhz))
         });
         let relative_clock = self.clock_mhz / f64::from(gpu.working_clock_mhz);
-        let clocked_w = (power.clock_tree_w + power.activity_w * active_share) * relative_clock;
+        let warps = workload.map_or(0.0, |workload| workload.warps_per_block as f64);
+        let issuing_w = (power.activity_w + power.schedulers_w * (warps / 4.0).min(1.0)) * active_share;
+        let resident_w = power.resident_w * workload.map_or(0.0, |workload| workload.sm_share) * warps / 32.0;
+        let clocked_w = (power.clock_tree_w + issuing_w + resident_w) * relative_clock;
         let leakage_w = heat.leakage_at_50c_w * ((temperature_c - 50.0) / heat.leakage_doubles_every_c).exp2();
         let voltage = self.voltage * (1.0 - power.droop * (work_w / FULL_LOAD_W).min(2.0));
         power.board_w + (clocked_w + work_w) * voltage * voltage + leakage_w * voltage

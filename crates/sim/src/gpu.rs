@@ -8,7 +8,7 @@ use crate::nvml::PowerSensor;
 use crate::random::{normal, stream};
 use crate::{Parameters, memory::Memory, tally::Call, workload::Workload};
 use picojoule_ptx::{Function, Module, parse};
-use picojoule_types::{Device, NvmlSample, WARP_SIZE};
+use picojoule_types::{Device, NvmlSample, WARP_SIZE, details::Stamp};
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 use std::collections::{HashMap, HashSet, VecDeque};
@@ -80,6 +80,9 @@ pub struct SimulatedGpu {
     queue: VecDeque<Queued>,
     /// When each finished launch ended.
     ends_s: Vec<f64>,
+    /// The seconds and the cycles of the launch that is running, and of the last one that ended.
+    running: (f64, f64),
+    last_ran: (f64, f64),
     ticks: u64,
     point: OperatingPoint,
     pub locked_clock_mhz: Option<u32>,
@@ -108,6 +111,8 @@ impl SimulatedGpu {
             within_bounds: HashSet::new(),
             queue: VecDeque::new(),
             ends_s: Vec::new(),
+            running: (0.0, 0.0),
+            last_ran: (0.0, 0.0),
             ticks: 0,
             last_load_s: f64::MIN,
             visit_offset_w: 0.0,
@@ -202,7 +207,8 @@ impl SimulatedGpu {
         }
         let (hidden, sm_count) =
             (HiddenCosts { parameters: &self.parameters, seed: self.seed }, self.parameters.gpu.sm_count);
-        let workload = |warp: &Demand| Workload::new(warp, blocks, threads.div_ceil(WARP_SIZE.into()), sm_count.into());
+        let usable_sms = self.usable_sms();
+        let workload = |warp: &Demand| Workload::new(warp, blocks, threads.div_ceil(WARP_SIZE.into()), usable_sms);
         // In a larger grid than a loop's, one warp does not stand for all.
         let may_repeat = blocks <= sm_count.into();
         if !may_repeat || !self.series.contains_key(&launch.series()) {
@@ -273,6 +279,20 @@ impl SimulatedGpu {
         Ok(self.ends_s.len() + self.queue.len() - 1)
     }
 
+    fn usable_sms(&self) -> u64 {
+        (self.parameters.gpu.sm_count - self.parameters.gpu.withheld_sms).into()
+    }
+
+    /// What each block of the last launch would have read from `%smid`, `%clock64` and `%globaltimer`.
+    pub fn stamps(&self, blocks: u32) -> Vec<Stamp> {
+        let (time_s, cycles) = self.last_ran;
+        let end_ns = (self.ends_s.last().copied().unwrap_or(0.0) * 1e9) as u64;
+        let times_ns = [end_ns.saturating_sub((time_s * 1e9) as u64), end_ns];
+        (0..u64::from(blocks))
+            .map(|block| Stamp { sm: block % self.usable_sms(), cycles: [0, cycles as u64], times_ns })
+            .collect()
+    }
+
     /// When a launch ended, if it has.
     pub fn end_s(&self, launch: usize) -> Option<f64> {
         self.ends_s.get(launch).copied()
@@ -321,17 +341,25 @@ impl SimulatedGpu {
             let (needed_s, left_s) = (queued.share_left * duration_s, end_s - at_s);
             let busy_w = self.point.power_w(&self.parameters, Some(&queued.workload), self.board.temperature_c);
             demand_w += (busy_w + self.visit_offset_w - resting_w) * needed_s.min(left_s) / TICK_S;
+            self.running.0 += needed_s.min(left_s);
+            self.running.1 += needed_s.min(left_s) * self.point.clock_mhz * 1e6;
             if needed_s > left_s {
                 queued.share_left -= left_s / duration_s;
                 break;
             }
             at_s += needed_s;
             self.ends_s.push(at_s);
+            self.last_ran = std::mem::take(&mut self.running);
             self.queue.pop_front();
         }
         self.ticks += 1;
         self.board.tick(&self.parameters, demand_w, TICK_S);
         self.sensor.tick(&self.parameters, self.now_s(), self.board.power_w, TICK_S);
+    }
+
+    /// The sensor's last updates after a time, as microseconds and watts.
+    pub fn buffered_power(&self, after_us: u64) -> Vec<(u64, f64)> {
+        self.sensor.buffer.iter().copied().filter(|(time_us, _)| *time_us > after_us).collect()
     }
 
     pub fn nvml(&self) -> NvmlSample {
@@ -347,7 +375,7 @@ impl SimulatedGpu {
             average_w: in_thousandths(self.sensor.average_w).filter(|_| has_instant),
             usage_w: in_thousandths(self.sensor.average_w),
             energy_j: in_thousandths(self.sensor.energy_j),
-            sm_clock_mhz: Some(self.point.clock_mhz as u32),
+            sm_clock_mhz: Some((self.point.clock_mhz + self.parameters.nvml.clock_error_mhz) as u32),
             memory_clock_mhz: Some(2619),
             temperature_c: Some(self.board.temperature_c.round() as u32),
             throttle_reasons: Some(self.point.throttle_reasons),

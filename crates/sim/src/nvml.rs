@@ -9,6 +9,7 @@ use rand_chacha::ChaCha8Rng;
 use std::collections::VecDeque;
 
 const AVERAGE_WINDOW_S: f64 = 1.0;
+const BUFFERED_SAMPLES: usize = 120;
 
 pub struct PowerSensor {
     random: ChaCha8Rng,
@@ -19,6 +20,8 @@ pub struct PowerSensor {
     pub instant_w: f64,
     pub average_w: f64,
     pub energy_j: f64,
+    /// Microseconds and watts, the oldest first.
+    pub buffer: VecDeque<(u64, f64)>,
 }
 
 impl PowerSensor {
@@ -34,6 +37,7 @@ impl PowerSensor {
             instant_w: reading_w,
             average_w: reading_w,
             energy_j,
+            buffer: VecDeque::new(),
         }
     }
 
@@ -57,5 +61,7 @@ impl PowerSensor {
         self.instant_w = read(nvml.window_s, nvml.noise_w);
         self.average_w = read(AVERAGE_WINDOW_S, nvml.noise_w);
         self.energy_j = self.running_energy_j;
+        self.buffer.push_back(((now_s * 1e6) as u64, self.instant_w));
+        self.buffer.drain(..self.buffer.len().saturating_sub(BUFFERED_SAMPLES));
     }
 }

@@ -30,6 +30,8 @@ pub struct Gpu {
     pub linger_clock_mhz: u32,
     pub linger_voltage: f64,
     pub linger_s: f64,
+    #[serde(default)]
+    pub withheld_sms: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -39,6 +41,10 @@ pub struct Power {
     pub board_w: f64,
     pub clock_tree_w: f64,
     pub activity_w: f64,
+    #[serde(default)]
+    pub schedulers_w: f64,
+    #[serde(default)]
+    pub resident_w: f64,
     pub droop: f64,
     pub ramp_s: f64,
     pub visit_offset_w: f64,
@@ -65,6 +71,8 @@ pub struct Nvml {
     pub offset_w: f64,
     pub noise_w: f64,
     pub has_instant: bool,
+    #[serde(default)]
+    pub clock_error_mhz: f64,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -129,6 +137,10 @@ impl Parameters {
             ("power.board_w", power.board_w, 0.0, 1000.0),
             ("power.clock_tree_w", power.clock_tree_w, 0.0, 1000.0),
             ("power.activity_w", power.activity_w, 0.0, 1000.0),
+            ("gpu.withheld_sms", gpu.withheld_sms.into(), 0.0, f64::from(gpu.sm_count) - 1.0),
+            ("power.schedulers_w", power.schedulers_w, 0.0, 1000.0),
+            ("power.resident_w", power.resident_w, 0.0, 1000.0),
+            ("nvml.clock_error_mhz", nvml.clock_error_mhz, 0.0, 1000.0),
             ("power.droop", power.droop, 0.0, 0.3),
             ("power.ramp_s", power.ramp_s, 0.0, 5.0),
             ("power.visit_offset_w", power.visit_offset_w, 0.0, 100.0),

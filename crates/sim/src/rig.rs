@@ -5,6 +5,7 @@ use crate::{Emulator, Fault, Parameters, SimulatedGpu, SimulatedLaunch, TICK_S, 
 use picojoule_gpu::{ClockControl, GpuError, Launcher, Telemetry};
 use picojoule_meter::Link;
 use picojoule_sampler::{MeterChannel, NvmlChannel, SamplerError, Sensors};
+use picojoule_types::details::Stamp;
 use picojoule_types::{Arg, BufferId, Clock, Device, Launch, MeterConfig, Module, ModuleId, NvmlSample, Readings, Rig};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{cell::RefCell, collections::VecDeque, io, rc::Rc};
@@ -291,6 +292,10 @@ impl Launcher for SimulatedRig {
 
     fn download(&mut self, _buffer: BufferId, _bytes: u64) -> Result<Vec<u8>, GpuError> {
         Err(GpuError::Cuda { action: "read a buffer".into(), cause: "simulated memory has no contents".into() })
+    }
+
+    fn stamps(&mut self, _results: BufferId, blocks: u32) -> Result<Vec<Stamp>, GpuError> {
+        Ok(self.hardware.lock().gpu.stamps(blocks))
     }
 
     fn has_contents(&self) -> bool {

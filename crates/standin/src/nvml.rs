@@ -1,7 +1,7 @@
 //! NVML. Its device handles are not CUDA's ordinals: only a UUID leads from one to the other.
 
 use crate::protocol::{Request, ask, put, put_text};
-use nvml_wrapper_sys::bindings::{nvmlFieldValue_t, nvmlProcessInfo_t};
+use nvml_wrapper_sys::bindings::{nvmlFieldValue_t, nvmlProcessInfo_t, nvmlSample_t, nvmlValue_t};
 use picojoule_types::{Device, NvmlSample};
 use std::ffi::{CStr, c_char};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -174,13 +174,16 @@ unsafe extern "C" fn nvmlDeviceGetFieldValues(device: usize, count: i32, fields:
         let sample: NvmlSample = query(device, Request::Sample)?;
         for field in unsafe { std::slice::from_raw_parts_mut(fields, count.try_into().map_err(|_| INVALID_ARGUMENT)?) }
         {
-            let milliwatts = thousandths(match (field.fieldId, field.scopeId) {
-                (185, 0) => sample.average_w,
-                (186, 0) => sample.instant_w,
+            let value = match (field.fieldId, field.scopeId) {
+                (185, 0) => thousandths(sample.average_w),
+                (186, 0) => thousandths(sample.instant_w),
+                // The simulator's memory has no sensors, so the board's stand for them.
+                (185, 2) => thousandths(sample.average_w.map(|board_w| board_w / 8.0)),
+                (82, 0) => sample.temperature_c,
                 _ => None,
-            });
-            field.nvmlReturn = milliwatts.map_or(NOT_SUPPORTED, |_| 0);
-            (field.valueType, field.value.uiVal) = (VALUE_IS_U32, milliwatts.unwrap_or(0));
+            };
+            field.nvmlReturn = value.map_or(NOT_SUPPORTED, |_| 0);
+            (field.valueType, field.value.uiVal) = (VALUE_IS_U32, value.unwrap_or(0));
         }
         Ok(())
     })
@@ -203,5 +206,31 @@ unsafe extern "C" fn nvmlDeviceGetComputeRunningProcesses_v3(
             unsafe { put(out.wrapping_add(at), process) }.ok_or(INVALID_ARGUMENT)?;
         }
         Ok(())
+    })
+}
+
+/// Without `out`, it gives only the count.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn nvmlDeviceGetSamples(
+    device: usize,
+    kind: u32,
+    after_us: u64,
+    value_type: *mut u32,
+    count: *mut u32,
+    out: *mut nvmlSample_t,
+) -> u32 {
+    status(|| {
+        let mut samples: Vec<(u64, f64)> = query(device, Request::Buffered { after_us })?;
+        if kind != 0 || samples.is_empty() {
+            return Err(if kind == 0 { NOT_FOUND } else { NOT_SUPPORTED });
+        }
+        if !out.is_null() {
+            samples.truncate(unsafe { count.read() } as usize);
+            for (at, &(time_us, power_w)) in samples.iter().enumerate() {
+                let value = nvmlValue_t { uiVal: (power_w * 1000.0) as u32 };
+                unsafe { put(out.add(at), nvmlSample_t { timeStamp: time_us, sampleValue: value }) };
+            }
+        }
+        unsafe { put(value_type, VALUE_IS_U32).and(put(count, samples.len() as u32)) }.ok_or(INVALID_ARGUMENT)
     })
 }

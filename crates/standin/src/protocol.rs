@@ -74,6 +74,8 @@ pub enum Request {
     Reached(Mark),
     /// `NvmlSample`
     Sample,
+    /// The power samples that are newer, as microseconds and watts.
+    Buffered { after_us: u64 },
     /// Watts.
     PowerLimit,
     /// Whether the caller had the right.

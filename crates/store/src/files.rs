@@ -11,6 +11,10 @@ pub const BENCHMARKS: &str = "benchmarks.json";
 pub const PLATEAUS: &str = "plateaus.csv";
 pub const NVML: &str = "nvml.csv";
 pub const METER: &str = "meter.csv";
+pub const LOOPS: &str = "loops.csv";
+pub const LAUNCHES: &str = "launches.csv";
+pub const NVML_CALLS: &str = "nvml-calls.csv";
+pub const NVML_BUFFER: &str = "nvml-buffer.csv";
 pub const MEASUREMENTS: &str = "measurements.json";
 
 #[derive(Serialize, Deserialize)]

@@ -19,8 +19,8 @@ pub fn check_vacant(folder: &Path) -> Result<(), StoreError> {
 }
 
 #[derive(Clone, Copy, Serialize)]
-struct Stamp {
-    origin: Origin,
+pub struct Stamp {
+    pub origin: Origin,
 }
 
 #[derive(Serialize)]
@@ -28,7 +28,7 @@ struct Source<'a> {
     source: &'a str,
 }
 
-struct Log {
+pub struct Log {
     path: PathBuf,
     file: File,
     /// Of its whole lines.
@@ -36,7 +36,7 @@ struct Log {
 }
 
 impl Log {
-    fn create(folder: &Path, name: &str) -> Result<Self, StoreError> {
+    pub fn create(folder: &Path, name: &str) -> Result<Self, StoreError> {
         let path = folder.join(name);
         match File::options().append(true).create_new(true).open(&path) {
             Ok(file) => Ok(Self { file, path, length: 0 }),
@@ -46,7 +46,7 @@ impl Log {
     }
 
     /// Drops a last line that was cut off.
-    fn reopen(folder: &Path, name: &str) -> Result<Self, StoreError> {
+    pub fn reopen(folder: &Path, name: &str) -> Result<Self, StoreError> {
         let path = folder.join(name);
         let open = || {
             let length = fs::read(&path)?.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last as u64 + 1);
@@ -58,12 +58,24 @@ impl Log {
     }
 
     fn append(&mut self, records: impl Iterator<Item = impl Serialize>) -> Result<(), StoreError> {
+        self.write(records, File::sync_data)
+    }
+
+    pub fn append_unsynced(&mut self, records: impl Iterator<Item = impl Serialize>) -> Result<(), StoreError> {
+        self.write(records, |_| Ok(()))
+    }
+
+    fn write(
+        &mut self,
+        records: impl Iterator<Item = impl Serialize>,
+        sync: fn(&File) -> io::Result<()>,
+    ) -> Result<(), StoreError> {
         let write = || -> io::Result<u64> {
             let mut lines = csv::WriterBuilder::new().has_headers(self.length == 0).from_writer(Vec::new());
             records.into_iter().try_for_each(|record| lines.serialize(record))?;
             let bytes = lines.into_inner().map_err(io::Error::other)?;
             (&self.file).write_all(&bytes)?;
-            self.file.sync_data().map(|()| bytes.len() as u64)
+            sync(&self.file).map(|()| bytes.len() as u64)
         };
         // Should the disk have room again, the next lines must not follow half of one.
         self.length +=
@@ -79,7 +91,7 @@ pub struct SampleWriter {
     meter: Option<Log>,
 }
 
-fn to_millionths(value: f64) -> f64 {
+pub fn to_millionths(value: f64) -> f64 {
     (value * 1e6).round() / 1e6
 }
 

@@ -1,6 +1,7 @@
 //! Run folders: an append-only journal, then tables. The only user of polars. Does no statistics.
 
 mod claim;
+mod details;
 mod files;
 mod import;
 mod journal;
@@ -10,6 +11,7 @@ mod shipped;
 mod tables;
 
 pub use claim::{Claim, claim, clear_false_start, is_run};
+pub use details::{DetailWriter, read_details};
 pub use files::{replace, write_json};
 pub use import::{is_import, read_import, write_import, write_residuals};
 pub use journal::{RunWriter, SampleWriter, check_vacant, write_info};

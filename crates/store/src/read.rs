@@ -42,7 +42,7 @@ pub fn read_versioned<T: DeserializeOwned>(path: &Path) -> Result<T, StoreError>
 }
 
 /// Hands each whole line to `accept`, which names what is wrong with it, if anything.
-fn read_log<T: DeserializeOwned>(
+pub fn read_log<T: DeserializeOwned>(
     path: &Path,
     columns: &[&str],
     mut accept: impl FnMut(T) -> Result<(), &'static str>,

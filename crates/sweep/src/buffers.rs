@@ -3,7 +3,7 @@
 use crate::{Shape, SweepError};
 use picojoule_gpu::Launcher;
 use picojoule_microbench::{Parameter, RESULT_BYTES_PER_THREAD, SEED_BYTES, parameters};
-use picojoule_types::{Arg, Benchmark, BufferId, Data, Device, MemoryLevel, WARP_SIZE};
+use picojoule_types::{Arg, Benchmark, BufferId, Data, Device, MemoryLevel, WARP_SIZE, details::Stamp};
 use std::collections::{BTreeMap, btree_map::Entry};
 
 /// The driver does not report L1's size. This fits that of every architecture since Volta.
@@ -34,7 +34,7 @@ fn window_key(benchmark: &Benchmark) -> Option<WindowKey> {
 pub struct Buffers {
     seeds: BTreeMap<Data, BufferId>,
     windows: BTreeMap<WindowKey, BufferId>,
-    results: BufferId,
+    pub results: BufferId,
 }
 
 impl Buffers {
@@ -64,7 +64,8 @@ impl Buffers {
             Parameter::Window => self.windows.get(&window_key(benchmark)?).copied().map(Arg::Buffer),
             Parameter::Seeds => self.seeds.get(&benchmark.data()).copied().map(Arg::Buffer),
             Parameter::Results => Some(Arg::Buffer(self.results)),
-            Parameter::Word(word) => Some(Arg::U32(word)),
+            Parameter::Lanes(lanes) if benchmark.has_stamps() => Some(Arg::U32(lanes + Stamp::WANTED)),
+            Parameter::Lanes(word) | Parameter::Word(word) => Some(Arg::U32(word)),
         };
         parameters(benchmark, benchmark.window_bytes.unwrap_or(0), benchmark.data().live_bits(), trips)
             .into_iter()

@@ -2,11 +2,12 @@
 
 mod agenda;
 mod buffers;
-mod comparison;
 mod experiment;
 mod hold;
 mod kernels;
 mod load_step;
+mod long_holds;
+mod loops;
 mod plan;
 mod rates;
 mod recovery;
@@ -16,10 +17,11 @@ mod series;
 mod session;
 mod sweep;
 mod trace;
+mod trial;
 mod visits;
 
 pub use experiment::Experiment;
-pub use kernels::{Kernels, Shape};
+pub use kernels::{Kernels, Loading, Shape};
 pub use plan::{Outline, Part, Plan};
 pub use session::{Bench, Journal, Progress, Session};
 pub use sweep::sweep;

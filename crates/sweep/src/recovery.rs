@@ -40,10 +40,7 @@ impl<'k> Sweep<'_, 'k> {
             return Err(error.into());
         }
         self.session.journal.warn(&format!("{error}. Starting CUDA again."), false);
-        self.session.bench.launcher.restart()?;
-        // For a while NVML lists no worker of ours, or both, and that must not pass for the usual number.
-        self.session.gather();
-        self.session.recent.nvml.iter_mut().for_each(|sample| sample.processes = None);
+        self.session.restart()?;
         saved.map(|()| false)
     }
 

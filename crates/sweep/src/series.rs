@@ -45,6 +45,12 @@ impl Series {
         self.ends_s.len() as u32
     }
 
+    /// When each launch ended on the bench's clock, and how long it took.
+    pub fn each_launch(&self) -> impl Iterator<Item = (f64, f64)> {
+        let starts_s = [0.0].into_iter().chain(self.ends_s.iter().copied());
+        self.ends_s.iter().zip(starts_s).map(|(end_s, start_s)| (self.asked_s + end_s, end_s - start_s))
+    }
+
     fn feed(&mut self, bench: &mut Bench, count: u32, leave: u32) -> Result<(), SweepError> {
         self.unfinished += count;
         let ends_s = bench.launcher.feed(&self.launch, count, leave, HANG_S + 10.0 * self.queued_s())?;

@@ -3,6 +3,7 @@
 use crate::{Kernels, Shape, SweepError, series::Series};
 use picojoule_gpu::Launcher;
 use picojoule_sampler::Sensors;
+use picojoule_types::details::{Details, LaunchRecord};
 use picojoule_types::{
     Benchmark, Clock, Disturbance, IssueRate, NvmlPower, NvmlSample, Plateau, Purpose, Readings, Sensor, Window,
 };
@@ -43,6 +44,9 @@ pub trait Journal {
     /// Returns once the readings, and then the plateaus, are safe.
     fn record(&mut self, plateaus: &[Plateau], readings: &Readings) -> Result<(), SweepError>;
 
+    /// Keeps what only serves debugging.
+    fn note(&mut self, details: Details) -> Result<(), SweepError>;
+
     /// Called before each step. An error, such as [`SweepError::Interrupted`], ends the session.
     fn announce(&mut self, progress: Progress) -> Result<(), SweepError>;
 
@@ -73,6 +77,18 @@ impl<'k> Target<'k> {
     }
 }
 
+fn launch_record(benchmark: &Benchmark, shape: Shape, trips: u32, (end_s, duration_s): (f64, f64)) -> LaunchRecord {
+    LaunchRecord {
+        benchmark: benchmark.id.clone(),
+        blocks: shape.blocks,
+        warps_per_block: shape.warps,
+        trips,
+        end_s,
+        duration_s,
+        ..LaunchRecord::default()
+    }
+}
+
 pub struct Session<'a> {
     pub(crate) bench: &'a mut Bench,
     pub(crate) kernels: &'a Kernels,
@@ -84,6 +100,7 @@ pub struct Session<'a> {
     pub(crate) usual_state: u8,
     sitting: u32,
     unsaved: Readings,
+    pub(crate) details: Details,
     trip_times_s: HashMap<(String, Shape), f64>,
 }
 
@@ -91,7 +108,18 @@ impl<'a> Session<'a> {
     pub fn new(bench: &'a mut Bench, kernels: &'a Kernels, journal: &'a mut dyn Journal) -> Self {
         let (recent, unsaved) = Default::default();
         let (history, trip_times_s) = Default::default();
-        Self { bench, kernels, journal, history, recent, usual_state: 0, sitting: 0, unsaved, trip_times_s }
+        Self {
+            bench,
+            kernels,
+            journal,
+            history,
+            recent,
+            usual_state: 0,
+            sitting: 0,
+            unsaved,
+            details: kernels.trials.clone(),
+            trip_times_s,
+        }
     }
 
     /// Takes up a run that has `history` behind it.
@@ -113,7 +141,11 @@ impl<'a> Session<'a> {
         if let Some(&known) = self.trip_times_s.get(&key) {
             return Ok(known);
         }
-        let trip_s = self.kernels.pilot(self.bench.launcher.as_mut(), benchmark, shape)?;
+        let Bench { launcher, clock, .. } = self.bench;
+        let trip_s = self.kernels.pilot(launcher.as_mut(), benchmark, shape, |trips, duration_s| {
+            let record = launch_record(benchmark, shape, trips, (clock.now_s(), duration_s));
+            self.details.launches.push(LaunchRecord { is_pilot: true, ..record });
+        })?;
         self.trip_times_s.insert(key, trip_s);
         Ok(trip_s)
     }
@@ -130,8 +162,24 @@ impl<'a> Session<'a> {
         Ok((Series::new(self.bench, launch, f64::from(trips) * trip_s), trips))
     }
 
+    /// If CUDA has failed, the next launch says so.
+    pub(crate) fn stamp_last_launch(&mut self, benchmark: &Benchmark, shape: Shape) {
+        if !benchmark.has_stamps() {
+            return;
+        }
+        let stamps = self.kernels.stamps(self.bench.launcher.as_mut(), shape).unwrap_or_default();
+        if let Some(last) = self.details.launches.last_mut() {
+            last.add_stamps(&stamps);
+        }
+    }
+
     pub(crate) fn plateau_of(&mut self, target: Target, series: &Series, trips: u32, settle_s: f64) -> Plateau {
         let Target { purpose, benchmark, shape, rate } = target;
+        self.details.launches.extend(series.each_launch().map(|times| launch_record(benchmark, shape, trips, times)));
+        // Reading them between pulses would bend the wave.
+        if purpose != Purpose::Pulse {
+            self.stamp_last_launch(benchmark, shape);
+        }
         let launch_s = series.launch_s(settle_s);
         self.trip_times_s.insert((benchmark.id.clone(), shape), launch_s / f64::from(trips));
         Plateau {
@@ -178,6 +226,8 @@ impl<'a> Session<'a> {
         stamped.iter().for_each(|plateau| tracing::debug!(?plateau));
         self.journal.record(&stamped, &std::mem::take(&mut self.unsaved))?;
         self.history.extend(stamped);
+        self.details.append(self.bench.sensors.take_details());
+        self.journal.note(std::mem::take(&mut self.details))?;
         self.recent.forget_before(self.now_s() - REMEMBERED_S);
         Ok(self.bench.sensors.check()?)
     }
@@ -195,6 +245,15 @@ impl<'a> Session<'a> {
         plateau.disturbance = self.has_intruder(lately).then_some(Disturbance::OtherProcess);
         self.save(std::slice::from_ref(&plateau))?;
         Ok(plateau)
+    }
+
+    /// Replaces a CUDA process that a fault or a hang has ruined.
+    pub(crate) fn restart(&mut self) -> Result<(), SweepError> {
+        self.bench.launcher.restart()?;
+        // For a while NVML lists no worker of ours, or both, and that must not pass for the usual number.
+        self.gather();
+        self.recent.nvml.iter_mut().for_each(|sample| sample.processes = None);
+        Ok(())
     }
 
     /// Launches nothing for a while.

@@ -1,6 +1,7 @@
 //! `testbed none|KIND COMMAND...` runs a command on the testbed. `{rig}` stands for its rig file.
+//! The variables `HANG` and `MISCOMPUTE` may each name a kernel that does so.
 
-use picojoule_testbed::{Options, Testbed};
+use picojoule_testbed::{Mishap, Options, Testbed};
 use picojoule_types::MeterKind;
 use std::{io, process::Command, process::ExitCode};
 
@@ -11,7 +12,9 @@ fn main() -> io::Result<ExitCode> {
         "none" => None,
         kind => Some(toml::Value::from(kind).try_into().map_err(|_| usage())?),
     };
-    let testbed = Testbed::start(&Options::new(meter)?)?;
+    let options = std::env::var("HANG").iter().fold(Options::new(meter)?, |options, kernel| options.hanging(kernel));
+    let testbed = Testbed::start(&options)?;
+    testbed.world().mishap = std::env::var("MISCOMPUTE").ok().map(|kernel| Mishap::Miscompute(kernel.leak()));
     let rig = testbed.folder().join("rig.toml").display().to_string();
     let mut command = Command::new(arguments.next().ok_or_else(usage)?);
     let status = testbed.attach(command.args(arguments.map(|argument| argument.replace("{rig}", &rig)))).status()?;

@@ -38,6 +38,14 @@ impl Buffers {
         Some(())
     }
 
+    /// Whether the last launch read `%smid`, and was handed this buffer, whose contents are not kept.
+    pub fn is_stamped(&self, gpu: &SimulatedGpu, address: u64) -> bool {
+        let Some((module, name, _, values)) = &self.pending else { return false };
+        let Ok(kernel) = gpu.kernel(*module, name) else { return false };
+        let is_asked = values.contains(&address) && !self.by_address.contains_key(&address);
+        is_asked && kernel.instructions.iter().any(|each| each.read().contains(&"%smid"))
+    }
+
     pub fn variable(&mut self, gpu: &SimulatedGpu, module: usize, name: String) -> Option<(u64, usize)> {
         self.settle(gpu)?;
         let address = *self.variables.get(&(module, name))?;

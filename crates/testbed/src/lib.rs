@@ -36,6 +36,14 @@ impl Options {
         let simulation = rig.remove("simulation").ok_or(io::ErrorKind::NotFound)?;
         Ok(Self { gpus: 1, meter, parameters: simulation.try_into().map_err(io::Error::other)?, seed: 1 })
     }
+
+    /// Every launch of this kernel hangs.
+    pub fn hanging(mut self, kernel: &str) -> Self {
+        let kind = picojoule_sim::MishapKind::Hang;
+        let hang = picojoule_sim::Mishap { kind, at_s: 0.0, for_s: f64::MAX, size: 0.0, kernel: Some(kernel.into()) };
+        self.parameters.mishaps.push(hang);
+        self
+    }
 }
 
 /// Runs until it is dropped.

@@ -6,7 +6,7 @@ use picojoule_ptx::KernelLaunch;
 use picojoule_sim::{Fault, SimulatedGpu, SimulatedLaunch};
 use picojoule_standin::protocol::{Mark, Refusal, Request, code::*};
 use picojoule_toolkit::{Tool, ToolError};
-use picojoule_types::{Arch, Clock};
+use picojoule_types::{Arch, Clock, details::Stamp};
 use std::{fs, io, os::unix::net::UnixStream, path::Path, sync::Mutex};
 
 struct Client<'a> {
@@ -97,6 +97,11 @@ impl Client<'_> {
             }
             (Request::Allocate { bytes: 0 }, _) => reply!(Err::<(), _>(INVALID_VALUE.into())),
             (Request::Allocate { bytes }, Some(gpu)) => reply!(gpu.allocate(bytes, u32::MAX).map_err(refusal)),
+            // The results of a whole grid are too large to emulate, and only their stamps are ever read.
+            (Request::Fetch { address, bytes }, Some(gpu)) if self.buffers.is_stamped(gpu, address) => {
+                let stamps = gpu.stamps((bytes / Stamp::BLOCK_BYTES as u64) as u32);
+                reply!(Ok(stamps.into_iter().flat_map(Stamp::to_bytes).collect::<Vec<u8>>()))
+            }
             (Request::Fetch { address, bytes }, Some(gpu)) => {
                 let is_wrong = matches!((*mishap, &self.buffers.pending), (Some(Mishap::Miscompute(bad)), Some((_, name, ..))) if name == bad);
                 let mut data = self.buffers.fetch(gpu, address, bytes);
@@ -131,6 +136,7 @@ impl Client<'_> {
             (Request::Sample, _) if *is_nvml_lost => reply!(Err::<(), _>(UNKNOWN.into())),
             (Request::IsPartitioned, _) => reply!(Ok(*is_partitioned)),
             (Request::Sample, Some(gpu)) => reply!(Ok(gpu.nvml())),
+            (Request::Buffered { after_us }, Some(gpu)) => reply!(Ok(gpu.buffered_power(after_us))),
             (Request::Clocks, Some(gpu)) => reply!(Ok(gpu.usual_and_highest_mhz())),
             (Request::LockClock(mhz), Some(gpu)) => {
                 gpu.locked_clock_mhz = if *may_lock_clocks { mhz } else { gpu.locked_clock_mhz };

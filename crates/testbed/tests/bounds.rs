@@ -22,7 +22,7 @@ fn a_full_grid_of_each_kind_of_frame_stays_in_its_buffers_and_a_larger_one_does_
         Extras::default(),
     )
     .unwrap();
-    let kernels = Kernels::load(&mut simulator, built, &[], 1).unwrap();
+    let kernels = Kernels::load(&mut simulator, built, picojoule_sweep::Loading::Tried(&[]), 1).unwrap();
     let mut check = |benchmark, shape| {
         let launch = kernels.launch(benchmark, shape, 1).unwrap();
         simulator.run(&launch, 1, 10.0).unwrap();

@@ -58,6 +58,17 @@ impl Tool {
         self.run(&flags.map(OsStr::new).into_iter().chain([report.as_os_str()]).collect::<Vec<_>>())
     }
 
+    /// With ncu: all that it and `command` print, with a raw page of these metrics for every launch.
+    /// Left to itself, ncu would lock the card's clocks and empty its caches.
+    pub fn profile(&self, metrics: &[&str], command: &[OsString]) -> Result<String, ToolError> {
+        let mut ncu = Command::new(&self.path);
+        ncu.args(["--clock-control", "none", "--cache-control", "none", "--target-processes", "all"]);
+        ncu.args(["--csv", "--page", "raw", "--print-units", "base", "--metrics", &metrics.join(",")]);
+        let output = ncu.args(command).env("LC_ALL", "C").output();
+        let output = output.map_err(|source| ToolError::Start { path: self.path.clone(), source })?;
+        Ok(String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned())
+    }
+
     /// With ptxas: what it reports of assembling `kernel`, or all kernels.
     pub fn resource_report(&self, ptx: &str, arch: Arch, kernel: Option<&str>) -> Result<String, ToolError> {
         let (cache, key) =

@@ -1,4 +1,4 @@
-use crate::{Axis, Data, WARP_SIZE};
+use crate::{Axis, Data, WARP_SIZE, details::TrialOutcome};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, fmt};
 
@@ -47,6 +47,9 @@ pub struct Benchmark {
     #[serde(default)]
     pub window_bytes: Option<u64>,
     pub verdict: Verdict,
+    /// What its first launch on the card showed, if that was not as it should be.
+    #[serde(default)]
+    pub trouble: Option<TrialOutcome>,
     /// The `.entry`, without a module header.
     pub ptx: String,
     /// The loop's machine code, as nvdisasm lists it.
@@ -55,6 +58,11 @@ pub struct Benchmark {
 }
 
 impl Benchmark {
+    /// Whether its kernel can leave a [`crate::details::Stamp`] for each block.
+    pub fn has_stamps(&self) -> bool {
+        self.ptx.contains("stamped_end:")
+    }
+
     /// Whether it is loaded and launched.
     pub fn is_measured(&self) -> bool {
         self.verdict.is_measurable() && self.alias_of.is_none()

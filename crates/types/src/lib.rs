@@ -8,6 +8,7 @@ mod benchmark;
 mod calibration;
 mod clock;
 mod comparison;
+pub mod details;
 mod disturbance;
 pub mod import;
 mod launch;

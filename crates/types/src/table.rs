@@ -377,6 +377,8 @@ pub enum Flag {
     Quoted,
     /// The mean cost of it and of others that the data cannot tell from it.
     Pooled,
+    /// The card computed other results for its loop than the interpreter, whose values the audit judged.
+    ResultsDiffer,
 }
 
 impl fmt::Display for Flag {
@@ -393,6 +395,7 @@ impl fmt::Display for Flag {
             Self::Implausible => "implausible",
             Self::Quoted => "quoted",
             Self::Pooled => "pooled",
+            Self::ResultsDiffer => "results-differ",
         })
     }
 }

@@ -146,6 +146,9 @@ pub enum Command {
     },
     #[command(hide = true)]
     CudaWorker,
+    /// What `experiment levels` runs under the profiler
+    #[command(hide = true)]
+    LaunchLevels(RecordingArguments),
 }
 
 #[derive(Args)]
@@ -197,8 +200,14 @@ pub struct RunFolder {
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum ExperimentName {
-    /// Does each loop compute on the GPU what it does on the interpreter?
+    /// Does NVML answer, and how quickly?
+    Nvml,
+    /// Does each loop run, and compute on the GPU what it does on the interpreter?
     Loops,
+    /// Ten rows for 10 s each: does a brief plateau read what a long one does?
+    Holds,
+    /// Does each level of memory serve its row? Needs Nsight Compute
+    Levels,
     /// Idle, full load, idle, with NVML polled every 10 ms
     Steps,
     /// Loads that switch about as fast as NVML updates

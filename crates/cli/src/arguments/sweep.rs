@@ -35,6 +35,9 @@ pub struct SweepArguments {
     /// Measure for this long in place of the profile's time, such as 90s or 8m
     #[arg(long, value_name = "TIME", value_parser = |text: &str| parse_time_within(text, LONGEST_BUDGET))]
     budget: Option<Duration>,
+    /// End within this time of starting, with assembling and fitting included
+    #[arg(long, value_name = "TIME", value_parser = |text: &str| parse_time_within(text, LONGEST_BUDGET), conflicts_with_all = ["budget", "resume", "dry_run", "lock_clocks"])]
+    within: Option<Duration>,
     /// Do not adapt: read every plateau for this long, up to a minute, and repeat all rows alike
     #[arg(long, value_name = "TIME", value_parser = |text: &str| parse_time_within(text, LONGEST_PLATEAU))]
     fixed: Option<Duration>,
@@ -75,6 +78,7 @@ impl SweepArguments {
                 ProfileName::Thorough => Profile::Thorough,
             }),
             budget_s: self.budget.map(|budget| budget.as_secs_f64()),
+            within_s: self.within.map(|within| within.as_secs_f64()),
             fixed_s: self.fixed.map(|fixed| fixed.as_secs_f64()),
             axes: self.axes.all(),
             clock: self

@@ -3,6 +3,7 @@
 mod cap;
 mod catalogue;
 mod comparison;
+mod experiment;
 mod instrument;
 mod kernel;
 mod model;
@@ -17,6 +18,7 @@ mod validation;
 pub use cap::{advice, cap_scores};
 pub use catalogue::{audit, coverage, list, manifest};
 pub use comparison::comparison;
+pub use experiment::experiment;
 pub use instrument::{instrumented, profile};
 pub use kernel::{analysis, complaints, launch};
 pub use model::{evaluation, model, powers, proposals};
@@ -29,7 +31,7 @@ pub use tune::{tuning, tuning_scores};
 pub use validation::validation;
 
 use crate::remedy::{Exit, diagnose};
-use picojoule_lab::{Error, doctor, experiment::Report};
+use picojoule_lab::{Error, doctor};
 use picojoule_types::{Origin, figure};
 use serde::Serialize;
 use serde_json::json;
@@ -83,23 +85,6 @@ pub fn banner(origin: Origin) -> &'static str {
         Origin::Imported => "Imported, not measured here",
         Origin::Simulated => "SIMULATED, not measured",
     }
-}
-
-pub fn experiment(report: &Report) -> Output {
-    let rows = report.plateaus.iter().map(|each| {
-        let [clock, temperature] = [each.clock_mhz, each.temperature_c].map(figure);
-        let power = each.power_w.map_or("-".into(), |power_w| format!("{power_w:.1}"));
-        let (blocks, warps) = (each.blocks.to_string(), each.warps_per_block.to_string());
-        [each.benchmark.clone(), blocks, warps, power, clock, temperature, each.throttled_by.join(", ")]
-    });
-    let mut lines = vec![banner(report.origin).to_owned()];
-    if !report.plateaus.is_empty() {
-        lines.extend(columns(["kernel", ">SMs", ">warps", ">W", ">MHz", ">°C", "throttled by"], rows));
-    }
-    lines.push(String::new());
-    lines.extend(report.findings.iter().map(|each| format!("{}: {} {}", each.name, figure(each.value), each.unit)));
-    lines.push(format!("The recording is in {}", report.run.display()));
-    Output::new(lines, report)
 }
 
 pub fn doctor(checks: &[doctor::Check]) -> Output {

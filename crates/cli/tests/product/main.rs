@@ -10,6 +10,7 @@ mod clocks;
 mod disturbed;
 mod emulate;
 mod errors;
+mod experiments;
 mod gpu_check;
 mod import;
 mod instrument;

@@ -49,13 +49,17 @@ fn the_jit_is_swept_with_a_pmd2_and_its_log_explains_a_refused_row() {
 }
 
 #[test]
-fn a_row_that_the_gpu_computes_otherwise_than_the_interpreter_is_not_measured() {
-    let (desk, testbed) = (Desk::new(), testbed(None));
-    testbed.world().mishap = Some(Mishap::Miscompute("sad_u32"));
-    exits(0, &mut desk.command_on(&testbed, "sweep --only sad.u32 --budget 25s --out run"));
+fn a_row_that_hangs_is_named_and_the_sweep_still_ends_within_its_time() {
+    let desk = Desk::new();
+    let testbed = Testbed::start(&Options::new(None).unwrap().hanging("sad_u32")).unwrap();
+    exits(0, &mut desk.command_on(&testbed, "sweep --only sad.u32 --within 60s --out run"));
     let table = desk.table("run");
-    assert!(row(&table, "sad.u32").reason.as_ref().unwrap().contains("differs from the interpreter"));
+    assert!(row(&table, "sad.u32").reason.as_ref().unwrap().contains("did not finish"));
+    assert!(table.warnings.iter().any(|warning| warning == "Hung on the card, and not measured: `sad.u32`."));
     assert!(row(&table, "mad.lo.s32").status == Status::Ok && !desk.read("run/plateaus.csv").contains("sad.u32"));
+    // Its two tries of 5 s came out of the budget.
+    let info: serde_json::Value = serde_json::from_str(&desk.read("run/run.json")).unwrap();
+    assert!(info["order"]["budget_s"].as_f64().unwrap() < 46.0);
 }
 
 #[test]

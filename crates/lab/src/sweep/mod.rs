@@ -19,6 +19,10 @@ use picojoule_sweep::Plan;
 use picojoule_types::{Axis, Order, Origin, Profile, Role, Run, Sensor};
 use serde::Serialize;
 
+/// What the last plateau, the fit and the report take after the budget is spent.
+const CLOSING_S: f64 = 4.0;
+const CLOSING_PER_LOOP_S: f64 = 0.01;
+
 /// What is left out is the usual for a new run, and what it was for one that is resumed.
 #[derive(Clone, Debug, Default)]
 pub struct Request {
@@ -26,6 +30,8 @@ pub struct Request {
     pub only: Vec<String>,
     pub profile: Option<Profile>,
     pub budget_s: Option<f64>,
+    /// End this soon after the start, whatever assembling and loading take.
+    pub within_s: Option<f64>,
     /// Each adds a variant of every row that can take it.
     pub axes: Vec<Axis>,
     pub fixed_s: Option<f64>,
@@ -59,9 +65,9 @@ fn extras(order: &Order) -> Extras {
     Extras { aliases: true, latencies: true, resized: order.baselines }
 }
 
-fn with_method<'c>(catalogue: &'c Catalogue, chosen: &[&Entry], order: &Order) -> Vec<&'c Entry> {
+pub(crate) fn with_method<'c>(catalogue: &'c Catalogue, chosen: &[&Entry], baselines: bool) -> Vec<&'c Entry> {
     let mut roles = vec![Role::Floor, Role::Reference, Role::LoopControl];
-    roles.extend(order.baselines.then_some(Role::Baseline));
+    roles.extend(baselines.then_some(Role::Baseline));
     let mut entries = catalogue.completed(chosen, &roles);
     entries.extend(catalogue.mixes_of(&entries));
     entries
@@ -82,11 +88,18 @@ pub(crate) fn sweep_entries(
     request: &Request,
     host: &mut dyn Host,
 ) -> Result<Outcome, Error> {
-    let (order, mut open) = (request.order(setup), setup.open(host)?);
-    let entries = with_method(catalogue, chosen, &order);
+    let began = std::time::Instant::now();
+    let (mut order, mut open) = (request.order(setup), setup.open(host)?);
+    let entries = with_method(catalogue, chosen, order.baselines);
     Plan::check_budget(&order, open.bench.sensor)?;
     let (locked_clock_mhz, _lock) = lock_clock(&mut open, request.clock)?;
-    let mut recording = Recording::prepare(setup, open, &entries, (extras(&order), &order.axes), host)?;
+    let mut recording = Recording::prepare(
+        setup,
+        open,
+        &entries,
+        (extras(&order), picojoule_sweep::Loading::Tried(&order.axes)),
+        host,
+    )?;
     if !setup.rig.rig.meters.is_empty() && recording.info.sensor != Sensor::Meter {
         let why = what_the_meters_miss(&setup.rig.rig).unwrap_or("The meter is too slow for a sweep's plateaus.");
         let warning = format!("{why} So it is recorded, and NVML is fitted.");
@@ -96,6 +109,11 @@ pub(crate) fn sweep_entries(
     let kernels = &mut recording.kernels;
     kernels.benchmarks.iter_mut().filter(|each| each.role == Role::Check).for_each(|each| each.role = Role::Row);
     kernels.floor().and(kernels.reference())?;
+    if let Some(within_s) = request.within_s {
+        let closing_s = CLOSING_S + CLOSING_PER_LOOP_S * entries.len() as f64;
+        order.budget_s = Some((within_s - began.elapsed().as_secs_f64() - closing_s).max(0.0).floor());
+        Plan::check_budget(&order, recording.info.sensor)?;
+    }
     let plan = request.plan(&order, setup.seed(), &entries);
     (recording.info.order, recording.info.locked_clock_mhz) = (Some(order), locked_clock_mhz);
     let _claim = claim(&recording.folder)?;
@@ -145,7 +163,7 @@ pub struct DryRun {
 /// Assembles and audits the loops, which decides how many there are. Launches nothing, and writes no run.
 pub fn dry_run(setup: &Setup, catalogue: &Catalogue, request: &Request, host: &mut dyn Host) -> Result<DryRun, Error> {
     let order = request.order(setup);
-    let entries = with_method(catalogue, &chosen(catalogue, &order)?, &order);
+    let entries = with_method(catalogue, &chosen(catalogue, &order)?, order.baselines);
     let (gpu, sensor) = bench::survey(&setup.rig, setup.seed(), host)?;
     Plan::check_budget(&order, sensor)?;
     let mut benchmarks = build_for(&gpu, &entries, extras(&order), setup.jit, host)?.build.benchmarks;

@@ -71,9 +71,15 @@ fn take_up(
             .ok_or_else(|| refuse("it had another calibration; give this one to `picojoule fit`".into()))?;
     }
     let chosen = chosen(catalogue, &order).map_err(|error| refuse(format!("the catalogue differs: {error}")))?;
-    let entries = with_method(catalogue, &chosen, &order);
+    let entries = with_method(catalogue, &chosen, order.baselines);
     let (_, _lock) = lock_clock(&mut open, run.info.locked_clock_mhz.filter(|_| !is_over).map(ClockChoice::Mhz))?;
-    let mut recording = Recording::prepare(&setup, open, &entries, (extras(&order), &order.axes), host)?;
+    let mut recording = Recording::prepare(
+        &setup,
+        open,
+        &entries,
+        (extras(&order), picojoule_sweep::Loading::Tried(&order.axes)),
+        host,
+    )?;
     differ("the tools", &run.info.tools, &recording.info.tools).map_err(refuse)?;
     check_catalogue(&run.benchmarks, &mut recording.kernels.benchmarks).map_err(refuse)?;
     if is_over {
@@ -136,6 +142,12 @@ fn check_bench(info: &RunInfo, open: &OpenBench) -> Result<(), String> {
     differ("the sensor", &info.sensor.to_string(), &open.bench.sensor.to_string())
 }
 
+/// Stamps lie outside the loop, so a run that began without them goes on with them.
+fn measured_lines(benchmark: &Benchmark) -> impl Iterator<Item = &str> {
+    let lines = benchmark.ptx.lines().filter(|line| !line.contains("stamp"));
+    lines.map(|line| line.split("//").next().unwrap_or(line).trim()).filter(|line| !line.is_empty())
+}
+
 /// A row that was rejected then stays so.
 fn check_catalogue(then: &[Benchmark], now: &mut [Benchmark]) -> Result<(), String> {
     let is_rejected = |each: &Benchmark| matches!(each.verdict, Verdict::Rejected { .. });
@@ -148,7 +160,7 @@ fn check_catalogue(then: &[Benchmark], now: &mut [Benchmark]) -> Result<(), Stri
     }
     for new in now {
         match then.iter().find(|old| old.id == new.id) {
-            Some(old) if old.ptx != new.ptx => {
+            Some(old) if !measured_lines(old).eq(measured_lines(new)) => {
                 return Err(format!("the catalogue differs: the loop of `{}` has changed", new.id));
             }
             Some(old) if is_rejected(old) => new.verdict = old.verdict.clone(),

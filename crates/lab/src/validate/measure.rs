@@ -49,6 +49,7 @@ pub fn suite(short: bool, only: &[String]) -> Result<Vec<Entry>, Error> {
 
 pub struct Session<'a> {
     pub open: &'a mut OpenBench,
+    pub samples: super::samples::Samples,
     pub folder: &'a Path,
     pub seed: u64,
     pub short: bool,
@@ -112,6 +113,7 @@ impl Session<'_> {
         };
         let repeat = Repeat { launch: &launch, once_s: None, measure_s: self.measure_s(), deadline_s: DEADLINE_S };
         let steady = repeat.measure(&mut self.open.bench, host, show)?;
+        self.samples.add(&entry.name, &steady, self.open)?;
         found.throttled += usize::from(!steady.throttled_by.is_empty());
         found.entries.push(Entry {
             time_s: Some(steady.launch_s),

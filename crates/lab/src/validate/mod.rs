@@ -3,6 +3,7 @@
 mod judge;
 pub(crate) mod list;
 mod measure;
+mod samples;
 pub(crate) mod walk;
 
 use crate::predict::Basis;
@@ -87,9 +88,10 @@ fn measure_suite(
     validation.warnings.extend(table.iter().flat_map(|table| mismatches(table, &device, sensor, reading.is_some())));
     validation.warnings.iter().for_each(|warning| host.warn(warning));
     validation.measured_by = format!("{sensor} on {}", device.name);
-    make_folder(folder)?;
+    let samples = samples::Samples::create(folder, &open)?;
     let correct = |watts| reading.map_or(watts, |reading| reading.board_w(watts));
-    let mut session = measure::Session { open: &mut open, folder, seed, short: suite.short, correct: &correct };
+    let mut session =
+        measure::Session { open: &mut open, samples, folder, seed, short: suite.short, correct: &correct };
     let measured = session.measure(&entries, host);
     let (reached, throttled) = (measured.entries.len() + measured.failures.len(), measured.throttled);
     validation.failures = measured.failures;

@@ -1,0 +1,86 @@
+//! The files that a run keeps for debugging. No fit needs them, so nothing waits for them to reach the disk.
+
+use crate::StoreError;
+use crate::files::{self, replace, write_failed};
+use crate::journal::{Log, Stamp, to_millionths};
+use crate::read::read_log;
+use picojoule_types::Origin;
+use picojoule_types::details::{BufferedPower, Details, LaunchRecord, Mismatch, NvmlPoll};
+use serde::{Serialize, de::DeserializeOwned};
+use std::collections::{BTreeMap, btree_map::Entry};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// Each file is created when it gets its first line.
+pub struct DetailWriter {
+    folder: PathBuf,
+    stamp: Stamp,
+    logs: BTreeMap<&'static str, Log>,
+}
+
+impl DetailWriter {
+    pub fn new(folder: &Path, origin: Origin) -> Self {
+        Self { folder: folder.to_owned(), stamp: Stamp { origin }, logs: BTreeMap::new() }
+    }
+
+    fn add(
+        &mut self,
+        name: &'static str,
+        records: impl ExactSizeIterator<Item = impl Serialize>,
+    ) -> Result<(), StoreError> {
+        if records.len() == 0 {
+            return Ok(());
+        }
+        let log = match self.logs.entry(name) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(slot) if self.folder.join(name).exists() => slot.insert(Log::reopen(&self.folder, name)?),
+            Entry::Vacant(slot) => slot.insert(Log::create(&self.folder, name)?),
+        };
+        let stamp = self.stamp;
+        log.append_unsynced(records.map(|record| (record, stamp)))
+    }
+
+    fn keep(&self, Mismatch { kernel, argument, gpu, interpreter }: &Mismatch) -> Result<(), StoreError> {
+        let folder = self.folder.join("differences");
+        fs::create_dir_all(&folder).map_err(write_failed(&folder))?;
+        replace(&folder.join(format!("{kernel}.arg{argument}.gpu.bin")), gpu)?;
+        replace(&folder.join(format!("{kernel}.arg{argument}.interpreter.bin")), interpreter)
+    }
+
+    pub fn append(&mut self, details: &Details) -> Result<(), StoreError> {
+        let launch = |each: &LaunchRecord| LaunchRecord {
+            end_s: to_millionths(each.end_s),
+            duration_s: (each.duration_s * 1e9).round() / 1e9,
+            ..each.clone()
+        };
+        let poll = |each: &NvmlPoll| NvmlPoll { time_s: to_millionths(each.time_s), ..each.clone() };
+        let sample = |each: &BufferedPower| BufferedPower { read_s: to_millionths(each.read_s), ..*each };
+        details.mismatches.iter().try_for_each(|mismatch| self.keep(mismatch))?;
+        self.add(files::LOOPS, details.trials.iter())?;
+        self.add(files::LAUNCHES, details.launches.iter().map(launch))?;
+        self.add(files::NVML_CALLS, details.polls.iter().map(poll))?;
+        self.add(files::NVML_BUFFER, details.buffered.iter().map(sample))
+    }
+}
+
+fn read<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>, StoreError> {
+    let mut records = Vec::new();
+    if path.exists() {
+        read_log(path, &[], |record| {
+            records.push(record);
+            Ok(())
+        })?;
+    }
+    Ok(records)
+}
+
+/// Without the buffers that differ.
+pub fn read_details(folder: &Path) -> Result<Details, StoreError> {
+    Ok(Details {
+        launches: read(&folder.join(files::LAUNCHES))?,
+        trials: read(&folder.join(files::LOOPS))?,
+        mismatches: Vec::new(),
+        polls: read(&folder.join(files::NVML_CALLS))?,
+        buffered: read(&folder.join(files::NVML_BUFFER))?,
+    })
+}

@@ -1,0 +1,75 @@
+//! Holds rows of every kind for long, which shows what a sweep's short plateaus miss, and gives a small table.
+
+use crate::session::{Target, settle_s};
+use crate::{Progress, Session, SweepError, rates::Rates};
+use picojoule_types::{Benchmark, IssueRate, Plateau, Purpose, Role, spoiling_reasons};
+
+pub const LONG_ROWS: [&str; 10] = [
+    "fma.rn.f32",
+    "mad.lo.s32",
+    "fma.rn.f64",
+    "ex2.approx.ftz.f32",
+    "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32",
+    "ld.shared.v4.b32",
+    "ld.global.cg.v4.b32-l2",
+    "ld.global.v4.b32-dram",
+    "st.global.v4.b32-dram",
+    "atom.global.add.u32",
+];
+const LONG_S: f64 = 10.0;
+const BRIEF_S: f64 = 0.6;
+const ROWS_BETWEEN_FLOORS: usize = 6;
+const MOST_STEPS_DOWN: usize = 4;
+
+fn visit(
+    session: &mut Session,
+    row: &Benchmark,
+    rates: &Rates,
+    rate: IssueRate,
+    measure_s: f64,
+) -> Result<Plateau, SweepError> {
+    let target = Target { purpose: Purpose::Row, benchmark: row, shape: rates.shape(rate), rate: Some(rate) };
+    session.visit(target, settle_s(session.bench.sensor, false), measure_s)
+}
+
+fn hold_row(session: &mut Session, row: &Benchmark, long_s: Option<f64>) -> Result<(), SweepError> {
+    let mut rates = Rates::measure(session, row)?;
+    for _ in 0..MOST_STEPS_DOWN {
+        let window = visit(session, row, &rates, IssueRate::High, BRIEF_S)?.steady_window();
+        if spoiling_reasons(session.recent.conditions(window).throttle_reasons).is_empty() || !rates.step_down() {
+            break;
+        }
+    }
+    // The low rate comes between, so that the long hold begins with a step, as a sweep's plateau does.
+    visit(session, row, &rates, IssueRate::Low, BRIEF_S)?;
+    long_s.map_or(Ok(()), |long_s| visit(session, row, &rates, IssueRate::High, long_s).map(drop))
+}
+
+/// The other loops that are loaded are those rows' companions, and are held briefly.
+pub fn hold_each(session: &mut Session, short: bool) -> Result<(), SweepError> {
+    let kernels = session.kernels;
+    let floor = Target::new(Purpose::Floor, kernels.floor()?, session.full_shape());
+    let is_fitted = |each: &&Benchmark| each.is_measured() && (each.role.has_row() || each.role == Role::LoopControl);
+    let rows: Vec<&Benchmark> = kernels.benchmarks.iter().filter(is_fitted).collect();
+    let long_s = |row: &Benchmark| LONG_ROWS.contains(&row.id.as_str()).then_some(if short { 1.0 } else { LONG_S });
+    let sensor = session.bench.sensor;
+    let row_s = |row: &Benchmark| 2.0 * (settle_s(sensor, false) + BRIEF_S) + long_s(row).unwrap_or(0.0);
+    let planned_s = rows.iter().map(|row| row_s(row)).sum();
+    let mut done_s = 0.0;
+    session.visit(floor, settle_s(sensor, false), 1.0)?;
+    for stretch in rows.chunks(ROWS_BETWEEN_FLOORS) {
+        for row in stretch {
+            session.journal.announce(Progress { done_s, planned_s, doing: &row.id })?;
+            match hold_row(session, row, long_s(row)) {
+                Err(SweepError::Gpu(error)) => {
+                    session.journal.warn(&format!("`{}` was given up: {error}.", row.id), true);
+                    session.restart()?;
+                }
+                outcome => outcome?,
+            }
+            done_s += row_s(row);
+        }
+        session.visit(floor, settle_s(sensor, true), 1.0)?;
+    }
+    Ok(())
+}
