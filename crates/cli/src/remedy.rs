@@ -283,7 +283,12 @@ fn tool(error: &ToolError) -> Diagnosis {
         ToolError::Start { .. } | ToolError::Failed { .. } | ToolError::TimedOut { .. } => {
             "Check that ptxas and nvdisasm run, and that nvdisasm is at least as new as ptxas. A sweep can do without, with --jit."
         }
-        ToolError::Scratch(_) => "Point TMPDIR at a folder that you can write to.",
+        ToolError::ShellText(_) => {
+            return input(
+                "Only -D and -I may hold quotes or any of $ ` \\ ; & | < > ( ). Write it without, or compile the file yourself and give its PTX.",
+            );
+        }
+        ToolError::Scratch(_) => "Point TMPDIR at a folder with a plain name that you can write to.",
     })
 }
 

@@ -2,6 +2,7 @@
 
 mod cache;
 mod find;
+mod nvcc;
 mod sources;
 
 use cache::Cache;
@@ -22,6 +23,8 @@ pub enum ToolError {
     Failed { tool: &'static str, log: String },
     #[error("{tool} did not finish within {seconds} s")]
     TimedOut { tool: &'static str, seconds: u64 },
+    #[error("nvcc would hand the flag `{0}` to a shell")]
+    ShellText(String),
     #[error("cannot use a temporary folder: {0}")]
     Scratch(#[from] io::Error),
 }

@@ -1,4 +1,4 @@
-//! PTX from CUDA C++ and from programs, and what ptxas makes of a kernel.
+//! PTX from programs, Nsight Compute's pages, and what ptxas makes of a kernel.
 
 use crate::{Tool, ToolError, cache::Cache};
 use picojoule_types::Arch;
@@ -11,34 +11,6 @@ use std::{fs, path::Path, thread};
 const REPORT_DEADLINE_S: u64 = 20;
 
 impl Tool {
-    /// With nvcc. Without `arch`, for nvcc's own default.
-    pub fn compile(&self, source: &Path, arch: Option<Arch>, flags: &[OsString]) -> Result<Vec<u8>, ToolError> {
-        let (scratch, source) = (tempfile::tempdir()?, std::path::absolute(source)?);
-        // nvcc hands paths to a shell, so the source is reached through links with plain names.
-        let (folder, link, out) =
-            (scratch.path().join("beside"), scratch.path().join("source.cu"), scratch.path().join("source.ptx"));
-        std::os::unix::fs::symlink(source.parent().unwrap_or(&source), &folder)?;
-        std::os::unix::fs::symlink(&source, &link)?;
-        let arch = arch.map(|arch| OsString::from(format!("-arch={arch}")));
-        let mut arguments = vec![
-            "-ptx".as_ref(),
-            "-lineinfo".as_ref(),
-            "-I".as_ref(),
-            folder.as_os_str(),
-            "-o".as_ref(),
-            out.as_os_str(),
-            link.as_os_str(),
-        ];
-        arguments.extend(arch.iter().chain(flags).map(OsString::as_os_str));
-        let name = source.file_name().unwrap_or_default().to_string_lossy().replace(['"', '\\', '\n'], "_");
-        let renamed =
-            |text: &str| text.replace(&*link.to_string_lossy(), &name).replace(&format!("{}/", folder.display()), "");
-        match self.run_in(Path::new("."), &arguments) {
-            Err(ToolError::Failed { tool, log }) => Err(ToolError::Failed { tool, log: renamed(&log) }),
-            outcome => outcome.and_then(|_| Ok(renamed(&String::from_utf8_lossy(&fs::read(out)?)).into_bytes())),
-        }
-    }
-
     /// With cuobjdump: each PTX module in an executable, a library or a fatbin, with its name.
     pub fn extract(&self, binary: &Path) -> Result<Vec<(String, Vec<u8>)>, ToolError> {
         let (scratch, binary) = (tempfile::tempdir()?, std::path::absolute(binary)?);

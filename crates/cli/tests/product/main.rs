@@ -25,6 +25,7 @@ mod reports;
 mod resuming;
 mod roofline;
 mod run_folder;
+mod shell_text;
 mod simulated;
 mod slips;
 mod stand_ins;
