@@ -78,7 +78,7 @@ fn cap(flags: &CapArguments, as_json: bool) -> Result<Output, Error> {
     if let Some(out) = &flags.train {
         return Ok(render::text(format!(
             "Trained on {} sweeps. The model is in {}",
-            cap::train(&request, out)?,
+            cap::train(&request, &flags.force.at(out))?,
             out.display()
         )));
     }
@@ -128,12 +128,14 @@ fn sweep(flags: &SweepArguments, catalogue: &catalogue::Catalogue) -> Result<Out
 fn model(command: &ModelCommand) -> Result<Output, Error> {
     use picojoule_lab::model;
     Ok(match command {
-        ModelCommand::Train { data, out } => render::model(&model::train(&data.data(), data.seed, out)?),
+        ModelCommand::Train { data, out, force } => {
+            render::model(&model::train(&data.data(), data.seed, &force.at(out))?)
+        }
         ModelCommand::Propose { applied, count } => {
             render::proposals(&model::propose(&applied.model, &applied.data, *count as usize)?)
         }
-        ModelCommand::Calibrate { applied, out } => {
-            render::model(&model::calibrate(&applied.model, &applied.data, out)?)
+        ModelCommand::Calibrate { applied, out, force } => {
+            render::model(&model::calibrate(&applied.model, &applied.data, &force.at(out))?)
         }
         ModelCommand::Predict(applied) => render::powers(&model::predict(&applied.model, &applied.data)?),
         ModelCommand::Evaluate { data, folds, calibration_size, repeats } => {
@@ -149,8 +151,8 @@ fn run(arguments: &Arguments) -> Result<Output, Error> {
     Ok(match &arguments.command {
         Command::Doctor { rig: choice, fix } => render::doctor(&doctor::doctor(&rig(choice)?, *fix, &Terminal::new())),
         Command::List { glob } => render::list(&catalogue()?.matching(glob)?),
-        Command::Generate { arch, out, only } => {
-            render::manifest(&catalogue::generate(&catalogue()?, &only.only, *arch, out)?, out)
+        Command::Generate { arch, out, force, only } => {
+            render::manifest(&catalogue::generate(&catalogue()?, &only.only, *arch, &force.at(out))?, out)
         }
         Command::Audit { arch, only } => render::audit(&catalogue::audit(&catalogue()?, &only.only, *arch)?),
         Command::Coverage(flags) => render::coverage(&coverage::coverage(&flags.files(), || match flags.arch {
@@ -184,7 +186,7 @@ fn run(arguments: &Arguments) -> Result<Output, Error> {
             render::analysis(&report)
         }
         Command::Instrument(flags) => match (flags.request(), &flags.rebuild) {
-            (request, Some(counts)) => render::profile(&instrument::rebuild(&request, counts)?, &request.out),
+            (request, Some(counts)) => render::profile(&instrument::rebuild(&request, counts)?, &request.out.path),
             (request, None) => render::instrumented(&instrument::instrument(&request)?),
         },
         Command::Predict(flags) => render::prediction(&predict::predict(&flags.request())?),

@@ -392,6 +392,12 @@ fn store(error: &StoreError) -> Diagnosis {
         StoreError::Occupied(_) => {
             input("Choose another --out. Only a sweep that stopped there can go on, with --resume.")
         }
+        StoreError::NotOurs { .. } => input("Choose another name for the output, or add --force to replace that file."),
+        StoreError::IsFolder(_) => input("Name a file in it."),
+        StoreError::Agreement(_) => input("Open that page. For a table, give the folder that a sweep wrote."),
+        StoreError::CutShort { .. } => input(
+            "Copy the run folder again. Its tables were left as they are. To fit what is left, move table.json away first.",
+        ),
         StoreError::InUse(_) => system("Wait for it to finish, or choose another --out."),
         StoreError::Imported(_) => {
             input("An imported table cannot be resumed or calibrated. `picojoule fit` refits it.")

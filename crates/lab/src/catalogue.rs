@@ -4,11 +4,15 @@ pub use picojoule_microbench::{Catalogue, Entry};
 
 use crate::{Error, text_file::read_text};
 use picojoule_microbench::{Extras, build, module_text};
+use picojoule_store::Destination;
 use picojoule_toolkit::Toolkit;
 use picojoule_types::{Arch, Benchmark, Companion, FORMAT_VERSION, MemoryLevel, Verdict};
 use serde::Serialize;
 use std::path::{Path, PathBuf};
 use std::{collections::BTreeMap, fs};
+
+const MANIFEST: &str = "a manifest of loops";
+const LOOP: &str = "a generated loop";
 
 /// The built-in recipes, and every `*.toml` in `folders`.
 pub fn load(folders: &[PathBuf]) -> Result<Catalogue, Error> {
@@ -122,7 +126,9 @@ pub struct LeftOut {
 }
 
 /// Writes one stand-alone PTX file per benchmark, and `manifest.json`.
-pub fn generate(catalogue: &Catalogue, only: &[String], arch: Arch, folder: &Path) -> Result<Manifest, Error> {
+pub fn generate(catalogue: &Catalogue, only: &[String], arch: Arch, out: &Destination) -> Result<Manifest, Error> {
+    let manifest_file = out.join("manifest.json");
+    manifest_file.check(MANIFEST)?;
     let chosen = catalogue.matching(only)?;
     // Only the assembler knows what is free. Where it is absent, or too old for `arch`, the recipes decide.
     let judged = |toolkit| verdicts(catalogue, &chosen, arch, toolkit, Extras::default());
@@ -131,11 +137,7 @@ pub fn generate(catalogue: &Catalogue, only: &[String], arch: Arch, folder: &Pat
     let is_assembled = assembled.is_some();
     let benchmarks = assembled.map_or_else(|| judged(None), Ok)?;
 
-    let unwritable = |path: &Path| {
-        let path = path.to_owned();
-        |source| Error::Unwritable { path, source }
-    };
-    fs::create_dir_all(folder).map_err(unwritable(folder))?;
+    let mut loops = Vec::new();
     let mut manifest = Manifest {
         format_version: FORMAT_VERSION,
         arch,
@@ -157,8 +159,7 @@ pub fn generate(catalogue: &Catalogue, only: &[String], arch: Arch, folder: &Pat
         let rejected = verdict.reason().map(str::to_owned);
         let version = chosen.iter().find(|entry| entry.id == id).map_or("", |entry| &entry.recipe().ptx_version);
         let file = format!("{kernel}.ptx");
-        fs::write(folder.join(&file), module_text(arch, version, [ptx.as_str()]))
-            .map_err(unwritable(&folder.join(&file)))?;
+        loops.push((out.join(&file), module_text(arch, version, [ptx.as_str()])));
         manifest.benchmarks.push(Generated {
             id,
             opcode,
@@ -171,6 +172,9 @@ pub fn generate(catalogue: &Catalogue, only: &[String], arch: Arch, folder: &Pat
             rejected,
         });
     }
-    picojoule_store::write_json(&folder.join("manifest.json"), &manifest)?;
+    loops.iter().try_for_each(|(file, _)| file.check(LOOP))?;
+    fs::create_dir_all(&out.path).map_err(|source| Error::Unwritable { path: out.path.clone(), source })?;
+    loops.iter().try_for_each(|(file, text)| file.write(LOOP, text))?;
+    manifest_file.write_json(MANIFEST, &manifest)?;
     Ok(manifest)
 }

@@ -61,6 +61,6 @@ pub use picojoule_predict::PredictError;
 pub use picojoule_ptx::{Override, Problem, RunError, check::Objection};
 pub use picojoule_roofline::ExportError;
 pub use picojoule_sampler::SamplerError;
-pub use picojoule_store::{StoreError, shipped_tables};
+pub use picojoule_store::{Destination, StoreError, shipped_tables};
 pub use picojoule_sweep::{Experiment, Outline, Progress, SweepError};
 pub use picojoule_toolkit::ToolError;

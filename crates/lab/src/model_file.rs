@@ -2,6 +2,7 @@
 
 use crate::Error;
 use crate::text_file::{decode, read_at_most};
+use picojoule_store::Destination;
 use picojoule_types::FORMAT_VERSION;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::path::Path;
@@ -29,14 +30,9 @@ pub fn damaged(path: &Path) -> Error {
     fault(path, "it is damaged, and gives no number".into())
 }
 
-/// Replaces only another model, so that a slip of the flags costs nobody their data.
-pub fn write(path: &Path, kind: &str, model: &impl Serialize) -> Result<(), Error> {
-    let old = read_at_most(path, LARGEST_BYTES).unwrap_or_default();
-    if !old.is_empty() && !serde_json::from_slice::<Version>(&old).is_ok_and(|it| it.kind.is_some()) {
-        return Err(picojoule_store::StoreError::Occupied(path.to_owned()).into());
-    }
-    let text = serde_json::to_vec(&File { format_version: FORMAT_VERSION.into(), kind: kind.into(), model });
-    Ok(picojoule_store::replace(path, &text.map_err(|error| fault(path, error.to_string()))?)?)
+pub fn write(out: &Destination, kind: &str, model: &impl Serialize) -> Result<(), Error> {
+    let text = serde_json::to_string(&File { format_version: FORMAT_VERSION.into(), kind: kind.into(), model });
+    Ok(out.write("a model", &text.map_err(|error| fault(&out.path, error.to_string()))?)?)
 }
 
 pub fn read<M: DeserializeOwned>(path: &Path, kind: &str) -> Result<M, Error> {

@@ -14,6 +14,8 @@ use picojoule_types::{Table, prediction::Prediction};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+const PAGE: &str = "a prediction's page";
+
 /// Where the constants and the costs come from. At least one is needed.
 #[derive(Clone, Debug, Default)]
 pub struct Basis {
@@ -39,7 +41,7 @@ pub struct Request {
     pub basis: Basis,
     pub time_s: Option<f64>,
     /// Where to write the page.
-    pub html: Option<PathBuf>,
+    pub html: Option<picojoule_store::Destination>,
 }
 
 /// Of a profile's file, or else of a built-in one.
@@ -184,7 +186,7 @@ pub fn predict(request: &Request) -> Result<Prediction, Error> {
 
 /// Also shows the launch's counts to `look`.
 pub(crate) fn predict_and(request: &Request, look: impl FnOnce(&Counts)) -> Result<Prediction, Error> {
-    request.html.iter().try_for_each(|path| crate::text_file::check_room(path, "<!doctype html>"))?;
+    request.html.iter().try_for_each(|out| out.check(PAGE))?;
     let table = request.basis.read_table()?;
     let model = request.basis.model(table.as_ref())?;
     let (profile, mut file) = (model.profile(), request.file.clone());
@@ -209,8 +211,8 @@ pub(crate) fn predict_and(request: &Request, look: impl FnOnce(&Counts)) -> Resu
     })?;
     prediction.warnings.extend(doubts(unit, profile));
     prediction.warnings.extend(refusal.map(|why| format!("The registers are not known, because {why}")));
-    if let Some(path) = &request.html {
-        picojoule_store::replace(path, picojoule_report::prediction_page(&prediction).as_bytes())?;
+    if let Some(out) = &request.html {
+        out.write(PAGE, &picojoule_report::prediction_page(&prediction))?;
     }
     Ok(prediction)
 }

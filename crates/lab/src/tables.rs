@@ -1,10 +1,11 @@
 //! The jobs on finished data: fitting a run, and comparing and merging tables.
 
-use crate::{Error, StoreError, calibration, recording::new_folder, text_file::check_room};
-use picojoule_report::{COMPARISON_MARK, comparison_page, comparison_picture, import_page, table_page};
+use crate::agree::AGREEMENT_FILE;
+use crate::{Error, StoreError, calibration, recording::new_folder};
+use picojoule_report::{comparison_page, comparison_picture, import_page, table_page};
 use picojoule_store::{
-    check_vacant, is_import, is_run, read_import, read_run, read_table, replace, write_import, write_json,
-    write_residuals, write_table,
+    Destination, check_vacant, is_import, is_run, read_import, read_run, read_table, read_whole_run, replace,
+    write_import, write_json, write_residuals, write_table,
 };
 use picojoule_types::{Comparison, Sensor, Table, import::Import};
 use serde::Serialize;
@@ -44,7 +45,10 @@ pub fn fit(folder: &Path, calibration: Option<&Path>) -> Result<Outcome, Error> 
     if is_import(folder) && calibration.is_none() {
         return publish_import(folder, &read_import(folder)?);
     }
-    let mut run = read_run(folder)?;
+    if folder.join(AGREEMENT_FILE).exists() {
+        return Err(StoreError::Agreement(folder.to_owned()).into());
+    }
+    let mut run = read_whole_run(folder)?;
     let kept = folder.join(LATER_CALIBRATION);
     if let Some(path) = calibration.or(Some(kept.as_path()).filter(|it| it.exists())) {
         run.info.calibration = Some(calibration::load(path, &run.info.gpu)?);
@@ -92,7 +96,7 @@ pub struct CompareRequest {
     pub tolerance_percent: f64,
     pub relative: bool,
     /// An `.html` or `.svg` file, or else a folder for `report.html`.
-    pub out: Option<PathBuf>,
+    pub out: Option<Destination>,
 }
 
 pub fn compare(a: &Path, b: &Path, request: &CompareRequest) -> Result<Comparison, Error> {
@@ -100,15 +104,16 @@ pub fn compare(a: &Path, b: &Path, request: &CompareRequest) -> Result<Compariso
     let comparison =
         picojoule_fit::compare((&a_name, &a), (&b_name, &b), request.tolerance_percent / 100.0, request.relative);
     let Some(out) = &request.out else { return Ok(comparison) };
-    let (path, text) = match out.extension().and_then(|end| end.to_str()) {
+    let (file, text) = match out.path.extension().and_then(|end| end.to_str()) {
         Some("svg") => (out.clone(), comparison_picture(&comparison)),
         Some("html") => (out.clone(), comparison_page(&comparison)),
-        _ if out.is_file() || out.join("table.json").exists() => return Err(StoreError::Occupied(out.clone()).into()),
+        _ if out.path.is_file() || out.path.join("table.json").exists() => {
+            return Err(StoreError::Occupied(out.path.clone()).into());
+        }
         _ => (out.join(REPORT), comparison_page(&comparison)),
     };
-    check_room(&path, if text.starts_with("<svg") { "<svg" } else { COMPARISON_MARK })?;
-    path.parent().map_or(Ok(()), create_folder)?;
-    replace(&path, text.as_bytes())?;
+    file.path.parent().map_or(Ok(()), create_folder)?;
+    file.write("a comparison", &text)?;
     Ok(comparison)
 }
 

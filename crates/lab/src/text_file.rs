@@ -1,10 +1,9 @@
 //! Reads a file that a user wrote, however their editor saved it.
 
-use crate::{Error, StoreError};
+use crate::Error;
 use std::{fs::File, io::Read, path::Path};
 
 const LARGEST_TEXT_BYTES: u64 = 4 << 20;
-const LARGEST_OUTPUT_BYTES: u64 = 1 << 30;
 
 /// The error says what is wrong with the file.
 pub fn read_at_most(path: &Path, largest_bytes: u64) -> Result<Vec<u8>, String> {
@@ -31,14 +30,6 @@ pub fn decode(bytes: Vec<u8>) -> Result<String, Vec<u8>> {
     };
     text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
     Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
-}
-
-/// Lets an output replace only an earlier one of its kind, which holds `mark`.
-pub fn check_room(path: &Path, mark: &str) -> Result<(), Error> {
-    let is_alike =
-        || read_at_most(path, LARGEST_OUTPUT_BYTES).is_ok_and(|it| String::from_utf8_lossy(&it).contains(mark));
-    let is_taken = path.metadata().is_ok_and(|it| it.is_file() && it.len() > 0) && !is_alike();
-    if is_taken { Err(StoreError::Occupied(path.into()).into()) } else { Ok(()) }
 }
 
 pub fn read_text(path: &Path) -> Result<String, Error> {

@@ -5,8 +5,6 @@ use crate::rows::{Cell, Line, sortable};
 use crate::whiskers::{BLUE, GREY, Mark, ORANGE, Whiskers};
 use picojoule_types::{Change, ComparedRow, Comparison, Origin, Side, figure};
 
-/// Only a comparison's page holds these words.
-pub const COMPARISON_MARK: &str = "Median of B over A";
 const VERDICTS: [(Change, &str, &str); 3] =
     [(Change::Changed, "changed", ORANGE), (Change::CannotTell, "cannot tell", GREY), (Change::Same, "same", BLUE)];
 
@@ -36,7 +34,7 @@ pub fn comparison_page(comparison: &Comparison) -> String {
         ("A", describe(&comparison.a)),
         ("B", describe(&comparison.b)),
         ("Rows", counts.join(", ")),
-        (COMPARISON_MARK, figure(comparison.median_ratio)),
+        ("Median of B over A", figure(comparison.median_ratio)),
     ]);
     let rule = format!(
         "A row is the same when its 95 % interval lies within {} %, the shaded band. It has changed when it lies outside by more than \

@@ -20,7 +20,7 @@ mod whiskers;
 pub use agreement::{agreement_page, describe_alignment, describe_quantity, describe_unknowns};
 pub use cap::{TradeOff, cap_page};
 pub use clocks::clocks_page;
-pub use comparison::{COMPARISON_MARK, comparison_page, comparison_picture};
+pub use comparison::{comparison_page, comparison_picture};
 pub use flow::flow_picture;
 pub use import::{describe_fit, import_page};
 pub use prediction::{part_cells, prediction_facts, prediction_page};

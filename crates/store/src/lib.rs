@@ -1,6 +1,7 @@
 //! Run folders: an append-only journal, then tables. The only user of polars. Does no statistics.
 
 mod claim;
+mod destination;
 mod details;
 mod files;
 mod import;
@@ -9,8 +10,10 @@ mod read;
 mod read_table;
 mod shipped;
 mod tables;
+mod whole;
 
 pub use claim::{Claim, claim, clear_false_start, is_run};
+pub use destination::Destination;
 pub use details::{DetailWriter, read_details};
 pub use files::{replace, write_json};
 pub use import::{is_import, read_import, write_import, write_residuals};
@@ -19,6 +22,7 @@ pub use read::{read_info, read_run};
 pub use read_table::read_table;
 pub use shipped::shipped_tables;
 pub use tables::{write_clock_tables, write_table, write_truth};
+pub use whole::read_whole_run;
 
 use std::{io, path::PathBuf};
 
@@ -26,6 +30,14 @@ use std::{io, path::PathBuf};
 pub enum StoreError {
     #[error("{} already exists, and a result is never overwritten", .0.display())]
     Occupied(PathBuf),
+    #[error("{} already exists, and is not {kind} that picojoule wrote here and nobody has edited", path.display())]
+    NotOurs { path: PathBuf, kind: &'static str },
+    #[error("{} is a folder", .0.display())]
+    IsFolder(PathBuf),
+    #[error("{} is the folder of an `agree`, and its report.html is that one's page", .0.display())]
+    Agreement(PathBuf),
+    #[error("{} is cut short: {sign}", path.display())]
+    CutShort { path: PathBuf, sign: String },
     #[error("another picojoule is writing to {}", .0.display())]
     InUse(PathBuf),
     #[error("{} is not a run folder: it has no run.json", .0.display())]

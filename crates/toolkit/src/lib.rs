@@ -5,7 +5,7 @@ mod find;
 mod nvcc;
 mod sources;
 
-use cache::Cache;
+pub use cache::Cache;
 use picojoule_types::Arch;
 use std::os::unix::process::ExitStatusExt;
 use std::{collections::BTreeMap, ffi::OsStr, fs, io, path::PathBuf, process::Command};

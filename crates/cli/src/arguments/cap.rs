@@ -38,6 +38,8 @@ pub struct CapArguments {
     /// Learn from sweeps and their logs, and write this model
     #[arg(long, value_name = "MODEL", requires_all = ["data", "telemetry"], conflicts_with_all = ["command", "evaluate", "out"])]
     pub train: Option<PathBuf>,
+    #[command(flatten)]
+    pub force: super::Force,
     /// Score the probes on the sweeps, or with their logs, the model
     #[arg(long, requires = "data", conflicts_with_all = ["command", "out"])]
     pub evaluate: bool,

@@ -30,6 +30,8 @@ pub struct InstrumentArguments {
     /// The PTX to write, or a folder if there are several modules. With --rebuild, the profile
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
+    #[command(flatten)]
+    force: super::Force,
     /// Only this kernel and what it calls; may be repeated
     #[arg(long, value_name = "NAME")]
     kernel: Vec<String>,
@@ -64,7 +66,7 @@ impl InstrumentArguments {
                 most_threads: self.max_threads,
                 ..self.tracing.options(self.warps, self.guards)
             },
-            out: self.out.clone(),
+            out: self.force.at(&self.out),
         }
     }
 }
@@ -78,6 +80,8 @@ pub struct CountArguments {
     /// Where the profile goes
     #[arg(long, value_name = "FILE", default_value = "counts.json", requires = "count")]
     profile: PathBuf,
+    #[command(flatten)]
+    force: super::Force,
     /// Count neither warps nor guards, which costs least
     #[arg(long, requires = "count")]
     threads_only: bool,
@@ -91,6 +95,6 @@ pub struct CountArguments {
 impl CountArguments {
     pub fn counting(&self) -> Option<Counting> {
         let options = self.tracing.options(!self.threads_only, !self.threads_only);
-        self.count.then(|| Counting { options, profile: self.profile.clone(), compares: self.compare })
+        self.count.then(|| Counting { options, profile: self.force.at(&self.profile), compares: self.compare })
     }
 }

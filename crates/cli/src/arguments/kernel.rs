@@ -74,6 +74,8 @@ pub struct AnalyzeArguments {
     /// Save the PTX that the line numbers refer to
     #[arg(long, value_name = "FILE")]
     save_ptx: Option<PathBuf>,
+    #[command(flatten)]
+    force: super::Force,
     /// Add the launch's features to this table, for `model`
     #[arg(long, value_name = "CSV", requires = "grid")]
     features: Option<PathBuf>,
@@ -87,8 +89,8 @@ impl AnalyzeArguments {
             launch: self.kernel.flags.grid.map(|_| self.kernel.flags.launch()),
             overrides: self.assume.iter().copied().collect(),
             profile: self.profile.clone(),
-            graph: self.graph.clone(),
-            save_ptx: self.save_ptx.clone(),
+            graph: self.graph.as_ref().map(|path| self.force.at(path)),
+            save_ptx: self.save_ptx.as_ref().map(|path| self.force.at(path)),
             features: self.features.clone(),
         }
     }

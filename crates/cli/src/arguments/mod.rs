@@ -19,9 +19,12 @@ pub use tune::TuneArguments;
 pub use watch::MeasureArguments;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use picojoule_lab::parse_gpu_choice;
+use picojoule_lab::{Destination, parse_gpu_choice};
 use picojoule_types::{Arch, GpuChoice};
-use std::{path::PathBuf, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 const EXIT_STATUS: &str = "Exit status: 0 done; 1 done, and the answer is no; 2 bad usage or input; \
                            3 hardware or system failure; 130 interrupted.";
@@ -30,6 +33,19 @@ const EXIT_STATUS: &str = "Exit status: 0 done; 1 done, and the answer is no; 2 
 fn parse_time(text: &str) -> Result<Duration, String> {
     let bare = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     bare.or(humantime::parse_duration(text).ok()).ok_or_else(|| "write a time as 500ms, 90s, 8m or 2h".into())
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct Force {
+    /// Replace a file that picojoule did not write, or that was edited since
+    #[arg(long)]
+    force: bool,
+}
+
+impl Force {
+    pub fn at(self, path: &Path) -> Destination {
+        Destination { path: path.to_owned(), force: self.force }
+    }
 }
 
 /// Measures what each PTX instruction costs in energy on an NVIDIA GPU.
@@ -72,6 +88,8 @@ pub enum Command {
         /// The folder for the PTX files and manifest.json
         #[arg(long, value_name = "DIR")]
         out: PathBuf,
+        #[command(flatten)]
+        force: Force,
         #[command(flatten)]
         only: Only,
     },

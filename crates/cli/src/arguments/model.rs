@@ -58,6 +58,8 @@ pub enum ModelCommand {
         /// The model's file
         #[arg(long, value_name = "MODEL")]
         out: PathBuf,
+        #[command(flatten)]
+        force: super::Force,
     },
     /// Say which of some kernels to measure on a new GPU
     Propose {
@@ -73,6 +75,8 @@ pub enum ModelCommand {
         /// The calibrated model's file
         #[arg(long, value_name = "MODEL")]
         out: PathBuf,
+        #[command(flatten)]
+        force: super::Force,
     },
     /// Predict each row's power, with an 80 % interval
     Predict(Applied),

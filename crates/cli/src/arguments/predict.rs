@@ -62,6 +62,8 @@ pub struct PredictArguments {
     /// Also write the prediction as a page
     #[arg(long, visible_alias = "out", value_name = "FILE.html")]
     html: Option<PathBuf>,
+    #[command(flatten)]
+    force: super::Force,
 }
 
 impl PredictArguments {
@@ -74,7 +76,7 @@ impl PredictArguments {
             basis: self.basis.basis(),
             profile: self.profile.clone(),
             time_s: self.time,
-            html: self.html.clone(),
+            html: self.html.as_ref().map(|path| self.force.at(path)),
         }
     }
 }

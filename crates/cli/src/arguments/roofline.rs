@@ -22,6 +22,8 @@ pub struct RooflineArguments {
     /// Write the plot as .svg or .html, or the points as .csv or .json; may be repeated
     #[arg(long, value_name = "FILE")]
     pub out: Vec<Output>,
+    #[command(flatten)]
+    force: super::Force,
     /// Only kernels whose name has this text; may be repeated
     #[arg(long, value_name = "TEXT")]
     only: Vec<String>,
@@ -74,6 +76,7 @@ impl RooflineArguments {
             precisions: self.precision.clone(),
             levels: self.level.clone(),
             outputs: self.out.clone(),
+            force: self.force.force,
         })
     }
 }

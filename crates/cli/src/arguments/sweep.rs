@@ -107,10 +107,13 @@ pub struct CompareArguments {
     /// Draw it: an .html page, an .svg picture, or a folder for report.html
     #[arg(long, value_name = "PATH")]
     pub out: Option<PathBuf>,
+    #[command(flatten)]
+    force: super::Force,
 }
 
 impl CompareArguments {
     pub fn request(&self) -> CompareRequest {
-        CompareRequest { tolerance_percent: self.tolerance, relative: self.relative, out: self.out.clone() }
+        let out = self.out.as_ref().map(|path| self.force.at(path));
+        CompareRequest { tolerance_percent: self.tolerance, relative: self.relative, out }
     }
 }

@@ -12,9 +12,9 @@ fn word(answer: Answer) -> &'static str {
     }
 }
 
-/// A count has no decimals.
+/// A count has no decimals, and nor has what is zero but for rounding.
 fn number(value: f64) -> String {
-    if value.fract() == 0.0 { format!("{value:.0}") } else { figure(Some(value)) }
+    if (value - value.round()).abs() < 1e-5 { format!("{}", value.round() as i64) } else { figure(Some(value)) }
 }
 
 fn line(finding: &Finding) -> String {

@@ -124,7 +124,7 @@ fn a_program_is_instrumented_by_kernel_and_its_counters_are_rebuilt() {
     fails(&mut desk.command("instrument all.ptx --out none.ptx"), 2, "instrumented already", "own PTX");
     fails(&mut desk.command("instrument k.cu --out k.cu"), 2, "overwrite", "--out");
     desk.write("mine.ptx", SOURCE);
-    fails(&mut desk.command("instrument k.cu --out mine.ptx"), 2, "never overwritten", "--out");
+    fails(&mut desk.command("instrument k.cu --out mine.ptx"), 2, "already exists", "--force");
     assert!(!desk.path("none.ptx").exists() && desk.read("mine.ptx") == SOURCE);
 
     let found = json(0, &mut desk.command("instrument with.o --kernel other --out other.ptx"));

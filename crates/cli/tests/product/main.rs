@@ -17,6 +17,7 @@ mod instrument;
 mod kernels;
 mod launch;
 mod model;
+mod outputs;
 mod planning;
 mod predict;
 mod public_energy;

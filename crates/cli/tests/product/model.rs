@@ -94,7 +94,7 @@ fn bad_tables_and_files_are_refused() {
     fails(
         &mut desk.command(&format!("model train --data known.csv {COLUMNS} --out known.csv")),
         2,
-        "never overwritten",
+        "already exists",
         "",
     );
     fails(&mut desk.command("model calibrate m.json --data known.csv --out other.json"), 2, "one GPU", "");

@@ -205,6 +205,6 @@ fn one_threads_long_loop_holds_up_a_large_launch_and_a_page_replaces_only_a_page
     };
     let alone_s = json(0, &mut predict(1, 0, "page.html"))["time_s"].as_f64().unwrap();
     assert_near(&json(0, &mut predict(4096, 200_000, "page.html"))["time_s"], alone_s, 0.25 * alone_s);
-    fails(&mut predict(1, 0, "k.cu"), 2, "never overwritten", "another name");
+    fails(&mut predict(1, 0, "k.cu"), 2, "already exists", "another name");
     assert_eq!(desk.read("k.cu"), source);
 }

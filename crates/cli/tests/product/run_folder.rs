@@ -117,6 +117,7 @@ fn plateaus_without_nvmls_clock_and_temperature_are_dropped() {
     let desk = swept();
     let used = desk.table("run").board.plateaus_used;
     edit_lines(&desk, "run/nvml.csv", |cells| (cells[0].parse::<f64>().unwrap() < 35.0).then(|| owned(&cells)));
+    fs::remove_file(desk.path("run/table.json")).unwrap();
     exits(0, &mut desk.command("fit run"));
     let table = desk.table("run");
     assert!(table.warnings[0].contains("gaps") && table.board.plateaus_used < used - 5);

@@ -46,7 +46,7 @@ fn a_comparison_replaces_only_a_comparison() {
     exits(0, &mut desk.command("sweep --rig sim --only add.f32 --out a"));
     let page = desk.read("a/report.html");
     for out in ["a/report.html", "a/table.csv"] {
-        fails(&mut desk.command(&format!("compare a a --out {out}")), 2, "never overwritten", "");
+        fails(&mut desk.command(&format!("compare a a --out {out}")), 2, "already exists", "");
     }
     for _ in 0..2 {
         exits(0, &mut desk.command("compare a a --out same.html"));

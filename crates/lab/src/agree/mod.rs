@@ -16,7 +16,7 @@ use picojoule_types::{
 use serde::Serialize;
 use std::path::{Path, PathBuf};
 
-const AGREEMENT_FILE: &str = "agreement.json";
+pub(crate) const AGREEMENT_FILE: &str = "agreement.json";
 const PAGE_FILE: &str = "report.html";
 /// A gain that is known less well than this would correct little.
 const WIDEST_CALIBRATED_GAIN: f64 = 0.03;

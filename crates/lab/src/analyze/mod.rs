@@ -6,15 +6,16 @@ mod structure;
 
 use crate::instrument::Measured;
 use crate::kernel_file::{Unit, kernels_of};
-use crate::text_file::check_room;
 use crate::{Error, KernelFile, LaunchSpec, Override, features};
 use picojoule_ptx::check::{check_header, check_launch};
 use picojoule_ptx::{Counts, Diagnostic, Function, KernelLaunch};
-use picojoule_store::replace;
+use picojoule_store::Destination;
 use picojoule_types::analysis::KernelAnalysis;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+
+const GRAPH: &str = "a picture of control flow";
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -25,8 +26,8 @@ pub struct Request {
     /// A profile of the launch, whose counts replace the assumptions.
     pub profile: Option<PathBuf>,
     /// Where to draw the kernel's control flow, and to save the PTX that its lines refer to.
-    pub graph: Option<PathBuf>,
-    pub save_ptx: Option<PathBuf>,
+    pub graph: Option<Destination>,
+    pub save_ptx: Option<Destination>,
     /// A table to add the launch's features to, for `model`.
     pub features: Option<PathBuf>,
 }
@@ -69,9 +70,8 @@ fn analyze_one(
     measured: Option<&Measured>,
     diagnostics: &mut Vec<Complaint>,
 ) -> Result<KernelAnalysis, Error> {
-    request.graph.iter().try_for_each(|path| check_room(path, "<svg"))?;
-    request.save_ptx.iter().try_for_each(|path| check_room(path, ".version"))?;
-    request.save_ptx.iter().try_for_each(|path| replace(path, unit.ptx.as_bytes()))?;
+    request.graph.iter().try_for_each(|out| out.check(GRAPH))?;
+    request.save_ptx.iter().try_for_each(|out| out.write("saved PTX", &unit.ptx))?;
     request.launch.iter().try_for_each(|spec| unit.refuse(spec.mistyped(kernel)))?;
     let arch = resources::arch_for(unit, request.file.arch);
     let (mut may_be_exact, mut notes) = (true, Vec::new());
@@ -100,7 +100,7 @@ fn analyze_one(
     analysis
         .notes
         .extend(check_header(&unit.module, None).iter().map(|objection| format!("It would not launch: {objection}.")));
-    request.graph.iter().try_for_each(|path| replace(path, picojoule_report::flow_picture(&analysis).as_bytes()))?;
+    request.graph.iter().try_for_each(|out| out.write(GRAPH, &picojoule_report::flow_picture(&analysis)))?;
     Ok(analysis)
 }
 

@@ -240,7 +240,7 @@ fn pairs(request: &Request) -> Result<Vec<(Telemetry, Sweep)>, Error> {
 }
 
 /// Returns the number of sweeps.
-pub fn train(request: &Request, out: &Path) -> Result<usize, Error> {
+pub fn train(request: &Request, out: &picojoule_store::Destination) -> Result<usize, Error> {
     let pairs = pairs(request)?;
     let model = TelemetryModel::train(&pairs.iter().map(|(a, b)| (a, b)).collect::<Vec<_>>());
     model_file::write(out, KIND, &model.map_err(|error| Error::learning(&request.data, error))?)?;

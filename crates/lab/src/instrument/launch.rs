@@ -19,7 +19,7 @@ const MOST_COMPARED_STEPS: u64 = 20_000_000;
 #[derive(Clone, Debug)]
 pub struct Counting {
     pub options: Options,
-    pub profile: PathBuf,
+    pub profile: picojoule_store::Destination,
     /// Hold a GPU's counts against the interpreter's.
     pub compares: bool,
 }
@@ -83,7 +83,7 @@ fn compare(Subject { unit, kernel, launch, .. }: &Subject, plan: &Plan, counts: 
 impl Counting {
     /// Before anything is run.
     pub(crate) fn check(&self, file: &KernelFile, unit: &Unit) -> Result<(), Error> {
-        Profile::check_room(&self.profile)?;
+        self.profile.check(Profile::KIND)?;
         unit.cubin.as_ref().map_or(Ok(()), |_| Err(refusal(file, "it is a cubin, which holds no PTX to count".into())))
     }
 
@@ -144,9 +144,9 @@ impl Counting {
         let profile =
             Profile::new(unit, &plan, &counts, &counted_on).map_err(|error| refusal(file, error.to_string()))?;
         let profile = Profile { launch: Some(describe(launch)), ..profile };
-        picojoule_store::write_json(&self.profile, &profile)?;
+        self.profile.write_json(Profile::KIND, &profile)?;
         Ok(Counted {
-            file: self.profile.clone(),
+            file: self.profile.path.clone(),
             counters: plan.summaries().map(|it| super::Instrumented::from(it).counters).sum(),
             overhead,
             differences: self.compares.then(|| compare(&subject, &plan, &counts)).transpose()?,

@@ -12,10 +12,10 @@ pub use picojoule_ptx::instrument::Options;
 pub use profile::Profile;
 
 use crate::kernel_file::{Unit, kernels_of};
-use crate::text_file::{check_room, read_at_most};
+use crate::text_file::read_at_most;
 use crate::{Error, KernelFile};
-use picojoule_ptx::instrument::{COUNTS, Plan, Summary};
-use picojoule_store::replace;
+use picojoule_ptx::instrument::{Plan, Summary};
+use picojoule_store::Destination;
 use serde::Serialize;
 use std::path::{Path, PathBuf};
 
@@ -25,7 +25,7 @@ const LARGEST_COUNTS_BYTES: u64 = 1 << 30;
 pub struct Request {
     pub file: KernelFile,
     pub options: Options,
-    pub out: PathBuf,
+    pub out: Destination,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -79,7 +79,7 @@ fn plans<'u>(units: &'u [Unit], Request { file, options, out }: &Request) -> Res
     if units.iter().any(|unit| unit.cubin.is_some()) {
         return Err(refusal(file, "it is a cubin, which holds no PTX, and is left alone".into()));
     }
-    if out.canonicalize().is_ok_and(|out| file.path.canonicalize().is_ok_and(|own| own == out)) {
+    if out.path.canonicalize().is_ok_and(|out| file.path.canonicalize().is_ok_and(|own| own == out)) {
         return Err(refusal(file, "--out would overwrite it".into()));
     }
     let named = options.kernels.iter().map(|name| file.choose(units, Some(name))).collect::<Result<Vec<_>, _>>()?;
@@ -107,17 +107,14 @@ pub fn instrument(request: &Request) -> Result<Report, Error> {
         return Err(refusal(&request.file, why.unwrap_or("it has no function".into())));
     }
     if plans.len() > 1 {
-        picojoule_store::check_vacant(&request.out)?;
-        std::fs::create_dir_all(&request.out)
-            .map_err(|source| Error::Unwritable { path: request.out.clone(), source })?;
-    }
-    if plans.len() == 1 {
-        check_room(&request.out, &format!(".u64 {COUNTS}["))?;
+        let folder = &request.out.path;
+        picojoule_store::check_vacant(folder)?;
+        std::fs::create_dir_all(folder).map_err(|source| Error::Unwritable { path: folder.clone(), source })?;
     }
     for (unit, plan) in &plans {
         let file = if plans.len() > 1 { request.out.join(&unit.name) } else { request.out.clone() };
-        replace(&file, plan.rewrite(&unit.ptx).as_bytes())?;
-        report.modules.push(Written { file, bytes: 8 * plan.words() });
+        file.write("an instrumented module", &plan.rewrite(&unit.ptx))?;
+        report.modules.push(Written { file: file.path, bytes: 8 * plan.words() });
         for summary in plan.summaries() {
             if summary.function.is_kernel { &mut report.kernels } else { &mut report.functions }.push(summary.into());
         }
@@ -136,7 +133,6 @@ pub fn rebuild(request: &Request, counts: &Path) -> Result<Profile, Error> {
         plans(&units, request)?.into_iter().map(|(unit, plan)| Profile::new(unit, &plan, &bytes, "your program"));
     let profile = tried.reduce(Result::or).ok_or_else(|| refusal(&request.file, "it has no function".into()))?;
     let profile = profile.map_err(|error| fault(error.to_string()))?;
-    Profile::check_room(&request.out)?;
-    picojoule_store::write_json(&request.out, &profile)?;
+    request.out.write_json(Profile::KIND, &profile)?;
     Ok(profile)
 }

@@ -1,8 +1,8 @@
 //! The file of what a launch was counted to execute.
 
+use crate::Error;
 use crate::kernel_file::Unit;
 use crate::text_file::{decode, read_at_most};
-use crate::{Error, StoreError};
 use picojoule_ptx::instrument::{self, FunctionCounts, Plan, RebuildError, WarpPath};
 use picojoule_ptx::{Argument, Function, KernelLaunch, check::target_of};
 use picojoule_types::{Arch, FORMAT_VERSION};
@@ -140,11 +140,7 @@ impl Profile {
         })
     }
 
-    /// Only another profile may be replaced.
-    pub(super) fn check_room(path: &Path) -> Result<(), Error> {
-        let is_taken = path.metadata().is_ok_and(|it| it.len() > 0) && Self::read(path).is_err();
-        if is_taken { Err(StoreError::Occupied(path.into()).into()) } else { Ok(()) }
-    }
+    pub(super) const KIND: &str = "a profile of counts";
 
     pub(super) fn read(path: &Path) -> Result<Self, Error> {
         let fault = |problem: String| Error::Counts { path: path.into(), problem };
@@ -153,7 +149,9 @@ impl Profile {
         let text = decode(read_at_most(path, LARGEST_BYTES).map_err(fault)?).unwrap_or_default();
         let all: serde_json::Value = serde_json::from_str(&text).map_err(unreadable)?;
         match all["format_version"].as_u64() {
-            Some(found) if found > FORMAT_VERSION.into() => Err(StoreError::Newer { path: path.into(), found }.into()),
+            Some(found) if found > FORMAT_VERSION.into() => {
+                Err(crate::StoreError::Newer { path: path.into(), found }.into())
+            }
             _ => serde_json::from_value(all).map_err(unreadable),
         }
     }

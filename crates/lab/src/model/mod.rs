@@ -5,6 +5,7 @@ mod examples;
 pub(crate) use examples::is_simulated;
 pub use examples::{Columns, Data};
 pub use picojoule_learn::transfer::{Evaluation, Method, Power};
+use picojoule_store::Destination;
 
 use crate::sheet::UserSheet;
 use crate::{Error, model_file};
@@ -89,7 +90,7 @@ impl Model {
     }
 }
 
-pub fn train(data: &Data, seed: u64, out: &Path) -> Result<Summary, Error> {
+pub fn train(data: &Data, seed: u64, out: &Destination) -> Result<Summary, Error> {
     let examples = data.read()?;
     let transfer = Transfer::train(&examples.all.iter().collect::<Vec<_>>(), seed)
         .map_err(|error| Error::learning(&data.files, error))?;
@@ -107,10 +108,10 @@ pub fn train(data: &Data, seed: u64, out: &Path) -> Result<Summary, Error> {
         transfer,
     };
     model_file::write(out, KIND, &model)?;
-    Ok(model.summary(out, examples.all.len(), examples.notes))
+    Ok(model.summary(&out.path, examples.all.len(), examples.notes))
 }
 
-pub fn calibrate(path: &Path, data: &Path, out: &Path) -> Result<Summary, Error> {
+pub fn calibrate(path: &Path, data: &Path, out: &Destination) -> Result<Summary, Error> {
     let (mut model, sheet): (Model, _) = (model_file::read(path, KIND)?, UserSheet::read(data)?);
     let gpus: Vec<&str> = model.gpus(&sheet).into_iter().flatten().collect::<BTreeSet<_>>().into_iter().collect();
     if gpus.len() > 1 {
@@ -146,7 +147,7 @@ pub fn calibrate(path: &Path, data: &Path, out: &Path) -> Result<Summary, Error>
     ];
     Ok(Summary {
         calibration_mape_percent: Some(mape_percent),
-        ..model.summary(out, measured.len(), warnings.into_iter().flatten().collect())
+        ..model.summary(&out.path, measured.len(), warnings.into_iter().flatten().collect())
     })
 }
 

@@ -31,6 +31,8 @@ pub struct Request {
     pub precisions: Vec<String>,
     pub levels: Vec<MemoryLevel>,
     pub outputs: Vec<Output>,
+    /// Replace whatever files are there.
+    pub force: bool,
 }
 
 fn read(path: &Path) -> Result<Export, Error> {
@@ -132,6 +134,7 @@ pub fn roofline(request: &Request) -> Result<Roofline, Error> {
             output.path().display()
         )));
     }
+    request.outputs.iter().try_for_each(|output| output.check(request.force))?;
     let (table, mut found) = (request.basis.read_table()?, Roofline::default());
     let (named, costs) = (request.basis.named_profile()?, table.as_ref().map(Costs::new));
     let mut launches = request.launches(&mut found.warnings)?;
@@ -180,6 +183,6 @@ pub fn roofline(request: &Request) -> Result<Roofline, Error> {
     }
     found.roofs.retain(|it| request.wants(it.precision.as_ref(), it.level));
     found.energy_roofs.retain(|it| request.wants(Some(&it.precision), None));
-    request.outputs.iter().try_for_each(|output| output.write(&found))?;
+    request.outputs.iter().try_for_each(|output| output.write(&found, request.force))?;
     Ok(found)
 }

@@ -1,9 +1,11 @@
 //! The files that a roofline is written as.
 
 use crate::{Error, csv_text::cell};
+use picojoule_store::Destination;
 use picojoule_types::roofline::{Point, Roofline};
 use std::{path::PathBuf, str::FromStr};
 
+const KIND: &str = "a roofline";
 const HEADER: &str = "file,launch,kernel,grid,block,precision,level,flop_per_s,flop_per_byte,byte_per_s,peak_flop_per_s,\
                       peak_byte_per_s,ridge_flop_per_byte,share_of_roof,time_s,estimated_flop_per_joule,limited_by,\
                       predicted,table_origin\n";
@@ -61,13 +63,17 @@ impl Output {
         path
     }
 
-    pub(super) fn write(&self, roofline: &Roofline) -> Result<(), Error> {
-        let text = match self {
-            Self::Svg(_) => picojoule_report::roofline_picture(roofline),
-            Self::Html(_) => picojoule_report::roofline_page(roofline),
-            Self::Csv(_) => csv(roofline),
-            Self::Json(path) => return Ok(picojoule_store::write_json(path, roofline)?),
-        };
-        Ok(picojoule_store::replace(self.path(), text.as_bytes())?)
+    pub(super) fn check(&self, force: bool) -> Result<(), Error> {
+        Ok(Destination { path: self.path().clone(), force }.check(KIND)?)
+    }
+
+    pub(super) fn write(&self, roofline: &Roofline, force: bool) -> Result<(), Error> {
+        let out = Destination { path: self.path().clone(), force };
+        Ok(match self {
+            Self::Svg(_) => out.write(KIND, &picojoule_report::roofline_picture(roofline)),
+            Self::Html(_) => out.write(KIND, &picojoule_report::roofline_page(roofline)),
+            Self::Csv(_) => out.write(KIND, &csv(roofline)),
+            Self::Json(_) => out.write_json(KIND, roofline),
+        }?)
     }
 }
