@@ -297,3 +297,15 @@ fn shipped_tables_predict_by_name_with_their_own_card_and_credit() {
     exits(0, &mut desk.command(&FIT.replace("out t", "out a100")));
     assert_eq!(predict_copy(&desk, "a100")["gpu"], "RTX 3090");
 }
+
+#[test]
+fn a_total_under_the_table_and_headers_in_words_change_no_row() {
+    let rows = |text: String| {
+        let desk = Desk::new();
+        desk.write("m.csv", text);
+        exits(0, &mut desk.command(FIT));
+        desk.read("t/table.csv")
+    };
+    let typed = probes().replace("rate:ld.global.b32-dram", "Rate: Ld.Global.B32 DRAM");
+    assert_eq!(rows(typed + "Total,2500,18000,1045,1745,1.4e13,3.5e11,1.05e13,1.2e12,3.5e11\n"), rows(probes()));
+}

@@ -32,14 +32,16 @@ pub fn item(id: &str, catalogue: &Catalogue) -> Result<Item, String> {
     if id.is_empty() || id.len() > LONGEST_ID {
         return Err(format!("an id must have 1 to {LONGEST_ID} characters"));
     }
-    let entry = catalogue.rows().find(|entry| entry.id.eq_ignore_ascii_case(id));
+    // People capitalise headers, and write spaces for dashes.
+    let plain = id.to_lowercase().split_whitespace().collect::<Vec<_>>().join("-");
+    let entry = catalogue.rows().find(|entry| entry.id.eq_ignore_ascii_case(&plain));
     let id = entry.map_or(id, |entry| &entry.id);
     let opcode = match entry {
         Some(entry) => entry.recipe().opcode.clone(),
-        None => id.split('-').next().unwrap_or(id).to_lowercase(),
+        None => plain.split('-').next().unwrap_or(id).to_owned(),
     };
     let like = entry.or(catalogue.rows().find(|entry| entry.recipe().opcode == opcode));
-    let level = entry.and_then(|entry| entry.recipe().level).or(level(&id.to_lowercase(), &opcode));
+    let level = entry.and_then(|entry| entry.recipe().level).or(level(&plain, &opcode));
     Ok(Item {
         id: id.into(),
         family: like.map_or(class_of(&opcode), |like| &like.family).into(),

@@ -18,6 +18,8 @@ const TEMPERATURES_C: RangeInclusive<f64> = -50.0..=150.0;
 const RATES_PER_S: RangeInclusive<f64> = 0.0..=1e17;
 /// No measurable load is this slow.
 const LEAST_RATE_PER_S: f64 = 1e6;
+/// What a spreadsheet's last lines are called when they sum up the others. "Sum" is also a kernel's name.
+const SUMMARIES: [&str; 5] = ["total", "totals", "grand_total", "average", "mean"];
 
 #[derive(Default)]
 pub struct Lines {
@@ -30,11 +32,28 @@ pub struct Lines {
 }
 
 pub fn read(path: &Path, catalogue: &Catalogue, sm_count: u32) -> Result<Lines, Error> {
-    let lines = UserSheet::read_headed(path, Some("name")).and_then(|sheet| parse(&sheet, catalogue, sm_count));
+    let lines = UserSheet::read_headed(path, Some("name")).and_then(|mut sheet| {
+        let left_out = take_summaries(&mut sheet.sheet);
+        let mut lines = parse(&sheet, catalogue, sm_count)?;
+        lines.warnings.extend(left_out);
+        Ok(lines)
+    });
     lines.map_err(|error| match error {
         Error::Data { path, problem } => Error::Measurements { path, problem },
         error => error,
     })
+}
+
+/// Takes them off the end, and says so. A total would pass for a load with the floor counted many times.
+pub fn take_summaries(sheet: &mut Sheet) -> Vec<String> {
+    let is_summary = |cell: &String| SUMMARIES.contains(&plain_name(cell).as_str());
+    let is_launch = |cells: &[String]| {
+        FILE_COLUMNS.iter().filter_map(|name| sheet.column(name)).any(|column| cells[column].contains('.'))
+    };
+    let last = sheet.rows.iter().rev();
+    let count = last.take_while(|(_, cells)| cells.iter().any(is_summary) && !is_launch(cells)).count();
+    let taken = sheet.rows.drain(sheet.rows.len() - count..);
+    taken.map(|(line, _)| format!("Line {line} sums up the others, and is left out.")).collect()
 }
 
 /// A column's numbers, which may be followed by one of `units`. `None` for a blank.

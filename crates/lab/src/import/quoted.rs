@@ -1,6 +1,6 @@
 //! Reads costs that a source gives without the measurements behind them.
 
-use super::items::item;
+use super::{items::item, lines::take_summaries};
 use crate::{Error, catalogue::Catalogue, sheet::UserSheet};
 use picojoule_types::import::{Item, Quoted};
 use std::path::Path;
@@ -16,7 +16,8 @@ pub fn read(path: &Path, catalogue: &Catalogue) -> Result<Vec<Item>, Error> {
 }
 
 fn parse(path: &Path, catalogue: &Catalogue) -> Result<Vec<Item>, Error> {
-    let sheet = UserSheet::read_headed(path, Some("energy_pj"))?;
+    let mut sheet = UserSheet::read_headed(path, Some("energy_pj"))?;
+    take_summaries(&mut sheet.sheet);
     let ids = sheet.column("id")?;
     let (energies_pj, unit) = sheet.numbers(sheet.column("energy_pj")?)?;
     if !["", "pj"].contains(&unit.to_lowercase().as_str()) {
