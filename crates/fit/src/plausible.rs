@@ -47,6 +47,7 @@ pub fn flag_implausible(
         }
     }
     for row in rows.iter_mut().filter(|row| found.iter().any(|(id, _)| *id == row.id)) {
+        row.flags.retain(|flag| *flag != Flag::Implausible);
         row.flags.push(Flag::Implausible);
     }
     found.into_iter().map(|(id, why)| format!("`{id}` is implausible: {why}.")).collect()

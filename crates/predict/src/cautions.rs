@@ -122,18 +122,26 @@ pub fn of_table(table: &Table, profile: &Profile) -> Vec<String> {
     found.into_iter().flatten().collect()
 }
 
-pub fn of_rows(prediction: &Prediction, spent: &[Spent]) -> Vec<String> {
+pub fn of_rows(prediction: &Prediction, table: &Table, spent: &[Spent]) -> Vec<String> {
     let is_doubtful = |flag: &Flag| !matches!(flag, Flag::PowerCapped | Flag::OneRate | Flag::ValuesUnchecked);
     let (mut flags, mut flagged_j) = (BTreeSet::new(), 0.0);
     for (spent, row) in spent.iter().filter_map(|spent| Some((spent, spent.priced.as_ref()?.1.row?))) {
         flags.extend(row.flags.iter().copied().filter(is_doubtful));
         flagged_j += if row.flags.iter().any(is_doubtful) { spent.own.value } else { 0.0 };
     }
+    let [l2_j, dram_j] = [|it: &Spent| it.l2.value, |it: &Spent| it.dram.value].map(|of| spent.iter().map(of).sum());
+    for (level, level_j) in [(MemoryLevel::L2, l2_j), (MemoryLevel::Dram, dram_j)] {
+        let ids = table.levels.iter().filter(|cost| cost.level == level && level_j > 0.0).flat_map(|cost| &cost.rows);
+        let own = ids.filter_map(|id| table.row(id)).flat_map(|row| &row.flags);
+        let own: Vec<Flag> = own.copied().filter(is_doubtful).collect();
+        flagged_j += if own.is_empty() { 0.0 } else { level_j };
+        flags.extend(own);
+    }
     let share = flagged_j / spent.iter().map(|spent| spent.total().value).sum::<f64>();
     let found = [
         prediction.coverage.filter(|&share| share < LOW_COVERAGE).map(|share| {
             format!(
-                "The table covers only {} of the executed instructions. A wider sweep would cover more.",
+                "The table covers only {} of the executed instructions. One with more rows would cover more.",
                 percent(share)
             )
         }),

@@ -192,9 +192,9 @@ impl Modelled<'_> {
         (prediction.by_class, prediction.by_level) = (parts.by_class(), parts.by_level());
         (prediction.by_loop, prediction.by_line) = (parts.by_loop(), parts.by_line());
         prediction.uncovered = parts.uncovered();
-        if let Some(spent) = &spent {
+        if let Some((spent, (prices, _))) = spent.as_ref().zip(self.model.costs.as_ref()) {
             prediction.coverage = Some((1.0 - prediction.uncovered.iter().map(|it| it.share).sum::<f64>()).max(0.0));
-            prediction.warnings.extend(cautions::of_rows(&prediction, spent));
+            prediction.warnings.extend(cautions::of_rows(&prediction, prices.table, spent));
         }
         if let Some(ratio) = measured_s.map(|time_s| time_s / timing.time_s).filter(|it| !(0.2..=5.0).contains(it)) {
             let ratio = picojoule_types::figure(Some(ratio));

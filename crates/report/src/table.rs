@@ -240,10 +240,14 @@ pub fn table_page(table: &Table, run: Option<&Run>) -> String {
 }
 
 pub fn assemble(table: &Table, run: Option<&Run>, provenance: String, residuals: Option<String>) -> String {
-    let meaning = "A row is the marginal energy of one thread's instruction in a full warp, with its own heating \
-                   of the chip removed. A kernel's energy is the floor's power times its time, plus its instructions.";
+    let keeps_heat = table.imported.is_some() && table.board.fast_leakage_w_per_c.is_none();
+    let meaning = format!(
+        "A row is the marginal energy of one thread's instruction in a full warp{}. A kernel's energy is the floor's \
+         power times its time, plus its instructions.",
+        if keeps_heat { "" } else { ", with its own heating of the chip removed" }
+    );
     let sections = [
-        ("Summary", Some(paragraph("aside", meaning) + &summary(table))),
+        ("Summary", Some(paragraph("aside", &meaning) + &summary(table))),
         ("Costs", Some(costs(table))),
         ("Memory hierarchy", (!table.levels.is_empty()).then(|| hierarchy(table))),
         ("Additivity", additivity(table)),

@@ -1,6 +1,6 @@
 //! The one way to write a file that the user names.
 //!
-//! Looking like an output proves nothing, so each output leaves a digest of its kind and text in the cache.
+//! Looking like an output proves nothing, so each output leaves a digest of its kind, place and text in the cache.
 //! Without that digest a file counts as the user's.
 
 use crate::{StoreError, files::write_failed};
@@ -29,9 +29,15 @@ impl Destination {
         Self { path: self.path.join(name), force: self.force }
     }
 
+    /// The place counts, because an output can equal a file of the user's, as saved PTX does.
+    fn receipt(&self, kind: &str, text: &str) -> Option<(Cache, String)> {
+        let place = self.path.canonicalize().ok()?;
+        Some((Cache::from_environment()?, Cache::key(&[kind, &place.to_string_lossy(), text])))
+    }
+
     fn holds_own(&self, kind: &str) -> Option<()> {
-        let text = fs::read_to_string(&self.path).ok()?;
-        Cache::from_environment()?.read(&Cache::key(&[kind, &text]), RECEIPT).map(drop)
+        let (cache, key) = self.receipt(kind, &fs::read_to_string(&self.path).ok()?)?;
+        cache.read(&key, RECEIPT).map(drop)
     }
 
     /// Refuses what [`Self::write`] would, before any work is spent. `kind` names the output, as "a prediction's page".
@@ -52,7 +58,7 @@ impl Destination {
         self.check(kind)?;
         self.put(text).map_err(write_failed(&self.path))?;
         // Without a cache the output still stands, and replacing it takes `force`.
-        let _unvouched = Cache::from_environment().map(|cache| cache.write(&Cache::key(&[kind, text]), RECEIPT, &[]));
+        let _unvouched = self.receipt(kind, text).map(|(cache, key)| cache.write(&key, RECEIPT, &[]));
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! Assemblies by content: `KEY.ptx`, `KEY.cubin` and `KEY.sass`, with `KEY.sum` over the last two.
 //! `KEY.log` holds a refusal, `KEY.usage` the registers that ptxas reported, and `KEY.note` what a caller concluded.
-//! An empty `KEY.wrote` vouches for an output with that kind and content.
+//! An empty `KEY.wrote` vouches for an output with that kind, place and content.
 
 use crate::Assembly;
 use sha2::{Digest, Sha256};

@@ -57,6 +57,9 @@ pub struct Item {
     pub quoted: Option<Quoted>,
     /// For what was counted in launches.
     pub pooling: Option<Pooling>,
+    /// One of its rates is more than the card can do.
+    #[serde(default)]
+    pub is_too_fast: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -85,6 +88,9 @@ pub struct Hold {
     pub temperature_c: Option<f64>,
     /// The floor at the time.
     pub baseline_w: Option<f64>,
+    /// Where it is not the profile's.
+    #[serde(default)]
+    pub power_limit_w: Option<f64>,
     /// The SMs that issue.
     pub sms: f64,
     /// Its kernel spills registers, at places that ptxas does not report.

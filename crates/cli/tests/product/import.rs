@@ -309,3 +309,57 @@ fn a_total_under_the_table_and_headers_in_words_change_no_row() {
     let typed = probes().replace("rate:ld.global.b32-dram", "Rate: Ld.Global.B32 DRAM");
     assert_eq!(rows(typed + "Total,2500,18000,1045,1745,1.4e13,3.5e11,1.05e13,1.2e12,3.5e11\n"), rows(probes()));
 }
+
+/// Four rates of three probes above 110 W. `edit` takes a line's probe, its quarter of the full rate, and its watts.
+fn quarters(edit: impl Fn(usize, u32, f64) -> f64) -> String {
+    let probes = [PROBES[0], PROBES[2], PROBES[4]];
+    let mut text = format!("name,power_w,clock_mhz,{}\n", probes.map(|(id, ..)| format!("rate:{id}")).join(","));
+    for (column, (id, pj, full, _)) in probes.into_iter().enumerate() {
+        for (quarter, noise_w) in [(1, 0.1), (2, -0.2), (3, 0.15), (4, -0.05)] {
+            let rate = full * f64::from(quarter) / 4.0;
+            let power_w = edit(column, quarter, 110.0 + pj * 1e-12 * rate + noise_w);
+            text += &format!("{id},{power_w},1200,{}{rate:e}{}\n", ",".repeat(column), ",".repeat(2 - column));
+        }
+    }
+    text
+}
+
+#[test]
+fn one_wrong_line_among_four_is_set_aside_wherever_it_stands() {
+    for wrong in 1..=4 {
+        let text = quarters(|probe, quarter, watts| watts + if (probe, quarter) == (0, wrong) { 40.0 } else { 0.0 });
+        let (_, table) = fitted(&text);
+        assert_cost(&table, "fma.rn.f32", 11.0, 0.01);
+        assert!(table.warnings[0].contains("1 line(s) were left out"), "{:?}", table.warnings);
+    }
+}
+
+#[test]
+fn a_lowered_power_limit_is_flagged_and_costs_nothing_once_it_is_stated() {
+    let text = quarters(|_, _, watts| watts.min(200.0));
+    let (_, table) = fitted(&text);
+    assert!(row(&table, "ld.global.b32-dram").flags.contains(&Flag::Inconsistent));
+    assert_cost(&table, "ld.global.b32-dram", 730.0, 0.6);
+    let stated = text.replace(",1200,", ",1200,200,").replace("clock_mhz", "clock_mhz,power_limit_w");
+    assert_cost(&fitted(&stated).1, "ld.global.b32-dram", 730.0, 0.02);
+}
+
+#[test]
+fn a_load_without_its_rate_does_not_become_the_floor() {
+    let (desk, text) = (Desk::new(), quarters(|_, _, watts| watts));
+    desk.write("m.csv", text.replace("8e12", ""));
+    fails(&mut desk.command(FIT), 2, "line 5 has no rate", "");
+    desk.write("m.csv", text.replace("rate:mad", "rate_mad"));
+    fails(&mut desk.command(FIT), 2, "with a colon", "");
+}
+
+#[test]
+fn bytes_given_for_instructions_are_implausible_in_the_table_and_in_a_prediction() {
+    let (desk, table) = fitted(&quarters(|_, _, watts| watts).replace("b32-dram", "v2.b32-dram"));
+    assert!(row(&table, "ld.global.v2.b32-dram").flags.contains(&Flag::Implausible));
+    assert!(row(&table, "fma.rn.f32").flags.is_empty() && table.warnings[0].contains("1.7 times the peak"));
+    let launch = "--grid 65536 --block 256 --arg f32:2 --arg buf:f32:16777216 --arg buf:f32:16777216";
+    let mut predict = desk.command(&format!("predict --table t {launch}"));
+    let printed = exits(0, predict.arg(repository().join("examples/saxpy.ptx")));
+    assert!(printed.contains("flagged rows: implausible"), "{printed}");
+}

@@ -46,6 +46,13 @@ fn every_output_replaces_its_own_kind_and_nothing_else() {
 }
 
 #[test]
+fn saving_a_copy_leaves_the_original_the_users() {
+    let desk = desk();
+    exits(0, &mut desk.command("analyze k.ptx --save-ptx copy.ptx"));
+    fails(&mut desk.command("analyze other.ptx --save-ptx k.ptx"), 2, "k.ptx", "--force");
+}
+
+#[test]
 fn one_refusal_writes_none_of_the_outputs() {
     let desk = desk();
     desk.write("mine.csv", "mine");

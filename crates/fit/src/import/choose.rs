@@ -1,6 +1,6 @@
 //! Chooses the clock, and the holds that the fit may use.
 
-use super::floor::Floor;
+use super::{bends::bends, floor::Floor};
 use crate::FitError;
 use picojoule_types::import::{Hold, Import};
 use picojoule_types::{CLOCK_TOLERANCE, median};
@@ -12,6 +12,7 @@ const SAME_PROPORTION: f64 = 0.01;
 const AT_THE_LIMIT: f64 = 0.985;
 /// A rest this far below the others is a card that has gone idle, at another voltage.
 const IDLE_SHARE: f64 = 0.8;
+pub const CONTRADICTED: &str = "its loop's other lines contradict it";
 pub const BASELINE_SERVES: &str = "it is at rest, and `baseline_w` gives the floor";
 
 pub struct Used<'a> {
@@ -84,8 +85,11 @@ impl<'a> Chosen<'a> {
     pub fn new(import: &'a Import) -> Result<Self, FitError> {
         let holds = &import.data.holds;
         let loads = || holds.iter().filter(|hold| !hold.rates.is_empty());
-        let is_capped =
-            |hold: &Hold| import.info.power_limit_w.is_some_and(|limit_w| hold.power_w > AT_THE_LIMIT * limit_w);
+        let is_capped = |hold: &Hold| {
+            hold.power_limit_w
+                .or(import.info.power_limit_w)
+                .is_some_and(|limit_w| hold.power_w > AT_THE_LIMIT * limit_w)
+        };
         let free_mhz =
             usual_clock_mhz(loads().filter(|hold| !is_capped(hold)).filter_map(|hold| hold.clock_mhz).collect());
         let any_mhz = usual_clock_mhz(loads().filter_map(|hold| hold.clock_mhz).collect());
@@ -102,7 +106,9 @@ impl<'a> Chosen<'a> {
             _ => {}
         }
 
-        let set_aside = set_aside(&all);
+        let mut set_aside = set_aside(&all);
+        let bends = bends(all.iter().filter(|each| !set_aside.contains_key(&each.at)));
+        set_aside.extend(bends.iter().filter_map(|bend| Some((bend.culprit()?, CONTRADICTED))));
         all.retain(|each| !set_aside.contains_key(&each.at));
         Ok(Self { floor: Floor::new(&all), used: all, set_aside, clock_mhz })
     }

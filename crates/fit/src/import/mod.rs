@@ -1,5 +1,6 @@
 //! Fits other people's measurements with the sweep's own model.
 
+mod bends;
 mod choose;
 mod floor;
 mod left_out;
@@ -13,7 +14,7 @@ use crate::{FitError, observe::mean, plausible::flag_implausible, sensor::NVML_G
 use choose::Chosen;
 use model::Model;
 use picojoule_types::import::{HoldResidual, Import, Imported};
-use picojoule_types::{BoardModel, Sensor, Status, Table};
+use picojoule_types::{BoardModel, Flag, Sensor, Status, Table};
 use std::collections::BTreeMap;
 
 /// A table that errs by more than this on loads that it has not seen gets a warning.
@@ -81,7 +82,7 @@ fn residuals(import: &Import, chosen: &Chosen, model: &Model, left_out_w: &BTree
             fitted_w: None,
             residual_w: None,
             left_out_w: left_out_w.get(&at).copied(),
-            set_aside: set_aside.or(Some("its loop's other lines contradict it")),
+            set_aside: set_aside.or(Some(choose::CONTRADICTED)),
         });
     }
     for used in &chosen.used {
@@ -141,6 +142,15 @@ fn warnings(table: &Table, chosen: &Chosen, model: &Model, residuals: &[HoldResi
     if inseparable > 0 {
         found
             .push(format!("The data cannot separate {inseparable} cost(s) from others. Each row's reason says which."));
+    }
+    let bent = table.rows.iter().filter(|row| row.flags.contains(&Flag::Inconsistent));
+    let bent: Vec<&str> = bent.map(|row| row.id.as_str()).collect();
+    if !bent.is_empty() {
+        found.push(format!(
+            "Power is no straight line in the rate of {}, so those intervals are widened. Look for a wrong line in \
+             residuals.csv. If a lowered limit held the card back, give `power_limit_w`.",
+            crate::warnings::listed(&bent)
+        ));
     }
     if chosen.clock_mhz.is_none() {
         found.push("No clock is given, so the profile's is assumed.".into());

@@ -1,8 +1,9 @@
 //! States each row of an imported table, and what a byte costs at each level.
 
+use super::bends::{Bend, bends};
 use super::model::{Model, payer};
 use super::pools::Place;
-use crate::{model::ASSUMED_CONTEXT, table::DISTINCT_RATE};
+use crate::{design::PER_TERA, model::ASSUMED_CONTEXT, table::DISTINCT_RATE};
 use nalgebra::DVector;
 use picojoule_types::import::{Item, Quoted};
 use picojoule_types::{Estimate, Flag, LevelCost, MemoryLevel, Row, Status, Table, figure};
@@ -12,6 +13,29 @@ use std::collections::BTreeSet;
 const LEAKAGE_DOUBT_W_PER_C: f64 = 0.3;
 /// A row is flagged when others make up this share of its pool.
 const NOTABLE_SHARE: f64 = 0.05;
+/// A wrong line at an end pulls the fit towards it, so its error is about this many times what shows.
+const TILT: f64 = 4.0;
+
+/// What the fit's own scatter does not show.
+struct Doubts<'a> {
+    /// By unknown.
+    heat_pj: DVector<f64>,
+    bends: Vec<Bend<'a>>,
+}
+
+impl Doubts<'_> {
+    /// If most of an item's lines are in loops that bend: how far the worst could tilt its slope.
+    fn tilt_pj(&self, item: &Item, lines: usize) -> Option<f64> {
+        let own: Vec<&Bend> =
+            self.bends.iter().filter(|bend| bend.lines[0].hold.rates.contains_key(&item.id)).collect();
+        let tilt_pj = |bend: &&Bend| {
+            let highest = bend.lines.iter().filter_map(|each| each.hold.rates.get(&item.id)).fold(0.0, |a, b| b.max(a));
+            TILT * bend.worst_w / (highest * PER_TERA)
+        };
+        let is_most = 2 * own.iter().map(|bend| bend.lines.len()).sum::<usize>() > lines;
+        own.iter().map(tilt_pj).reduce(f64::max).filter(|_| is_most)
+    }
+}
 
 /// Its id names no special case beyond its level.
 pub fn is_plain(id: &str) -> bool {
@@ -22,10 +46,11 @@ pub fn rows(items: &[Item], model: &Model, table: &Table) -> Vec<Row> {
     let floor = &model.chosen.floor;
     let warmer_c = model.used.iter().map(|each| if floor.allows_for_heat() { floor.warmer_c(each.hold) } else { 0.0 });
     let heat_pj = model.solution.response(warmer_c.map(|degrees| LEAKAGE_DOUBT_W_PER_C * degrees));
-    items.iter().filter(|item| !item.is_overhead).map(|item| row(item, model, &heat_pj, table)).collect()
+    let doubts = Doubts { heat_pj, bends: bends(model.used.iter().copied()) };
+    items.iter().filter(|item| !item.is_overhead).map(|item| row(item, model, &doubts, table)).collect()
 }
 
-fn row(item: &Item, model: &Model, heat_pj: &DVector<f64>, table: &Table) -> Row {
+fn row(item: &Item, model: &Model, doubts: &Doubts, table: &Table) -> Row {
     let row = Row {
         family: item.family.clone(),
         level: item.level,
@@ -49,7 +74,7 @@ fn row(item: &Item, model: &Model, heat_pj: &DVector<f64>, table: &Table) -> Row
                 format!("the data cannot separate its cost, so a published {} pJ stands in", figure(Some(*pj)));
             Row { reason: Some(reason), stand_in_pj: Some(*pj), ..row }
         }
-        _ => fitted(row, item, model, heat_pj, table),
+        _ => fitted(row, item, model, doubts, table),
     }
 }
 
@@ -82,12 +107,13 @@ fn context_variance(item: &Item, model: &Model) -> f64 {
     rates.iter().filter(|(id, _)| is_measured_elsewhere(id)).filter_map(variance).sum()
 }
 
-fn fitted(row: Row, item: &Item, model: &Model, heat_pj: &DVector<f64>, table: &Table) -> Row {
+fn fitted(row: Row, item: &Item, model: &Model, doubts: &Doubts, table: &Table) -> Row {
     let Some(unknown) = model.design.unknown(&payer(item)) else {
         return Row { reason: Some("not measured: no usable line has a rate of it".into()), ..row };
     };
     let solution = &model.solution;
-    let beyond_noise = heat_pj[unknown].powi(2) + context_variance(item, model);
+    let tilt_pj = doubts.tilt_pj(item, row.visits as usize);
+    let beyond_noise = doubts.heat_pj[unknown].powi(2) + context_variance(item, model) + tilt_pj.unwrap_or(0.0).powi(2);
     let Some((energy, noise)) = solution.estimate(unknown, beyond_noise).zip(solution.estimate(unknown, 0.0)) else {
         return Row { reason: Some(solution.why_inseparable(&model.design, unknown)), ..row };
     };
@@ -98,6 +124,8 @@ fn fitted(row: Row, item: &Item, model: &Model, heat_pj: &DVector<f64>, table: &
     let flags = [
         (Flag::OffClock, 2 * own().filter(|(each, _)| each.is_off_clock()).count() > own().count()),
         (Flag::BelowResolution, energy.low <= 0.0 || is_faint),
+        (Flag::Inconsistent, tilt_pj.is_some()),
+        (Flag::Implausible, item.is_too_fast),
         (Flag::OneRate, lowest > DISTINCT_RATE * highest),
         (Flag::Pooled, model.pools.own_weight(item) < (1.0 - NOTABLE_SHARE) * model.pools.weight(item)),
     ];

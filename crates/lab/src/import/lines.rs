@@ -5,7 +5,7 @@ use crate::validate::list::{Entry, FILE_COLUMNS, Record, locate};
 use crate::{Error, catalogue::Catalogue, sheet::UserSheet, units::POWER};
 use picojoule_logs::{Sheet, plain_name};
 use picojoule_types::import::{Hold, Item};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::path::Path;
 
@@ -18,6 +18,8 @@ const TEMPERATURES_C: RangeInclusive<f64> = -50.0..=150.0;
 const RATES_PER_S: RangeInclusive<f64> = 0.0..=1e17;
 /// No measurable load is this slow.
 const LEAST_RATE_PER_S: f64 = 1e6;
+/// A hot card at rest can draw this many times what a cold one does under a light load.
+const REST_OVER_LOAD: f64 = 1.15;
 /// What a spreadsheet's last lines are called when they sum up the others. "Sum" is also a kernel's name.
 const SUMMARIES: [&str; 5] = ["total", "totals", "grand_total", "average", "mean"];
 
@@ -111,6 +113,7 @@ fn conditions(sheet: &UserSheet, sm_count: u32) -> Result<Vec<Hold>, Error> {
     };
     let powers_w = watts("power")?;
     let baselines_w = watts("baseline")?;
+    let limits_w = watts("power_limit")?;
     let clocks_mhz = plain("clock", "mhz", CLOCKS_MHZ)?;
     let temperatures_c = plain("temperature", "c", TEMPERATURES_C)?;
     let names = sheet.sheet.column("name");
@@ -123,6 +126,7 @@ fn conditions(sheet: &UserSheet, sm_count: u32) -> Result<Vec<Hold>, Error> {
         clock_mhz: clocks_mhz[at],
         temperature_c: temperatures_c[at],
         baseline_w: baselines_w[at],
+        power_limit_w: limits_w[at],
         sms: sm_count.into(),
         ..Hold::default()
     };
@@ -133,8 +137,14 @@ fn conditions(sheet: &UserSheet, sm_count: u32) -> Result<Vec<Hold>, Error> {
 fn add_rates(sheet: &UserSheet, catalogue: &Catalogue, lines: &mut Lines) -> Result<(), Error> {
     let mut ids = BTreeSet::new();
     for (column, name) in sheet.sheet.names.iter().enumerate() {
-        let Some((kind, id)) = name.split_once(':') else { continue };
         let wrong = |problem: &str| sheet.fault(format!("the column `{name}`: {problem}"));
+        let Some((kind, id)) = name.split_once(':') else {
+            // Its lines would pass for rests.
+            if plain_name(name).starts_with("rate_") && name.contains('.') {
+                return Err(wrong("write it as `rate:ID`, with a colon"));
+            }
+            continue;
+        };
         let item = match plain_name(kind).as_str() {
             "rate" => item(id.trim(), catalogue).map_err(|problem| wrong(&problem))?,
             "overhead" => Item { id: id.trim().into(), is_overhead: true, ..Item::default() },
@@ -193,6 +203,29 @@ fn add_launches(sheet: &UserSheet, lines: &mut Lines) -> Result<(), Error> {
     Ok(())
 }
 
+/// A load whose rate is missing would pass for a rest, and become the floor.
+fn check_rests(sheet: &UserSheet, holds: &[Hold]) -> Result<(), Error> {
+    let numbered = || holds.iter().zip(sheet.sheet.rows.iter().map(|(line, _)| line));
+    let clock = |hold: &Hold| hold.clock_mhz.map_or(0, |mhz| mhz as u32);
+    let mut lightest: BTreeMap<u32, (&Hold, &u64)> = BTreeMap::new();
+    for (load, line) in numbered().filter(|(hold, _)| hold.sms > 0.0) {
+        let known = lightest.entry(clock(load)).or_insert((load, line));
+        if load.power_w < known.0.power_w {
+            *known = (load, line);
+        }
+    }
+    for (rest, line) in numbered().filter(|(hold, _)| hold.sms == 0.0) {
+        let mut as_fast = lightest.range(clock(rest)..).map(|(_, load)| load);
+        if let Some((load, other)) = as_fast.find(|(load, _)| rest.power_w > REST_OVER_LOAD * load.power_w) {
+            return Err(sheet.fault(format!(
+                "line {line} has no rate, so it is a rest, but it draws {:.0} W and the load in line {other} only {:.0} W",
+                rest.power_w, load.power_w
+            )));
+        }
+    }
+    Ok(())
+}
+
 fn parse(sheet: &UserSheet, catalogue: &Catalogue, sm_count: u32) -> Result<Lines, Error> {
     if sheet.sheet.rows.len() > MOST_LINES {
         return Err(sheet.fault(format!("it has more than the limit of {MOST_LINES} lines")));
@@ -219,6 +252,9 @@ fn parse(sheet: &UserSheet, catalogue: &Catalogue, sm_count: u32) -> Result<Line
         } else if has_baseline && hold.baseline_w.is_none() {
             return Err(sheet.fault(format!("line {line} has no `baseline_w`, and other loads have one")));
         }
+    }
+    if !has_baseline {
+        check_rests(sheet, &lines.holds)?;
     }
     for column in ["gpu", "card", "device"].into_iter().filter_map(|name| sheet.sheet.column(name)) {
         if sheet.texts(column).filter(|cell| !Sheet::is_blank(cell)).collect::<BTreeSet<_>>().len() > 1 {

@@ -3,6 +3,7 @@
 mod items;
 mod launches;
 mod lines;
+mod peaks;
 mod quoted;
 
 use crate::catalogue::Catalogue;
@@ -46,12 +47,13 @@ pub fn import(request: &Request, catalogue: &Catalogue, host: &dyn Host) -> Resu
     let lines::Lines { mut items, holds, is_simulated, mut warnings, .. } = lines;
     for item in quoted.into_iter().flatten() {
         if items.iter().any(|measured| measured.id == item.id) {
-            warnings.push(format!("`{}` is both measured and quoted. The measurements are used.", item.id));
+            warnings.push(format!("`{}` is both measured and quoted. The quoted cost is left out.", item.id));
         } else {
             items.push(item);
         }
     }
     warnings.extend(items::unknown_opcodes(&items));
+    warnings.extend(peaks::mark_too_fast(&mut items, &holds, &profile));
     let highest_w = holds.iter().map(|hold| hold.power_w).fold(0.0, f64::max);
     let power_limit_w = Some(profile.power_limit_w).filter(|limit_w| highest_w <= LIMIT_SLACK * limit_w);
     if power_limit_w.is_none() {
