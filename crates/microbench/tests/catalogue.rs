@@ -39,7 +39,7 @@ fn each_kernel_stays_alive_and_executes_per_trip_what_its_benchmark_declares() {
         );
         let executed = |trips: u32| -> u128 {
             let argument = |&parameter: &Parameter| match parameter {
-                Parameter::Word(word) => Argument::Scalar(word.to_le_bytes().into()),
+                Parameter::Word(word) | Parameter::Lanes(word) => Argument::Scalar(word.to_le_bytes().into()),
                 _ => Argument::Buffer { bytes: 1 << 20, contents: Contents::Unknown },
             };
             let mut parameters = trial.parameters.clone();

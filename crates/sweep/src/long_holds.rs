@@ -56,7 +56,7 @@ pub fn hold_each(session: &mut Session, short: bool) -> Result<(), SweepError> {
     let row_s = |row: &Benchmark| 2.0 * (settle_s(sensor, false) + BRIEF_S) + long_s(row).unwrap_or(0.0);
     let planned_s = rows.iter().map(|row| row_s(row)).sum();
     let mut done_s = 0.0;
-    session.visit(floor, settle_s(sensor, false), 1.0)?;
+    session.visit(floor, settle_s(sensor, true), 1.0)?;
     for stretch in rows.chunks(ROWS_BETWEEN_FLOORS) {
         for row in stretch {
             session.journal.announce(Progress { done_s, planned_s, doing: &row.id })?;

@@ -25,6 +25,10 @@ impl<'k> Sweep<'_, 'k> {
     pub fn open(&mut self) -> Result<(), SweepError> {
         let floor = Target::new(Purpose::Floor, self.session.kernels.floor()?, self.session.full_shape());
         self.announce("floor", self.opening_s())?;
+        if self.session.bench.launcher.has_contents() {
+            // The loops were just tried on it, and their clock lingers.
+            self.session.bench.clock.sleep_s(crate::session::LINGER_S);
+        }
         let (settle_s, measure_s) = (self.holder.response.settle_s(), self.holder.response.measure_s());
         while !self.patiently(|sweep| sweep.guarded(floor, |it| it.session.visit(floor, settle_s, measure_s)))? {}
         let reference = Target { purpose: Purpose::LoadStep, benchmark: self.session.kernels.reference()?, ..floor };

@@ -63,6 +63,7 @@ fn part_b_says_no_to_a_row_with_other_results_and_still_measures_it() {
     exits(0, &mut desk.command("fit check/sweep"));
     let table = desk.table("check/sweep");
     assert!(row(&table, "add.f32").energy_pj.is_some() && row(&table, "add.f32").flags.contains(&Flag::ResultsDiffer));
+    assert!(table.warnings.iter().all(|warning| !warning.contains("away from the working clock")));
     assert!(!row(&table, "mad.lo.s32").flags.contains(&Flag::ResultsDiffer));
     let [gpu, interpreter] = ["gpu", "interpreter"]
         .map(|side| fs::read(desk.path(&format!("check/sweep/differences/add_f32.arg1.{side}.bin"))).unwrap());

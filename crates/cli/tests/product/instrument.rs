@@ -96,7 +96,8 @@ fn a_profile_keeps_the_traffic_of_pointers_recursion_and_work_that_few_warps_do(
 fn the_driver_gives_the_counts_that_the_emulator_does_and_overflow_is_told() {
     let (desk, testbed) = (desk(), testbed(None));
     let on_gpu = json(0, &mut desk.command_on(&testbed, &format!("run {LAUNCH} --count")));
-    let text = exits(0, &mut desk.command(&format!("run {LAUNCH} --emulate --count --trace 1 --trace-events 3")));
+    let text =
+        exits(0, &mut desk.command(&format!("run {LAUNCH} --emulate --count --trace 1 --trace-events 3 --force")));
     assert!(text.contains("OVERFLOWED"), "{text}");
     let emulated: Value = serde_json::from_str(&desk.read("counts.json")).unwrap();
     assert_eq!(on_gpu["counts"]["profile"]["functions"], emulated["functions"]);

@@ -4,7 +4,6 @@
 
 use super::choose::Used;
 use crate::{line::line, solve::OUTLYING};
-use picojoule_types::median;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
@@ -35,14 +34,14 @@ pub fn bends<'a>(used: impl Iterator<Item = &'a Used<'a>>) -> Vec<Bend<'a>> {
     }
     let judged: Vec<(f64, Vec<&Used>)> =
         loops.into_values().filter_map(|lines| Some((worst_w(lines.iter())?, lines))).collect();
-    // The straighter half show the noise, because a power limit can bend most loops.
-    let all_w = || judged.iter().map(|(worst_w, _)| *worst_w);
-    let middle_w = median(all_w()).filter(|_| judged.len() >= LEAST_LOOPS);
-    let noise_w = middle_w.and_then(|middle_w| median(all_w().filter(|worst_w| *worst_w <= middle_w)));
+    // The straightest quarter show the noise, because a power limit can bend most loops.
+    let mut all_w: Vec<f64> = judged.iter().map(|(worst_w, _)| *worst_w).collect();
+    all_w.sort_by(f64::total_cmp);
+    let noise_w = if all_w.len() < LEAST_LOOPS { 0.0 } else { all_w[all_w.len() / 4] };
     let bend = |(worst_w, lines): (f64, Vec<&'a Used<'a>>)| {
         let powers_w = || lines.iter().map(|each| each.hold.power_w);
         let span_w = powers_w().reduce(f64::max)? - powers_w().reduce(f64::min)?;
-        let allowed_w = USUAL_BEND_W.max(USUAL_BEND_SHARE * span_w).max(OUTLYING * noise_w.unwrap_or(0.0));
+        let allowed_w = USUAL_BEND_W.max(USUAL_BEND_SHARE * span_w).max(OUTLYING * noise_w);
         (worst_w > allowed_w).then_some(Bend { lines, worst_w, allowed_w })
     };
     judged.into_iter().filter_map(bend).collect()

@@ -19,8 +19,8 @@ use picojoule_sweep::Plan;
 use picojoule_types::{Axis, Order, Origin, Profile, Role, Run, Sensor};
 use serde::Serialize;
 
-/// What the last plateau, the fit and the report take after the budget is spent.
-const CLOSING_S: f64 = 4.0;
+/// What lies outside the budget: the wait before the first plateau, and the last one, the fit and the report.
+const CLOSING_S: f64 = 6.0;
 const CLOSING_PER_LOOP_S: f64 = 0.01;
 
 /// What is left out is the usual for a new run, and what it was for one that is resumed.
