@@ -21,12 +21,13 @@ fn sweep_through(has_meter: bool, mishap: &str) -> (Desk, Table) {
     (desk, table)
 }
 
-/// All rows of a run share its floor and leakage, so one seed's coverage scatters widely. This takes two more.
-fn median_coverage(desk: &Desk, gain: f64) -> f64 {
-    for seed in [2, 3] {
+/// All rows of a run share its floor and leakage, so one seed's coverage scatters widely. This takes the first `seeds`.
+fn median_coverage(desk: &Desk, gain: f64, seeds: u32) -> f64 {
+    let coverage = |seed| {
         exits(0, &mut desk.command(&format!("sweep --rig rig.toml --profile quick --seed {seed} --out run-{seed}")));
-    }
-    median(["run", "run-2", "run-3"].map(|run| desk.coverage(run, gain)).into())
+        desk.coverage(&format!("run-{seed}"), gain)
+    };
+    median((2..=seeds).map(coverage).chain([desk.coverage("run", gain)]).collect())
 }
 
 fn assert_unharmed(has_meter: bool, mishap: &str, cause: Disturbance, plateaus: std::ops::RangeInclusive<usize>) {
@@ -37,7 +38,7 @@ fn assert_unharmed(has_meter: bool, mishap: &str, cause: Disturbance, plateaus: 
     let spoiled: Vec<_> =
         table.rows.iter().filter(|row| row.status != Status::Ok || !row.flags.iter().all(is_clean)).collect();
     assert!(spoiled.is_empty(), "{mishap}: {spoiled:?}");
-    let coverage = median_coverage(&desk, if has_meter { 1.0 } else { NVML_GAIN });
+    let coverage = median_coverage(&desk, if has_meter { 1.0 } else { NVML_GAIN }, 3);
     assert!(coverage > 0.85 && table.board.visit_scatter_w < 1.1, "{mishap}: {coverage}, {:?}", table.board);
 }
 
@@ -137,7 +138,8 @@ fn a_shift_that_stays_or_creeps_is_warned_of_and_kept_out_of_the_rows() {
     assert!(desk.coverage("run", NVML_GAIN) > 0.85, "{}", desk.coverage("run", NVML_GAIN));
     let (desk, table) = sweep_through(false, "kind = 'creeping-load'; at_s = 0; for_s = 200; size = 20");
     assert!(table.warnings.iter().any(|warning| warning.contains("Power crept by +1")), "{:?}", table.warnings);
-    assert!(median_coverage(&desk, NVML_GAIN) > 0.85);
+    // About one such run in three covers far fewer rows, as docs/evidence.md says.
+    assert!(median_coverage(&desk, NVML_GAIN, 9) > 0.85);
 }
 
 #[test]
