@@ -61,6 +61,7 @@ fn build_anew(entries: &[&Entry], arch: Arch, toolkit: Option<&Toolkit>, extras:
     for depth in 0..=entries.iter().map(|entry| entry.companion_depth).max().unwrap_or(0) {
         builder.try_forms(entries.iter().copied().filter(|entry| entry.companion_depth == depth).collect())?;
     }
+    builder.add_stamps(entries)?;
     let chains = entries
         .par_iter()
         .filter_map(|entry| builder.done.get(&entry.id))
@@ -83,6 +84,17 @@ fn build_anew(entries: &[&Entry], arch: Arch, toolkit: Option<&Toolkit>, extras:
     Ok(Build { benchmarks, modules: builder.modules })
 }
 
+/// Whatever registers it uses.
+fn is_same_loop(plain: &Verdict, stamped: &Verdict) -> bool {
+    let counts = |verdict: &Verdict| match verdict {
+        Verdict::Passed { machine_code, sass, loop_instructions, overhead_instructions, .. } => {
+            Some((machine_code.clone(), sass.clone(), *loop_instructions, *overhead_instructions))
+        }
+        _ => None,
+    };
+    stamped.is_measurable() && counts(plain) == counts(stamped)
+}
+
 struct Builder<'a> {
     arch: Arch,
     toolkit: Option<&'a Toolkit>,
@@ -93,31 +105,24 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     /// Takes each entry's first form that is not rejected, and then tries them reshaped. If all are rejected, the first one's reason stands.
-    fn try_forms<'e>(&mut self, entries: Vec<&'e Entry>) -> Result<(), BuildError> {
+    fn try_forms(&mut self, entries: Vec<&Entry>) -> Result<(), BuildError> {
         let is_rejected = |kernel: &Kernel| matches!(kernel.benchmark.verdict, Verdict::Rejected { .. });
-        // Code outside a loop can sway the assembler inside it, so stamps are kept only where the audit passes them.
-        let is_audited = self.toolkit.is_some();
-        let with_stamps = move |recipe: Recipe| {
-            let stamped =
-                (is_audited || recipe.role == Role::Reference).then(|| Recipe { stamps: true, ..recipe.clone() });
-            stamped.into_iter().chain([recipe])
-        };
-        let forms = |entry: &'e Entry| {
-            entry.recipes.iter().cloned().chain(entry.recipes.iter().flat_map(Recipe::reshaped)).flat_map(with_stamps)
-        };
-        let write = |entry: &&'e Entry| {
-            let first = forms(entry).next().unwrap_or_else(|| entry.recipe().clone());
-            Kernel::new(&first, &entry.family, &self.rows)
+        let write = |entry: &&Entry| {
+            Kernel::new(entry.recipe(), &entry.family, &self.rows)
                 .map_err(|problem| BuildError::Recipe { id: entry.id.clone(), problem })
         };
         let mut kernels: Vec<Kernel> = entries.par_iter().map(write).collect::<Result<_, _>>()?;
-        let mut others: Vec<_> = entries.iter().map(|entry| (entry, forms(entry).skip(1))).collect();
+        let mut others: Vec<_> = entries
+            .iter()
+            .map(|entry| {
+                (entry, entry.recipes[1..].iter().cloned().chain(entry.recipes.iter().flat_map(Recipe::reshaped)))
+            })
+            .collect();
         while !kernels.is_empty() {
             self.judge(&mut kernels)?;
             for kernel in kernels {
                 tracing::debug!(kernel.benchmark.id, kernel.recipe.steps, verdict = ?kernel.benchmark.verdict);
-                if !is_rejected(&kernel) || self.done.get(&kernel.benchmark.id).is_none_or(|known| known.recipe.stamps)
-                {
+                if !is_rejected(&kernel) || !self.done.contains_key(&kernel.benchmark.id) {
                     self.done.insert(kernel.benchmark.id.clone(), kernel);
                 }
             }
@@ -129,6 +134,27 @@ impl Builder<'_> {
                 })
                 .collect();
         }
+        Ok(())
+    }
+
+    /// Code outside a loop can sway the assembler inside it, so a kernel gets stamps only if its loop stays the same.
+    fn add_stamps(&mut self, entries: &[&Entry]) -> Result<(), BuildError> {
+        let stamp = |entry: &&Entry| {
+            let Kernel { recipe, benchmark, .. } = self.done.get(&entry.id)?;
+            (benchmark.verdict.has_passed() || benchmark.role == Role::Reference).then_some(())?;
+            Kernel::new(&Recipe { stamps: true, ..recipe.clone() }, &entry.family, &self.rows).ok()
+        };
+        let mut stamped: Vec<Kernel> = entries.par_iter().filter_map(stamp).collect();
+        let plain_modules = self.modules.len();
+        self.judge(&mut stamped)?;
+        stamped.retain(|Kernel { benchmark, .. }| {
+            self.done.get(&benchmark.id).is_some_and(|plain| is_same_loop(&plain.benchmark.verdict, &benchmark.verdict))
+        });
+        for (at, module) in self.modules.iter_mut().enumerate() {
+            module.benchmarks.retain(|id| stamped.iter().any(|each| each.benchmark.id == *id) == (at >= plain_modules));
+        }
+        self.modules.retain(|module| !module.benchmarks.is_empty());
+        self.done.extend(stamped.into_iter().map(|kernel| (kernel.benchmark.id.clone(), kernel)));
         Ok(())
     }
 
