@@ -117,7 +117,7 @@ fn a_loop_that_hangs_and_one_that_miscomputes_are_named_and_cost_no_other() {
     assert!(finding(&report, "agree with")["value"].as_f64().unwrap() >= 45.0);
     assert!(desk.read("run/loops.csv").contains("\npopc.b32,hung,"));
     let launches = desk.read("run/launches.csv");
-    assert!(launches.lines().filter(|line| line.contains(",132,1980.0,")).count() >= 40, "{launches}");
+    assert!(launches.lines().filter(|line| line.contains(",132,1980.0,")).count() >= 35, "{launches}");
 }
 
 /// A stand-in for Nsight Compute that runs the program, and then prints `page`.

@@ -22,6 +22,7 @@ struct Score {
 
 fn score(desk: &Desk, seeds: std::ops::RangeInclusive<u32>, arguments: &str) -> Score {
     let (mut errors, mut close, mut covered, mut capped, mut faintest_w) = (Vec::new(), 0.0, 0.0, 0.0, f64::MAX);
+    let mut false_alarms = 0;
     for seed in seeds {
         let run = seed.to_string();
         exits(0, &mut desk.command(&format!("sweep --rig sim --seed {seed} --out {run} {arguments}")));
@@ -29,9 +30,13 @@ fn score(desk: &Desk, seeds: std::ops::RangeInclusive<u32>, arguments: &str) -> 
         for row in desk.table(&run).rows.iter().filter(|row| row.status != Status::Free && row.alias_of.is_none()) {
             assert!(
                 row.status == Status::Ok
-                    && row.flags.iter().all(|flag| matches!(flag, Flag::PowerCapped | Flag::BelowResolution)),
+                    && row
+                        .flags
+                        .iter()
+                        .all(|flag| matches!(flag, Flag::PowerCapped | Flag::BelowResolution | Flag::Inconsistent)),
                 "{row:?}"
             );
+            false_alarms += usize::from(row.flags.contains(&Flag::Inconsistent));
             let (energy, true_pj, rate) = (row.energy().unwrap(), truth[&row.id], row.rate_per_s.unwrap());
             let error_pj = (energy.value - true_pj).abs();
             errors.push(error_pj / true_pj);
@@ -41,6 +46,8 @@ fn score(desk: &Desk, seeds: std::ops::RangeInclusive<u32>, arguments: &str) -> 
             faintest_w = faintest_w.min(true_pj * rate * 1e-12);
         }
     }
+    // Noise alone flags a row now and then: one in eight sweeps of the whole catalogue had one.
+    assert!(false_alarms <= errors.len() / 500, "{false_alarms}");
     let [close, covered, capped] = [close, covered, capped].map(|count| count / errors.len() as f64);
     let score = Score { median_error: median(errors), close, covered, capped, faintest_w };
     println!("{score:?}");
