@@ -85,14 +85,23 @@ impl Timing {
         }
     }
 
-    /// The first of `steps` that fit into `left_s`.
-    pub fn fitting<'k>(self, mut steps: Vec<(Step<'k>, u8)>, mut left_s: f64) -> Vec<(Step<'k>, u8)> {
-        steps.retain(|&(step, _)| {
-            let fits = self.step_s(step) <= left_s;
-            left_s -= if fits { self.step_s(step) } else { 0.0 };
-            fits
-        });
-        steps
+    /// The first of `steps` that fit into `left_s`, if a row at its high rate takes `high_rate_visits` visits.
+    pub fn fitting<'k>(
+        self,
+        steps: Vec<(Step<'k>, u8)>,
+        mut left_s: f64,
+        high_rate_visits: f64,
+    ) -> Vec<(Step<'k>, u8)> {
+        let mut fitting = Vec::new();
+        for (step, stage) in steps {
+            if self.step_s(step) > left_s {
+                continue;
+            }
+            let visits = if matches!(step, Step::Row(_, IssueRate::High)) { high_rate_visits } else { 1.0 };
+            left_s -= self.step_s(step) * visits;
+            fitting.push((step, stage));
+        }
+        fitting
     }
 }
 
@@ -121,8 +130,8 @@ impl Plan {
         let (agenda, plateau_s) =
             (Agenda::new(benchmarks, &self.core), Response::new(sensor, self.order.fixed_s).plateau_s());
         let (timing, opening_s) = (self.timing(agenda.loops, plateau_s), opening_s(sensor, plateau_s));
-        let steps =
-            timing.fitting(agenda.steps.clone(), self.order.budget_s.map_or(f64::INFINITY, |all_s| all_s - opening_s));
+        let left_s = self.order.budget_s.map_or(f64::INFINITY, |all_s| all_s - opening_s);
+        let steps = timing.fitting(agenda.steps.clone(), left_s, 1.0);
         let mut parts = vec![Part { name: "load step and cold floor", plateaus: 3, duration_s: opening_s }];
         for &(step, _) in &steps {
             let (name, plateaus) = match step {

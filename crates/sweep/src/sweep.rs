@@ -13,6 +13,9 @@ const MOST_TRIES: u32 = 4;
 const PAUSE_S: f64 = 3.0;
 /// The share of a budget's rest that one batch plans for, as its steps may take longer than expected.
 const PLANNED_SHARE: f64 = 0.95;
+/// A high rate that meets the power limit is repeated lower. A batch keeps time for that, so that steps which matter
+/// less cannot crowd a row out. The next batch spends what was not needed.
+const HIGH_RATE_VISITS: f64 = 1.5;
 /// With less time left than this, one batch of repeats takes all of it.
 const LAST_BATCH_S: f64 = 40.0;
 
@@ -103,7 +106,7 @@ impl<'k> Sweep<'_, 'k> {
         let mut steps = self.agenda.pending(&self.session.history);
         steps.retain(|(step, _)| self.tries.get(&step.name()).is_none_or(|&tries| tries < MOST_TRIES));
         let left_s = self.plan.order.budget_s.map_or(f64::INFINITY, |_| self.left_s() * PLANNED_SHARE);
-        let steps = self.timing().fitting(steps, left_s);
+        let steps = self.timing().fitting(steps, left_s, HIGH_RATE_VISITS);
         let fewest_tries = steps.iter().map(|(step, _)| self.tries.get(&step.name()).copied().unwrap_or(0)).min();
         self.pause("pausing before another try", (PAUSE_S * f64::from(fewest_tries.unwrap_or(0))).min(left_s / 4.0))?;
         steps.iter().for_each(|(step, _)| *self.tries.entry(step.name()).or_default() += 1);

@@ -1,7 +1,7 @@
 //! Profiles, budgets, and what the intervals and flags say.
 
 use crate::support::*;
-use picojoule_types::{Flag, Status, Table};
+use picojoule_types::{Disturbance, Flag, Status, Table};
 
 fn sweep(desk: &Desk, changes: &[(&str, &str)], run: &str, arguments: &str) -> Table {
     desk.write_simulated_rig(&[&[(METER, "")], changes].concat());
@@ -36,6 +36,14 @@ fn a_budget_is_kept_and_more_of_it_gives_a_better_table() {
     assert!(noise(&most) < 0.7 * noise(&middle));
     // More visits cannot help a row whose doubt is its companion's.
     assert!(row(&most, "lop3.b32").visits > 2 * row(&most, "and.b32").visits);
+}
+
+#[test]
+fn a_tight_budget_reaches_every_row_although_many_meet_the_power_limit() {
+    let table = sweep(&Desk::new(), &[("limit_w = 385.0", "limit_w = 350.0")], "run", "--budget 640s");
+    assert!(disturbed(&table, Disturbance::PowerCap) > 60, "{:?}", table.disturbances);
+    let missed: Vec<_> = table.rows.iter().filter(|row| row.status == Status::Rejected).map(|row| &row.id).collect();
+    assert!(missed.is_empty(), "{missed:?}");
 }
 
 #[test]
