@@ -3,7 +3,7 @@
 use crate::StoreError;
 use crate::read::{damaged, read_bytes, read_versioned};
 use picojoule_types::{FORMAT_VERSION, Row, Status, Table};
-use polars::prelude::{CsvWriter, ParquetReader, SerReader, SerWriter};
+use polars_io::prelude::{CsvWriter, ParquetReader, SerReader, SerWriter};
 use serde_json::{Map, Value};
 use std::{fmt::Display, io::Cursor, path::Path};
 

@@ -3,7 +3,8 @@
 use crate::StoreError;
 use crate::files::{replace, write_failed, write_json};
 use picojoule_types::{Origin, Row, Table};
-use polars::prelude::{Column, CsvWriter, DataFrame, ParquetWriter, PolarsResult, SerWriter};
+use polars_core::prelude::{Column, DataFrame, PolarsResult};
+use polars_io::prelude::{CsvWriter, ParquetWriter, SerWriter};
 use std::{io, path::Path};
 
 /// A spreadsheet runs a cell that starts like a formula.

@@ -9,6 +9,7 @@ mod calibration;
 mod clock;
 mod comparison;
 pub mod details;
+mod diagnostic;
 mod disturbance;
 pub mod import;
 mod launch;
@@ -32,6 +33,7 @@ pub use benchmark::{Benchmark, Companion, DEEPEST_COMPANION, Frame, MemoryLevel,
 pub use calibration::{CalibratedReading, Calibration};
 pub use clock::{Clock, SystemClock};
 pub use comparison::{Change, ComparedRow, Comparison, Side};
+pub use diagnostic::{Diagnostic, Warning, Warnings};
 pub use disturbance::Disturbance;
 pub use launch::{Arg, BufferId, Device, Launch, Module, ModuleId, WARP_SIZE};
 pub use meter::{MeasuringPoint, MeterConfig, MeterKind, ScpiConfig, Source};

@@ -1,6 +1,6 @@
 use crate::support::*;
 use picojoule_types::{Flag, Status};
-use polars::prelude::{CsvReader, ParquetReader, SerReader};
+use polars_io::prelude::{CsvReader, ParquetReader, SerReader};
 use std::fs::{self, File};
 
 fn swept() -> Desk {
