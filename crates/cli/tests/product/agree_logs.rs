@@ -35,7 +35,7 @@ fn table(header: &str, rows: &[(f64, f64)], line: impl Fn(f64, f64) -> String) -
 }
 
 /// Local time, two hours ahead of the meter's.
-fn smi() -> String {
+pub fn smi() -> String {
     table(SMI_HEADER, &nvml_rows(), |time_s, watts| format!("2023/07/14 14:00:{time_s:06.3}, {watts:.2} W"))
 }
 
@@ -43,7 +43,7 @@ fn meter(clock: impl Fn(f64) -> f64) -> String {
     table("time,power_w", &meter_rows(0.002), |time_s, watts| format!("{:.4},{watts:.2}", clock(time_s)))
 }
 
-fn dated_meter() -> String {
+pub fn dated_meter() -> String {
     meter(|time_s| NOON_UNIX_S + time_s)
 }
 

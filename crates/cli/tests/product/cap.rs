@@ -5,7 +5,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use picojoule_testbed::Testbed;
 
-const SWEEP: &str =
+pub const SWEEP: &str =
     "power_limit,time,energy,temperature\n100,20,2000,50\n150,10.4,1560,60\n200,10.1,1900,70\n250,10,2000,75\n";
 
 #[test]

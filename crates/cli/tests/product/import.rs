@@ -15,7 +15,7 @@ const PROBES: [(&str, f64, f64, f64); 5] = [
 ];
 
 /// Three rates of each probe, on a card that is warmer under load and leaks 0.3 W/°C.
-fn probes() -> String {
+pub fn probes() -> String {
     let ids: Vec<String> = PROBES.iter().map(|(id, ..)| format!("rate:{id}")).collect();
     let mut text = format!("name,power_w,clock_mhz,temperature_c,baseline_w,{}\n", ids.join(","));
     for (column, (id, pj, full, intercept_w)) in PROBES.into_iter().enumerate() {

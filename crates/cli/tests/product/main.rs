@@ -29,6 +29,7 @@ mod run_folder;
 mod shell_text;
 mod simulated;
 mod slips;
+mod snapshots;
 mod stand_ins;
 mod support;
 mod tune;

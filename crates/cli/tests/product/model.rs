@@ -2,10 +2,10 @@
 
 use crate::support::*;
 
-const COLUMNS: &str = "--target watts --gpu-column gpu --group-column program";
+pub const COLUMNS: &str = "--target watts --gpu-column gpu --group-column program";
 
 /// Power follows the ratio of two features. Each GPU has a level and a spread of its own.
-fn table(gpus: &[(&str, f64, f64)], programs: std::ops::Range<u32>) -> String {
+pub fn table(gpus: &[(&str, f64, f64)], programs: std::ops::Range<u32>) -> String {
     let row = |(gpu, level_w, spread): (&str, f64, f64), program: u32, size: u32| {
         let (bytes, flops) = (f64::from((program * 37 % 23 + 1) * size), f64::from((program * 53 % 31 + 1) * size));
         let noise = f64::from((program * 7919 + size * 104_729 + gpu.len() as u32 * 31) % 21) / 200.0 - 0.05;

@@ -29,7 +29,7 @@ fn line<S: AsRef<str>>(cells: impl IntoIterator<Item = S>) -> String {
 }
 
 /// A launch for each way of changing the values.
-fn raw(changes: &[fn(&str) -> String]) -> String {
+pub fn raw(changes: &[fn(&str) -> String]) -> String {
     let row = |start: [&str; 3], rest: Vec<String>| line(start.map(String::from).into_iter().chain(rest));
     let head = row(["ID", "Kernel Name", "CC"], metrics().into_iter().map(|it| it.0).collect())
         + &row([""; 3], metrics().iter().map(|it| it.1.into()).collect());
@@ -44,7 +44,7 @@ fn details(rows: &[[&str; 4]]) -> String {
     head + &rows.iter().map(|row| line(["0", "k", "8.0"].iter().chain(row))).collect::<String>()
 }
 
-fn same(text: &str) -> String {
+pub fn same(text: &str) -> String {
     text.into()
 }
 

@@ -13,13 +13,19 @@ fn space() -> Vec<(u32, u32, &'static str, Option<f64>)> {
     (1..=30).flat_map(|x| (1..=12).flat_map(move |y| ["a", "b", "c"].map(|kind| point(x, y, kind)))).collect()
 }
 
+/// Every point of the space, as a table.
+pub fn record() -> String {
+    let mut text = "x,y,kind,time_ms\n".to_owned();
+    for (x, y, kind, time_ms) in space() {
+        text += &format!("{x},{y},{kind},{}\n", time_ms.map_or("failed".into(), |it| it.to_string()));
+    }
+    text
+}
+
 #[test]
 fn a_record_is_searched_alike_as_a_table_and_as_an_unfinished_cache() {
     let desk = Desk::new();
-    let line = |(x, y, kind, time_ms): (_, _, _, Option<f64>)| {
-        format!("{x},{y},{kind},{}\n", time_ms.map_or("failed".into(), |it| it.to_string()))
-    };
-    desk.write("all.csv", "x,y,kind,time_ms\n".to_owned() + &space().into_iter().map(line).collect::<String>());
+    desk.write("all.csv", record());
     let entry = |(x, y, kind, time_ms): (_, _, _, Option<f64>)| {
         format!(
             "\"{x},{y},{kind}\": {},\n",

@@ -14,7 +14,7 @@ fn score<'a>(validation: &'a Value, model: &str, family: &str) -> &'a Value {
         .unwrap_or_else(|| panic!("no {model} for {family}"))
 }
 
-fn list(desk: &Desk) -> String {
+pub fn list(desk: &Desk) -> String {
     desk.write("lists/memory.ptx", picojoule_suite::file("memory.ptx").unwrap());
     let gather = picojoule_suite::cases().unwrap().into_iter().find(|case| case.kernel == "gather").unwrap();
     LIST.replace("ARGS", &gather.args.join(" "))
