@@ -196,7 +196,7 @@ pub fn merge(tables: &[(String, Table)]) -> Result<Table, MergeError> {
         time: None,
         additivity: None,
         disturbances: Vec::new(),
-        warnings: warnings.chain(own_warnings).collect(),
+        warnings: warnings.chain(own_warnings).map(picojoule_types::Warning::uncoded).collect(),
         ..worst.clone()
     };
     let levels: BTreeMap<_, _> = all().flat_map(|table| &table.levels).map(|cost| (cost.level, cost)).collect();

@@ -66,7 +66,13 @@ pub fn fit(run: &Run) -> Result<Table, FitError> {
         additivity,
         disturbances,
         imported: None,
-        warnings,
+        warnings: run
+            .info
+            .warnings
+            .iter()
+            .cloned()
+            .chain(warnings.into_iter().map(picojoule_types::Warning::uncoded))
+            .collect(),
         rows,
     })
 }

@@ -140,5 +140,5 @@ pub fn warnings(
         _ => None,
     });
     let found = found.into_iter().flatten().chain(disturbed.iter().filter_map(describe));
-    run.info.warnings.iter().cloned().chain(troubles(run)).chain(found).chain(too_old).collect()
+    troubles(run).into_iter().chain(found).chain(too_old).collect()
 }

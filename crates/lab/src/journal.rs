@@ -65,8 +65,8 @@ impl Journal for FolderJournal<'_> {
 
     fn warn(&mut self, warning: &str, lasts: bool) {
         self.host.warn(warning);
-        if lasts && !self.run.info.warnings.iter().any(|known| known == warning) {
-            self.run.info.warnings.push(warning.into());
+        if lasts && !self.run.info.warnings.iter().any(|known| known.text == warning) {
+            self.run.info.warnings.add_uncoded([warning]);
             // A disk that is full will stop the next plateau.
             let _unsaved = write_info(self.folder, &self.run.info);
         }

@@ -205,12 +205,12 @@ pub(crate) fn predict_and(request: &Request, look: impl FnOnce(&Counts)) -> Resu
             look(counts);
             let mut prediction = modelled.predict(request.time_s);
             prediction.assumptions.splice(..0, cautions.assumptions);
-            prediction.warnings.extend(cautions.warnings);
+            prediction.warnings.add_uncoded(cautions.warnings);
             prediction
         })
     })?;
-    prediction.warnings.extend(doubts(unit, profile));
-    prediction.warnings.extend(refusal.map(|why| format!("The registers are not known, because {why}")));
+    prediction.warnings.add_uncoded(doubts(unit, profile));
+    prediction.warnings.add_uncoded(refusal.map(|why| format!("The registers are not known, because {why}")));
     if let Some(out) = &request.html {
         out.write(PAGE, &picojoule_report::prediction_page(&prediction))?;
     }

@@ -110,7 +110,7 @@ impl Recording {
             rig_file: setup.rig.text.clone(),
             sensor: open.bench.sensor,
             meter_identities: open.meter_identities.clone(),
-            warnings,
+            warnings: warnings.into_iter().map(picojoule_types::Warning::uncoded).collect(),
             calibration,
             order: None,
             locked_clock_mhz: None,

@@ -54,7 +54,7 @@ pub fn fit(folder: &Path, calibration: Option<&Path>) -> Result<Outcome, Error> 
         run.info.calibration = Some(calibration::load(path, &run.info.gpu)?);
     }
     if run.info.calibration.is_some() && run.info.sensor == Sensor::Meter {
-        run.info.warnings.push("The calibration is not used: the table is fitted to the meter itself.".into());
+        run.info.warnings.add_uncoded(["The calibration is not used: the table is fitted to the meter itself."]);
     }
     let table = picojoule_fit::fit(&run)?;
     let page = table_page(&table, Some(&run));

@@ -3,9 +3,9 @@
 use crate::code::{Kind, Op};
 use crate::energy::Spent;
 use crate::prices::Prices;
-use crate::{Profile, time::Timing};
+use crate::{PredictWarning, Profile, time::Timing};
 use picojoule_types::prediction::Prediction;
-use picojoule_types::{Flag, MemoryLevel, Origin, Table, figure, with_prefix};
+use picojoule_types::{Flag, MemoryLevel, Origin, Table, Warnings, figure, with_prefix};
 use std::collections::BTreeSet;
 
 const LOW_COVERAGE: f64 = 0.9;
@@ -61,11 +61,8 @@ pub fn of_time(timing: &Timing, profile: &Profile) -> Vec<String> {
     found.into_iter().flatten().collect()
 }
 
-pub fn of_sample(timing: &Timing) -> Option<String> {
-    (timing.seen_share < LEAST_SEEN_SHARE).then(|| {
-        "Most of the work is in code that could not be scheduled, so the modelled time may be far outside its interval. \
-         Supply the buffers, or give --time.".into()
-    })
+pub fn of_sample(timing: &Timing) -> Option<PredictWarning> {
+    (timing.seen_share < LEAST_SEEN_SHARE).then_some(PredictWarning::MostlyUnscheduled)
 }
 
 pub fn of_energy(timing: &Timing, prices: &Prices) -> Vec<String> {
@@ -101,28 +98,25 @@ pub fn of_energy(timing: &Timing, prices: &Prices) -> Vec<String> {
 }
 
 /// What is amiss with a table whatever the kernel.
-pub fn of_table(table: &Table, profile: &Profile) -> Vec<String> {
-    let is_off_clock = |&mhz: &f64| (mhz / profile.clock_mhz - 1.0).abs() > 0.05;
-    let found = [
-        (table.origin == Origin::Simulated)
-            .then(|| "The table is SIMULATED, so what follows from it says nothing about any real GPU.".into()),
-        (!profile.describes(table)).then(|| {
-            format!(
-                "The table is from another GPU: its costs are those of {}, and the time is for {}.",
-                table.gpu, profile.name
-            )
-        }),
-        table.clock_mhz.filter(|mhz| profile.describes(table) && is_off_clock(mhz)).map(|mhz| {
-            format!("The table was measured at {mhz:.0} MHz, and the time is for {:.0} MHz.", profile.clock_mhz)
-        }),
-        (!table.warnings.is_empty()).then(|| {
-            format!("The table has {} warning(s) of its own; `picojoule report` shows them.", table.warnings.len())
-        }),
-    ];
-    found.into_iter().flatten().collect()
+pub fn of_table(table: &Table, profile: &Profile) -> Warnings {
+    let mut found = Warnings::default();
+    if table.origin == Origin::Simulated {
+        found.add(PredictWarning::SimulatedTable);
+    }
+    if !profile.describes(table) {
+        found.add(PredictWarning::TableOfAnotherGpu { table_gpu: table.gpu.clone(), gpu: profile.name.clone() });
+    } else if let Some(table_mhz) = table.clock_mhz
+        && (table_mhz / profile.clock_mhz - 1.0).abs() > 0.05
+    {
+        found.add(PredictWarning::TableAtAnotherClock { table_mhz, mhz: profile.clock_mhz });
+    }
+    if !table.warnings.is_empty() {
+        found.add(PredictWarning::TableHasWarnings { count: table.warnings.len() });
+    }
+    found
 }
 
-pub fn of_rows(prediction: &Prediction, table: &Table, spent: &[Spent]) -> Vec<String> {
+pub fn of_rows(prediction: &Prediction, table: &Table, spent: &[Spent]) -> Warnings {
     let is_doubtful = |flag: &Flag| !matches!(flag, Flag::PowerCapped | Flag::OneRate | Flag::ValuesUnchecked);
     let (mut flags, mut flagged_j) = (BTreeSet::new(), 0.0);
     for (spent, row) in spent.iter().filter_map(|spent| Some((spent, spent.priced.as_ref()?.1.row?))) {
@@ -138,17 +132,12 @@ pub fn of_rows(prediction: &Prediction, table: &Table, spent: &[Spent]) -> Vec<S
         flags.extend(own);
     }
     let share = flagged_j / spent.iter().map(|spent| spent.total().value).sum::<f64>();
-    let found = [
-        prediction.coverage.filter(|&share| share < LOW_COVERAGE).map(|share| {
-            format!(
-                "The table covers only {} of the executed instructions. One with more rows would cover more.",
-                percent(share)
-            )
-        }),
-        (share > NOTABLE_SHARE).then(|| {
-            let names: Vec<String> = flags.iter().map(Flag::to_string).collect();
-            format!("{} of the work's energy comes from flagged rows: {}.", percent(share), names.join(", "))
-        }),
-    ];
-    found.into_iter().flatten().collect()
+    let mut found = Warnings::default();
+    if let Some(share) = prediction.coverage.filter(|&share| share < LOW_COVERAGE) {
+        found.add(PredictWarning::LowCoverage { share });
+    }
+    if share > NOTABLE_SHARE {
+        found.add(PredictWarning::FlaggedRows { share, flags: flags.iter().map(Flag::to_string).collect() });
+    }
+    found
 }

@@ -25,6 +25,7 @@ mod time;
 mod total;
 mod traffic;
 mod unsampled;
+mod warning;
 mod work;
 
 pub use demand::{Charge, Demand};
@@ -33,12 +34,13 @@ pub use ordinary::ordinary_paths;
 pub use profile::Profile;
 pub use rivals::Rivals;
 pub use time::LAUNCH_S;
+pub use warning::PredictWarning;
 
 use breakdown::Breakdown;
 use picojoule_ptx::{Counts, Function, KernelLaunch, Module, Override, RunError};
 use picojoule_types::analysis::Resources;
 use picojoule_types::prediction::Prediction;
-use picojoule_types::{Estimate, Table};
+use picojoule_types::{Estimate, Table, Warning, Warnings};
 use prices::Prices;
 use std::collections::BTreeMap;
 
@@ -113,7 +115,7 @@ impl<'t> Model<'t> {
         &self.profile
     }
 
-    pub fn warnings(&self) -> Vec<String> {
+    pub fn warnings(&self) -> Warnings {
         self.costs.iter().flat_map(|(prices, _)| cautions::of_table(prices.table, &self.profile)).collect()
     }
 
@@ -169,7 +171,7 @@ impl Modelled<'_> {
             occupancy: timing.residency.clone(),
             utilisation: timing.utilisation.clone(),
             assumptions: cautions::of_time(timing, profile),
-            warnings: self.model.warnings().into_iter().chain(cautions::of_sample(timing)).collect(),
+            warnings: self.model.warnings().into_iter().chain(cautions::of_sample(timing).map(Warning::from)).collect(),
             ..Prediction::default()
         }
     }
@@ -194,13 +196,11 @@ impl Modelled<'_> {
         prediction.uncovered = parts.uncovered();
         if let Some((spent, (prices, _))) = spent.as_ref().zip(self.model.costs.as_ref()) {
             prediction.coverage = Some((1.0 - prediction.uncovered.iter().map(|it| it.share).sum::<f64>()).max(0.0));
-            prediction.warnings.extend(cautions::of_rows(&prediction, prices.table, spent));
+            let doubts = cautions::of_rows(&prediction, prices.table, spent);
+            prediction.warnings.extend(doubts);
         }
         if let Some(ratio) = measured_s.map(|time_s| time_s / timing.time_s).filter(|it| !(0.2..=5.0).contains(it)) {
-            let ratio = picojoule_types::figure(Some(ratio));
-            prediction
-                .warnings
-                .push(format!("The measured time is {ratio} times the model's. Check its unit, and the launch."));
+            prediction.warnings.add(PredictWarning::TimeFarFromModel { ratio });
         }
         prediction
     }

@@ -59,9 +59,11 @@ pub fn add_energy(
         prediction.bottleneck = format!("the power limit of {limit_w:.0} W, and below it {}", timing.bottleneck);
         let slowed =
             "The limit slows the launch at unchanged costs. A real card also lowers its voltage, and loses less.";
-        let scaled =
-            format!("The table's costs would pass the power limit, so all are scaled to {:.0} %.", 100.0 * scale);
-        if is_slowed { prediction.assumptions.push(slowed.into()) } else { prediction.warnings.push(scaled) }
+        if is_slowed {
+            prediction.assumptions.push(slowed.into());
+        } else {
+            prediction.warnings.add(crate::PredictWarning::ScaledToLimit { scale });
+        }
     }
     let terms = [
         ("floor", floor_w.value * time_s * scale),

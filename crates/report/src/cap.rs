@@ -37,7 +37,12 @@ fn section(it: &TradeOff, most_percent: f64) -> String {
         + &chart("°C", temperature, temperature)
 }
 
-pub fn cap_page(sections: &[TradeOff], most_percent: f64, origin: Option<Origin>, warnings: &[String]) -> String {
+pub fn cap_page(
+    sections: &[TradeOff],
+    most_percent: f64,
+    origin: Option<Origin>,
+    warnings: &picojoule_types::Warnings,
+) -> String {
     let legend = "Dots were measured; a line without them is expected. The grey line is the allowed slowdown. Far larger changes are cut off.";
     let sections: String = sections.iter().map(|it| section(it, most_percent)).collect();
     page(

@@ -48,12 +48,15 @@ pub fn paragraph(class: &str, text: &str) -> String {
 }
 
 /// What must be read first: that it is simulated, and then every warning.
-pub fn cautions(origin: Origin, warnings: &[String]) -> String {
+pub fn cautions(origin: Origin, warnings: &[impl std::fmt::Display]) -> String {
     let simulated = "SIMULATED, not measured. These figures test the software, and say nothing about any GPU.";
     let origin = if origin == Origin::Simulated { paragraph("box disagree", simulated) } else { String::new() };
     match warnings {
         [] => origin + &paragraph("box agree", "No warnings."),
-        _ => format!("{origin}<div class=\"box\"><b>Warnings</b>\n{}</div>\n", list(warnings.iter().cloned())),
+        _ => format!(
+            "{origin}<div class=\"box\"><b>Warnings</b>\n{}</div>\n",
+            list(warnings.iter().map(ToString::to_string))
+        ),
     }
 }
 

@@ -135,3 +135,10 @@ impl From<Warnings> for StoredWarnings {
         Self { warnings, warning_codes }
     }
 }
+
+impl Warnings {
+    /// Adds texts that have no type of their own yet.
+    pub fn add_uncoded(&mut self, texts: impl IntoIterator<Item = impl ToString>) {
+        self.add_all(texts.into_iter().map(|text| Warning::uncoded(text.to_string())));
+    }
+}

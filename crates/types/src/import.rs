@@ -1,5 +1,6 @@
 //! Measurements that picojoule did not make, ready to be fitted.
 
+use crate::Warnings;
 use crate::{Device, MemoryLevel, Origin, Sensor};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -32,7 +33,8 @@ pub struct ImportInfo {
     pub operands: Option<String>,
     /// The text of the device profile.
     pub profile: String,
-    pub warnings: Vec<String>,
+    #[serde(flatten)]
+    pub warnings: Warnings,
 }
 
 /// `measurements.json`.

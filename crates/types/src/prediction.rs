@@ -1,5 +1,6 @@
 //! What `predict` says of one launch.
 
+use crate::Warnings;
 use crate::{MemoryLevel, Origin};
 use serde::Serialize;
 
@@ -40,7 +41,8 @@ pub struct Prediction {
     pub by_line: Vec<Part>,
     pub uncovered: Vec<Uncovered>,
     pub assumptions: Vec<String>,
-    pub warnings: Vec<String>,
+    #[serde(flatten)]
+    pub warnings: Warnings,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]

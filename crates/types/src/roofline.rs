@@ -1,5 +1,6 @@
 //! What `roofline` finds, and draws.
 
+use crate::Warnings;
 use crate::{MemoryLevel, Origin};
 use serde::Serialize;
 
@@ -13,7 +14,8 @@ pub struct Roofline {
     pub energy_roofs: Vec<EnergyRoof>,
     /// The table's, if there is one.
     pub table_origin: Option<Origin>,
-    pub warnings: Vec<String>,
+    #[serde(flatten)]
+    pub warnings: Warnings,
 }
 
 /// One launch's work in one precision, against its traffic at one level.

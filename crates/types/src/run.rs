@@ -1,3 +1,4 @@
+use crate::Warnings;
 use crate::{Axis, Benchmark, Calibration, Device, Plateau, Readings, Rig, Sensor};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, fmt};
@@ -47,7 +48,8 @@ pub struct RunInfo {
     /// What each of the rig's meters said about itself.
     pub meter_identities: Vec<String>,
     /// What was already known to be amiss at the start. The table repeats these.
-    pub warnings: Vec<String>,
+    #[serde(flatten)]
+    pub warnings: Warnings,
     /// Corrects NVML, when that is the sensor.
     #[serde(default)]
     pub calibration: Option<Calibration>,

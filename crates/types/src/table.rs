@@ -1,3 +1,4 @@
+use crate::Warnings;
 use crate::{Arch, Device, Disturbance, MemoryLevel, Origin, Sensor, import::Imported};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, fmt};
@@ -45,7 +46,8 @@ pub struct Table {
     pub disturbances: Vec<Disturbed>,
     #[serde(default)]
     pub imported: Option<Imported>,
-    pub warnings: Vec<String>,
+    #[serde(flatten)]
+    pub warnings: Warnings,
     pub rows: Vec<Row>,
 }
 
@@ -246,7 +248,7 @@ impl Table {
             additivity: None,
             disturbances: Vec::new(),
             imported: None,
-            warnings: Vec::new(),
+            warnings: Warnings::default(),
             rows: Vec::new(),
         }
     }

@@ -1,6 +1,7 @@
 //! What `validate` finds: each model's predictions beside measurements, and its errors.
 
 use crate::Origin;
+use crate::Warnings;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -102,7 +103,8 @@ pub struct Validation {
     pub launches: Vec<ScoredLaunch>,
     /// The launches that could not be measured or predicted, and why. They are in no score.
     pub failures: Vec<String>,
-    pub warnings: Vec<String>,
+    #[serde(flatten)]
+    pub warnings: Warnings,
     pub out: Option<PathBuf>,
 }
 

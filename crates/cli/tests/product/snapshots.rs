@@ -8,8 +8,8 @@ const LAUNCH: &str = "saxpy.ptx --kernel saxpy --grid 2 --block 32 --arg f32:2 -
 /// A longer list is shown by its start and its length.
 const LONGEST_LIST: usize = 3;
 const LONGEST_TABLE: usize = 6;
-/// JSON fields that differ from run to run.
-const UNSTEADY: [&str; 4] = ["started", "finished", "command_line", "created"];
+/// JSON fields that differ from run to run, or only repeat an input.
+const UNSTEADY: [&str; 4] = ["started", "finished", "command_line", "rig_file"];
 
 /// Commands and their results, one after another.
 struct Transcript {
@@ -96,13 +96,14 @@ fn shortened(value: Value) -> Value {
 /// The words of a page or picture, with a line for each paragraph, row and chart.
 fn visible_text(markup: &str) -> String {
     let mut text = String::new();
-    for piece in markup.split('<') {
+    let before_script = markup.split("<script").next().unwrap();
+    for piece in before_script.split('<') {
         let Some((tag, words)) = piece.split_once('>') else { continue };
         let name = tag.split_whitespace().next().unwrap_or_default();
         if ["p", "tr", "li", "h1", "h2", "h3", "svg", "dt"].contains(&name) {
             text += "\n";
         }
-        if !["style", "script", "title"].contains(&name) {
+        if !["style", "title", "pre"].contains(&name) {
             text.extend(words.split_whitespace().flat_map(|word| [word, " "]));
         }
     }

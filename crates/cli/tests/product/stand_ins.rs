@@ -55,7 +55,7 @@ fn a_row_that_hangs_is_named_and_the_sweep_still_ends_within_its_time() {
     exits(0, &mut desk.command_on(&testbed, "sweep --only sad.u32 --within 60s --out run"));
     let table = desk.table("run");
     assert!(row(&table, "sad.u32").reason.as_ref().unwrap().contains("did not finish"));
-    assert!(table.warnings.iter().any(|warning| warning == "Hung on the card, and not measured: `sad.u32`."));
+    assert!(table.warnings.iter().any(|warning| warning.text == "Hung on the card, and not measured: `sad.u32`."));
     assert!(row(&table, "mad.lo.s32").status == Status::Ok && !desk.read("run/plateaus.csv").contains("sad.u32"));
     // Its two tries of 5 s came out of the budget.
     let info: serde_json::Value = serde_json::from_str(&desk.read("run/run.json")).unwrap();

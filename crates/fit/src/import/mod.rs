@@ -56,8 +56,15 @@ pub fn fit_import(import: &Import) -> Result<(Table, Vec<HoldResidual>), FitErro
         return Err(FitError::Inseparable { id: first.id.clone(), reason: first.reason.clone().unwrap_or_default() });
     }
     table.levels = rows::levels(&import.data.items, &table.rows);
-    table.warnings = [info.warnings.clone(), warnings(&table, &chosen, &model, &residuals)].concat();
-    table.warnings.extend(flag_implausible(&mut table.rows, rows::is_plain, &table.levels, info.power_limit_w));
+    table.warnings = info.warnings.clone();
+    table
+        .warnings
+        .add_all(warnings(&table, &chosen, &model, &residuals).into_iter().map(picojoule_types::Warning::uncoded));
+    table.warnings.extend(
+        flag_implausible(&mut table.rows, rows::is_plain, &table.levels, info.power_limit_w)
+            .into_iter()
+            .map(picojoule_types::Warning::uncoded),
+    );
     Ok((table, residuals))
 }
 

@@ -80,7 +80,7 @@ pub fn on_rig(setup: &Setup, tolerance_percent: f64, short: bool, host: &mut dyn
     })?;
 
     let (info, sources) = (&run.info, totals(&run).unwrap_or_default());
-    agreement.notes.extend(info.warnings.iter().cloned());
+    agreement.notes.extend(info.warnings.iter().map(ToString::to_string));
     for wall in sources.iter().filter(|source| source.point == MeasuringPoint::Wall) {
         let note = |joules| {
             format!("The whole machine drew {joules:.0} J at the wall in {:.0} s, by {}.", wall.covered_s, wall.name)

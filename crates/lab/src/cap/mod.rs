@@ -158,7 +158,12 @@ fn page(advice: &Advice, most_slowdown: f64) -> String {
     } else {
         advice.workloads.iter().map(section).collect()
     };
-    picojoule_report::cap_page(&sections, 100.0 * most_slowdown, advice.origin, &advice.warnings)
+    picojoule_report::cap_page(
+        &sections,
+        100.0 * most_slowdown,
+        advice.origin,
+        &advice.warnings.iter().map(picojoule_types::Warning::uncoded).collect(),
+    )
 }
 
 /// One workload's advice, in a sentence.

@@ -76,7 +76,7 @@ pub fn import(request: &Request, catalogue: &Catalogue, host: &dyn Host) -> Resu
         source: request.source.clone().unwrap_or(file_name.into_owned()),
         operands: request.operands.clone(),
         profile: profile_text,
-        warnings,
+        warnings: warnings.into_iter().map(picojoule_types::Warning::uncoded).collect(),
     };
     let folder = request.out.clone().unwrap_or_else(|| new_folder(&format!("{}-{}", info.started, info.origin)));
     tables::publish_import(&folder, &Import { info, data: Measurements { items, holds } })

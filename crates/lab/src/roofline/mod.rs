@@ -136,9 +136,10 @@ pub fn roofline(request: &Request) -> Result<Roofline, Error> {
     }
     request.outputs.iter().try_for_each(|output| output.check(request.force))?;
     let (table, mut found) = (request.basis.read_table()?, Roofline::default());
+    let mut warnings = Vec::new();
     let (named, costs) = (request.basis.named_profile()?, table.as_ref().map(Costs::new));
-    let mut launches = request.launches(&mut found.warnings)?;
-    launches.extend(request.launch.as_ref().map(|it| nominal::predicted(it, &mut found.warnings)).transpose()?);
+    let mut launches = request.launches(&mut warnings)?;
+    launches.extend(request.launch.as_ref().map(|it| nominal::predicted(it, &mut warnings)).transpose()?);
     let like_table = table.as_ref().and_then(|table| {
         let like = Profile::like(table.device.as_ref()?).ok()?;
         Some(Profile { clock_mhz: table.clock_mhz.unwrap_or(like.clock_mhz), ..like })
@@ -154,7 +155,7 @@ pub fn roofline(request: &Request) -> Result<Roofline, Error> {
         }
     }
     doubts.extend(self::doubts(&launches, table.as_ref()));
-    found.warnings.extend(doubts);
+    warnings.extend(doubts);
     for launch in &launches {
         let (points, not_drawn) = picojoule_roofline::place(launch, costs.as_ref());
         found.points.extend(points.into_iter().filter(|it| request.wants(Some(&it.precision), Some(it.level))));
@@ -170,17 +171,16 @@ pub fn roofline(request: &Request) -> Result<Roofline, Error> {
         found.energy_roofs = precisions.iter().filter_map(|it| costs.energy_roof(it)).collect();
         found.table_origin = Some(table.origin);
         if found.points.iter().any(|it| it.level == MemoryLevel::Dram && it.estimated_flop_per_joule.is_none()) {
-            found.warnings.push("Some launches have no energy, for lack of a count or of a cost in the table.".into());
+            warnings.push("Some launches have no energy, for lack of a count or of a cost in the table.".into());
         }
         if table.imported.is_some() {
-            found.warnings.push("The table is imported: its roofs are the highest rates that its source ran.".into());
+            warnings.push("The table is imported: its roofs are the highest rates that its source ran.".into());
         }
         if table.origin == Origin::Simulated {
-            found
-                .warnings
-                .insert(0, "The table is SIMULATED: its roofs and energies say nothing about any GPU.".into());
+            warnings.insert(0, "The table is SIMULATED: its roofs and energies say nothing about any GPU.".into());
         }
     }
+    found.warnings.add_uncoded(warnings);
     found.roofs.retain(|it| request.wants(it.precision.as_ref(), it.level));
     found.energy_roofs.retain(|it| request.wants(Some(&it.precision), None));
     request.outputs.iter().try_for_each(|output| output.write(&found, request.force))?;

@@ -55,7 +55,13 @@ pub fn predicted(request: &predict::Request, warnings: &mut Vec<String>) -> Resu
         }
     })?;
     let (file, time_s) = (request.file.path.display().to_string(), prediction.time_s);
-    warnings.extend(prediction.assumptions.iter().chain(&prediction.warnings).map(|text| format!("{file}: {text}")));
+    warnings.extend(
+        prediction
+            .assumptions
+            .iter()
+            .chain(prediction.warnings.iter().map(|it| &it.text))
+            .map(|text| format!("{file}: {text}")),
+    );
     warnings.extend(
         has_shapeless
             .then(|| format!("{file}: a matrix multiply does not spell its shape, so its FLOPs are left out.")),

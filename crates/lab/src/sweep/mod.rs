@@ -104,7 +104,7 @@ pub(crate) fn sweep_entries(
         let why = what_the_meters_miss(&setup.rig.rig).unwrap_or("The meter is too slow for a sweep's plateaus.");
         let warning = format!("{why} So it is recorded, and NVML is fitted.");
         host.warn(&warning);
-        recording.info.warnings.push(warning);
+        recording.info.warnings.add_uncoded([warning]);
     }
     let kernels = &mut recording.kernels;
     kernels.benchmarks.iter_mut().filter(|each| each.role == Role::Check).for_each(|each| each.role = Role::Row);

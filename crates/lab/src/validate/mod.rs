@@ -84,8 +84,12 @@ fn measure_suite(
     let (device, sensor) = (open.bench.launcher.device().clone(), open.bench.sensor);
     let calibration = suite.calibration.as_deref().map(|path| calibration::load(path, &device)).transpose()?;
     let reading = calibration.as_ref().and_then(|calibration| calibration.of(sensor));
-    validation.warnings.extend(open.shared.iter().map(|why| format!("Others' work may be in the energies: {why}.")));
-    validation.warnings.extend(table.iter().flat_map(|table| mismatches(table, &device, sensor, reading.is_some())));
+    validation
+        .warnings
+        .add_uncoded(open.shared.iter().map(|why| format!("Others' work may be in the energies: {why}.")));
+    validation
+        .warnings
+        .add_uncoded(table.iter().flat_map(|table| mismatches(table, &device, sensor, reading.is_some())));
     validation.warnings.iter().for_each(|warning| host.warn(warning));
     validation.measured_by = format!("{sensor} on {}", device.name);
     let samples = samples::Samples::create(folder, &open)?;
@@ -95,10 +99,10 @@ fn measure_suite(
     let measured = session.measure(&entries, host);
     let (reached, throttled) = (measured.entries.len() + measured.failures.len(), measured.throttled);
     validation.failures = measured.failures;
-    validation.warnings.extend(
+    validation.warnings.add_uncoded(
         (throttled > 0).then(|| format!("The card throttled in {throttled} launches, which are scored as they ran.")),
     );
-    validation.warnings.extend(
+    validation.warnings.add_uncoded(
         (reached < entries.len()).then(|| format!("It stopped after {reached} of {} launches.", entries.len())),
     );
     Ok((measured.entries, measured.stopped))
@@ -146,17 +150,15 @@ fn add_scores(
         }
     }
     first_error.filter(|_| validation.launches.is_empty()).map_or(Ok(()), Err)?;
-    validation.warnings.extend(doubts.into_iter().map(|(doubt, count)| format!("{doubt} ({count} launches)")));
+    validation.warnings.add_uncoded(doubts.into_iter().map(|(doubt, count)| format!("{doubt} ({count} launches)")));
     score::add_constants(&mut validation.launches);
     validation.scores = score::scores(&validation.launches);
     validation.worst =
         [Predictor::Time, Predictor::Energy].map(|model| score::worst(&validation.launches, model)).concat();
     let has_energies = entries.iter().any(|entry| entry.energy_j.is_some());
-    validation.warnings.extend(match rivals.map(Rivals::has_baselines).filter(|_| has_energies) {
-        None if has_energies => Some("Energies are not predicted without --table.".into()),
-        Some(false) => {
-            Some("Baseline subtraction and differential repeat need a table from `sweep --baselines`.".into())
-        }
+    validation.warnings.add_uncoded(match rivals.map(Rivals::has_baselines).filter(|_| has_energies) {
+        None if has_energies => Some("Energies are not predicted without --table."),
+        Some(false) => Some("Baseline subtraction and differential repeat need a table from `sweep --baselines`."),
         _ => None,
     });
     Ok(())
@@ -214,7 +216,7 @@ pub fn validate(request: &Request, host: &mut dyn Host) -> Result<Outcome, Error
     let origins = || entries.iter().map(|entry| entry.origin);
     let is_simulated = origins().chain([table.as_ref().map(|it| it.origin)]).any(|it| it == Some(Origin::Simulated));
     validation.origin = if is_simulated { Some(Origin::Simulated) } else { origins().reduce(Option::and).flatten() };
-    validation.warnings.extend(models.values().flat_map(Model::warnings));
+    validation.warnings.add_all(models.values().flat_map(Model::warnings));
     add_scores(&mut validation, &entries, &walk::Walker { models: &models, basis, folder: &folder }, rivals.as_ref())?;
     if let Some(out) = &validation.out {
         make_folder(out)?;

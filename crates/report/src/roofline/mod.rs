@@ -108,7 +108,7 @@ pub fn roofline_picture(roofline: &Roofline) -> String {
     let drawn: BTreeSet<_> = roofline.points.iter().map(|it| (&it.file, it.launch)).collect();
     let missing = Some(left_out.difference(&drawn).count()).filter(|count| *count > 0);
     let missing = missing.map(|count| format!("{count} launch(es) without FLOPs or without data are not drawn."));
-    let grave = roofline.warnings.iter().filter(is_grave).take(4).map(|it| (it, "#b3261e"));
+    let grave = roofline.warnings.iter().map(|it| &it.text).filter(is_grave).take(4).map(|it| (it, "#b3261e"));
     for (note, colour) in roofs::key(&shown).iter().chain(&missing).map(|it| (it, "#555")).chain(grave) {
         let letters: Vec<char> = note.chars().collect();
         for line in letters.chunks(135) {

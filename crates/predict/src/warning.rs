@@ -1,0 +1,53 @@
+//! What should make the reader of a prediction doubt it.
+
+use picojoule_types::figure;
+
+fn whole_percent(share: &f64) -> f64 {
+    (100.0 * share).floor()
+}
+
+#[derive(Clone, Debug, thiserror::Error, strum::AsRefStr)]
+#[strum(serialize_all = "kebab-case")]
+pub enum PredictWarning {
+    #[error(
+        "Most of the work is in code that could not be scheduled, so the modelled time may be far outside its \
+         interval. Supply the buffers, or give --time."
+    )]
+    MostlyUnscheduled,
+    #[error("The table is SIMULATED, so what follows from it says nothing about any real GPU.")]
+    SimulatedTable,
+    #[error("The table is from another GPU: its costs are those of {table_gpu}, and the time is for {gpu}.")]
+    TableOfAnotherGpu { table_gpu: String, gpu: String },
+    #[error("The table was measured at {table_mhz:.0} MHz, and the time is for {mhz:.0} MHz.")]
+    TableAtAnotherClock { table_mhz: f64, mhz: f64 },
+    #[error("The table has {count} warning(s) of its own; `picojoule report` shows them.")]
+    TableHasWarnings { count: usize },
+    #[error(
+        "The table covers only {} % of the executed instructions. One with more rows would cover more.",
+        whole_percent(share)
+    )]
+    LowCoverage { share: f64 },
+    #[error("{} % of the work's energy comes from flagged rows: {}.", whole_percent(share), flags.join(", "))]
+    FlaggedRows { share: f64, flags: Vec<String> },
+    #[error("The table's costs would pass the power limit, so all are scaled to {:.0} %.", 100.0 * scale)]
+    ScaledToLimit { scale: f64 },
+    #[error("The measured time is {} times the model's. Check its unit, and the launch.", figure(Some(*ratio)))]
+    TimeFarFromModel { ratio: f64 },
+    #[error("The PTX is faulty: {first}.")]
+    FaultyPtx { first: String },
+    #[error(
+        "A few warps do most of the work, and the profile does not say which, so the modelled time may be outside its \
+         interval. Supply the buffers, or give --time."
+    )]
+    UnevenWarps,
+    #[error("The PTX is for sm_{target}, and would have to be compiled again to run on {arch}.")]
+    PtxTooNew { target: u32, arch: picojoule_types::Arch },
+    #[error("{count} statement(s) could not be read and are left out, the first at {first}.")]
+    UnreadStatements { count: usize, first: String },
+    #[error("The registers are not known, because {why}")]
+    RegistersUnknown { why: String },
+    #[error("Registers were estimated, without ptxas.")]
+    RegistersEstimated,
+    #[error("Predictions rest on guesses, which --json lists.")]
+    RestsOnGuesses,
+}
