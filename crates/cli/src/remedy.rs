@@ -2,7 +2,7 @@
 
 use picojoule_lab::{
     AgreeError, BuildError, CatalogueError, Error, FitError, GpuError, LearnError, LogError, LogSetting, MergeError,
-    MeterError, PredictError, Problem, SamplerError, StoreError, SweepError, ToolError,
+    MeterError, PredictError, Problem, SensorError, StoreError, SweepError, ToolError,
 };
 use picojoule_types::Disturbance;
 
@@ -321,13 +321,13 @@ fn gpu(error: &GpuError) -> Diagnosis {
     })
 }
 
-fn sampler(error: &SamplerError) -> Diagnosis {
+fn sampler(error: &SensorError) -> Diagnosis {
     let error = match error {
-        SamplerError::Meter { error, .. } => error,
-        SamplerError::NvmlLost => {
+        SensorError::Meter(fault) => &fault.error,
+        SensorError::NvmlLost => {
             return system("Check that `nvidia-smi` still works. A container that has lost its GPU needs a restart.");
         }
-        SamplerError::Runtime(_) => return system("Check the limit on threads: `ulimit -u`."),
+        SensorError::Runtime(_) => return system("Check the limit on threads: `ulimit -u`."),
     };
     system(match error {
         MeterError::Config(_) => return input("Correct the rig file."),

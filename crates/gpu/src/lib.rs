@@ -1,5 +1,6 @@
 //! Launch and telemetry traits, with the CUDA driver and NVML behind them. Knows no opcode.
 
+mod channel;
 #[allow(unsafe_code)]
 mod cuda;
 mod error;
@@ -9,6 +10,7 @@ mod nvml_memory;
 pub mod wire;
 mod worker;
 
+pub use channel::NvmlChannel;
 pub use error::GpuError;
 pub use nvml::{NvmlTelemetry, PowerLimits};
 pub use worker::{Worker, WorkerLauncher, serve};

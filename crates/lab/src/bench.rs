@@ -1,9 +1,9 @@
 //! Opens a rig, real or simulated, as a bench to measure on.
 
 use crate::{Error, GpuError, RigSpec, clock_lock::left_locked_mhz, state::RigLock};
+use picojoule_bench::{LiveSensors, SensorError, Sensors};
 use picojoule_gpu::{ClockControl, Launcher, NvmlTelemetry, Telemetry, Worker};
-use picojoule_meter::open_serial;
-use picojoule_sampler::{LiveSensors, MeterChannel, Sensors};
+use picojoule_meter::{MeterChannel, open_serial};
 use picojoule_sim::{Parameters, SimulatedRig};
 use picojoule_sweep::{Bench, Progress};
 use picojoule_types::{
@@ -60,7 +60,7 @@ pub fn start_worker(host: &dyn Host) -> Result<Worker, GpuError> {
 }
 
 pub fn connect_meter(config: &MeterConfig) -> Result<MeterChannel, Error> {
-    Ok(MeterChannel::connect(config, open_serial(&config.port))?)
+    Ok(MeterChannel::connect(config, open_serial(&config.port)).map_err(SensorError::from)?)
 }
 
 pub fn probe(telemetry: &mut dyn Telemetry) -> Vec<NvmlSample> {
@@ -142,7 +142,7 @@ fn open_live(rig: &Rig, host: &dyn Host) -> Result<OpenBench, Error> {
 
 /// A simulator that has run for long enough to have readings.
 pub fn start_simulator(rig: &Rig, parameters: &Parameters, seed: u64, sitting: u32) -> Result<SimulatedRig, Error> {
-    let simulator = SimulatedRig::new(rig, parameters, seed, sitting)?;
+    let simulator = SimulatedRig::new(rig, parameters, seed, sitting).map_err(SensorError::from)?;
     if rig.gpu != GpuChoice::default() {
         let present = vec![format!("0: {}", simulator.device().name)];
         return Err(GpuError::NoSuchGpu { wanted: rig.gpu.to_string(), present }.into());

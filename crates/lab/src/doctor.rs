@@ -5,7 +5,7 @@ use crate::clock_lock::{left_locked_mhz, unlock_leftover};
 use crate::power_limit;
 use crate::rig::what_the_meters_miss;
 use crate::state::RigLock;
-use crate::{Error, GpuError, Host, MeterError, RigSpec, SamplerError};
+use crate::{Error, GpuError, Host, MeterError, RigSpec, SensorError};
 use picojoule_gpu::{Launcher, NvmlTelemetry};
 use picojoule_microbench::{Catalogue, Extras, build, richest};
 use picojoule_sweep::{Kernels, Shape};
@@ -159,10 +159,13 @@ fn check_meter(checks: &mut Checks, config: &MeterConfig) {
     let listen = || -> Result<String, Error> {
         let (mut meter, clock, mut samples) = (connect_meter(config)?, SystemClock::start(), Vec::new());
         while clock.now_s() < LISTEN_S + 2.0 * config.interval_s() {
-            meter.poll(&clock, 0.05, &mut samples)?;
+            meter.poll(&clock, 0.05, &mut samples).map_err(SensorError::from)?;
         }
         let mean = Window { start_s: 0.0, end_s: clock.now_s() }.meter_mean(&samples);
-        let mean = mean.ok_or(SamplerError::Meter { name: config.source().name, error: MeterError::Stalled })?;
+        let mean = mean.ok_or(SensorError::Meter(picojoule_meter::MeterFault {
+            name: config.source().name,
+            error: MeterError::Stalled,
+        }))?;
         let frames: f64 = samples.iter().map(|sample| f64::from(sample.frames)).sum();
         let rate = frames / samples.iter().map(|sample| sample.span_s).sum::<f64>();
         let rails = if config.rails.is_empty() { String::new() } else { format!(" on {}", config.rails.join(" + ")) };

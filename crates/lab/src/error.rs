@@ -1,6 +1,6 @@
 use crate::{
     AgreeError, BuildError, CatalogueError, FitError, GpuError, LearnError, LogError, MergeError, Objection,
-    PredictError, RunError, SamplerError, StoreError, SweepError, ToolError,
+    PredictError, RunError, SensorError, StoreError, SweepError, ToolError,
 };
 use std::{io, path::PathBuf};
 
@@ -113,7 +113,7 @@ pub enum Error {
     #[error(transparent)]
     Gpu(#[from] GpuError),
     #[error(transparent)]
-    Sampler(#[from] SamplerError),
+    Sampler(#[from] SensorError),
     #[error(transparent)]
     Sweep(#[from] SweepError),
     #[error(transparent)]

@@ -51,6 +51,7 @@ pub use recording::Setup;
 pub use rig::{RigSpec, parse_gpu_choice, parse_meter};
 
 pub use picojoule_agree::AgreeError;
+pub use picojoule_bench::SensorError;
 pub use picojoule_fit::{FitError, MergeError};
 pub use picojoule_gpu::{GpuError, serve as serve_cuda};
 pub use picojoule_learn::LearnError;
@@ -60,7 +61,6 @@ pub use picojoule_microbench::{BuildError, CatalogueError};
 pub use picojoule_predict::PredictError;
 pub use picojoule_ptx::{Override, Problem, RunError, check::Objection};
 pub use picojoule_roofline::ExportError;
-pub use picojoule_sampler::SamplerError;
 pub use picojoule_store::{Destination, StoreError, shipped_tables};
 pub use picojoule_sweep::{Experiment, Outline, Progress, SweepError};
 pub use picojoule_toolkit::ToolError;

@@ -3,8 +3,8 @@
 use crate::rig::what_the_meters_miss;
 use crate::watch::Watch;
 use crate::{Error, Host, RigSpec, calibration};
+use picojoule_bench::Tally;
 use picojoule_fit::mean_of_repeats;
-use picojoule_sampler::Tally;
 use picojoule_types::{Calibration, MeasuringPoint, NvmlPower, Origin, Rig, Sensor, SourceTotal};
 use serde::Serialize;
 use std::path::PathBuf;

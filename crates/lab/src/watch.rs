@@ -1,9 +1,9 @@
 //! A rig's sensors alone. No CUDA context is made, because one would hold the card above idle.
 
 use crate::bench::{connect_meter, probe, quickest_reading, start_simulator, start_worker};
-use crate::{Error, GpuError, Host, RigSpec, SamplerError};
+use crate::{Error, GpuError, Host, RigSpec, SensorError};
+use picojoule_bench::{LiveSensors, Sensors, Tally};
 use picojoule_gpu::{Launcher, NvmlTelemetry};
-use picojoule_sampler::{LiveSensors, Sensors, Tally};
 use picojoule_sim::SimulatedRig;
 use picojoule_types::{
     Clock, Device, MeasuringPoint, MeterConfig, NvmlSample, Origin, Readings, SourceTotal, SystemClock, Window,
@@ -44,7 +44,7 @@ pub struct Watch {
     blank_tally: Tally,
     /// The longest that a live source takes to report a moment.
     delay_s: f64,
-    pub faults: Vec<SamplerError>,
+    pub faults: Vec<SensorError>,
     pub live_sources: usize,
     /// The readings that have not been taken away to be saved, if they are wanted.
     pub unsaved: Option<Readings>,

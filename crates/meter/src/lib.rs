@@ -1,6 +1,8 @@
 //! Power meters: one byte-level codec each, and the serial transport. Knows no GPU.
 
+mod channel;
 mod config;
+mod device_clock;
 mod link;
 pub mod pmd_usb;
 mod polled;
@@ -12,6 +14,7 @@ mod serial;
 mod socket;
 mod watts_up;
 
+pub use channel::MeterChannel;
 pub use config::check;
 pub use link::Link;
 pub use serial::open_serial;
@@ -20,7 +23,8 @@ pub use socket::Socket;
 use picojoule_types::{MeterConfig, MeterKind};
 use std::io;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, strum::AsRefStr)]
+#[strum(serialize_all = "kebab-case", prefix = "meter-")]
 pub enum MeterError {
     #[error("{0}")]
     Config(String),
@@ -42,6 +46,16 @@ pub enum MeterError {
     Stalled,
     #[error("the link failed: {0}")]
     Link(#[from] io::Error),
+}
+
+/// An error, and which of a rig's meters it befell.
+#[derive(Debug, thiserror::Error)]
+#[error("meter {name}: {error}")]
+pub struct MeterFault {
+    /// Its kind and port.
+    pub name: String,
+    /// What went wrong.
+    pub error: MeterError,
 }
 
 /// The sum of the chosen rails at one moment.

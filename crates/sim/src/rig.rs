@@ -1,10 +1,11 @@
-//! The simulated GPU and meters on a virtual clock, read through the real meter drivers and sampler channels.
+//! The simulated GPU and meters on a virtual clock, read through the real meter drivers and channels.
 
 use crate::mishap::MishapKind;
 use crate::{Emulator, Fault, Parameters, SimulatedGpu, SimulatedLaunch, TICK_S, emulator};
+use picojoule_gpu::NvmlChannel;
 use picojoule_gpu::{ClockControl, GpuError, Launcher, Telemetry};
 use picojoule_meter::Link;
-use picojoule_sampler::{MeterChannel, NvmlChannel, SamplerError, Sensors};
+use picojoule_meter::{MeterChannel, MeterFault};
 use picojoule_types::details::Stamp;
 use picojoule_types::{Arg, BufferId, Clock, Device, Launch, MeterConfig, Module, ModuleId, NvmlSample, Readings, Rig};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -122,7 +123,7 @@ struct Sampling {
     meters: Vec<(MeterConfig, Option<MeterChannel>)>,
     ticks: u64,
     readings: Readings,
-    fault: Option<SamplerError>,
+    fault: Option<MeterFault>,
 }
 
 /// Launches that were queued back to back.
@@ -132,7 +133,7 @@ struct Series {
     unfinished: VecDeque<usize>,
 }
 
-fn connect(hardware: &Shared, port: usize, config: &MeterConfig) -> Result<MeterChannel, SamplerError> {
+fn connect(hardware: &Shared, port: usize, config: &MeterConfig) -> Result<MeterChannel, MeterFault> {
     MeterChannel::connect(config, Ok(Box::new(VirtualLink { hardware: hardware.clone(), port })))
 }
 
@@ -148,7 +149,7 @@ pub struct SimulatedRig {
 
 impl SimulatedRig {
     /// Each later `sitting` finds the same card with fresh noise, and the mishaps over.
-    pub fn new(rig: &Rig, parameters: &Parameters, seed: u64, sitting: u32) -> Result<Self, SamplerError> {
+    pub fn new(rig: &Rig, parameters: &Parameters, seed: u64, sitting: u32) -> Result<Self, MeterFault> {
         let noise_seed = seed ^ u64::from(sitting) << 40;
         let mishaps = if sitting == 0 { parameters.mishaps.clone() } else { Vec::new() };
         let gpu = SimulatedGpu::new(Parameters { mishaps, ..parameters.clone() }, seed, noise_seed);
@@ -165,7 +166,7 @@ impl SimulatedRig {
             .enumerate()
             .map(|(port, config)| Ok((config.clone(), Some(connect(&hardware, port, config)?))));
         let sampling = Sampling {
-            meters: meters.collect::<Result<_, SamplerError>>()?,
+            meters: meters.collect::<Result<_, MeterFault>>()?,
             nvml: NvmlChannel::new(hardware.clone()),
             ticks_per_nvml_poll: rig.nvml_poll_ms.max(1).into(),
             ticks: 0,
@@ -247,8 +248,9 @@ impl Clock for SimulatedRig {
     }
 }
 
-impl Sensors for SimulatedRig {
-    fn drain(&mut self) -> Readings {
+impl SimulatedRig {
+    /// Everything recorded since the last call.
+    pub fn take_readings(&mut self) -> Readings {
         let Sampling { readings, meters, .. } = &mut *self.sampling.borrow_mut();
         for (config, _) in meters {
             readings.meters.entry(config.source()).or_default();
@@ -256,11 +258,13 @@ impl Sensors for SimulatedRig {
         std::mem::take(readings)
     }
 
-    fn check(&mut self) -> Result<(), SamplerError> {
+    /// Fails once for a meter that has died.
+    pub fn check_meters(&mut self) -> Result<(), MeterFault> {
         self.sampling.borrow_mut().fault.take().map_or(Ok(()), Err)
     }
 
-    fn revive(&mut self) -> Result<(), SamplerError> {
+    /// Connects the meters that have died again.
+    pub fn reconnect_meters(&mut self) -> Result<(), MeterFault> {
         let meters = &mut self.sampling.borrow_mut().meters;
         for (port, (config, channel)) in meters.iter_mut().enumerate().filter(|(_, (_, channel))| channel.is_none()) {
             *channel = Some(connect(&self.hardware, port, config)?);

@@ -2,7 +2,7 @@
 #![cfg(test)]
 
 use picojoule_meter::Link;
-use picojoule_sampler::MeterChannel;
+use picojoule_meter::MeterChannel;
 use picojoule_sim::{wire::Wire, wired_to_the_card};
 use picojoule_types::{Clock, MeterKind};
 use std::io;

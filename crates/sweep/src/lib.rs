@@ -26,8 +26,8 @@ pub use plan::{Outline, Part, Plan};
 pub use session::{Bench, Journal, Progress, Session};
 pub use sweep::sweep;
 
+use picojoule_bench::SensorError;
 use picojoule_gpu::GpuError;
-use picojoule_sampler::SamplerError;
 use picojoule_types::Disturbance;
 
 #[derive(Debug, thiserror::Error)]
@@ -35,7 +35,7 @@ pub enum SweepError {
     #[error(transparent)]
     Gpu(#[from] GpuError),
     #[error(transparent)]
-    Sampler(#[from] SamplerError),
+    Sampler(#[from] SensorError),
     #[error("cannot save a plateau: {0}")]
     Journal(Box<dyn std::error::Error + Send + Sync>),
     #[error("the method needs the kernel `{id}`, which cannot run here: {reason}")]

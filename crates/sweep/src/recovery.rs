@@ -1,8 +1,8 @@
 //! Gets a sweep going again after a fault, a lost sensor or an intruder, at the cost of one plateau.
 
 use crate::{SweepError, session::Target, sweep::Sweep};
+use picojoule_bench::SensorError;
 use picojoule_gpu::GpuError;
-use picojoule_sampler::SamplerError;
 use picojoule_types::{Disturbance, Plateau, Window};
 
 /// With no good plateau between them, this many faults are the GPU's and not a kernel's.
@@ -73,7 +73,7 @@ impl<'k> Sweep<'_, 'k> {
             }
             let give_up_s = *give_up_s.get_or_insert(self.session.now_s() + self.plan.patience_s);
             // A meter that comes back must show that it is still the one on this card.
-            must_prove |= matches!(trouble, SweepError::Sampler(SamplerError::Meter { .. }));
+            must_prove |= matches!(trouble, SweepError::Sampler(SensorError::Meter(_)));
             loop {
                 if self.session.now_s() >= give_up_s {
                     return Err(trouble);

@@ -1,8 +1,8 @@
 //! Runs one plateau at a time, and has each on disk before the next starts.
 
 use crate::{Kernels, Shape, SweepError, series::Series};
+use picojoule_bench::Sensors;
 use picojoule_gpu::Launcher;
-use picojoule_sampler::Sensors;
 use picojoule_types::details::{Details, LaunchRecord};
 use picojoule_types::{
     Benchmark, Clock, Disturbance, IssueRate, NvmlPower, NvmlSample, Plateau, Purpose, Readings, Sensor, Window,

@@ -1,8 +1,8 @@
 //! The shipped meter drivers, through serialport, against meters on pseudo-terminals.
 #![cfg(test)]
 
+use picojoule_meter::{MeterChannel, MeterFault};
 use picojoule_meter::{MeterError, open_serial};
-use picojoule_sampler::{MeterChannel, SamplerError};
 use picojoule_testbed::{Options, Testbed, wired_to_the_card};
 use picojoule_types::{MeterConfig, MeterKind, SystemClock};
 
@@ -14,7 +14,7 @@ fn config(testbed: &Testbed, kind: MeterKind) -> MeterConfig {
     wired_to_the_card(kind, &testbed.folder().join("meter").display().to_string())
 }
 
-fn connect(config: &MeterConfig) -> Result<MeterChannel, SamplerError> {
+fn connect(config: &MeterConfig) -> Result<MeterChannel, MeterFault> {
     MeterChannel::connect(config, open_serial(&config.port))
 }
 
@@ -58,5 +58,5 @@ fn a_port_is_not_shared() {
     let testbed = plug_in(MeterKind::Pmd2);
     let _first = connect(&config(&testbed, MeterKind::Pmd2)).unwrap();
     let second = connect(&config(&testbed, MeterKind::Pmd2)).err();
-    assert!(matches!(second, Some(SamplerError::Meter { error: MeterError::Busy, .. })), "{second:?}");
+    assert!(matches!(second, Some(MeterFault { error: MeterError::Busy, .. })), "{second:?}");
 }

@@ -5,7 +5,7 @@ use crate::bench::quickest_reading;
 use crate::experiment::record_run;
 use crate::{Error, Experiment, Host, Setup};
 use picojoule_agree::{Clocks, Comparison, MeterSeries, NvmlSeries, View, compare};
-use picojoule_sampler::Tally;
+use picojoule_bench::Tally;
 use picojoule_types::{MeasuringPoint, MeterConfig, NvmlSample, Purpose, Run, SourceTotal, Window};
 
 /// Reads as nvidia-smi names them, quickest first.

@@ -1,22 +1,20 @@
 //! Puts NVML and meters on one clock. The channels are synchronous; [`LiveSensors`] drives them on tokio.
 //! Knows nothing of what is running.
 
-mod channel;
-mod device_clock;
 mod live;
+mod simulated;
 mod tally;
 
-pub use channel::{MeterChannel, NvmlChannel};
 pub use live::LiveSensors;
 pub use tally::Tally;
 
-use picojoule_meter::MeterError;
+use picojoule_meter::MeterFault;
 use picojoule_types::{Readings, details::Details};
 
 #[derive(Debug, thiserror::Error)]
-pub enum SamplerError {
-    #[error("meter {name}: {error}")]
-    Meter { name: String, error: MeterError },
+pub enum SensorError {
+    #[error(transparent)]
+    Meter(#[from] MeterFault),
     #[error("NVML stopped giving readings")]
     NvmlLost,
     #[error("cannot start the sampler: {0}")]
@@ -34,8 +32,8 @@ pub trait Sensors {
     }
 
     /// Fails once for each source that has died. What it recorded before can still be drained.
-    fn check(&mut self) -> Result<(), SamplerError>;
+    fn check(&mut self) -> Result<(), SensorError>;
 
     /// Tries once to bring back each source that has died, and fails while any is missing.
-    fn revive(&mut self) -> Result<(), SamplerError>;
+    fn revive(&mut self) -> Result<(), SensorError>;
 }

@@ -1,38 +1,14 @@
-//! One source each, turned into samples on the host's clock.
+//! A meter's readings, turned into samples on the host's clock.
 
-use crate::{SamplerError, device_clock::DeviceClock};
-use picojoule_gpu::Telemetry;
-use picojoule_meter::{Driver, Link, MeterError, Reading};
-use picojoule_types::{Clock, MeterConfig, MeterSample, NvmlSample, Source, details::Details};
+use crate::device_clock::DeviceClock;
+use crate::{Driver, Link, MeterError, MeterFault, Reading};
+use picojoule_types::{Clock, MeterConfig, MeterSample, Source};
 
 /// A fast meter's readings are averaged over this long: well inside any window of NVML's.
 const BIN_S: f64 = 0.01;
 /// A reading stands for the time since the one before, unless it is this much later than its turn.
 const LONGEST_SPAN_S: f64 = 0.1;
 const SILENCE_LIMIT_S: f64 = 3.0;
-/// The energy counter and the processes are read on one poll in this many.
-const POLLS_PER_FULL_READ: u32 = 5;
-
-pub struct NvmlChannel<T> {
-    telemetry: T,
-    polls: u32,
-}
-
-impl<T: Telemetry> NvmlChannel<T> {
-    pub fn new(telemetry: T) -> Self {
-        Self { telemetry, polls: 0 }
-    }
-
-    pub fn poll(&mut self, clock: &dyn Clock) -> NvmlSample {
-        let in_full = self.polls == 0;
-        self.polls = (self.polls + 1) % POLLS_PER_FULL_READ;
-        self.telemetry.read(clock.now_s(), in_full)
-    }
-
-    pub fn take_details(&mut self) -> Details {
-        self.telemetry.take_details()
-    }
-}
 
 /// A connected meter. Dropping it leaves the meter as it was found.
 pub struct MeterChannel {
@@ -50,14 +26,14 @@ pub struct MeterChannel {
 }
 
 impl MeterChannel {
-    pub fn connect(config: &MeterConfig, link: Result<Box<dyn Link + Send>, MeterError>) -> Result<Self, SamplerError> {
-        let failed = |error| SamplerError::Meter { name: config.source().name, error };
+    pub fn connect(config: &MeterConfig, link: Result<Box<dyn Link + Send>, MeterError>) -> Result<Self, MeterFault> {
+        let failed = |error| MeterFault { name: config.source().name, error };
         let mut link = link.map_err(failed)?;
         Ok(Self {
             config: config.clone(),
             source: config.source(),
             interval_s: config.interval_s(),
-            driver: picojoule_meter::connect(config, link.as_mut()).map_err(failed)?,
+            driver: crate::connect(config, link.as_mut()).map_err(failed)?,
             link,
             device_clock: DeviceClock::default(),
             readings: Vec::new(),
@@ -85,10 +61,10 @@ impl MeterChannel {
     }
 
     /// Appends the samples that are complete, waiting at most `wait_s` for the meter.
-    pub fn poll(&mut self, clock: &dyn Clock, wait_s: f64, out: &mut Vec<MeterSample>) -> Result<(), SamplerError> {
+    pub fn poll(&mut self, clock: &dyn Clock, wait_s: f64, out: &mut Vec<MeterSample>) -> Result<(), MeterFault> {
         self.read(clock, wait_s, out).map_err(|error| {
             self.close_bin(out);
-            SamplerError::Meter { name: self.source.name.clone(), error }
+            MeterFault { name: self.source.name.clone(), error }
         })
     }
 

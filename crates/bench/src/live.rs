@@ -1,8 +1,8 @@
 //! Real sources on tokio. NVML calls and serial reads block, so each runs on the blocking pool.
 
-use crate::{MeterChannel, NvmlChannel, SamplerError, Sensors};
-use picojoule_gpu::NvmlTelemetry;
-use picojoule_meter::Socket;
+use crate::{SensorError, Sensors};
+use picojoule_gpu::{NvmlChannel, NvmlTelemetry};
+use picojoule_meter::{MeterChannel, Socket};
 use picojoule_types::{Clock, MeterConfig, MeterSample, NvmlSample, Readings, SystemClock, details::Details};
 use std::time::Duration;
 use tokio::runtime::{Builder, Runtime};
@@ -21,7 +21,7 @@ const SHUTDOWN_WAIT: Duration = Duration::from_secs(3);
 enum Event {
     Nvml(NvmlSample, Details),
     Meter(usize, Vec<MeterSample>),
-    Died(usize, SamplerError),
+    Died(usize, SensorError),
 }
 
 struct Meter {
@@ -34,7 +34,7 @@ pub struct LiveSensors {
     events: UnboundedReceiver<Event>,
     sender: UnboundedSender<Event>,
     meters: Vec<Meter>,
-    faults: Vec<SamplerError>,
+    faults: Vec<SensorError>,
     details: Details,
     clock: SystemClock,
     /// When NVML last gave a reading, while it counts as alive.
@@ -49,9 +49,9 @@ impl LiveSensors {
         telemetry: Option<NvmlTelemetry>,
         nvml_poll: Duration,
         meters: Vec<MeterChannel>,
-    ) -> Result<Self, SamplerError> {
+    ) -> Result<Self, SensorError> {
         let runtime =
-            Builder::new_multi_thread().worker_threads(1).enable_time().build().map_err(SamplerError::Runtime)?;
+            Builder::new_multi_thread().worker_threads(1).enable_time().build().map_err(SensorError::Runtime)?;
         let (sender, events) = unbounded_channel();
         if let Some(telemetry) = telemetry {
             runtime.spawn(poll_nvml(NvmlChannel::new(telemetry), nvml_poll, clock, sender.clone()));
@@ -113,7 +113,7 @@ fn read_meter(
         if let Err(error) = outcome {
             // The port must be free by the time that anybody tries it again.
             drop(meter);
-            return sender.send(Event::Died(index, error)).ok();
+            return sender.send(Event::Died(index, error.into())).ok();
         }
         if meter.has_own_clock() {
             clock.sleep_s(BATCH_S);
@@ -144,7 +144,7 @@ impl Sensors for LiveSensors {
         self.nvml_heard_s = heard.map(|sample| sample.time_s).or(self.nvml_heard_s);
         let lost = self.nvml_heard_s.take_if(|heard_s| self.clock.now_s() - *heard_s > NVML_SILENCE_LIMIT_S);
         self.is_nvml_lost = lost.is_some() || self.is_nvml_lost && self.nvml_heard_s.is_none();
-        self.faults.extend(lost.map(|_| SamplerError::NvmlLost));
+        self.faults.extend(lost.map(|_| SensorError::NvmlLost));
         Readings { nvml, meters: self.meters.iter().map(|meter| meter.config.source()).zip(meters).collect() }
     }
 
@@ -152,11 +152,11 @@ impl Sensors for LiveSensors {
         std::mem::take(&mut self.details)
     }
 
-    fn check(&mut self) -> Result<(), SamplerError> {
+    fn check(&mut self) -> Result<(), SensorError> {
         self.faults.pop().map_or(Ok(()), Err)
     }
 
-    fn revive(&mut self) -> Result<(), SamplerError> {
+    fn revive(&mut self) -> Result<(), SensorError> {
         self.faults.clear();
         for index in 0..self.meters.len() {
             let Meter { config, socket, is_alive } = &mut self.meters[index];
@@ -166,7 +166,7 @@ impl Sensors for LiveSensors {
                 self.listen(index, channel);
             }
         }
-        if self.is_nvml_lost { Err(SamplerError::NvmlLost) } else { Ok(()) }
+        if self.is_nvml_lost { Err(SensorError::NvmlLost) } else { Ok(()) }
     }
 }
 
