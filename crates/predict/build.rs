@@ -1,3 +1,4 @@
 fn main() {
     println!("cargo::rerun-if-changed=devices");
+    println!("cargo::rerun-if-changed=validation");
 }

@@ -3,9 +3,12 @@
 mod align;
 mod compare;
 mod correlate;
+mod from_logs;
+mod from_run;
 mod gain;
 mod line;
 mod meter;
+mod report;
 mod response;
 mod rivals;
 mod slow_gain;
@@ -14,6 +17,10 @@ mod trace;
 mod updates;
 
 pub use compare::compare;
+pub use from_logs::{LogRequest, from_logs};
+pub use from_run::{from_run, nvml_alone};
+pub use picojoule_tabular::{DateOrder, LogError, Options as LogOptions, Setting as LogSetting};
+pub use report::Report;
 
 use picojoule_types::{MeterSample, Window};
 
@@ -73,7 +80,8 @@ pub struct Comparison {
     pub tolerance_percent: f64,
 }
 
-#[derive(Debug, PartialEq, thiserror::Error)]
+#[derive(Debug, thiserror::Error, strum::AsRefStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum AgreeError {
     #[error("{0} has too few power readings to compare")]
     TooShort(&'static str),
@@ -85,4 +93,6 @@ pub enum AgreeError {
     NoMatch(String),
     #[error("NVML was polled every {:.0} ms, too seldom to follow a load that changes this quickly, and no dates confirm that the logs match", .poll_s * 1000.0)]
     PolledTooSeldom { poll_s: f64 },
+    #[error("{}: {error}", path.display())]
+    BadLog { path: std::path::PathBuf, is_meter: bool, error: LogError },
 }

@@ -1,39 +1,35 @@
-//! Puts NVML and meters on one clock. The channels are synchronous; [`LiveSensors`] drives them on tokio.
-//! Knows nothing of what is running.
+//! Opens a rig, real or simulated, with all its sensors on one clock. Holds the locks and settings of each GPU, and
+//! takes the energy of a window. Knows no job.
+#![warn(missing_docs)]
 
+mod card;
+mod check;
+mod error;
+mod host;
 mod live;
+pub mod measure;
+mod open;
+mod repeat;
+mod rig_file;
+mod sensors;
+mod settings;
 mod simulated;
+mod state;
 mod tally;
+mod totals;
+mod warning;
+mod watch;
 
-pub use live::LiveSensors;
+pub use card::Card;
+pub use check::{Check, Finding, check_rig};
+pub use error::{BenchError, SensorError};
+pub use host::{Host, Progress, Unattended};
+pub use open::{Bench, open_launcher, survey};
+pub use repeat::{Repeat, SETTLE_S, Steady};
+pub use rig_file::{RigSpec, parse_gpu_choice};
+pub use sensors::{Sensors, quickest_reading};
+pub use settings::{ClockChoice, Setting, undo_settings};
 pub use tally::Tally;
-
-use picojoule_meter::MeterFault;
-use picojoule_types::{Readings, details::Details};
-
-#[derive(Debug, thiserror::Error)]
-pub enum SensorError {
-    #[error(transparent)]
-    Meter(#[from] MeterFault),
-    #[error("NVML stopped giving readings")]
-    NvmlLost,
-    #[error("cannot start the sampler: {0}")]
-    Runtime(std::io::Error),
-}
-
-/// Sources that record all the time.
-pub trait Sensors {
-    /// Everything recorded since the last call. Every meter has an entry, even with no samples.
-    fn drain(&mut self) -> Readings;
-
-    /// How NVML's calls went, up to the last [`Self::drain`].
-    fn take_details(&mut self) -> Details {
-        Details::default()
-    }
-
-    /// Fails once for each source that has died. What it recorded before can still be drained.
-    fn check(&mut self) -> Result<(), SensorError>;
-
-    /// Tries once to bring back each source that has died, and fails while any is missing.
-    fn revive(&mut self) -> Result<(), SensorError>;
-}
+pub use totals::run_totals;
+pub use warning::{BenchWarning, Sharing, what_the_meters_miss};
+pub use watch::Watch;

@@ -47,6 +47,7 @@ impl Account {
 /// An account of NVML's, with the time and value of the reading that opens its next piece.
 type Polled = (Account, Option<(f64, f64)>);
 
+/// Each source's energy and gaps within one window, added up as its samples arrive.
 #[derive(Clone)]
 pub struct Tally {
     /// May be changed for as long as no sample lies beyond the end that is moved.
@@ -57,8 +58,10 @@ pub struct Tally {
 }
 
 impl Tally {
+    /// The name of NVML's energy counter among the totals.
     pub const COUNTER: &str = "nvml-counter";
 
+    /// An empty tally of these sources.
     pub fn new(
         window: Window,
         power: Option<NvmlPower>,
@@ -74,6 +77,7 @@ impl Tally {
         }
     }
 
+    /// Takes in samples that follow those before.
     pub fn add(&mut self, readings: &Readings) {
         let window = self.window;
         if let Some((reading, (account, last))) = &mut self.power {

@@ -74,9 +74,11 @@ fn survey(folder: &Path, name: &str, files: &BTreeSet<String>) -> Outcome<()> {
 }
 
 fn main() -> Outcome<()> {
-    let (scratch, cases) = (tempfile::tempdir()?, picojoule_suite::cases()?);
+    let (scratch, cases) = (tempfile::tempdir()?, picojoule_predict::suite::cases()?);
     let (folder, files): (_, BTreeSet<String>) = (scratch.path(), cases.iter().map(|it| it.file.clone()).collect());
-    files.iter().try_for_each(|file| fs::write(folder.join(file), picojoule_suite::file(file).unwrap_or_default()))?;
+    files
+        .iter()
+        .try_for_each(|file| fs::write(folder.join(file), picojoule_predict::suite::file(file).unwrap_or_default()))?;
     survey(folder, "suite", &files)?;
     let mut overheads = MODES.map(|_| Vec::new());
     for case in &cases {

@@ -1,6 +1,6 @@
 //! `cargo bench --bench predict`: how long each of the suite's predictions takes, and all of them together.
 
-use picojoule_suite::Case;
+use picojoule_predict::suite::Case;
 use std::process::{Command, Stdio};
 use std::{error::Error, fs, path::Path, time::Instant};
 
@@ -16,7 +16,7 @@ fn time_s(folder: &Path, cache: &str, arguments: &str) -> Outcome<f64> {
 }
 
 fn main() -> Outcome<()> {
-    let (scratch, cases) = (tempfile::tempdir()?, picojoule_suite::cases()?);
+    let (scratch, cases) = (tempfile::tempdir()?, picojoule_predict::suite::cases()?);
     let folder = scratch.path();
     time_s(folder, "sweep", "sweep --rig sim --baselines --out run")?;
     time_s(folder, "sweep", "validate --rig sim --table run --out scored")?;

@@ -1,9 +1,9 @@
 //! Progress, warnings and Ctrl-C, for a person at a terminal or a log file behind it.
 
-use crate::{remedy::Exit, render};
+use crate::{output::banner, remedy::Exit, text::power};
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 use picojoule_lab::{Host, Progress};
-use picojoule_types::{Origin, SourceTotal};
+use picojoule_types::{Origin, SourceTotal, Warning};
 use signal_hook::consts::{SIGHUP, SIGXFSZ, TERM_SIGNALS};
 use signal_hook::{flag, iterator::Signals};
 use std::collections::VecDeque;
@@ -100,10 +100,6 @@ impl Host for Terminal {
         Ok(command)
     }
 
-    fn command_line(&self) -> Vec<String> {
-        std::env::args_os().map(|argument| argument.to_string_lossy().into_owned()).collect()
-    }
-
     fn is_interrupted(&self) -> bool {
         self.interrupted.load(Ordering::Relaxed)
     }
@@ -137,7 +133,7 @@ impl Host for Terminal {
         }
         self.recent_w.push_back(totals.first().and_then(|total| total.latest_w));
         self.recent_w.drain(..self.recent_w.len().saturating_sub(SPARKLINE_LENGTH));
-        let table = format!("{}, for {elapsed_s:.0} s\n{}", render::banner(origin), render::totals(totals).join("\n"));
+        let table = format!("{}, for {elapsed_s:.0} s\n{}", banner(origin), power::totals(totals).join("\n"));
         if self.bar.is_hidden() {
             if elapsed_s >= (self.lines_printed + 1) as f64 * SECONDS_PER_TOTALS_LINE {
                 self.lines_printed += 1;
@@ -151,7 +147,7 @@ impl Host for Terminal {
         let _closed = write!(io::stderr(), "\r");
     }
 
-    fn warn(&mut self, warning: &str) {
+    fn warn(&mut self, warning: &Warning) {
         self.bar.suspend(|| say(&format!("warning: {warning}")));
     }
 }

@@ -36,7 +36,8 @@ pub use observe::stated_temperature_c;
 pub use repeats::mean_of_repeats;
 pub use table::fit;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, strum::AsRefStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum FitError {
     #[error("the run has no usable plateau of a row")]
     NothingMeasured,

@@ -1,13 +1,14 @@
 //! Makes one table for a model of GPU from the tables of several cards.
 
 use crate::{observe::mean, repeats::mean_of_repeats};
-use picojoule_types::{BoardModel, Estimate, FORMAT_VERSION, LevelCost, Row, Table};
+use picojoule_types::{BoardModel, Estimate, Format, LevelCost, Row, Table};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 /// Cards of one model boost to clocks this far apart. Further, they were set differently.
 const CLOCK_SPREAD: f64 = 0.05;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, strum::AsRefStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum MergeError {
     #[error("there is no table to merge")]
     Nothing,
@@ -181,7 +182,7 @@ pub fn merge(tables: &[(String, Table)]) -> Result<Table, MergeError> {
     ];
     let warnings = warnings.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| text.to_owned());
     let mut merged = Table {
-        format_version: FORMAT_VERSION,
+        format_version: Format::Table.version(),
         sensor_note: format!(
             "Differences between the cards' sensors are in the spread. What they share may put all rows off by {bound}, which the intervals do not include."
         ),

@@ -8,8 +8,8 @@ use crate::warnings::{disturbances, warnings};
 use crate::{FitError, additivity::additivity, plausible::flag_implausible, relatives::relate, sensor::scale};
 use picojoule_types::details::TrialOutcome;
 use picojoule_types::{
-    Benchmark, BoardModel, Disturbance, Estimate, FORMAT_VERSION, Flag, Plateau, Purpose, Row, Run, Status, Table,
-    TableSource, TimeSpent, Verdict, WARP_SIZE,
+    Benchmark, BoardModel, Disturbance, Estimate, Flag, Format, Plateau, Purpose, Row, Run, Status, Table, TableSource,
+    TimeSpent, Verdict, WARP_SIZE,
 };
 use std::collections::{HashMap, HashSet};
 
@@ -39,7 +39,7 @@ pub fn fit(run: &Run) -> Result<Table, FitError> {
     relate(&mut rows, &benchmarks);
     let info = &run.info;
     Ok(Table {
-        format_version: FORMAT_VERSION,
+        format_version: Format::Table.version(),
         origin: info.origin,
         gpu: info.gpu.name.clone(),
         sensor: info.sensor,

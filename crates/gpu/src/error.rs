@@ -1,7 +1,8 @@
 use serde::{Deserialize, Serialize};
 
 /// Serialisable, because most of these arise in the worker process.
-#[derive(Clone, Debug, PartialEq, thiserror::Error, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error, strum::AsRefStr, Serialize, Deserialize)]
+#[strum(serialize_all = "kebab-case", prefix = "gpu-")]
 pub enum GpuError {
     #[error("no NVIDIA driver: libcuda cannot be loaded")]
     NoDriver,

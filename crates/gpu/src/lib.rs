@@ -61,14 +61,20 @@ pub trait Launcher {
     fn restart(&mut self) -> Result<(), GpuError>;
 }
 
-/// Changes a GPU's clock, which needs the right to and outlives the process.
-pub trait ClockControl: Send {
+/// Changes a GPU's clock and power limit, which needs the right to and outlives the process.
+pub trait Control: Send {
     /// The clock that the card holds under load by default, and its highest.
     fn usual_and_highest_mhz(&self) -> Result<(u32, u32), GpuError>;
 
     fn lock_clock(&mut self, mhz: u32) -> Result<(), GpuError>;
 
     fn unlock_clock(&mut self) -> Result<(), GpuError>;
+
+    /// The limit that is set, and the lowest that the card takes.
+    fn power_limits_mw(&self) -> Result<PowerLimits, GpuError>;
+
+    /// Holds the board's mean power under this.
+    fn set_power_limit_mw(&mut self, milliwatts: u32) -> Result<(), GpuError>;
 }
 
 /// Reads one GPU's own sensors.

@@ -1,4 +1,4 @@
-use crate::{ClockControl, GpuError, Telemetry, nvml_memory};
+use crate::{Control, GpuError, Telemetry, nvml_memory};
 use nvml_wrapper::enum_wrappers::device::{Clock, Sampling, TemperatureSensor};
 use nvml_wrapper::enums::device::{GpuLockedClocksSetting, SampleValue};
 use nvml_wrapper::sys_exports::field_id::{NVML_FI_DEV_POWER_AVERAGE, NVML_FI_DEV_POWER_INSTANT};
@@ -55,20 +55,6 @@ impl NvmlTelemetry {
 
     pub fn power_limit_w(&self) -> Option<f64> {
         watts(self.device.enforced_power_limit().ok()?.into())
-    }
-
-    pub fn power_limits_mw(&self) -> Result<PowerLimits, GpuError> {
-        let failed = || failed("give the power limit".into());
-        let lowest = self.device.power_management_limit_constraints().map_err(failed())?.min_limit;
-        Ok(PowerLimits { lowest, set: self.device.power_management_limit().map_err(failed())? })
-    }
-
-    /// Outlives the process.
-    pub fn set_power_limit_mw(&mut self, milliwatts: u32) -> Result<(), GpuError> {
-        self.device.set_power_management_limit(milliwatts).map_err(|error| match error {
-            NvmlError::NoPermission => GpuError::NoRightToLimit,
-            error => failed("set the power limit".into())(error),
-        })
     }
 
     /// The ids of the compute and graphics processes on the GPU; `None` when NVML will not say.
@@ -191,7 +177,7 @@ fn clocks_failed(action: &str) -> impl FnOnce(NvmlError) -> GpuError {
     }
 }
 
-impl ClockControl for NvmlTelemetry {
+impl Control for NvmlTelemetry {
     fn usual_and_highest_mhz(&self) -> Result<(u32, u32), GpuError> {
         let highest = self.device.max_clock_info(Clock::Graphics).map_err(clocks_failed("give the highest clock"))?;
         Ok((self.device.default_applications_clock(Clock::Graphics).unwrap_or(highest), highest))
@@ -204,5 +190,18 @@ impl ClockControl for NvmlTelemetry {
 
     fn unlock_clock(&mut self) -> Result<(), GpuError> {
         self.device.reset_gpu_locked_clocks().map_err(clocks_failed("unlock the clock"))
+    }
+
+    fn power_limits_mw(&self) -> Result<PowerLimits, GpuError> {
+        let failed = || failed("give the power limit".into());
+        let lowest = self.device.power_management_limit_constraints().map_err(failed())?.min_limit;
+        Ok(PowerLimits { lowest, set: self.device.power_management_limit().map_err(failed())? })
+    }
+
+    fn set_power_limit_mw(&mut self, milliwatts: u32) -> Result<(), GpuError> {
+        self.device.set_power_management_limit(milliwatts).map_err(|error| match error {
+            NvmlError::NoPermission => GpuError::NoRightToLimit,
+            error => failed("set the power limit".into())(error),
+        })
     }
 }

@@ -1,9 +1,9 @@
 //! Writes a session into its run folder, and keeps the same run in memory for the planner's advice.
 
-use crate::{Host, StoreError};
-use picojoule_store::{DetailWriter, RunWriter, write_info};
-use picojoule_sweep::{Journal, Progress, SweepError};
-use picojoule_types::{IssueRate, Plateau, Readings, Run, Source, details::Details};
+use crate::{Host, Progress};
+use picojoule_store::{DetailWriter, RunWriter, StoreError, write_info};
+use picojoule_sweep::{Journal, SweepError, SweepWarning};
+use picojoule_types::{IssueRate, Plateau, Readings, Run, Source, Warning, details::Details};
 use std::path::Path;
 
 /// What stands between two sittings on the run's clock: long enough that no heat is taken to carry over.
@@ -34,19 +34,31 @@ fn failed(error: StoreError) -> SweepError {
     SweepError::Journal(Box::new(error))
 }
 
+impl FolderJournal<'_> {
+    /// On the run's clock, and under the names that its meters first had.
+    fn as_in_the_run(&self, readings: &Readings) -> Readings {
+        let mut moved = Readings { nvml: readings.nvml.clone(), ..Readings::default() };
+        for (now, first) in self.sources.iter().zip(&self.run.info.rig.meters) {
+            moved.meters.insert(first.source(), readings.meters.get(now).cloned().unwrap_or_default());
+        }
+        for sample in &mut moved.nvml {
+            sample.time_s += self.shift_s;
+        }
+        for sample in moved.meters.values_mut().flatten() {
+            sample.time_s += self.shift_s;
+        }
+        moved
+    }
+}
+
 impl Journal for FolderJournal<'_> {
     fn record(&mut self, plateaus: &[Plateau], readings: &Readings) -> Result<(), SweepError> {
-        let shift = |each: &Plateau| Plateau {
-            start_s: each.start_s + self.shift_s,
-            end_s: each.end_s + self.shift_s,
-            ..each.clone()
-        };
-        let plateaus: Vec<Plateau> = plateaus.iter().map(shift).collect();
-        let meters = self.sources.iter().zip(&self.run.info.rig.meters);
-        let meters = meters.map(|(now, first)| (first.source(), readings.meters.get(now).cloned().unwrap_or_default()));
-        let mut readings = Readings { nvml: readings.nvml.clone(), meters: meters.collect() };
-        readings.nvml.iter_mut().for_each(|sample| sample.time_s += self.shift_s);
-        readings.meters.values_mut().flatten().for_each(|sample| sample.time_s += self.shift_s);
+        let mut plateaus = plateaus.to_vec();
+        for plateau in &mut plateaus {
+            plateau.start_s += self.shift_s;
+            plateau.end_s += self.shift_s;
+        }
+        let readings = self.as_in_the_run(readings);
         self.writer.append(&plateaus, &readings).map_err(failed)?;
         self.run.plateaus.extend(plateaus);
         self.run.readings.append(readings);
@@ -63,12 +75,14 @@ impl Journal for FolderJournal<'_> {
         if self.host.is_interrupted() { Err(SweepError::Interrupted) } else { Ok(()) }
     }
 
-    fn warn(&mut self, warning: &str, lasts: bool) {
-        self.host.warn(warning);
-        if lasts && !self.run.info.warnings.iter().any(|known| known.text == warning) {
-            self.run.info.warnings.add_uncoded([warning]);
+    fn warn(&mut self, warning: SweepWarning) {
+        let lasts = warning.lasts();
+        let warning = Warning::from(warning);
+        self.host.warn(&warning);
+        if lasts {
+            self.run.info.warnings.add(warning);
             // A disk that is full will stop the next plateau.
-            let _unsaved = write_info(self.folder, &self.run.info);
+            let _ = write_info(self.folder, &self.run.info);
         }
     }
 

@@ -1,14 +1,31 @@
-//! picojoule's jobs, one module each, joining the other crates. Prints nothing.
+//! picojoule as a library: one function for each job that the command line has.
+//!
+//! A job joins the crates beneath it. It prints nothing: progress and warnings go to a [`Host`], and its result is a
+//! value that serialises to what `--json` prints. Each [`Error`] and each warning has a code.
+//!
+//! This sweeps one instruction on the simulated rig, and looks up its cost:
+//!
+//! ```
+//! use picojoule_lab::{RigSpec, Setup, Unattended, catalogue, sweep};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let folder = folder.path();
+//! let setup = Setup { out: Some(folder.join("run")), ..Setup::new(RigSpec::load(Some("sim".as_ref()), None)?) };
+//! let request = sweep::Request { only: vec!["fma.rn.f32".into()], ..Default::default() };
+//! let outcome = sweep::sweep(&setup, &catalogue::load(&[])?, &request, &mut Unattended)?;
+//!
+//! let cost = outcome.table.row("fma.rn.f32").and_then(|row| row.energy()).ok_or("it was not measured")?;
+//! assert!(0.0 < cost.low && cost.low < cost.high);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+#![warn(missing_docs)]
 
 pub mod agree;
-pub mod analyze;
 pub mod cap;
 pub mod catalogue;
-pub mod coverage;
 pub mod doctor;
 pub mod experiment;
-pub mod import;
-pub mod instrument;
+pub mod kernel;
 pub mod measure;
 pub mod model;
 pub mod monitor;
@@ -20,47 +37,32 @@ pub mod tables;
 pub mod tune;
 pub mod validate;
 
-mod argument;
-mod bench;
-mod calibration;
-mod clock_lock;
-mod csv_text;
-mod element;
 mod error;
-mod features;
 mod journal;
-mod kernel_file;
-mod model_file;
-mod power_limit;
 mod recording;
-mod repeat;
-mod rig;
-mod sheet;
-mod state;
-mod text_file;
-mod units;
-mod watch;
 
-pub use argument::{ArgumentSpec, LaunchSpec, parse_override, parse_sizes};
-pub use bench::Host;
-pub use clock_lock::{ClockChoice, undo_settings};
-pub use element::Number;
-pub use error::Error;
-pub use kernel_file::KernelFile;
+pub use error::{Error, Partial};
 pub use recording::Setup;
-pub use rig::{RigSpec, parse_gpu_choice, parse_meter};
 
-pub use picojoule_agree::AgreeError;
-pub use picojoule_bench::SensorError;
-pub use picojoule_fit::{FitError, MergeError};
-pub use picojoule_gpu::{GpuError, serve as serve_cuda};
-pub use picojoule_learn::LearnError;
-pub use picojoule_logs::{DateOrder, LogError, Options as LogOptions, Setting as LogSetting};
-pub use picojoule_meter::MeterError;
-pub use picojoule_microbench::{BuildError, CatalogueError};
-pub use picojoule_predict::PredictError;
-pub use picojoule_ptx::{Override, Problem, RunError, check::Objection};
-pub use picojoule_roofline::ExportError;
-pub use picojoule_store::{Destination, StoreError, shipped_tables};
-pub use picojoule_sweep::{Experiment, Outline, Progress, SweepError};
-pub use picojoule_toolkit::ToolError;
+pub use picojoule_bench::{Host, Progress, RigSpec, Unattended, parse_gpu_choice, undo_settings};
+pub use picojoule_gpu::serve as serve_cuda;
+pub use picojoule_meter::parse_meter;
+pub use picojoule_store::{Destination, shipped_tables};
+
+/// The errors that an [`Error`] can hold, for callers that tell them apart.
+pub mod errors {
+    pub use picojoule_agree::{AgreeError, LogError, LogSetting};
+    pub use picojoule_bench::{BenchError, SensorError, Sharing};
+    pub use picojoule_fit::{FitError, MergeError};
+    pub use picojoule_gpu::GpuError;
+    pub use picojoule_import::ImportError;
+    pub use picojoule_kernel::{KernelError, Objection, Problem, RunError};
+    pub use picojoule_learn::LearnError;
+    pub use picojoule_meter::MeterError;
+    pub use picojoule_microbench::{BuildError, CatalogueError};
+    pub use picojoule_predict::PredictError;
+    pub use picojoule_roofline::{ExportError, RooflineError};
+    pub use picojoule_store::StoreError;
+    pub use picojoule_sweep::{SweepError, resume::ResumeError};
+    pub use picojoule_toolkit::ToolError;
+}

@@ -1,75 +1,98 @@
 //! What sweeps and experiments share: a bench, kernels loaded on it, and a run folder to record into.
 
-use crate::bench::{self, Host, OpenBench};
-use crate::catalogue::Entry;
 use crate::journal::{FolderJournal, next_start_s};
-use crate::{Error, RigSpec, calibration};
-use picojoule_microbench::{Build, Extras, build, richest};
-use picojoule_store::{DetailWriter, RunWriter, check_vacant};
-use picojoule_sweep::{Kernels, Loading, Progress, Session, SweepError};
+use crate::{Error, Host, Progress, RigSpec};
+use picojoule_bench::{Bench, BenchWarning};
+use picojoule_microbench::{Build, build, richest};
+use picojoule_store::{DetailWriter, RunWriter, check_vacant, new_folder, now, read_calibration};
+use picojoule_sweep::{Kernels, Loading, Selection, Session, SweepError, SweepWarning};
 use picojoule_toolkit::{ToolError, Toolkit};
-use picojoule_types::{Device, FORMAT_VERSION, MeterConfig, Readings, Run, RunInfo};
+use picojoule_types::{Calibration, Device, Format, MeterConfig, Readings, Run, RunInfo, Warning, Warnings};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
-const USUAL_SEED: u64 = 1;
+pub const USUAL_SEED: u64 = 1;
 
+/// Where and how a run is recorded.
 #[derive(Clone, Debug)]
 pub struct Setup {
+    /// The GPU and its meters.
     pub rig: RigSpec,
+    /// Seeds the operands, the order of plateaus and a simulated card's costs. Without one, 1.
     pub seed: Option<u64>,
-    /// The run folder. Without one, a new folder under `runs/`.
+    /// The run folder, which must be new or empty. Without one, a new folder under `runs/`.
     pub out: Option<PathBuf>,
     /// Skip the audit and leave the PTX to the driver's JIT, even where the tools are present.
     pub jit: bool,
-    /// A file from `agree`, which corrects NVML.
+    /// A file from [`crate::agree`], which corrects NVML.
     pub calibration: Option<PathBuf>,
 }
 
 impl Setup {
+    /// Audited loops on this rig, recorded into a new folder.
+    pub fn new(rig: RigSpec) -> Self {
+        Self { rig, seed: None, out: None, jit: false, calibration: None }
+    }
+
     pub(crate) fn seed(&self) -> u64 {
         self.seed.unwrap_or(USUAL_SEED)
     }
 
     /// Opens the rig for a new run.
-    pub(crate) fn open(&self, host: &dyn Host) -> Result<OpenBench, Error> {
-        self.out.as_deref().map(check_vacant).transpose()?;
-        bench::open(&self.rig, self.seed(), 0, host)
+    pub(crate) fn open(&self, host: &dyn Host) -> Result<Bench, Error> {
+        check_out(self.out.as_deref())?;
+        Ok(Bench::open(&self.rig, self.seed(), 0, host)?)
+    }
+
+    pub(crate) fn folder(&self, gpu: &Device) -> PathBuf {
+        self.out.clone().unwrap_or_else(|| new_folder(&format!("{}-{}", now(), gpu.origin())))
     }
 }
 
-pub struct Built {
-    pub build: Build,
-    pub tools: BTreeMap<String, String>,
-    pub warning: Option<String>,
+/// Fails unless the folder, if there is one, is new or empty.
+pub fn check_out(folder: Option<&Path>) -> Result<(), Error> {
+    Ok(folder.map_or(Ok(()), check_vacant)?)
 }
 
+pub fn calibration_of(gpu: &Device, path: Option<&Path>) -> Result<Option<Calibration>, Error> {
+    Ok(path.map(|path| read_calibration(path, gpu)).transpose()?)
+}
+
+/// Tells the user now, and keeps it for the result.
+pub fn warn(warnings: &mut Warnings, warning: impl Into<Warning>, host: &mut dyn Host) {
+    let warning = warning.into();
+    host.warn(&warning);
+    warnings.add(warning);
+}
+
+/// The loops, and the versions of the tools that built them.
 pub fn build_for(
     gpu: &Device,
-    entries: &[&Entry],
-    extras: Extras,
+    selection: &Selection,
     jit: bool,
+    warnings: &mut Warnings,
     host: &mut dyn Host,
-) -> Result<Built, Error> {
-    let (toolkit, warning) = match (!jit).then(Toolkit::find).transpose() {
-        Err(error @ ToolError::NotFound(_)) => {
-            (None, Some(format!("{error}, so the loops are unaudited: the compiler may have folded them.")))
+) -> Result<(Build, BTreeMap<String, String>), Error> {
+    let mut toolkit = None;
+    if !jit {
+        match Toolkit::find() {
+            Err(error @ ToolError::NotFound(_)) => {
+                warn(warnings, SweepWarning::Unaudited { why: error.to_string() }, host)
+            }
+            found => toolkit = Some(found?),
         }
-        found => (found?, None),
-    };
-    warning.iter().for_each(|warning| host.warn(warning));
+    }
     host.show(Progress { done_s: 0.0, planned_s: 0.0, doing: "assembling and loading the kernels" });
-    let built = build(entries, richest(gpu.arch), toolkit.as_ref(), extras);
+    let built = build(&selection.entries, richest(gpu.arch), toolkit.as_ref(), selection.extras);
     // Ctrl-C also reaches ptxas, whose death must not pass for a verdict.
     if host.is_interrupted() {
         return Err(SweepError::Interrupted.into());
     }
-    Ok(Built { build: built?, tools: toolkit.as_ref().map(Toolkit::versions).unwrap_or_default(), warning })
+    Ok((built?, toolkit.as_ref().map(Toolkit::versions).unwrap_or_default()))
 }
 
 pub struct Recording {
-    pub open: OpenBench,
+    pub bench: Bench,
     pub kernels: Kernels,
     pub info: RunInfo,
     pub folder: PathBuf,
@@ -79,45 +102,46 @@ impl Recording {
     /// Gets everything ready, and writes nothing yet.
     pub fn prepare(
         setup: &Setup,
-        mut open: OpenBench,
-        entries: &[&Entry],
-        (extras, loading): (Extras, Loading),
+        mut bench: Bench,
+        selection: &Selection,
+        loading: Loading,
         host: &mut dyn Host,
     ) -> Result<Self, Error> {
-        let gpu = open.bench.launcher.device().clone();
-        let calibration = setup.calibration.as_deref().map(|path| calibration::load(path, &gpu)).transpose()?;
-        let shared = open.shared.iter().map(|why| format!("Others' work may be in the readings: {why}."));
-        let left = open.left_locked_mhz.map(|mhz| format!("Note that {}.", Error::LeftLocked { mhz }));
-        let mut warnings: Vec<String> = shared.chain(left).collect();
-        warnings.iter().for_each(|warning| host.warn(warning));
-        let Built { build, tools, warning } = build_for(&gpu, entries, extras, setup.jit, host)?;
-        warnings.extend(warning);
-        let kernels = Kernels::load(open.bench.launcher.as_mut(), build, loading, setup.seed())?;
-        let started = now();
-        let folder = setup.out.clone().unwrap_or_else(|| new_folder(&format!("{started}-{}", gpu.origin())));
+        let gpu = bench.device().clone();
+        let calibration = calibration_of(&gpu, setup.calibration.as_deref())?;
+        let mut warnings = Warnings::default();
+        if let Some(others_work) = bench.others_work("readings") {
+            warn(&mut warnings, others_work, host);
+        }
+        if let Some(mhz) = bench.left_locked_mhz {
+            warn(&mut warnings, BenchWarning::LeftLocked { mhz }, host);
+        }
+        let (build, tools) = build_for(&gpu, selection, setup.jit, &mut warnings, host)?;
+        let kernels = Kernels::load(bench.launcher.as_mut(), build, loading, setup.seed())?;
+        let folder = setup.folder(&gpu);
         let info = RunInfo {
-            format_version: FORMAT_VERSION,
+            format_version: Format::Run.version(),
             origin: gpu.origin(),
             picojoule_version: env!("CARGO_PKG_VERSION").into(),
-            started,
+            started: now(),
             command_line: host.command_line(),
             seed: setup.seed(),
             gpu,
-            driver: open.driver.clone(),
-            power_limit_w: open.power_limit_w,
+            driver: bench.driver.clone(),
+            power_limit_w: bench.power_limit_w,
             tools,
             rig: setup.rig.rig.clone(),
             rig_file: setup.rig.text.clone(),
-            sensor: open.bench.sensor,
-            meter_identities: open.meter_identities.clone(),
-            warnings: warnings.into_iter().map(picojoule_types::Warning::uncoded).collect(),
+            sensor: bench.sensor,
+            meter_identities: bench.meter_identities.clone(),
+            warnings,
             calibration,
             order: None,
             locked_clock_mhz: None,
             resumed: Vec::new(),
             finished: None,
         };
-        Ok(Self { open, kernels, info, folder })
+        Ok(Self { bench, kernels, info, folder })
     }
 
     /// Creates the run folder, and journals whatever `measure` does.
@@ -126,14 +150,10 @@ impl Recording {
         host: &mut dyn Host,
         measure: impl FnOnce(&mut Session) -> Result<(), SweepError>,
     ) -> Result<Run, Error> {
-        let (info, benchmarks) = (self.info.clone(), self.kernels.benchmarks.clone());
-        let writer = RunWriter::create(&self.folder, &info, &benchmarks)?;
-        self.record_after(
-            Run { info, benchmarks, plateaus: Vec::new(), readings: Readings::default() },
-            writer,
-            host,
-            measure,
-        )
+        let benchmarks = self.kernels.benchmarks.clone();
+        let writer = RunWriter::create(&self.folder, &self.info, &benchmarks)?;
+        let run = Run { info: self.info.clone(), benchmarks, plateaus: Vec::new(), readings: Readings::default() };
+        self.record_after(run, writer, host, measure)
     }
 
     /// Adds to `run`, whose folder `writer` has open.
@@ -144,31 +164,25 @@ impl Recording {
         host: &mut dyn Host,
         measure: impl FnOnce(&mut Session) -> Result<(), SweepError>,
     ) -> Result<Run, Error> {
-        let (history, sitting, shift_s) = (run.plateaus.clone(), run.info.resumed.len() as u32, next_start_s(&run));
-        let (sources, can_resume) =
-            (self.info.rig.meters.iter().map(MeterConfig::source).collect(), run.info.order.is_some());
-        let details = DetailWriter::new(&self.folder, self.info.origin);
-        let mut journal =
-            FolderJournal { folder: &self.folder, writer, details, host, run: &mut run, shift_s, sources };
-        let mut session = Session::new(&mut self.open.bench, &self.kernels, &mut journal).resuming(history, sitting);
-        let stopped = |cause: SweepError| Error::Stopped {
-            folder: self.folder.clone(),
-            can_resume,
-            cause: Box::new(cause.into()),
+        let history = run.plateaus.clone();
+        let sitting = run.info.resumed.len() as u32;
+        let can_resume = run.info.order.is_some();
+        let mut journal = FolderJournal {
+            folder: &self.folder,
+            writer,
+            details: DetailWriter::new(&self.folder, self.info.origin),
+            host,
+            shift_s: next_start_s(&run),
+            run: &mut run,
+            sources: self.info.rig.meters.iter().map(MeterConfig::source).collect(),
         };
-        measure(&mut session).and(session.finish()).map(|()| run).map_err(stopped)
+        let mut session = Session::new(&mut self.bench, &self.kernels, &mut journal).resuming(history, sitting);
+        let measured = measure(&mut session);
+        match measured.and(session.finish()) {
+            Ok(()) => Ok(run),
+            Err(cause) => {
+                Err(Error::Stopped { folder: self.folder.clone(), can_resume, cause: Box::new(cause.into()) })
+            }
+        }
     }
-}
-
-/// RFC 3339, UTC.
-pub fn now() -> String {
-    humantime::format_rfc3339_seconds(SystemTime::now()).to_string()
-}
-
-/// A folder in `runs/` that does not exist yet.
-pub fn new_folder(name: &str) -> PathBuf {
-    let name = name.replace(':', "");
-    let numbered = (2..1000).map(|number| Path::new("runs").join(format!("{name}-{number}")));
-    let first = Path::new("runs").join(&name);
-    std::iter::once(first.clone()).chain(numbered).find(|folder| !folder.exists()).unwrap_or(first)
 }

@@ -1,230 +1,211 @@
-//! Runs a user's kernel once, on a GPU or on the interpreter, after checking all that can be checked.
+//! Runs a user's kernel, on a GPU or on the interpreter, after checking all that can be checked.
 
-use crate::bench::{self, start_worker};
-use crate::instrument::launch::{Runner, Subject};
-use crate::instrument::{Counted, Counting};
-use crate::kernel_file::Unit;
-use crate::repeat::{Repeat, SETTLE_S, Steady, upload};
-use crate::{ArgumentSpec, Error, GpuError, Host, KernelFile, LaunchSpec, Number, Objection, RigSpec};
+pub use picojoule_kernel::instrument::{Counted, Counting};
+pub use picojoule_kernel::{Number, run::Buffer};
+
+use crate::kernel::{COUNTS, KernelFile, LaunchSpec};
+use crate::recording::check_out;
+use crate::{Destination, Error, Host, Progress, RigSpec};
+use picojoule_bench::{Bench, BenchError, Repeat, SETTLE_S, open_launcher};
 use picojoule_gpu::Launcher;
-use picojoule_ptx::check::{Destination, check_header, check_launch, check_shared, parse_version};
-use picojoule_ptx::{Argument, Function, KernelLaunch, SmLimits, emulate};
-use picojoule_store::replace;
-use picojoule_sweep::Progress;
-use picojoule_types::{Arg, Launch, Module, Origin, Sensor};
+use picojoule_kernel::instrument::Runner;
+use picojoule_kernel::run::{Checked, Execution};
+use picojoule_store::{create_folder, replace};
+use picojoule_types::{Origin, Sensor, Warnings};
 use serde::Serialize;
 use std::path::PathBuf;
 
-/// A buffer's values beyond these are only in its file.
-const MOST_VALUES_LISTED: usize = 1 << 22;
-/// The most that any GPU gives a block.
-const MOST_SHARED_BYTES: u64 = 227 << 10;
 const MEASURE_S: f64 = 5.0;
 
+/// What runs the kernel.
 #[derive(Clone, Debug)]
 pub enum Where {
-    Emulator { most_steps: u64 },
-    Gpu { rig: Box<RigSpec>, deadline_s: f64, with_energy: bool },
+    /// The interpreter, which checks every access.
+    Emulator {
+        /// It gives up after so many warp instructions.
+        most_steps: u64,
+    },
+    /// A card.
+    Gpu {
+        /// Which one, and its sensors.
+        rig: Box<RigSpec>,
+        /// A launch that takes longer has hung.
+        deadline_s: f64,
+        /// Then repeat the launch for some seconds, and measure its energy.
+        with_energy: bool,
+    },
 }
 
+/// A launch to run.
 #[derive(Clone, Debug)]
 pub struct Request {
+    /// The kernels.
     pub file: KernelFile,
+    /// Needed if the file has several.
     pub kernel: Option<String>,
+    /// Its sizes and arguments.
     pub launch: LaunchSpec,
+    /// Fills the buffers that are random.
     pub seed: u64,
+    /// What runs it.
     pub place: Where,
-    /// A folder for each buffer's raw bytes.
+    /// A new or empty folder for each buffer's raw bytes.
     pub out: Option<PathBuf>,
-    /// Then run it again with counters.
-    pub counting: Option<Counting>,
+    /// Then run it again with counters, and write their profile there.
+    pub counting: Option<(Counting, Destination)>,
 }
 
+/// What a launch did.
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
+    /// Its kernel's full name.
     pub kernel: String,
-    /// Both `None` when emulated.
+    /// `None` when emulated, as are the next two.
     pub gpu: Option<String>,
+    /// Whether that card is real.
     pub origin: Option<Origin>,
+    /// Of the first launch.
     pub time_s: Option<f64>,
+    /// If it was asked for.
     pub energy: Option<Energy>,
-    pub counts: Option<Counted>,
+    /// If they were asked for.
+    pub counts: Option<SavedCounts>,
+    /// After the first launch.
     pub buffers: Vec<Buffer>,
-    pub warnings: Vec<String>,
+    /// Why these may not be what a user expects.
+    #[serde(flatten)]
+    pub warnings: Warnings,
 }
 
+/// Of one launch among many back to back.
 #[derive(Debug, Serialize)]
 pub struct Energy {
-    /// Of one launch among many back to back, the board's floor included.
+    /// The board's floor included.
     pub energy_j: f64,
+    /// The board's mean.
     pub power_w: f64,
+    /// How many it is the mean of.
     pub launches: u64,
+    /// What read it.
     pub sensor: Sensor,
 }
 
+/// What the counters found, and where their profile is.
 #[derive(Debug, Serialize)]
-pub struct Buffer {
-    pub arg: usize,
-    #[serde(rename = "type")]
-    pub element: String,
-    pub count: u64,
-    pub values: Vec<Number>,
-    pub file: Option<PathBuf>,
+pub struct SavedCounts {
+    /// The profile.
+    pub file: PathBuf,
+    /// What it holds, and what the counting cost.
+    #[serde(flatten)]
+    pub counted: Counted,
 }
 
-pub(crate) type Results = Vec<(usize, Vec<u8>)>;
-
-pub(crate) fn objections(
-    unit: &Unit,
-    kernel: &Function,
-    launch: &KernelLaunch,
-    gpu: Option<Destination>,
-) -> Vec<Objection> {
-    let mut found = if unit.cubin.is_some() { Vec::new() } else { check_header(&unit.module, gpu) };
-    found.extend(check_launch(kernel, launch, 8));
-    let most_bytes =
-        gpu.and_then(|gpu| SmLimits::of(gpu.arch)).map_or(MOST_SHARED_BYTES, |sm| sm.shared_bytes - sm.reserved_bytes);
-    found.extend(check_shared(&unit.module, kernel, launch, most_bytes));
-    found
+struct Job<'a> {
+    request: &'a Request,
+    checked: Checked<'a>,
+    report: Report,
 }
 
-/// Waits for the launch before anything else is asked of the driver, so that a fault is its own.
-pub(crate) fn launch_once(
-    launcher: &mut dyn Launcher,
-    unit: &Unit,
-    kernel: &Function,
-    given: KernelLaunch,
-    deadline_s: f64,
-    report: &mut Report,
-) -> Result<(Launch, Results), Error> {
-    let device = launcher.device().clone();
-    unit.refuse(objections(
-        unit,
-        kernel,
-        &given,
-        parse_version(&device.cuda_version).map(|cuda| Destination { arch: device.arch.number, cuda }),
-    ))?;
-    let module = launcher.load(&Module { ptx: unit.ptx.clone(), cubin: unit.cubin.clone() }).map_err(|error| match error {
-        GpuError::Load { .. } => {
-            let fix = format!("Correct what the driver names. A cubin must be assembled for {}, by a toolkit no newer than the driver.", device.arch);
-            Error::Launch { file: unit.name.clone(), objections: vec![Objection { line: 0, cause: error.to_string(), fix }] }
-        }
-        error => error.into(),
-    })?;
-    let (mut args, mut buffers) = (Vec::new(), Vec::new());
-    for (index, argument) in given.arguments.into_iter().enumerate() {
-        let bytes = if let Argument::Buffer { bytes, .. } = argument { bytes } else { 0 };
-        args.push(upload(launcher, argument)?);
-        if let Some(&Arg::Buffer(id)) = args.last() {
-            buffers.push((index, id, bytes));
-        }
+impl Job<'_> {
+    fn count(&mut self, plain: &mut Execution, runner: Runner) -> Result<(), Error> {
+        let Some((counting, out)) = &self.request.counting else { return Ok(()) };
+        let counted = counting.count(&self.checked, plain, runner)?;
+        out.write_json(COUNTS, &counted.profile)?;
+        self.report.counts = Some(SavedCounts { file: out.path.clone(), counted });
+        Ok(())
     }
-    let launch = Launch {
-        module,
-        kernel: kernel.name.clone(),
-        grid: given.grid,
-        block: given.block,
-        shared_bytes: given.shared_bytes,
-        args,
-    };
-    let ends_s =
-        launcher.run(&launch, 1, deadline_s).map_err(|error| Error::Faulted { kernel: kernel.name.clone(), error })?;
-    (report.origin, report.gpu, report.time_s) = (Some(device.origin()), Some(device.name), ends_s.first().copied());
-    let results = buffers.into_iter().map(|(index, id, bytes)| Ok((index, launcher.download(id, bytes)?)));
-    Ok((launch, results.collect::<Result<_, GpuError>>()?))
-}
 
-fn execute(
-    request: &Request,
-    unit: &Unit,
-    kernel: &Function,
-    report: &mut Report,
-    host: &mut dyn Host,
-) -> Result<Results, Error> {
-    unit.refuse(request.launch.mistyped(kernel))?;
-    let launch = request.launch.resolve(Some(request.seed))?;
-    let unread = unit.module.diagnostics.iter();
-    unit.refuse(objections(unit, kernel, &launch, None))?;
-    request.counting.iter().try_for_each(|counting| counting.check(&request.file, unit))?;
-    let count = |results: Results, runner: Runner, report: &mut Report| {
-        if let Some(counting) = &request.counting {
-            let launch = request.launch.resolve(Some(request.seed))?;
-            let subject = Subject { file: &request.file, unit, kernel, launch, results: &results };
-            report.counts = Some(counting.count(subject, runner, report)?);
+    fn launch(
+        &mut self,
+        launcher: &mut dyn Launcher,
+        deadline_s: f64,
+        host: &mut dyn Host,
+    ) -> Result<Execution, Error> {
+        if !launcher.has_contents() {
+            return Err(BenchError::NoContents.into());
         }
-        Ok(results)
-    };
-    match &request.place {
-        Where::Emulator { .. } if unit.cubin.is_some() => Err(Error::KernelFile {
-            path: request.file.path.clone(),
-            problem: "it is a cubin, and only PTX can be emulated".into(),
-        }),
-        Where::Emulator { most_steps } => {
-            let objection = |line, cause| Objection { line, cause, fix: "Correct the statement.".into() };
-            unit.refuse(
-                unread
-                    .take(10)
-                    .map(|each| {
-                        objection(each.position.line, format!("column {}: {}", each.position.column, each.message))
-                    })
-                    .collect(),
-            )?;
-            let emulation =
-                emulate(&unit.module, kernel, &launch, *most_steps).map_err(|error| unit.blame(error, true))?;
-            report.warnings.extend(
-                emulation
-                    .skipped_calls
-                    .iter()
-                    .map(|line| format!("The printf on line {line} prints nothing when emulated.")),
-            );
-            count(emulation.buffers, Runner::Emulator { steps: emulation.counts.iter().map(|it| it[0]).sum() }, report)
+        for unread in self.checked.unread_statements() {
+            host.warn(&unread.into());
         }
-        Where::Gpu { rig, .. } if rig.simulation.is_some() => Err(Error::NoContents),
-        Where::Gpu { rig, deadline_s, with_energy } => {
-            // The driver has the last word on what is PTX.
-            unread.take(10).for_each(|each| host.warn(&format!("{}: {each}", unit.name)));
-            if !with_energy {
-                let mut worker = start_worker(host)?;
-                let (ordinal, device) = worker.find(&rig.rig.gpu)?;
-                let launcher = &mut worker.open(ordinal, device)?;
-                let (_, results) = launch_once(launcher, unit, kernel, launch, *deadline_s, report)?;
-                return count(results, Runner::Gpu { launcher, deadline_s: *deadline_s }, report);
+        let execution = self.checked.launch(launcher, deadline_s)?;
+        self.report.gpu = Some(launcher.device().name.clone());
+        self.report.origin = Some(launcher.device().origin());
+        self.report.time_s = execution.time_s;
+        Ok(execution)
+    }
+
+    fn execute(&mut self, host: &mut dyn Host) -> Result<Execution, Error> {
+        match self.request.place {
+            Where::Emulator { most_steps } => {
+                let mut execution = self.checked.emulate(most_steps)?;
+                self.count(&mut execution, Runner::Emulator)?;
+                Ok(execution)
             }
-            let mut open = bench::open(rig, request.seed, 0, host)?;
-            report.warnings.extend(open.shared.iter().map(|why| format!("Others' work may be in the energy: {why}.")));
-            let (launch, results) =
-                launch_once(open.bench.launcher.as_mut(), unit, kernel, launch, *deadline_s, report)?;
-            let show = |host: &mut dyn Host, done_s| {
-                host.show(Progress { done_s, planned_s: SETTLE_S + MEASURE_S, doing: "measuring energy" })
-            };
-            let repeat =
-                Repeat { launch: &launch, once_s: report.time_s, measure_s: MEASURE_S, deadline_s: *deadline_s };
-            let Steady { power_w, launches, period_s, .. } = repeat.measure(&mut open.bench, host, show)?;
-            report.energy = Some(Energy { energy_j: power_w * period_s, power_w, launches, sensor: open.bench.sensor });
-            count(results, Runner::Gpu { launcher: open.bench.launcher.as_mut(), deadline_s: *deadline_s }, report)
+            Where::Gpu { ref rig, deadline_s, with_energy: false } => {
+                let mut launcher = open_launcher(rig, host)?;
+                let mut execution = self.launch(launcher.as_mut(), deadline_s, host)?;
+                self.count(&mut execution, Runner::Gpu(launcher.as_mut(), deadline_s))?;
+                Ok(execution)
+            }
+            Where::Gpu { ref rig, deadline_s, with_energy: true } => {
+                let mut bench = Bench::open(rig, self.request.seed, 0, host)?;
+                self.report.warnings.add_all(bench.others_work("energy"));
+                let mut execution = self.launch(bench.launcher.as_mut(), deadline_s, host)?;
+                self.report.energy = energy(&mut bench, &execution, deadline_s, host)?;
+                self.count(&mut execution, Runner::Gpu(bench.launcher.as_mut(), deadline_s))?;
+                Ok(execution)
+            }
         }
     }
 }
 
+fn show_energy(host: &mut dyn Host, done_s: f64) {
+    host.show(Progress { done_s, planned_s: SETTLE_S + MEASURE_S, doing: "measuring energy" });
+}
+
+fn energy(bench: &mut Bench, first: &Execution, deadline_s: f64, host: &mut dyn Host) -> Result<Option<Energy>, Error> {
+    let Some(launch) = &first.launch else { return Ok(None) };
+    let repeat = Repeat { launch, once_s: first.time_s, measure_s: MEASURE_S, deadline_s };
+    let steady = repeat.measure(bench, host, show_energy)?;
+    let energy_j = steady.power_w * steady.period_s;
+    Ok(Some(Energy { energy_j, power_w: steady.power_w, launches: steady.launches, sensor: bench.sensor }))
+}
+
+/// Runs a launch once, and gives its buffers.
+///
+/// ```
+/// use picojoule_lab::run::{Request, Where, run};
+/// use picojoule_lab::kernel::{KernelFile, LaunchSpec};
+///
+/// let file = KernelFile { path: "../../examples/saxpy.ptx".into(), arch: None, nvcc_flags: Vec::new() };
+/// let arguments = vec!["f32:2".parse()?, "buf:f32:64=1".parse()?, "buf:f32:64=3".parse()?];
+/// let launch = LaunchSpec { grid: [2, 1, 1], block: [32, 1, 1], shared_bytes: 0, arguments };
+/// let place = Where::Emulator { most_steps: 1000 };
+/// let request = Request { file, kernel: None, launch, seed: 1, place, out: None, counting: None };
+/// let report = run(&request, &mut picojoule_lab::Unattended)?;
+/// assert_eq!(report.buffers[1].values[0].real(), Some(2.0 * 1.0 + 3.0));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub fn run(request: &Request, host: &mut dyn Host) -> Result<Report, Error> {
-    request.out.as_deref().map(picojoule_store::check_vacant).transpose()?;
+    check_out(request.out.as_deref())?;
     let units = request.file.load()?;
-    let (unit, kernel) = request.file.choose(&units, request.kernel.as_deref())?;
-    let mut report = Report { kernel: kernel.name.clone(), ..Report::default() };
-    for (arg, bytes) in execute(request, unit, kernel, &mut report, host)? {
-        let Some(&ArgumentSpec::Buffer { element, count, .. }) = request.launch.arguments.get(arg) else { continue };
-        let file = request.out.as_ref().map(|folder| folder.join(format!("arg{arg}.bin")));
-        if let Some((folder, file)) = request.out.as_ref().zip(file.as_ref()) {
-            std::fs::create_dir_all(folder).map_err(|source| Error::Unwritable { path: folder.clone(), source })?;
-            replace(file, &bytes)?;
-        }
-        let values =
-            bytes.chunks_exact(element.bytes()).take(MOST_VALUES_LISTED).map(|bytes| element.decode(bytes)).collect();
-        let is_cut = count > MOST_VALUES_LISTED as u64 && file.is_none();
-        report.warnings.extend(is_cut.then(|| {
-            format!("Only the first {MOST_VALUES_LISTED} values of argument {arg} are listed; --out saves them all.")
-        }));
-        report.buffers.push(Buffer { arg, element: element.to_string(), count, values, file });
+    let checked = Checked::new(&request.file, &units, request.kernel.as_deref(), &request.launch, request.seed)?;
+    if let Some((counting, out)) = &request.counting {
+        out.check(COUNTS)?;
+        counting.check(&checked)?;
     }
-    Ok(report)
+    let report = Report { kernel: checked.kernel.name.clone(), ..Report::default() };
+    let mut job = Job { request, checked, report };
+    let execution = job.execute(host)?;
+    job.report.warnings.add_all(execution.warnings);
+    for (arg, bytes) in execution.results {
+        let Some(mut buffer) = job.checked.buffer(arg, &bytes) else { continue };
+        if let Some(folder) = &request.out {
+            create_folder(folder)?;
+            replace(buffer.file.insert(folder.join(format!("arg{arg}.bin"))), &bytes)?;
+        }
+        job.report.warnings.add_all(buffer.lost_values());
+        job.report.buffers.push(buffer);
+    }
+    Ok(job.report)
 }

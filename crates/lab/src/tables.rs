@@ -1,127 +1,173 @@
-//! The jobs on finished data: fitting a run, and comparing and merging tables.
+//! The jobs on finished data: fitting a run or anyone's measurements, and comparing and merging tables.
 
-use crate::agree::AGREEMENT_FILE;
-use crate::{Error, StoreError, calibration, recording::new_folder};
+pub use picojoule_import::Request as ImportRequest;
+
+use crate::recording::check_out;
+use crate::{Destination, Error, Host, catalogue::Catalogue};
 use picojoule_report::{comparison_page, comparison_picture, import_page, table_page};
-use picojoule_store::{
-    Destination, check_vacant, is_import, is_run, read_import, read_run, read_table, read_whole_run, replace,
-    write_import, write_json, write_residuals, write_table,
-};
+use picojoule_store::{self as store, StoreError, files};
+use picojoule_sweep::SweepWarning;
 use picojoule_types::{Comparison, Sensor, Table, import::Import};
 use serde::Serialize;
 use std::path::{Path, PathBuf};
 
-const REPORT: &str = "report.html";
-const LATER_CALIBRATION: &str = "later-calibration.json";
-
+/// A table, and where it was written.
 #[derive(Debug, Serialize)]
 pub struct Outcome {
+    /// It holds the table's three files.
     #[serde(rename = "run")]
     pub folder: PathBuf,
+    /// The page in that folder.
     pub report: PathBuf,
+    /// The table itself.
     #[serde(flatten)]
     pub table: Table,
 }
 
+/// What a fit is to do otherwise than the run was made with.
+#[derive(Clone, Debug, Default)]
+pub struct Refit {
+    /// It stands in for any that the run has, and is kept for the fits after this one.
+    pub calibration: Option<PathBuf>,
+}
+
 fn publish(folder: &Path, table: Table, page: &str) -> Result<Outcome, Error> {
-    write_table(folder, &table)?;
-    replace(&folder.join(REPORT), page.as_bytes())?;
-    Ok(Outcome { folder: folder.to_owned(), report: folder.join(REPORT), table })
+    let report = folder.join(files::REPORT);
+    store::create_folder(folder)?;
+    store::write_table(folder, &table)?;
+    store::replace(&report, page.as_bytes())?;
+    Ok(Outcome { folder: folder.to_owned(), report, table })
+}
+
+fn publish_without_run(folder: &Path, table: Table) -> Result<Outcome, Error> {
+    let page = table_page(&table, None);
+    publish(folder, table, &page)
 }
 
 /// Writes nothing unless the measurements give a table.
-pub(crate) fn publish_import(folder: &Path, import: &Import) -> Result<Outcome, Error> {
+fn publish_import(folder: &Path, import: &Import) -> Result<Outcome, Error> {
     let (table, residuals) = picojoule_fit::fit_import(import)?;
-    create_folder(folder)?;
-    write_import(folder, import)?;
-    write_residuals(folder, &residuals)?;
+    store::create_folder(folder)?;
+    store::write_import(folder, import)?;
+    store::write_residuals(folder, &residuals)?;
     let page = import_page(&table, import, &residuals);
     publish(folder, table, &page)
 }
 
-/// Rewrites a run's tables and report from its raw data alone. `calibration` stands in for any that the run
-/// was made with, and is kept for the fits after this one.
-pub fn fit(folder: &Path, calibration: Option<&Path>) -> Result<Outcome, Error> {
-    if is_import(folder) && calibration.is_none() {
-        return publish_import(folder, &read_import(folder)?);
+/// Makes a table from measurements that were made with other tools, in `out` or else in a new folder under `runs/`.
+pub fn import(
+    request: &ImportRequest,
+    catalogue: &Catalogue,
+    out: Option<&Path>,
+    host: &dyn Host,
+) -> Result<Outcome, Error> {
+    check_out(out)?;
+    let import = picojoule_import::read(request, catalogue, store::now(), host.command_line())?;
+    let name = format!("{}-{}", import.info.started, import.info.origin);
+    publish_import(&out.map_or_else(|| store::new_folder(&name), Path::to_owned), &import)
+}
+
+/// Rewrites a run's tables and report from its raw data alone.
+pub fn fit(folder: &Path, refit: &Refit) -> Result<Outcome, Error> {
+    if store::is_import(folder) && refit.calibration.is_none() {
+        return publish_import(folder, &store::read_import(folder)?);
     }
-    if folder.join(AGREEMENT_FILE).exists() {
+    if folder.join(files::AGREEMENT).exists() {
         return Err(StoreError::Agreement(folder.to_owned()).into());
     }
-    let mut run = read_whole_run(folder)?;
-    let kept = folder.join(LATER_CALIBRATION);
-    if let Some(path) = calibration.or(Some(kept.as_path()).filter(|it| it.exists())) {
-        run.info.calibration = Some(calibration::load(path, &run.info.gpu)?);
+    let mut run = store::read_whole_run(folder)?;
+    let kept = folder.join(files::LATER_CALIBRATION);
+    if let Some(path) = refit.calibration.as_ref().or(Some(&kept).filter(|kept| kept.exists())) {
+        run.info.calibration = Some(store::read_calibration(path, &run.info.gpu)?);
     }
     if run.info.calibration.is_some() && run.info.sensor == Sensor::Meter {
-        run.info.warnings.add_uncoded(["The calibration is not used: the table is fitted to the meter itself."]);
+        run.info.warnings.add(SweepWarning::CalibrationUnused);
     }
     let table = picojoule_fit::fit(&run)?;
     let page = table_page(&table, Some(&run));
-    calibration.and(run.info.calibration.as_ref()).map_or(Ok(()), |given| write_json(&kept, given))?;
+    if refit.calibration.is_some() {
+        store::write_json(&kept, &run.info.calibration)?;
+    }
     publish(folder, table, &page)
 }
 
 /// As [`fit`], which also serves a merged folder: that has no raw data, so its table stays as it is.
 /// A shipped table is written into a new folder.
-pub fn report(folder: &Path, calibration: Option<&Path>) -> Result<Outcome, Error> {
-    match read_table(folder) {
-        Ok(table) if folder.is_dir() && !is_run(folder) && calibration.is_none() => {
-            let page = table_page(&table, None);
-            publish(folder, table, &page)
+pub fn report(folder: &Path, refit: &Refit) -> Result<Outcome, Error> {
+    if refit.calibration.is_none()
+        && let Ok(table) = store::read_table(folder)
+    {
+        if !folder.exists() {
+            return publish_without_run(&store::new_folder(&folder.to_string_lossy()), table);
         }
-        Ok(table) if !folder.exists() && calibration.is_none() => {
-            let copy = new_folder(&folder.to_string_lossy());
-            create_folder(&copy)?;
-            let page = table_page(&table, None);
-            publish(&copy, table, &page)
+        if folder.is_dir() && !store::is_run(folder) {
+            return publish_without_run(folder, table);
         }
-        _ => fit(folder, calibration),
     }
+    fit(folder, refit)
 }
 
-/// A run that has no table yet is fitted, and nothing is written.
-fn load(path: &Path) -> Result<(String, Table), Error> {
-    let is_unfitted = is_run(path) && !path.join("table.json").exists();
-    let table = if is_unfitted { picojoule_fit::fit(&read_run(path)?)? } else { read_table(path)? };
-    Ok((path.display().to_string(), table))
+/// The table of a run folder, a table file or a shipped table's name. A run that has none yet is fitted in memory.
+///
+/// ```
+/// let table = picojoule_lab::tables::load("rtx-3090".as_ref())?;
+/// assert!(table.row("fma.rn.f32").and_then(|row| row.energy_pj) > Some(1.0));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn load(path: &Path) -> Result<Table, Error> {
+    if store::is_run(path) && !path.join(files::TABLE).exists() {
+        return Ok(picojoule_fit::fit(&store::read_run(path)?)?);
+    }
+    Ok(store::read_table(path)?)
 }
 
-fn create_folder(folder: &Path) -> Result<(), Error> {
-    std::fs::create_dir_all(folder).map_err(|source| Error::Unwritable { path: folder.to_owned(), source })
-}
-
+/// How to compare two tables.
 #[derive(Clone, Debug)]
 pub struct CompareRequest {
+    /// How far two costs may differ and still count as the same.
     pub tolerance_percent: f64,
+    /// Divide each ratio by the median, which takes out the sensors' gains.
     pub relative: bool,
     /// An `.html` or `.svg` file, or else a folder for `report.html`.
     pub out: Option<Destination>,
 }
 
+/// Says of each row of two tables whether it is the same or has changed.
+///
+/// ```
+/// use picojoule_lab::tables::{CompareRequest, compare};
+/// use picojoule_types::Change;
+///
+/// let request = CompareRequest { tolerance_percent: 5.0, relative: false, out: None };
+/// assert_eq!(compare("rtx-3090".as_ref(), "a100".as_ref(), &request)?.verdict, Change::Changed);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub fn compare(a: &Path, b: &Path, request: &CompareRequest) -> Result<Comparison, Error> {
-    let ((a_name, a), (b_name, b)) = (load(a)?, load(b)?);
-    let comparison =
-        picojoule_fit::compare((&a_name, &a), (&b_name, &b), request.tolerance_percent / 100.0, request.relative);
+    let [a_name, b_name] = [a, b].map(|path| path.display().to_string());
+    let tolerance = request.tolerance_percent / 100.0;
+    let comparison = picojoule_fit::compare((&a_name, &load(a)?), (&b_name, &load(b)?), tolerance, request.relative);
     let Some(out) = &request.out else { return Ok(comparison) };
     let (file, text) = match out.path.extension().and_then(|end| end.to_str()) {
         Some("svg") => (out.clone(), comparison_picture(&comparison)),
         Some("html") => (out.clone(), comparison_page(&comparison)),
-        _ if out.path.is_file() || out.path.join("table.json").exists() => {
+        _ if out.path.is_file() || out.path.join(files::TABLE).exists() => {
             return Err(StoreError::Occupied(out.path.clone()).into());
         }
-        _ => (out.join(REPORT), comparison_page(&comparison)),
+        _ => (out.join(files::REPORT), comparison_page(&comparison)),
     };
-    file.path.parent().map_or(Ok(()), create_folder)?;
+    if let Some(folder) = file.path.parent() {
+        store::create_folder(folder)?;
+    }
     file.write("a comparison", &text)?;
     Ok(comparison)
 }
 
+/// Makes one table from the runs of several cards of one model, in the new or empty folder `out`.
 pub fn merge(runs: &[PathBuf], out: &Path) -> Result<Outcome, Error> {
-    check_vacant(out)?;
-    let tables: Vec<_> = runs.iter().map(|path| load(path)).collect::<Result<_, _>>()?;
-    let table = picojoule_fit::merge(&tables)?;
-    create_folder(out)?;
-    let page = table_page(&table, None);
-    publish(out, table, &page)
+    store::check_vacant(out)?;
+    let mut tables = Vec::new();
+    for path in runs {
+        tables.push((path.display().to_string(), load(path)?));
+    }
+    publish_without_run(out, picojoule_fit::merge(&tables)?)
 }

@@ -75,3 +75,12 @@ pub fn choose_rails(config: &MeterConfig, known: &[&str]) -> Result<Vec<usize>, 
     }
     if indices.is_empty() { Err(fault("`rails` is empty".into())) } else { Ok(indices) }
 }
+
+/// `KIND:PORT`, with all its rails.
+pub fn parse_meter(text: &str) -> Result<MeterConfig, String> {
+    let split = text.split_once(':').filter(|(_, port)| !port.is_empty());
+    let (kind, port) = split.ok_or("write a meter as KIND:PORT, such as pmd-usb:/dev/ttyUSB0")?;
+    let kind = MeterKind::try_from(kind.to_owned())?;
+    let config = MeterConfig::new(kind, port, kind.usual_point());
+    check(&config).map(|()| config).map_err(|error| error.to_string())
+}

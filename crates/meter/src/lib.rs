@@ -15,7 +15,7 @@ mod socket;
 mod watts_up;
 
 pub use channel::MeterChannel;
-pub use config::check;
+pub use config::{check, parse_meter};
 pub use link::Link;
 pub use serial::open_serial;
 pub use socket::Socket;

@@ -1,14 +1,17 @@
-//! A kernel's time, power and energy, from its PTX. Touches no hardware and no file.
+//! A kernel's time, power and energy, from its PTX. Touches no hardware.
 
+mod basis;
 mod breakdown;
 mod cautions;
 mod code;
+pub mod coverage;
 mod demand;
 mod energy;
 mod fold;
 mod index;
 mod l1;
 mod l2;
+mod launch;
 mod motion;
 mod network;
 mod order;
@@ -21,20 +24,24 @@ mod sample;
 mod schedule;
 pub mod score;
 mod serial;
+pub mod suite;
 mod time;
 mod total;
 mod traffic;
 mod unsampled;
+pub mod validate;
 mod warning;
 mod work;
 
+pub use basis::Basis;
 pub use demand::{Charge, Demand};
 pub use index::{Index, Listing, Match};
+pub use launch::{Given, Request, doubts, predict};
 pub use ordinary::ordinary_paths;
 pub use profile::Profile;
 pub use rivals::Rivals;
 pub use time::LAUNCH_S;
-pub use warning::PredictWarning;
+pub use warning::{PredictWarning, counted_in_launches};
 
 use breakdown::Breakdown;
 use picojoule_ptx::{Counts, Function, KernelLaunch, Module, Override, RunError};
@@ -47,12 +54,13 @@ use std::collections::BTreeMap;
 /// The time is taken to be right within this factor, and within its square if the counts rest on assumptions.
 const TIME_FACTOR: f64 = 1.5;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, strum::AsRefStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum PredictError {
     #[error("there is no device profile `{0}`")]
     NoSuchDevice(String),
     #[error("the profile {name}: {problem}")]
-    Profile { name: String, problem: String },
+    BadProfile { name: String, problem: String },
     #[error("the table gives a GPU that cannot be: {0}")]
     TableIsAbsurd(String),
     #[error("the table does not describe its GPU")]
@@ -61,8 +69,20 @@ pub enum PredictError {
     TableLacksCosts,
     #[error("not one block of this launch fits an SM of {gpu}, for lack of {lacks}")]
     DoesNotFit { gpu: String, lacks: &'static str },
+    #[error("neither a table nor a device says which GPU to predict for")]
+    NoBasis,
+    #[error("{}: {problem}", path.display())]
+    BadLaunchList { path: std::path::PathBuf, problem: String },
+    #[error("the suite has no family, kernel or launch `{0}`")]
+    NotInSuite(String),
+    #[error("{name}: {cause}")]
+    InLaunch { name: String, cause: Box<Self> },
     #[error(transparent)]
+    #[strum(serialize = "interpreter")]
     Run(#[from] RunError),
+    #[error(transparent)]
+    #[strum(transparent)]
+    Kernel(#[from] picojoule_kernel::KernelError),
 }
 
 /// One launch of one kernel.

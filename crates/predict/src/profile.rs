@@ -7,7 +7,6 @@ use picojoule_types::{Arch, Device, MemoryLevel, Status, Table};
 use serde::Deserialize;
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/devices");
-const FORMAT_VERSION: u32 = 1;
 const HIGHEST_LIMIT_W: f64 = 1e4;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -98,11 +97,11 @@ impl Profile {
     }
 
     pub fn parse(text: &str, name: &str) -> Result<Self, PredictError> {
-        let fault = |problem: String| PredictError::Profile { name: name.into(), problem };
+        let fault = |problem: String| PredictError::BadProfile { name: name.into(), problem };
         let version = text.parse::<toml::Table>().ok().and_then(|all| all.get("format_version")?.as_integer());
-        if let Some(version) = version.filter(|&version| version != i64::from(FORMAT_VERSION)) {
-            return Err(fault(format!("it has format version {version}, and this picojoule reads {FORMAT_VERSION}")));
-        }
+        picojoule_types::Format::Device
+            .check(version.unwrap_or(0).unsigned_abs())
+            .map_err(|newer| fault(newer.to_string()))?;
         let profile: Self = toml::from_str(text).map_err(|error| fault(error.to_string().trim_end().into()))?;
         profile.check().map_err(fault)?;
         Ok(Self { source: format!("the profile {name}"), ..profile })

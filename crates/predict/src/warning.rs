@@ -1,6 +1,7 @@
 //! What should make the reader of a prediction doubt it.
 
-use picojoule_types::figure;
+use picojoule_types::{Warning, Warnings, figure};
+use std::collections::BTreeMap;
 
 fn whole_percent(share: &f64) -> f64 {
     (100.0 * share).floor()
@@ -50,4 +51,31 @@ pub enum PredictWarning {
     RegistersEstimated,
     #[error("Predictions rest on guesses, which --json lists.")]
     RestsOnGuesses,
+    #[error("The table is from another GPU, {table_gpu}, and this is {gpu}.")]
+    MeasuredOnAnotherGpu { table_gpu: String, gpu: String },
+    #[error("The table is from another card of this model, whose sensor and chip differ from this one's.")]
+    MeasuredOnAnotherCard,
+    #[error("Only one of the table and the measurements is on a meter's scale, so NVML's gain is in every error.")]
+    ScalesDiffer,
+    #[error("The card throttled in {count} launches, which are scored as they ran.")]
+    Throttled { count: usize },
+    #[error("It stopped after {reached} of {launches} launches.")]
+    StoppedEarly { reached: usize, launches: usize },
+    #[error("Energies are not predicted without --table.")]
+    NoTable,
+    #[error("Baseline subtraction and differential repeat need a table from `sweep --baselines`.")]
+    NoBaselines,
+}
+
+/// Each of many launches' warnings once, with the number of launches that had it.
+pub fn counted_in_launches<'w>(warnings: impl IntoIterator<Item = &'w Warning>) -> Warnings {
+    let mut counts: BTreeMap<(&str, &str), usize> = BTreeMap::new();
+    for warning in warnings {
+        *counts.entry((&warning.text, &warning.code)).or_default() += 1;
+    }
+    let mut counted = Warnings::default();
+    for ((text, code), count) in counts {
+        counted.add(Warning { code: code.into(), text: format!("{text} ({count} launches)") });
+    }
+    counted
 }

@@ -5,7 +5,7 @@ use crate::number::{Number, scale_of};
 use crate::rates::{Counters, Reading};
 use crate::{ExportError, Launch};
 use memchr::memmem::Finder;
-use picojoule_logs::{Delimiter, Lines, LogError, trimmed};
+use picojoule_tabular::{Delimiter, Lines, LogError, trimmed};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
 use std::collections::BTreeSet;

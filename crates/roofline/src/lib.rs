@@ -1,25 +1,48 @@
 //! Nsight Compute's exports to roofs and points. Draws nothing.
 
+mod assemble;
 mod costs;
 mod export;
 mod group;
 mod launch;
 mod metric;
 mod names;
+mod nominal;
 mod number;
 mod place;
+mod points_csv;
 mod rates;
 
+pub use assemble::{Request, roofline};
 pub use costs::{Costs, flops_of};
 pub use export::{Export, read};
 pub use group::{groups, roofs};
 pub use launch::{Amount, Launch, Rate};
 pub use place::place;
+pub use points_csv::points_csv;
+
+/// No roofline can be drawn.
+#[derive(Debug, thiserror::Error, strum::AsRefStr)]
+#[strum(serialize_all = "kebab-case")]
+#[allow(missing_docs, reason = "each variant's message says what it is, and what its fields are")]
+pub enum RooflineError {
+    #[error("{}: {error}", path.display())]
+    BadExport { path: std::path::PathBuf, error: ExportError },
+    #[error("{} is a report of Nsight Compute, and {problem}", path.display())]
+    ProfilerReport { path: std::path::PathBuf, problem: String },
+    #[error("the filters leave no kernel")]
+    NoKernelLeft,
+    #[error("a predicted point needs one .ptx or .cu file, with --grid and --block")]
+    IncompleteLaunch,
+    #[error(transparent)]
+    #[strum(transparent)]
+    Predict(#[from] picojoule_predict::PredictError),
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum ExportError {
     #[error(transparent)]
-    Unreadable(#[from] picojoule_logs::LogError),
+    Unreadable(#[from] picojoule_tabular::LogError),
     #[error("it has no header with `Kernel Name`, as `ncu --csv` writes it{}", quoted(.0))]
     NoHeader(Option<String>),
     #[error("it holds no roofline metrics{}", quoted(.0))]

@@ -3,7 +3,7 @@
 use crate::mishap::MishapKind;
 use crate::{Emulator, Fault, Parameters, SimulatedGpu, SimulatedLaunch, TICK_S, emulator};
 use picojoule_gpu::NvmlChannel;
-use picojoule_gpu::{ClockControl, GpuError, Launcher, Telemetry};
+use picojoule_gpu::{Control, GpuError, Launcher, Telemetry};
 use picojoule_meter::Link;
 use picojoule_meter::{MeterChannel, MeterFault};
 use picojoule_types::details::Stamp;
@@ -69,7 +69,7 @@ impl Telemetry for Shared {
     }
 }
 
-impl ClockControl for Shared {
+impl Control for Shared {
     fn usual_and_highest_mhz(&self) -> Result<(u32, u32), GpuError> {
         Ok(self.lock().gpu.usual_and_highest_mhz())
     }
@@ -82,6 +82,14 @@ impl ClockControl for Shared {
     fn unlock_clock(&mut self) -> Result<(), GpuError> {
         self.lock().gpu.locked_clock_mhz = None;
         Ok(())
+    }
+
+    fn power_limits_mw(&self) -> Result<picojoule_gpu::PowerLimits, GpuError> {
+        Err(GpuError::Nvml { action: "give the power limit".into(), cause: "the rig file fixes it".into() })
+    }
+
+    fn set_power_limit_mw(&mut self, _milliwatts: u32) -> Result<(), GpuError> {
+        Err(GpuError::Nvml { action: "set the power limit".into(), cause: "the rig file fixes it".into() })
     }
 }
 
@@ -186,7 +194,7 @@ impl SimulatedRig {
         self.sampling.borrow().meters.iter().filter_map(|(_, channel)| Some(channel.as_ref()?.identity())).collect()
     }
 
-    pub fn clock_control(&self) -> Box<dyn ClockControl> {
+    pub fn clock_control(&self) -> Box<dyn Control> {
         Box::new(self.hardware.clone())
     }
 

@@ -29,6 +29,15 @@ impl Destination {
         Self { path: self.path.join(name), force: self.force }
     }
 
+    /// Refuses to be one of the job's `inputs`, which not even `force` may replace.
+    pub fn check_apart_from<'p>(&self, inputs: impl IntoIterator<Item = &'p PathBuf>) -> Result<(), StoreError> {
+        let Ok(own) = self.path.canonicalize() else { return Ok(()) };
+        if inputs.into_iter().any(|input| input.canonicalize().is_ok_and(|input| input == own)) {
+            return Err(StoreError::OutputIsInput(self.path.clone()));
+        }
+        Ok(())
+    }
+
     /// The place counts, because an output can equal a file of the user's, as saved PTX does.
     fn receipt(&self, kind: &str, text: &str) -> Option<(Cache, String)> {
         let place = self.path.canonicalize().ok()?;

@@ -6,24 +6,44 @@ use serde::{Deserialize, Serialize};
 use std::io::{self, Write};
 use std::{fs, path::Path};
 
+/// Where, when and how a run was made.
 pub const RUN: &str = "run.json";
+/// Its loops, with their code and audit.
 pub const BENCHMARKS: &str = "benchmarks.json";
+/// What ran when.
 pub const PLATEAUS: &str = "plateaus.csv";
+/// NVML's samples.
 pub const NVML: &str = "nvml.csv";
+/// The meters' samples.
 pub const METER: &str = "meter.csv";
+/// How each loop's trial launch went.
 pub const LOOPS: &str = "loops.csv";
+/// Each launch's time.
 pub const LAUNCHES: &str = "launches.csv";
+/// How long NVML's calls took, and their errors.
 pub const NVML_CALLS: &str = "nvml-calls.csv";
+/// NVML's own buffer of samples.
 pub const NVML_BUFFER: &str = "nvml-buffer.csv";
+/// The lines that an imported table is fitted to.
 pub const MEASUREMENTS: &str = "measurements.json";
+/// The whole table.
+pub const TABLE: &str = "table.json";
+/// A folder's page.
+pub const REPORT: &str = "report.html";
+/// What NVML and a meter made of the same loads.
+pub const AGREEMENT: &str = "agreement.json";
+/// The correction of NVML that follows from that.
+pub const CALIBRATION: &str = "calibration.json";
+/// One that was given to a fit, and is kept for later fits.
+pub const LATER_CALIBRATION: &str = "later-calibration.json";
 
 #[derive(Serialize, Deserialize)]
-pub struct BenchmarksFile {
+pub(crate) struct BenchmarksFile {
     pub origin: Origin,
     pub benchmarks: Vec<Benchmark>,
 }
 
-pub fn write_failed(path: &Path) -> impl FnOnce(io::Error) -> StoreError {
+pub(crate) fn write_failed(path: &Path) -> impl FnOnce(io::Error) -> StoreError {
     move |source| StoreError::Write { path: path.to_owned(), source }
 }
 

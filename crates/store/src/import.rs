@@ -3,7 +3,7 @@
 use crate::StoreError;
 use crate::files::{self, replace, write_failed, write_json};
 use crate::read::{read_json, read_versioned};
-use crate::tables::as_plain_cell;
+use picojoule_tabular::Cell;
 use picojoule_types::import::{HoldResidual, Import};
 use std::{io, path::Path};
 
@@ -17,7 +17,10 @@ pub fn write_import(folder: &Path, import: &Import) -> Result<(), StoreError> {
 }
 
 pub fn read_import(folder: &Path) -> Result<Import, StoreError> {
-    Ok(Import { info: read_versioned(&folder.join(files::RUN))?, data: read_json(&folder.join(files::MEASUREMENTS))? })
+    Ok(Import {
+        info: read_versioned(&folder.join(files::RUN), picojoule_types::Format::Import)?,
+        data: read_json(&folder.join(files::MEASUREMENTS))?,
+    })
 }
 
 pub fn write_residuals(folder: &Path, residuals: &[HoldResidual]) -> Result<(), StoreError> {
@@ -25,7 +28,7 @@ pub fn write_residuals(folder: &Path, residuals: &[HoldResidual]) -> Result<(), 
     let encode = || {
         let mut lines = csv::Writer::from_writer(Vec::new());
         for each in residuals {
-            lines.serialize(HoldResidual { name: as_plain_cell(each.name.clone()), ..each.clone() })?;
+            lines.serialize(HoldResidual { name: Cell::text(&each.name).into(), ..each.clone() })?;
         }
         lines.into_inner().map_err(io::Error::other)
     };

@@ -1,32 +1,47 @@
 //! Run folders: an append-only journal, then tables. The only user of polars. Does no statistics.
 
+mod calibration;
 mod claim;
+mod columns;
 mod destination;
 mod details;
-mod files;
+mod features;
+pub mod files;
+mod folder;
 mod import;
 mod journal;
 mod read;
 mod read_table;
+mod recipes;
 mod shipped;
+mod stored;
 mod tables;
 mod whole;
+mod windows;
 
+pub use calibration::read_calibration;
 pub use claim::{Claim, claim, clear_false_start, is_run};
 pub use destination::Destination;
 pub use details::{DetailWriter, read_details};
+pub use features::append_features;
 pub use files::{replace, write_json};
+pub use folder::{check_no_agreement, create_folder, latest_sweep, new_folder, now};
 pub use import::{is_import, read_import, write_import, write_residuals};
 pub use journal::{RunWriter, SampleWriter, check_vacant, write_info};
 pub use read::{read_info, read_run};
 pub use read_table::read_table;
+pub use recipes::read_recipes;
 pub use shipped::shipped_tables;
+pub use stored::{read_model, read_stored, write_model};
 pub use tables::{write_clock_tables, write_table, write_truth};
 pub use whole::read_whole_run;
+pub use windows::WindowWriter;
 
+use picojoule_types::{Format, NewerFormat};
 use std::{io, path::PathBuf};
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, strum::AsRefStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum StoreError {
     #[error("{} already exists, and a result is never overwritten", .0.display())]
     Occupied(PathBuf),
@@ -46,12 +61,25 @@ pub enum StoreError {
     Imported(PathBuf),
     #[error("there is no table {}", .0.display())]
     NoSuchTable(PathBuf),
-    #[error("{} has format version {found}, and this picojoule reads up to {}", path.display(), picojoule_types::FORMAT_VERSION)]
-    Newer { path: PathBuf, found: u64 },
+    #[error("{}: {newer}", path.display())]
+    #[strum(serialize = "newer-format")]
+    Newer { path: PathBuf, newer: NewerFormat },
+    #[error("{}: {problem}", path.display())]
+    WrongFile { format: Format, path: PathBuf, problem: String },
+    #[error("{} is the calibration of {calibrated}, and this card is {present}", path.display())]
+    OtherCard { path: PathBuf, calibrated: String, present: String },
+    #[error("cannot read {}: {problem}", path.display())]
+    UnreadableRecipes { path: PathBuf, problem: String },
+    #[error("{} is one of the inputs, and would be overwritten", .0.display())]
+    OutputIsInput(PathBuf),
+    #[error("cannot add features to {}: {problem}", path.display())]
+    NoFeatureTable { path: PathBuf, problem: String },
     #[error("{} is damaged: {problem}", path.display())]
     Damaged { path: PathBuf, problem: String },
     #[error("cannot read {}: {source}", path.display())]
+    #[strum(serialize = "cannot-read")]
     Read { path: PathBuf, source: io::Error },
     #[error("cannot write {}: {source}", path.display())]
+    #[strum(serialize = "cannot-write")]
     Write { path: PathBuf, source: io::Error },
 }

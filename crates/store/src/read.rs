@@ -2,7 +2,7 @@
 
 use crate::StoreError;
 use crate::files::{self, BenchmarksFile};
-use picojoule_types::{FORMAT_VERSION, MeterSample, NvmlPower, NvmlSample, Plateau, Readings, Run, RunInfo};
+use picojoule_types::{Format, MeterSample, NvmlPower, NvmlSample, Plateau, Readings, Run, RunInfo};
 use serde::{Deserialize, de::DeserializeOwned};
 use std::{fmt::Display, fs, path::Path};
 
@@ -33,11 +33,9 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, StoreError> {
     serde_json::from_slice(&read_bytes(path)?).map_err(|error| damaged(path, error))
 }
 
-pub fn read_versioned<T: DeserializeOwned>(path: &Path) -> Result<T, StoreError> {
+pub fn read_versioned<T: DeserializeOwned>(path: &Path, format: Format) -> Result<T, StoreError> {
     let Versioned { format_version: found } = read_json(path)?;
-    if found > FORMAT_VERSION.into() {
-        return Err(StoreError::Newer { path: path.to_owned(), found });
-    }
+    format.check(found).map_err(|newer| StoreError::Newer { path: path.to_owned(), newer })?;
     read_json(path)
 }
 
@@ -79,7 +77,7 @@ pub fn read_info(folder: &Path) -> Result<RunInfo, StoreError> {
     if crate::is_import(folder) {
         return Err(StoreError::Imported(folder.to_owned()));
     }
-    read_versioned(&path)
+    read_versioned(&path, Format::Run)
 }
 
 pub fn read_run(folder: &Path) -> Result<Run, StoreError> {

@@ -1,15 +1,14 @@
 //! Reads a table back from any of its three files.
 
 use crate::StoreError;
+use crate::columns::{COLUMNS, Kind};
 use crate::read::{damaged, read_bytes, read_versioned};
-use picojoule_types::{FORMAT_VERSION, Row, Status, Table};
+use picojoule_types::{Format, Row, Status, Table};
 use polars_io::prelude::{CsvWriter, ParquetReader, SerReader, SerWriter};
 use serde_json::{Map, Value};
 use std::{fmt::Display, io::Cursor, path::Path};
 
 const ENERGY_COLUMNS: [&str; 3] = ["energy_pj", "ci_low_pj", "ci_high_pj"];
-const TEXT_COLUMNS: [&str; 9] =
-    ["id", "opcode", "family", "reason", "sass", "variant_of", "axis", "alias_of", "pooled_with"];
 
 /// `path` is a run folder, a table file or a shipped table's name. A CSV or Parquet file holds only the rows, so it takes the rest from the
 /// JSON file beside it, if that has the same energies.
@@ -35,18 +34,20 @@ fn read_unchecked(path: &Path) -> Result<Table, StoreError> {
         return Err(StoreError::NoSuchTable(path.to_owned()));
     }
     let lines = match path.extension().map(|end| end.to_ascii_lowercase()) {
-        _ if path.is_dir() => return read_versioned(&path.join("table.json")),
+        _ if path.is_dir() => return read_versioned(&path.join("table.json"), Format::Table),
         Some(end) if end == "csv" => read_bytes(path)?,
         Some(end) if end == "parquet" => {
             let (mut lines, frame) = (Vec::new(), ParquetReader::new(Cursor::new(read_bytes(path)?)).finish());
             let written = frame.and_then(|mut frame| CsvWriter::new(&mut lines).finish(&mut frame));
             written.map(|()| lines).map_err(|error| damaged(path, error))?
         }
-        _ => return read_versioned(path),
+        _ => return read_versioned(path, Format::Table),
     };
     let table = from_csv(path, &lines)?;
     let energies = |table: &Table| table.rows.iter().map(|row| (row.id.clone(), row.energy())).collect::<Vec<_>>();
-    let twin = read_versioned(&path.with_extension("json")).ok().filter(|twin| energies(twin) == energies(&table));
+    let twin = read_versioned(&path.with_extension("json"), Format::Table)
+        .ok()
+        .filter(|twin| energies(twin) == energies(&table));
     Ok(twin.unwrap_or(table))
 }
 
@@ -54,10 +55,10 @@ fn cell(column: &str, text: &str, delimiter: u8) -> Value {
     let text = text.strip_prefix('\'').unwrap_or(text);
     // Spreadsheets that write semicolons write decimal commas.
     let number = if delimiter == b';' { text.replace(',', ".") } else { text.into() };
-    match column {
-        "flags" | "aliases" => text.split(';').filter(|item| !item.is_empty()).collect(),
+    match COLUMNS.iter().find(|(name, _)| *name == column).map(|(_, kind)| kind) {
+        Some(Kind::List) => text.split(';').filter(|item| !item.is_empty()).collect(),
         _ if text.is_empty() && column != "family" => Value::Null,
-        _ if TEXT_COLUMNS.contains(&column) => text.into(),
+        Some(Kind::Text) => text.into(),
         _ => number.trim_end_matches(".0").parse().map_or_else(|_| text.into(), Value::Number),
     }
 }
@@ -73,7 +74,7 @@ fn find_header(text: &str) -> Option<(usize, u8)> {
 }
 
 fn from_csv(path: &Path, bytes: &[u8]) -> Result<Table, StoreError> {
-    let text = encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n");
+    let text = picojoule_tabular::decode(bytes);
     let no_header = || damaged(path, format!("no line names the columns {}", ENERGY_COLUMNS.join(", ")));
     let (header_at, delimiter) = find_header(&text).ok_or_else(no_header)?;
     let body: String = text.split_inclusive('\n').skip(header_at).collect();
@@ -94,10 +95,8 @@ fn from_csv(path: &Path, bytes: &[u8]) -> Result<Table, StoreError> {
         }
         let mut fields: Map<_, _> =
             header.iter().zip(&record).map(|(name, text)| (name.clone(), cell(name, text, delimiter))).collect();
-        if let Some(found) =
-            fields.get("format_version").and_then(Value::as_u64).filter(|&it| it > FORMAT_VERSION.into())
-        {
-            return Err(StoreError::Newer { path: path.to_owned(), found });
+        if let Some(found) = fields.get("format_version").and_then(Value::as_u64) {
+            Format::Table.check(found).map_err(|newer| StoreError::Newer { path: path.to_owned(), newer })?;
         }
         fields.entry("visits").or_insert(0.into());
         rows.push(serde_json::from_value(fields.into()).map_err(|error| wrong(&error))?);

@@ -5,6 +5,7 @@ mod buffers;
 mod experiment;
 mod hold;
 mod kernels;
+pub mod levels;
 mod load_step;
 mod long_holds;
 mod loops;
@@ -12,30 +13,40 @@ mod plan;
 mod rates;
 mod recovery;
 mod reference;
+mod request;
 mod response;
+pub mod resume;
 mod series;
 mod session;
 mod sweep;
 mod trace;
 mod trial;
+mod truth;
 mod visits;
+mod warning;
 
 pub use experiment::Experiment;
 pub use kernels::{Kernels, Loading, Shape};
 pub use plan::{Outline, Part, Plan};
-pub use session::{Bench, Journal, Progress, Session};
+pub use request::{Request, Selection};
+pub use session::{Journal, Session};
 pub use sweep::sweep;
+pub use truth::true_costs_pj;
+pub use warning::SweepWarning;
 
-use picojoule_bench::SensorError;
+use picojoule_bench::{Bench, Progress, SensorError};
 use picojoule_gpu::GpuError;
 use picojoule_types::Disturbance;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, strum::AsRefStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum SweepError {
     #[error(transparent)]
+    #[strum(transparent)]
     Gpu(#[from] GpuError),
     #[error(transparent)]
-    Sampler(#[from] SensorError),
+    #[strum(transparent)]
+    Sensor(#[from] SensorError),
     #[error("cannot save a plateau: {0}")]
     Journal(Box<dyn std::error::Error + Send + Sync>),
     #[error("the method needs the kernel `{id}`, which cannot run here: {reason}")]

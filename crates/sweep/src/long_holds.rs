@@ -62,7 +62,7 @@ pub fn hold_each(session: &mut Session, short: bool) -> Result<(), SweepError> {
             session.journal.announce(Progress { done_s, planned_s, doing: &row.id })?;
             match hold_row(session, row, long_s(row)) {
                 Err(SweepError::Gpu(error)) => {
-                    session.journal.warn(&format!("`{}` was given up: {error}.", row.id), true);
+                    session.journal.warn(crate::SweepWarning::RowGivenUp { id: row.id.clone(), error });
                     session.restart()?;
                 }
                 outcome => outcome?,

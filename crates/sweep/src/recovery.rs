@@ -39,7 +39,7 @@ impl<'k> Sweep<'_, 'k> {
         if self.faults_in_a_row >= MOST_FAULTS_IN_A_ROW {
             return Err(error.into());
         }
-        self.session.journal.warn(&format!("{error}. Starting CUDA again."), false);
+        self.session.journal.warn(crate::SweepWarning::RestartingCuda { error });
         self.session.restart()?;
         saved.map(|()| false)
     }
@@ -60,7 +60,7 @@ impl<'k> Sweep<'_, 'k> {
             let proof = if must_prove { self.prove_sensors() } else { Ok(()) };
             must_prove = proof.is_err();
             let mut trouble = match proof.and_then(|()| work(self)) {
-                Err(trouble @ (SweepError::Sampler(_) | SweepError::Disturbed(_))) => trouble,
+                Err(trouble @ (SweepError::Sensor(_) | SweepError::Disturbed(_))) => trouble,
                 Err(SweepError::Gaps(_)) => SweepError::Disturbed(Disturbance::SensorGap),
                 outcome => return outcome,
             };
@@ -69,11 +69,11 @@ impl<'k> Sweep<'_, 'k> {
                     SweepError::Disturbed(cause) => format!("A plateau was lost to {cause}"),
                     _ => trouble.to_string(),
                 };
-                self.session.journal.warn(&format!("{what}. Waiting up to {:.0} s.", self.plan.patience_s), false);
+                self.session.journal.warn(crate::SweepWarning::Waiting { what, patience_s: self.plan.patience_s });
             }
             let give_up_s = *give_up_s.get_or_insert(self.session.now_s() + self.plan.patience_s);
             // A meter that comes back must show that it is still the one on this card.
-            must_prove |= matches!(trouble, SweepError::Sampler(SensorError::Meter(_)));
+            must_prove |= matches!(trouble, SweepError::Sensor(SensorError::Meter(_)));
             loop {
                 if self.session.now_s() >= give_up_s {
                     return Err(trouble);
@@ -82,8 +82,8 @@ impl<'k> Sweep<'_, 'k> {
                     Ok(true) => break,
                     Ok(false) => {}
                     // A meter's first error says more than those of the tries to reopen it.
-                    Err(SweepError::Sampler(_)) if matches!(trouble, SweepError::Sampler(_)) => {}
-                    Err(lost @ SweepError::Sampler(_)) => trouble = lost,
+                    Err(SweepError::Sensor(_)) if matches!(trouble, SweepError::Sensor(_)) => {}
+                    Err(lost @ SweepError::Sensor(_)) => trouble = lost,
                     Err(SweepError::OutOfTime) => return Err(trouble),
                     Err(error) => return Err(error),
                 }
@@ -95,7 +95,7 @@ impl<'k> Sweep<'_, 'k> {
         let start_s = self.session.now_s();
         self.pause("waiting", 2.0 * LOOK_S)?;
         match self.session.save(&[]) {
-            Ok(()) | Err(SweepError::Sampler(_)) => {}
+            Ok(()) | Err(SweepError::Sensor(_)) => {}
             Err(error) => return Err(error),
         }
         let has_intruder = self.session.has_intruder(Window { start_s, end_s: self.session.now_s() });

@@ -1,12 +1,9 @@
 //! Runs one plateau at a time, and has each on disk before the next starts.
 
-use crate::{Kernels, Shape, SweepError, series::Series};
-use picojoule_bench::Sensors;
-use picojoule_gpu::Launcher;
+use crate::{Kernels, Shape, SweepError, SweepWarning, series::Series};
+use picojoule_bench::{Bench, Progress};
 use picojoule_types::details::{Details, LaunchRecord};
-use picojoule_types::{
-    Benchmark, Clock, Disturbance, IssueRate, NvmlPower, NvmlSample, Plateau, Purpose, Readings, Sensor, Window,
-};
+use picojoule_types::{Benchmark, Disturbance, IssueRate, NvmlSample, Plateau, Purpose, Readings, Sensor, Window};
 use std::collections::HashMap;
 
 /// Roughly how long one launch takes: no multiple or divisor of NVML's update period.
@@ -17,27 +14,6 @@ const RAMP_S: f64 = 0.3;
 pub(crate) const LINGER_S: f64 = 2.3;
 /// Longer than the stretch between two references.
 const REMEMBERED_S: f64 = 90.0;
-
-/// A GPU and its sensors on one clock.
-pub struct Bench {
-    pub launcher: Box<dyn Launcher>,
-    pub sensors: Box<dyn Sensors>,
-    pub clock: Box<dyn Clock>,
-    /// The source that the table will be fitted to.
-    pub sensor: Sensor,
-    /// The quickest power reading that NVML has here.
-    pub nvml_power: Option<NvmlPower>,
-    /// How many processes NVML should list on the GPU: our worker, and those that were there before it.
-    pub processes_due: u32,
-}
-
-#[derive(Clone, Debug)]
-pub struct Progress<'a> {
-    /// Seconds of the plan that are behind us.
-    pub done_s: f64,
-    pub planned_s: f64,
-    pub doing: &'a str,
-}
 
 /// Where a session's results go.
 pub trait Journal {
@@ -50,8 +26,8 @@ pub trait Journal {
     /// Called before each step. An error, such as [`SweepError::Interrupted`], ends the session.
     fn announce(&mut self, progress: Progress) -> Result<(), SweepError>;
 
-    /// Tells the user now. What `lasts` also goes into the table's warnings.
-    fn warn(&mut self, warning: &str, lasts: bool);
+    /// Tells the user now. What [lasts](SweepWarning::lasts) also goes into the table's warnings.
+    fn warn(&mut self, warning: SweepWarning);
 
     /// The `count` visits that would narrow the intervals most, by benchmark id.
     fn advise(&mut self, count: usize) -> Vec<(String, IssueRate)>;

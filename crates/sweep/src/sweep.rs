@@ -156,10 +156,7 @@ impl<'k> Sweep<'_, 'k> {
         {
             let effect =
                 if self.plan.order.budget_s.is_some() { "less fits the budget" } else { "the sweep takes longer" };
-            let warning = format!(
-                "The sensor is slow: with {sensor} a plateau takes {plateau_s:.1} s, {slowness:.1} times the usual, so {effect}."
-            );
-            self.session.journal.warn(&warning, true);
+            self.session.journal.warn(crate::SweepWarning::SlowSensor { sensor, plateau_s, slowness, effect });
         }
     }
 }

@@ -84,9 +84,7 @@ impl<'k> Sweep<'_, 'k> {
             }
             if last == Some(Disturbance::ReferenceDrift) && self.session.now_s() - since_s > LONGEST_DRIFT_S {
                 self.baseline.forget_power();
-                let warning =
-                    "The reference kernel's power moved and stayed there, so rows from before and after differ.";
-                self.session.journal.warn(warning, true);
+                self.session.journal.warn(crate::SweepWarning::ReferenceMoved);
             }
         }
     }

@@ -28,6 +28,15 @@ impl CalibratedReading {
 }
 
 impl Calibration {
+    /// Published cards lie within 0.91 to 1.05. A gain beyond these limits comes from the wiring, not the card.
+    pub const CREDIBLE_GAIN: std::ops::RangeInclusive<f64> = 0.82..=1.22;
+
+    /// It has gains, and a real card could have each of them.
+    pub fn is_credible(&self) -> bool {
+        let gains = || self.readings.iter().map(|reading| reading.gain.value);
+        gains().next().is_some() && gains().all(|gain| Self::CREDIBLE_GAIN.contains(&gain))
+    }
+
     /// `sensor`'s own entry, or else the first: a card's readings are means of one sensor, and share its gain.
     pub fn of(&self, sensor: Sensor) -> Option<&CalibratedReading> {
         sensor.nvml_reading()?;

@@ -37,6 +37,11 @@ impl<T: Diagnostic> From<T> for Warning {
 }
 
 impl Warning {
+    /// The same warning, said of `subject`.
+    pub fn about(&self, subject: impl fmt::Display) -> Self {
+        Self { code: self.code.clone(), text: format!("{subject}: {}", self.text) }
+    }
+
     /// For text that has no type of its own yet.
     pub fn uncoded(text: impl Into<String>) -> Self {
         Self { code: UNCODED.to_owned(), text: text.into() }

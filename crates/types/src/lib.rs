@@ -11,10 +11,12 @@ mod comparison;
 pub mod details;
 mod diagnostic;
 mod disturbance;
+mod format;
 pub mod import;
 mod launch;
 mod meter;
 mod plateau;
+mod point;
 pub mod prediction;
 pub mod published;
 mod rig;
@@ -35,11 +37,12 @@ pub use clock::{Clock, SystemClock};
 pub use comparison::{Change, ComparedRow, Comparison, Side};
 pub use diagnostic::{Diagnostic, Warning, Warnings};
 pub use disturbance::Disturbance;
+pub use format::{Format, NewerFormat};
 pub use launch::{Arg, BufferId, Device, Launch, Module, ModuleId, WARP_SIZE};
 pub use meter::{MeasuringPoint, MeterConfig, MeterKind, ScpiConfig, Source};
 pub use plateau::{CLOCK_TOLERANCE, IssueRate, Plateau, Purpose, SHORTEST_WINDOW_S};
 pub use rig::{GpuChoice, Rig};
-pub use run::{FORMAT_VERSION, Order, Origin, Profile, Resumption, Run, RunInfo};
+pub use run::{Order, Origin, Profile, Resumption, Run, RunInfo};
 pub use sample::{MeterSample, NvmlPower, NvmlSample, POWER_CAP_REASON, Readings, Sensor, spoiling_reasons};
 pub use table::{
     Additivity, BoardModel, Disturbed, Estimate, Flag, LevelCost, LoopEnergy, MixResult, Row, Status, Table,

@@ -3,9 +3,6 @@ use crate::{Axis, Benchmark, Calibration, Device, Plateau, Readings, Rig, Sensor
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, fmt};
 
-/// The version of run folders and tables that this build writes.
-pub const FORMAT_VERSION: u32 = 1;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Origin {

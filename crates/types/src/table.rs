@@ -227,7 +227,7 @@ impl Table {
     /// One without rows, of which nothing else is known yet.
     pub fn new(origin: Origin, gpu: String, sensor: Sensor) -> Self {
         Self {
-            format_version: crate::FORMAT_VERSION,
+            format_version: crate::Format::Table.version(),
             origin,
             gpu,
             sensor,

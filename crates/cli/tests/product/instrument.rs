@@ -141,7 +141,7 @@ fn a_program_is_instrumented_by_kernel_and_its_counters_are_rebuilt() {
 fn the_instrumented_suite_assembles() {
     let desk = Desk::new();
     for family in ["matmul", "memory", "scientific", "transformer"] {
-        desk.write("k.ptx", picojoule_suite::file(&format!("{family}.ptx")).unwrap());
+        desk.write("k.ptx", picojoule_predict::suite::file(&format!("{family}.ptx")).unwrap());
         exits(0, &mut desk.command("instrument k.ptx --warps --guards --out counted.ptx"));
         assembles(&desk, "counted.ptx", "sm_75");
     }

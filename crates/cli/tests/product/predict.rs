@@ -2,7 +2,7 @@
 
 use crate::kernels::nvidia_tool;
 use crate::support::*;
-use picojoule_suite::Case;
+use picojoule_predict::suite::Case;
 use picojoule_types::Table;
 use serde_json::Value;
 use std::process::Command;
@@ -26,7 +26,7 @@ fn write_spin(desk: &Desk, step: &str) {
 }
 
 pub fn suite_command(desk: &Desk, case: &Case, flags: &str) -> Command {
-    desk.write(&case.file, picojoule_suite::file(&case.file).unwrap());
+    desk.write(&case.file, picojoule_predict::suite::file(&case.file).unwrap());
     let [grid, block] = [case.grid, case.block].map(|[x, y, z]| format!("{x},{y},{z}"));
     let (Case { file, kernel, .. }, args) = (case, case.args.join(" --arg "));
     desk.command(&format!("predict {file} --kernel {kernel} --grid {grid} --block {block} --arg {args} {flags}"))
@@ -79,7 +79,7 @@ fn energy_is_the_floor_plus_the_work_within_the_power_limit() {
     let foreign = predict("--grid 320 --block 256 --table run --device t4");
     assert!(foreign["warnings"].to_string().contains("another GPU") && number(&foreign, "power_w") <= 70.0);
 
-    let cases = picojoule_suite::cases().unwrap();
+    let cases = picojoule_predict::suite::cases().unwrap();
     let [near, far] = ["decimate-32m-stride2", "decimate-3m-stride32"].map(|name| {
         let case = cases.iter().find(|case| case.name == name).unwrap();
         let threads = f64::from(case.grid[0]) * f64::from(case.block[0]);
@@ -144,7 +144,7 @@ fn the_slow_path_of_a_sine_is_not_taken_and_an_overrun_is_warned_of() {
 #[test]
 fn the_instructions_that_are_issued_are_about_those_that_ptxas_emits() {
     let (desk, mut errors) = (Desk::new(), Vec::new());
-    let mut cases = picojoule_suite::cases().unwrap();
+    let mut cases = picojoule_predict::suite::cases().unwrap();
     cases.dedup_by(|a, b| a.kernel == b.kernel);
     for case in &cases {
         let prediction = json(0, &mut suite_command(&desk, case, "--device a100-pcie-40gb --no-ptxas"));

@@ -15,8 +15,8 @@ fn score<'a>(validation: &'a Value, model: &str, family: &str) -> &'a Value {
 }
 
 pub fn list(desk: &Desk) -> String {
-    desk.write("lists/memory.ptx", picojoule_suite::file("memory.ptx").unwrap());
-    let gather = picojoule_suite::cases().unwrap().into_iter().find(|case| case.kernel == "gather").unwrap();
+    desk.write("lists/memory.ptx", picojoule_predict::suite::file("memory.ptx").unwrap());
+    let gather = picojoule_predict::suite::cases().unwrap().into_iter().find(|case| case.kernel == "gather").unwrap();
     LIST.replace("ARGS", &gather.args.join(" "))
 }
 

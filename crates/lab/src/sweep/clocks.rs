@@ -1,17 +1,20 @@
 //! One sweep at each of several locked clocks.
 
-use super::{Request, sweep};
-use crate::recording::{new_folder, now};
+use super::{ClockChoice, Request, sweep};
 use crate::tables::Outcome;
-use crate::{ClockChoice, Error, Host, Setup, bench, catalogue::Catalogue, clock_lock};
-use picojoule_store::{check_vacant, replace, write_clock_tables};
+use crate::{Error, Host, Setup, catalogue::Catalogue};
+use picojoule_bench::Bench;
+use picojoule_store::{check_vacant, files, new_folder, now, replace, write_clock_tables};
 use picojoule_types::Table;
 use serde::Serialize;
 use std::path::PathBuf;
 
+/// Sweeps of one card at several clocks.
 #[derive(Debug, Serialize)]
 pub struct ClockSweep {
+    /// It holds a run folder for each, their rows in one file, and a page.
     pub folder: PathBuf,
+    /// In the order of the clocks.
     pub runs: Vec<Outcome>,
 }
 
@@ -31,19 +34,20 @@ pub fn over_clocks(
     if !request.resume {
         check_vacant(&folder)?;
         // A clock that the card lacks should not be found out hours in.
-        let control = bench::open(&setup.rig, setup.seed(), 0, host)?.clock_control()?;
-        clocks_mhz
-            .iter()
-            .try_for_each(|&mhz| clock_lock::resolve(control.as_ref(), ClockChoice::Mhz(mhz)).map(drop))?;
+        let bench = Bench::open(&setup.rig, setup.seed(), 0, host)?;
+        for &mhz in clocks_mhz {
+            bench.clock_mhz(ClockChoice::Mhz(mhz))?;
+        }
     }
     let budget_s = request.budget_s.map(|all_s| all_s / clocks_mhz.len() as f64);
-    let mut at = |&mhz: &u32| {
+    let mut runs = Vec::new();
+    for &mhz in clocks_mhz {
         let setup = Setup { out: Some(folder.join(format!("{mhz}MHz"))), ..setup.clone() };
-        sweep(&setup, catalogue, &Request { clock: Some(ClockChoice::Mhz(mhz)), budget_s, ..request.clone() }, host)
-    };
-    let runs: Vec<Outcome> = clocks_mhz.iter().map(&mut at).collect::<Result<_, _>>()?;
+        let request = Request { clock: Some(ClockChoice::Mhz(mhz)), budget_s, ..request.clone() };
+        runs.push(sweep(&setup, catalogue, &request, host)?);
+    }
     let tables: Vec<&Table> = runs.iter().map(|run| &run.table).collect();
     write_clock_tables(&folder, &tables)?;
-    replace(&folder.join("report.html"), picojoule_report::clocks_page(&tables).as_bytes())?;
+    replace(&folder.join(files::REPORT), picojoule_report::clocks_page(&tables).as_bytes())?;
     Ok(ClockSweep { folder, runs })
 }

@@ -1,173 +1,136 @@
-//! A calibration sweep.
+//! A calibration sweep: measures the energy of each instruction, and writes a run folder.
 
 mod clocks;
 mod resume;
-mod truth;
 
 pub use clocks::{ClockSweep, over_clocks};
+pub use picojoule_bench::ClockChoice;
+pub use picojoule_sweep::{Outline, Request};
 
-use crate::bench::{self, OpenBench};
-use crate::catalogue::{Catalogue, Entry};
-use crate::clock_lock::{self, ClockLock};
-use crate::recording::{Recording, build_for, now};
-use crate::rig::what_the_meters_miss;
+use crate::catalogue::Catalogue;
+use crate::recording::{Recording, build_for, warn};
 use crate::tables::{self, Outcome};
-use crate::{ClockChoice, Error, Host, Outline, Setup, undo_settings};
-use picojoule_microbench::{Extras, add_variants};
-use picojoule_store::{claim, write_info};
-use picojoule_sweep::Plan;
-use picojoule_types::{Axis, Order, Origin, Profile, Role, Run, Sensor};
+use crate::{Error, Host, Setup};
+use picojoule_bench::{BenchWarning, Setting, survey, what_the_meters_miss};
+use picojoule_microbench::add_variants;
+use picojoule_store::{claim, now, write_info, write_truth};
+use picojoule_sweep::{Loading, Plan, Selection, true_costs_pj};
+use picojoule_types::{Origin, Profile, Role, Run, Sensor, Warnings};
 use serde::Serialize;
+use std::time::Instant;
 
 /// What lies outside the budget: the wait before the first plateau, and the last one, the fit and the report.
 const CLOSING_S: f64 = 6.0;
 const CLOSING_PER_LOOP_S: f64 = 0.01;
 
-/// What is left out is the usual for a new run, and what it was for one that is resumed.
-#[derive(Clone, Debug, Default)]
-pub struct Request {
-    /// Patterns of rows. Without any, the profile decides.
-    pub only: Vec<String>,
-    pub profile: Option<Profile>,
-    pub budget_s: Option<f64>,
-    /// End this soon after the start, whatever assembling and loading take.
-    pub within_s: Option<f64>,
-    /// Each adds a variant of every row that can take it.
-    pub axes: Vec<Axis>,
-    pub fixed_s: Option<f64>,
-    pub baselines: bool,
-    pub clock: Option<ClockChoice>,
-    /// Takes up the run in the folder, or starts one if there is none.
-    pub resume: bool,
-    /// How long to wait for a meter, for NVML, or for another process to leave.
-    pub patience_s: f64,
-}
-
-impl Request {
-    fn order(&self, setup: &Setup) -> Order {
-        let Self { only, profile, budget_s, axes, fixed_s, baselines, .. } = self.clone();
-        Order { only, profile: profile.unwrap_or_default(), budget_s, axes, jit: setup.jit, fixed_s, baselines }
-    }
-
-    fn plan(&self, order: &Order, seed: u64, entries: &[&Entry]) -> Plan {
-        let core = entries.iter().filter(|entry| entry.is_core).map(|entry| entry.id.clone()).collect();
-        Plan { order: order.clone(), seed, patience_s: self.patience_s, core }
-    }
-}
-
-fn chosen<'c>(catalogue: &'c Catalogue, order: &Order) -> Result<Vec<&'c Entry>, Error> {
-    let mut chosen = catalogue.matching(&order.only)?;
-    chosen.retain(|entry| entry.is_core || !order.only.is_empty() || order.profile != Profile::Quick);
-    Ok(chosen)
-}
-
-fn extras(order: &Order) -> Extras {
-    Extras { aliases: true, latencies: true, resized: order.baselines }
-}
-
-pub(crate) fn with_method<'c>(catalogue: &'c Catalogue, chosen: &[&Entry], baselines: bool) -> Vec<&'c Entry> {
-    let mut roles = vec![Role::Floor, Role::Reference, Role::LoopControl];
-    roles.extend(baselines.then_some(Role::Baseline));
-    let mut entries = catalogue.completed(chosen, &roles);
-    entries.extend(catalogue.mixes_of(&entries));
-    entries
-}
-
+/// Measures the rows of the request, and fits them. The [crate's documentation](crate) has an example.
+///
+/// A sweep that stops on the way fails with [`Error::Stopped`], and its folder can be resumed or fitted.
 pub fn sweep(setup: &Setup, catalogue: &Catalogue, request: &Request, host: &mut dyn Host) -> Result<Outcome, Error> {
-    if request.resume {
-        return resume::resume(setup, catalogue, request, host);
+    if request.resume
+        && let Some(outcome) = resume::resume(setup, catalogue, request, host)?
+    {
+        return Ok(outcome);
     }
-    sweep_entries(setup, catalogue, &chosen(catalogue, &request.order(setup))?, request, host)
+    sweep_selection(setup, &Selection::of_order(catalogue, &request.order(setup.jit))?, request, host)
 }
 
-/// Every entry of `chosen` gets a row, even one that only tests the method.
-pub(crate) fn sweep_entries(
+/// Every entry gets a row, even one that only tests the method.
+pub(crate) fn sweep_selection(
     setup: &Setup,
-    catalogue: &Catalogue,
-    chosen: &[&Entry],
+    selection: &Selection,
     request: &Request,
     host: &mut dyn Host,
 ) -> Result<Outcome, Error> {
-    let began = std::time::Instant::now();
-    let (mut order, mut open) = (request.order(setup), setup.open(host)?);
-    let entries = with_method(catalogue, chosen, order.baselines);
-    Plan::check_budget(&order, open.bench.sensor)?;
-    let (locked_clock_mhz, _lock) = lock_clock(&mut open, request.clock)?;
-    let mut recording = Recording::prepare(
-        setup,
-        open,
-        &entries,
-        (extras(&order), picojoule_sweep::Loading::Tried(&order.axes)),
-        host,
-    )?;
+    let began = Instant::now();
+    let mut order = request.order(setup.jit);
+    let mut bench = setup.open(host)?;
+    Plan::check_budget(&order, bench.sensor)?;
+    let locked_clock_mhz = request.clock.map(|choice| bench.clock_mhz(choice)).transpose()?;
+    let lock = locked_clock_mhz.map_or(Ok(Setting::none()), |mhz| bench.lock_clock(mhz))?;
+    let mut recording = Recording::prepare(setup, bench, selection, Loading::Tried(&order.axes), host)?;
     if !setup.rig.rig.meters.is_empty() && recording.info.sensor != Sensor::Meter {
         let why = what_the_meters_miss(&setup.rig.rig).unwrap_or("The meter is too slow for a sweep's plateaus.");
-        let warning = format!("{why} So it is recorded, and NVML is fitted.");
-        host.warn(&warning);
-        recording.info.warnings.add_uncoded([warning]);
+        warn(&mut recording.info.warnings, BenchWarning::MeterNotFitted { why }, host);
     }
-    let kernels = &mut recording.kernels;
-    kernels.benchmarks.iter_mut().filter(|each| each.role == Role::Check).for_each(|each| each.role = Role::Row);
-    kernels.floor().and(kernels.reference())?;
+    for check in recording.kernels.benchmarks.iter_mut().filter(|each| each.role == Role::Check) {
+        check.role = Role::Row;
+    }
+    recording.kernels.floor()?;
+    recording.kernels.reference()?;
     if let Some(within_s) = request.within_s {
-        let closing_s = CLOSING_S + CLOSING_PER_LOOP_S * entries.len() as f64;
+        let closing_s = CLOSING_S + CLOSING_PER_LOOP_S * selection.entries.len() as f64;
         order.budget_s = Some((within_s - began.elapsed().as_secs_f64() - closing_s).max(0.0).floor());
         Plan::check_budget(&order, recording.info.sensor)?;
     }
-    let plan = request.plan(&order, setup.seed(), &entries);
-    (recording.info.order, recording.info.locked_clock_mhz) = (Some(order), locked_clock_mhz);
+    let plan = request.plan(&order, setup.seed(), selection);
+    recording.info.order = Some(order);
+    recording.info.locked_clock_mhz = locked_clock_mhz;
     let _claim = claim(&recording.folder)?;
     let run = recording.record(host, |session| picojoule_sweep::sweep(session, &plan))?;
-    conclude(recording, run)
+    conclude(&recording, run, lock)
 }
 
-fn lock_clock(open: &mut OpenBench, choice: Option<ClockChoice>) -> Result<(Option<u32>, Option<ClockLock>), Error> {
-    let Some(choice) = choice else { return Ok((None, None)) };
-    let mut control = open.clock_control()?;
-    let mhz = clock_lock::resolve(control.as_ref(), choice)?;
-    open.left_locked_mhz = None;
-    // A simulated card ends with its process, and leaves nothing behind.
-    if open.simulator.is_some() {
-        return Ok((control.lock_clock(mhz).map(|()| Some(mhz))?, None));
-    }
-    Ok((Some(mhz), Some(ClockLock::take(control, &open.bench.launcher.device().uuid, mhz)?)))
-}
-
-fn conclude(recording: Recording, mut run: Run) -> Result<Outcome, Error> {
-    let folder = &recording.folder;
-    let unlocked = undo_settings();
-    let mut finish = || {
-        truth::write(&recording, &run)?;
-        run.info.finished = Some(now());
-        write_info(folder, &run.info)?;
-        // Fitted from the folder, so that a later `fit` gives the very same table.
-        tables::fit(folder, None)
+/// A clock that stays locked is an error, but only once the table is safe.
+fn conclude(recording: &Recording, run: Run, mut lock: Setting) -> Result<Outcome, Error> {
+    let unlocked = lock.undo();
+    let outcome = match finish(recording, run) {
+        Err(cause @ Error::Store(_)) => {
+            return Err(Error::Stopped { folder: recording.folder.clone(), can_resume: true, cause: Box::new(cause) });
+        }
+        outcome => outcome?,
     };
-    let outcome = finish().map_err(|cause| match cause {
-        Error::Store(_) => Error::Stopped { folder: folder.clone(), can_resume: true, cause: Box::new(cause) },
-        _ => cause,
-    })?;
-    unlocked.map(|()| outcome)
+    unlocked?;
+    Ok(outcome)
 }
 
+fn finish(recording: &Recording, mut run: Run) -> Result<Outcome, Error> {
+    if let Some(temperature_c) = picojoule_fit::stated_temperature_c(&run) {
+        let truth = true_costs_pj(&recording.bench, &recording.kernels, &run, temperature_c);
+        if !truth.is_empty() {
+            write_truth(&recording.folder, &truth)?;
+        }
+    }
+    run.info.finished = Some(now());
+    write_info(&recording.folder, &run.info)?;
+    // Fitted from the folder, so that a later fit gives the very same table.
+    tables::fit(&recording.folder, &tables::Refit::default())
+}
+
+/// What a sweep would do.
 #[derive(Debug, Serialize)]
 pub struct DryRun {
+    /// Whether its figures would be measured or simulated.
     pub origin: Origin,
+    /// The card's name.
     pub gpu: String,
+    /// How much it would measure.
     pub profile: Profile,
+    /// The time that it was given in place of the profile's.
     pub budget_s: Option<f64>,
+    /// Its parts, and their durations.
     #[serde(flatten)]
     pub outline: Outline,
 }
 
 /// Assembles and audits the loops, which decides how many there are. Launches nothing, and writes no run.
+///
+/// ```
+/// use picojoule_lab::{RigSpec, Setup, Unattended, catalogue, sweep};
+///
+/// let setup = Setup::new(RigSpec::load(Some("sim".as_ref()), None)?);
+/// let request = sweep::Request { only: vec!["popc.b32".into()], budget_s: Some(60.0), ..Default::default() };
+/// let plan = sweep::dry_run(&setup, &catalogue::load(&[])?, &request, &mut Unattended)?;
+/// assert_eq!(plan.outline.duration_s.round(), 60.0);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub fn dry_run(setup: &Setup, catalogue: &Catalogue, request: &Request, host: &mut dyn Host) -> Result<DryRun, Error> {
-    let order = request.order(setup);
-    let entries = with_method(catalogue, &chosen(catalogue, &order)?, order.baselines);
-    let (gpu, sensor) = bench::survey(&setup.rig, setup.seed(), host)?;
+    let order = request.order(setup.jit);
+    let selection = Selection::of_order(catalogue, &order)?;
+    let (gpu, sensor) = survey(&setup.rig, setup.seed(), host)?;
     Plan::check_budget(&order, sensor)?;
-    let mut benchmarks = build_for(&gpu, &entries, extras(&order), setup.jit, host)?.build.benchmarks;
-    add_variants(&mut benchmarks, &order.axes);
-    let outline = request.plan(&order, setup.seed(), &entries).outline(&benchmarks, sensor);
+    let (mut build, _) = build_for(&gpu, &selection, setup.jit, &mut Warnings::default(), host)?;
+    add_variants(&mut build.benchmarks, &order.axes);
+    let outline = request.plan(&order, setup.seed(), &selection).outline(&build.benchmarks, sensor);
     Ok(DryRun { origin: gpu.origin(), gpu: gpu.name, profile: order.profile, budget_s: order.budget_s, outline })
 }

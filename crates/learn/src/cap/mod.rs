@@ -1,6 +1,10 @@
 //! The power limit that saves most energy within a slowdown.
 
+pub mod advice;
+mod columns;
 mod probe;
+mod read_sweeps;
+mod read_telemetry;
 mod telemetry;
 
 pub use probe::{Prober, ProbingScore, score_probing};

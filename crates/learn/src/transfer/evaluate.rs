@@ -153,7 +153,7 @@ pub fn evaluate(examples: &[&Example], protocol: &Protocol) -> Result<Evaluation
     folds.iter_mut().for_each(|(program, fold)| *fold = protocol.folds.get(*program).copied().unwrap_or(*fold));
     let gpus: BTreeSet<&String> = examples.iter().map(|it| &it.gpu).collect();
     let outcomes = gpus.into_par_iter().map(|gpu| Ok((gpu, one_gpu(examples, gpu, &folds, protocol)?)));
-    let outcomes: Vec<(&String, Outcomes)> = outcomes.collect::<Result<_, _>>()?;
+    let outcomes: Vec<(&String, Outcomes)> = outcomes.collect::<Result<_, LearnError>>()?;
     let score = |method: Method| {
         let errors = || outcomes.iter().filter_map(|(gpu, found)| Some((*gpu, found.0.get(&method)?)));
         let mape =

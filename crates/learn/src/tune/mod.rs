@@ -2,9 +2,13 @@
 
 mod features;
 mod process;
+mod replay;
 mod score;
+mod tuning;
 
+pub use replay::{Replay, Scores, evaluate, replay};
 pub use score::{ModelScores, score_models};
+pub use tuning::{Objective, Order, Trial, Tuning, as_numbers, run_search};
 
 use crate::trees::{Loss, Settings, Trees, probability};
 use crate::{seeded, stats};

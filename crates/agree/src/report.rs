@@ -1,0 +1,109 @@
+//! An agreement with its provenance, and the calibration that follows from it.
+
+use crate::{Comparison, View};
+use picojoule_types::{Agreement, CalibratedReading, Calibration, Format, MeasuringPoint, Origin, Sensor, SourceTotal};
+use serde::Serialize;
+use std::path::PathBuf;
+
+/// A gain that is known less well than this would correct little.
+const WIDEST_CALIBRATED_GAIN: f64 = 0.03;
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    pub format_version: u32,
+    pub origin: Origin,
+    #[serde(flatten)]
+    pub agreement: Agreement,
+    pub gpu_uuid: Option<String>,
+    /// The card and the rig, or the logs and how they were read.
+    pub provenance: Vec<String>,
+    /// From a rig: each source's energy, the wall's among them.
+    pub sources: Vec<SourceTotal>,
+    pub folder: Option<PathBuf>,
+    pub calibration: Option<PathBuf>,
+}
+
+/// `assumed` is the slot's share for a meter on the cables, and the supply's efficiency for one at the wall.
+pub fn view(point: MeasuringPoint, assumed: Option<f64>) -> View {
+    match (point, assumed, point.what_it_misses()) {
+        (MeasuringPoint::Cables, Some(share), _) => View::Assumed {
+            board_watts: 1.0 / (1.0 - share),
+            assumption: format!(
+                "The slot is not metered, and is assumed to carry {:.0} % of any change in load.",
+                share * 100.0
+            ),
+        },
+        (MeasuringPoint::Wall, Some(efficiency), _) => View::Assumed {
+            board_watts: efficiency,
+            assumption: format!(
+                "The meter is at the wall, and {:.0} % of any change there is assumed to reach the board.",
+                efficiency * 100.0
+            ),
+        },
+        (_, _, Some(missed)) => View::Other { what_it_misses: missed.into() },
+        (_, _, None) => View::Board,
+    }
+}
+
+pub fn sensor_named(name: &str) -> Sensor {
+    match name {
+        _ if name.contains("instant") => Sensor::NvmlInstant,
+        _ if name.contains("average") => Sensor::NvmlAverage,
+        _ => Sensor::NvmlUsage,
+    }
+}
+
+impl Report {
+    pub(crate) fn new(origin: Origin, agreement: Agreement, gpu_uuid: Option<String>, provenance: Vec<String>) -> Self {
+        let (sources, folder, calibration) = Default::default();
+        Self {
+            format_version: Format::Agreement.version(),
+            origin,
+            agreement,
+            gpu_uuid,
+            provenance,
+            sources,
+            folder,
+            calibration,
+        }
+    }
+
+    /// The calibration that follows from the result, or why none does.
+    pub fn to_calibration(&self, comparison: &Comparison) -> Result<Calibration, &'static str> {
+        let meter = comparison.meter.as_ref().ok_or("there is no meter")?;
+        let assumption = match &meter.view {
+            View::Board => None,
+            View::Assumed { assumption, .. } => Some(assumption.clone()),
+            View::Other { .. } => {
+                return Err("the meter does not see the board, and nothing states how the two relate");
+            }
+        };
+        let powers = self.agreement.readings.iter().zip(&comparison.nvml).filter(|(_, series)| !series.is_energy);
+        let readings = powers.filter_map(|(reading, _)| {
+            let gain = reading.gain.clone().ok().filter(|gain| gain.high - gain.value <= WIDEST_CALIBRATED_GAIN)?;
+            let offset_w = reading.offset_w.as_ref().ok().map(|offset| offset.value);
+            Some(CalibratedReading { sensor: sensor_named(&reading.name), gain, offset_w })
+        });
+        let readings: Vec<CalibratedReading> = readings.collect();
+        if readings.is_empty() {
+            return Err("no gain is known to within 0.03");
+        }
+        if !readings.iter().all(|reading| Calibration::CREDIBLE_GAIN.contains(&reading.gain.value)) {
+            return Err(
+                "no card's sensor is that far off, so check that the meter's rails are all that feed this card",
+            );
+        }
+        Ok(Calibration {
+            format_version: Format::Calibration.version(),
+            origin: self.origin,
+            gpu_uuid: self
+                .gpu_uuid
+                .clone()
+                .ok_or("the card's whole UUID is neither in the log nor given as the GPU")?,
+            meter: meter.name.clone(),
+            meter_uncertainty_percent: meter.uncertainty_percent,
+            assumption,
+            readings,
+        })
+    }
+}

@@ -1,0 +1,189 @@
+//! Checks each part of a rig, and goes on after a fault so that one visit finds them all.
+
+use crate::host::start_worker;
+use crate::sensors::{choose_sensor, connect_meter, probe};
+use crate::settings::{self, Kind};
+use crate::state::RigLock;
+use crate::{Bench, BenchError, Host, RigSpec, Sharing, what_the_meters_miss};
+use picojoule_gpu::{GpuError, Launcher, NvmlTelemetry};
+use picojoule_meter::{MeterError, MeterFault};
+use picojoule_types::{Clock, Device, MeterConfig, NvmlSample, Rig, SystemClock, Window};
+
+const LISTEN_S: f64 = 0.5;
+
+/// One part of a rig, and how it was found.
+#[derive(Debug)]
+pub struct Check<E = BenchError> {
+    /// The part, such as `driver` or `meter`.
+    pub name: &'static str,
+    /// Its state.
+    pub finding: Finding<E>,
+}
+
+/// The state of one part of a rig.
+#[derive(Debug)]
+pub enum Finding<E = BenchError> {
+    /// It works, and this describes it.
+    Good(String),
+    /// A sweep will run, but others' power may land in its rows.
+    Shared(Sharing),
+    /// A sweep will run, but not on the meters, which miss this.
+    PartlyMetered(&'static str),
+    /// A sweep will run, but its table is worth less.
+    Doubtful(E),
+    /// No sweep will run.
+    Faulty(E),
+}
+
+impl Check {
+    /// The same check, with a wider type of error.
+    pub fn widen<E: From<BenchError>>(self) -> Check<E> {
+        let finding = match self.finding {
+            Finding::Good(detail) => Finding::Good(detail),
+            Finding::Shared(why) => Finding::Shared(why),
+            Finding::PartlyMetered(missed) => Finding::PartlyMetered(missed),
+            Finding::Doubtful(error) => Finding::Doubtful(error.into()),
+            Finding::Faulty(error) => Finding::Faulty(error.into()),
+        };
+        Check { name: self.name, finding }
+    }
+}
+
+#[derive(Default)]
+struct Checks(Vec<Check>);
+
+impl Checks {
+    fn note(&mut self, name: &'static str, finding: Finding) {
+        self.0.push(Check { name, finding });
+    }
+
+    fn good(&mut self, name: &'static str, detail: impl Into<String>) {
+        self.note(name, Finding::Good(detail.into()));
+    }
+
+    /// Notes a failure, and passes a success on.
+    fn require<T>(&mut self, name: &'static str, result: Result<T, impl Into<BenchError>>) -> Option<T> {
+        result.map_err(|error| self.note(name, Finding::Faulty(error.into()))).ok()
+    }
+}
+
+/// The checks, and the GPU if it opened. Changes nothing, unless it may `fix` what a killed run left behind.
+pub fn check_rig(spec: &RigSpec, fix: bool, host: &dyn Host) -> (Vec<Check>, Option<Box<dyn Launcher>>) {
+    let mut checks = Checks::default();
+    let launcher = match spec.simulation {
+        Some(_) => check_simulator(&mut checks, spec, host),
+        None => check_hardware(&mut checks, &spec.rig, fix, host),
+    };
+    if let Some(missed) = what_the_meters_miss(&spec.rig) {
+        checks.note("measuring point", Finding::PartlyMetered(missed));
+    }
+    (checks.0, launcher)
+}
+
+fn check_simulator(checks: &mut Checks, spec: &RigSpec, host: &dyn Host) -> Option<Box<dyn Launcher>> {
+    let bench = checks.require("simulator", Bench::open(spec, 0, 0, host))?;
+    let mut parts = vec![describe_gpu(bench.device())];
+    parts.extend(bench.meter_identities);
+    checks.good("simulator", parts.join("; "));
+    Some(bench.launcher)
+}
+
+fn check_hardware(checks: &mut Checks, rig: &Rig, fix: bool, host: &dyn Host) -> Option<Box<dyn Launcher>> {
+    let launcher = check_gpu(checks, rig, fix, host);
+    // A running sweep has the meters too.
+    if checks.0.iter().any(|check| matches!(check.finding, Finding::Faulty(BenchError::RigBusy { .. }))) {
+        return launcher;
+    }
+    for meter in &rig.meters {
+        if let Some(heard) = checks.require("meter", listen(meter)) {
+            checks.good("meter", format!("{}: {heard}", meter.port));
+        }
+    }
+    launcher
+}
+
+fn describe_gpu(gpu: &Device) -> String {
+    format!("{}, {}, {} SMs, {}", gpu.name, gpu.arch, gpu.sm_count, gpu.uuid)
+}
+
+fn check_gpu(checks: &mut Checks, rig: &Rig, fix: bool, host: &dyn Host) -> Option<Box<dyn Launcher>> {
+    let found = start_worker(host).and_then(|mut worker| Ok((worker.find(&rig.gpu)?, worker)));
+    match &found {
+        Ok(((_, gpu), _)) => checks.good("driver", format!("supports CUDA {}", gpu.cuda_version)),
+        Err(GpuError::NoGpu | GpuError::NoSuchGpu { .. }) => checks.good("driver", "loaded"),
+        Err(error) => return checks.require("driver", Err(error.clone())),
+    }
+    let ((ordinal, gpu), worker) = checks.require("GPU", found)?;
+    checks.good("GPU", describe_gpu(&gpu));
+    // A test launch would spoil a running sweep's plateau, and its locked clock is no leftover.
+    let _lock = checks.require("rig lock", RigLock::take(&gpu.uuid))?;
+    checks.good("rig lock", "free");
+    if let Some(mut nvml) = checks.require("NVML", NvmlTelemetry::open(&gpu.uuid)) {
+        check_nvml(checks, &mut nvml, rig);
+        check_leftovers(checks, &mut nvml, &gpu.uuid, fix);
+    }
+    let launcher = checks.require("CUDA context", worker.open(ordinal, gpu))?;
+    checks.good("CUDA context", "opened in a worker process");
+    Some(Box::new(launcher))
+}
+
+fn check_nvml(checks: &mut Checks, nvml: &mut NvmlTelemetry, rig: &Rig) {
+    let driver = nvml.driver_version().unwrap_or("unknown".into());
+    let limit = nvml.power_limit_w().map_or("unknown".into(), |limit| format!("{limit:.0} W"));
+    checks.good("NVML", format!("driver {driver}, power limit {limit}"));
+    let probes = probe(nvml);
+    if let Some(sensor) = checks.require("NVML readings", choose_sensor(rig, &probes)) {
+        checks.good("NVML readings", format!("{}; a sweep fits to {sensor}", describe_readings(&probes)));
+    }
+    checks.note("other processes", Sharing::of(nvml).map_or(Finding::Good("none".into()), Finding::Shared));
+}
+
+fn check_leftovers(checks: &mut Checks, nvml: &mut NvmlTelemetry, uuid: &str, fix: bool) {
+    match settings::left_behind(uuid, Kind::Clock) {
+        None => checks.good("left behind", "nothing"),
+        Some(mhz) if !fix => checks.note("left behind", Finding::Doubtful(BenchError::LeftLocked { mhz })),
+        Some(mhz) => {
+            if checks.require("left behind", settings::undo(nvml, uuid, Kind::Clock)).is_some() {
+                checks.good("left behind", format!("a clock locked to {mhz} MHz, which is now undone"));
+            }
+        }
+    }
+    let Some(owed_mw) = settings::left_behind(uuid, Kind::Limit) else { return };
+    if !fix {
+        checks.note("power limit", Finding::Doubtful(BenchError::LeftCapped { owed_mw }));
+    } else if checks.require("power limit", settings::undo(nvml, uuid, Kind::Limit)).is_some() {
+        checks.good("power limit", format!("restored to {} W", owed_mw / 1000));
+    }
+}
+
+fn describe_readings(probes: &[NvmlSample]) -> String {
+    let reading = |name: &str, unit: &str, value: fn(&NvmlSample) -> Option<f64>| {
+        probes.iter().find_map(value).map_or(format!("no {name}"), |value| format!("{name} {value:.0}{unit}"))
+    };
+    [
+        reading("instant power", " W", |sample| sample.instant_w),
+        reading("average power", " W", |sample| sample.average_w),
+        reading("power usage", " W", |sample| sample.usage_w),
+        reading("energy counter", " J", |sample| sample.energy_j),
+        reading("SM clock", " MHz", |sample| sample.sm_clock_mhz.map(f64::from)),
+        reading("memory clock", " MHz", |sample| sample.memory_clock_mhz.map(f64::from)),
+        reading("temperature", " °C", |sample| sample.temperature_c.map(f64::from)),
+        reading("throttle reasons", "", |sample| sample.throttle_reasons.map(|mask| mask as f64)),
+    ]
+    .join(", ")
+}
+
+fn listen(config: &MeterConfig) -> Result<String, MeterFault> {
+    let mut meter = connect_meter(config)?;
+    let clock = SystemClock::start();
+    let mut samples = Vec::new();
+    while clock.now_s() < LISTEN_S + 2.0 * config.interval_s() {
+        meter.poll(&clock, 0.05, &mut samples)?;
+    }
+    let mean = Window { start_s: 0.0, end_s: clock.now_s() }.meter_mean(&samples);
+    let mean = mean.ok_or(MeterFault { name: config.source().name, error: MeterError::Stalled })?;
+    let frames: f64 = samples.iter().map(|sample| f64::from(sample.frames)).sum();
+    let rate = frames / samples.iter().map(|sample| sample.span_s).sum::<f64>();
+    let rails = if config.rails.is_empty() { String::new() } else { format!(" on {}", config.rails.join(" + ")) };
+    Ok(format!("{}; {rate:.0} readings a second; {:.1} W{rails}", meter.identity(), mean.value))
+}

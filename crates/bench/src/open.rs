@@ -1,0 +1,203 @@
+//! Opens a rig, real or simulated, as a bench to measure on.
+
+use crate::host::start_worker;
+use crate::live::LiveSensors;
+use crate::sensors::{choose_sensor, connect_meter, probe};
+use crate::settings::{self, Kind};
+use crate::simulated::start_simulator;
+use crate::state::RigLock;
+use crate::{BenchError, BenchWarning, ClockChoice, Host, RigSpec, Sensors, Setting, Sharing, quickest_reading};
+use picojoule_gpu::{Control, GpuError, Launcher, NvmlTelemetry};
+use picojoule_meter::MeterChannel;
+use picojoule_sim::{Parameters, SimulatedRig};
+use picojoule_types::{Clock, Device, Launch, NvmlPower, Rig, Sensor, SystemClock};
+use std::time::Duration;
+
+/// The lowest that any card runs at.
+const LOWEST_MHZ: u32 = 100;
+/// A new CUDA process frees users' buffers once they fill this share of the card.
+const MOST_MEMORY_SHARE: f64 = 0.25;
+
+/// A GPU and its sensors on one clock. No other picojoule gets the GPU until this is dropped.
+pub struct Bench {
+    /// Runs kernels.
+    pub launcher: Box<dyn Launcher>,
+    /// NVML and the meters.
+    pub sensors: Box<dyn Sensors>,
+    /// The clock of every sample.
+    pub clock: Box<dyn Clock>,
+    /// The source that a table will be fitted to.
+    pub sensor: Sensor,
+    /// The quickest power reading that NVML has here.
+    pub nvml_power: Option<NvmlPower>,
+    /// How many processes NVML should list on the GPU: our worker, and those that were there before it.
+    pub processes_due: u32,
+    /// The NVIDIA driver's version.
+    pub driver: Option<String>,
+    /// The limit that the card enforces.
+    pub power_limit_w: Option<f64>,
+    /// What each meter said about itself.
+    pub meter_identities: Vec<String>,
+    /// What a killed run left the clock locked to.
+    pub left_locked_mhz: Option<u32>,
+    sharing: Option<Sharing>,
+    /// Of users' buffers on the card. A fault makes it the most there can be.
+    uploaded_bytes: u64,
+    simulator: Option<SimulatedRig>,
+    _lock: Option<RigLock>,
+}
+
+impl Bench {
+    /// Opens the GPU and starts every sensor. `sitting` counts the times that a run has been resumed.
+    pub fn open(spec: &RigSpec, seed: u64, sitting: u32, host: &dyn Host) -> Result<Self, BenchError> {
+        match &spec.simulation {
+            Some(parameters) => open_simulated(&spec.rig, parameters, seed, sitting),
+            None => open_live(&spec.rig, host),
+        }
+    }
+
+    /// The GPU.
+    pub fn device(&self) -> &Device {
+        self.launcher.device()
+    }
+
+    /// A warning that others' work may be in the named `figures`, if it may.
+    pub fn others_work(&self, figures: &'static str) -> Option<BenchWarning> {
+        Some(BenchWarning::OthersWork { figures, why: self.sharing.clone()? })
+    }
+
+    /// Counts buffers that stay on the card until [`Self::make_room`] frees them.
+    pub fn note_uploads(&mut self, bytes: u64) {
+        self.uploaded_bytes = self.uploaded_bytes.saturating_add(bytes);
+    }
+
+    /// Has the next [`Self::make_room`] replace a CUDA process that a launch may have ruined.
+    pub fn note_fault(&mut self) {
+        self.uploaded_bytes = u64::MAX;
+    }
+
+    /// Starts CUDA again after a fault, or once uploads fill much of the card. All uploads are then lost.
+    pub fn make_room(&mut self) -> Result<(), GpuError> {
+        if self.uploaded_bytes as f64 > MOST_MEMORY_SHARE * self.device().memory_bytes as f64 {
+            self.launcher.restart()?;
+            self.uploaded_bytes = 0;
+        }
+        Ok(())
+    }
+
+    fn control(&self) -> Result<Box<dyn Control>, BenchError> {
+        match &self.simulator {
+            Some(simulator) => Ok(simulator.clock_control()),
+            None => Ok(Box::new(NvmlTelemetry::open(&self.device().uuid)?)),
+        }
+    }
+
+    /// The clock that `choice` means on this card. Fails for one that it cannot run at.
+    pub fn clock_mhz(&self, choice: ClockChoice) -> Result<u32, BenchError> {
+        let (usual_mhz, highest_mhz) = self.control()?.usual_and_highest_mhz()?;
+        match choice {
+            ClockChoice::Usual => Ok(usual_mhz),
+            ClockChoice::Mhz(mhz) if (LOWEST_MHZ..=highest_mhz).contains(&mhz) => Ok(mhz),
+            ClockChoice::Mhz(mhz) => Err(BenchError::NoSuchClock { mhz, highest_mhz }),
+        }
+    }
+
+    /// Locks the clock until the setting is undone or dropped.
+    pub fn lock_clock(&mut self, mhz: u32) -> Result<Setting, BenchError> {
+        let mut control = self.control()?;
+        self.left_locked_mhz = None;
+        // A simulated card ends with its process, and leaves nothing behind.
+        if self.simulator.is_some() {
+            control.lock_clock(mhz)?;
+            return Ok(Setting::none());
+        }
+        settings::lock_clock(control, &self.device().uuid, mhz)
+    }
+
+    /// Counts a launch of an earlier sitting among those that [`Self::true_cost_pj`] is taken from.
+    pub fn recall(&self, launch: &Launch) {
+        if let Some(simulator) = &self.simulator {
+            // One that faults never ran then, either.
+            let _ = simulator.consider(launch);
+        }
+    }
+
+    /// What `opcode` truly costs in launches like this one. No real card tells.
+    pub fn true_cost_pj(&self, like: &Launch, opcode: &str, warps: Option<u32>, temperature_c: f64) -> Option<f64> {
+        self.simulator.as_ref()?.true_cost_pj(like, opcode, warps, temperature_c)
+    }
+}
+
+/// The GPU and the sensor that a sweep would use, found without opening either.
+pub fn survey(spec: &RigSpec, seed: u64, host: &dyn Host) -> Result<(Device, Sensor), BenchError> {
+    if let Some(parameters) = &spec.simulation {
+        let bench = open_simulated(&spec.rig, parameters, seed, 0)?;
+        return Ok((bench.device().clone(), bench.sensor));
+    }
+    let (_, device) = start_worker(host)?.find(&spec.rig.gpu)?;
+    let probes = probe(&mut NvmlTelemetry::open(&device.uuid)?);
+    Ok((device, choose_sensor(&spec.rig, &probes)?))
+}
+
+/// The GPU alone, to run kernels for their results. Takes no lock and starts no sensor.
+pub fn open_launcher(spec: &RigSpec, host: &dyn Host) -> Result<Box<dyn Launcher>, BenchError> {
+    if spec.simulation.is_some() {
+        return Err(BenchError::NoContents);
+    }
+    let mut worker = start_worker(host)?;
+    let (ordinal, device) = worker.find(&spec.rig.gpu)?;
+    Ok(Box::new(worker.open(ordinal, device)?))
+}
+
+fn open_live(rig: &Rig, host: &dyn Host) -> Result<Bench, BenchError> {
+    let mut worker = start_worker(host)?;
+    let (ordinal, device) = worker.find(&rig.gpu)?;
+    let lock = RigLock::take(&device.uuid)?;
+    let left_locked_mhz = settings::left_behind(&device.uuid, Kind::Clock);
+    let mut nvml = NvmlTelemetry::open(&device.uuid)?;
+    let sharing = Sharing::of(&nvml);
+    let processes_due = 1 + nvml.processes().unwrap_or_default().len() as u32;
+    let probes = probe(&mut nvml);
+    let sensor = choose_sensor(rig, &probes)?;
+    let launcher = worker.open(ordinal, device)?;
+    let meters: Vec<MeterChannel> = rig.meters.iter().map(connect_meter).collect::<Result<_, _>>()?;
+    let clock = SystemClock::start();
+    let poll = Duration::from_millis(rig.nvml_poll_ms.into());
+    Ok(Bench {
+        launcher: Box::new(launcher),
+        clock: Box::new(clock),
+        sensor,
+        nvml_power: quickest_reading(&probes),
+        processes_due,
+        driver: nvml.driver_version(),
+        power_limit_w: nvml.power_limit_w(),
+        meter_identities: meters.iter().map(MeterChannel::identity).collect(),
+        sensors: Box::new(LiveSensors::start(clock, Some(nvml.with_details()), poll, meters)?),
+        left_locked_mhz,
+        sharing,
+        uploaded_bytes: 0,
+        simulator: None,
+        _lock: Some(lock),
+    })
+}
+
+fn open_simulated(rig: &Rig, parameters: &Parameters, seed: u64, sitting: u32) -> Result<Bench, BenchError> {
+    let mut simulator = start_simulator(rig, parameters, seed, sitting)?;
+    let probes = simulator.drain().nvml;
+    Ok(Bench {
+        launcher: Box::new(simulator.clone()),
+        sensors: Box::new(simulator.clone()),
+        clock: Box::new(simulator.clone()),
+        sensor: choose_sensor(rig, &probes)?,
+        nvml_power: quickest_reading(&probes),
+        processes_due: 1,
+        driver: None,
+        power_limit_w: Some(parameters.power.limit_w),
+        meter_identities: simulator.meter_identities(),
+        left_locked_mhz: None,
+        sharing: None,
+        uploaded_bytes: 0,
+        simulator: Some(simulator),
+        _lock: None,
+    })
+}

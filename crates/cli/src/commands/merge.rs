@@ -1,0 +1,25 @@
+//! `merge`.
+
+use super::{Command, Context};
+use crate::output::Output;
+use crate::text::table::table;
+use clap::Args;
+use picojoule_lab::{Error, tables::merge};
+use std::path::PathBuf;
+
+/// Make one table from the runs of several cards of one model
+#[derive(Args)]
+pub struct Flags {
+    /// Run folders, or their table.json
+    #[arg(required = true, value_name = "RUN")]
+    runs: Vec<PathBuf>,
+    /// The folder to write to, which must be new or empty
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+}
+
+impl Command for Flags {
+    fn run(&self, _: &Context) -> Result<Output, Error> {
+        Ok(table(&merge(&self.runs, &self.out)?))
+    }
+}

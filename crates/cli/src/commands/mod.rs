@@ -1,0 +1,164 @@
+//! The commands. Each has a file with its flags, its call into the library, and its text.
+
+mod agree;
+mod analyze;
+mod audit;
+mod cap;
+mod compare;
+mod completions;
+mod coverage;
+mod cuda_worker;
+mod doctor;
+mod experiment;
+mod fit;
+mod generate;
+mod instrument;
+mod list;
+mod man;
+mod measure;
+mod merge;
+mod model;
+mod monitor;
+mod predict;
+mod report;
+mod roofline;
+mod run;
+mod sweep;
+mod tune;
+mod validate;
+
+use crate::output::Output;
+use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser};
+use picojoule_lab::{Error, catalogue::Catalogue};
+use std::path::PathBuf;
+
+/// In the order of `--help`, which leaves out a group without a heading.
+const GROUPS: &[(&str, &[Entry])] = &[
+    (
+        "Measure a card",
+        &[
+            entry::<doctor::Flags>("doctor"),
+            entry::<sweep::Flags>("sweep"),
+            entry::<agree::Flags>("agree"),
+            entry::<monitor::Flags>("monitor"),
+            entry::<measure::Flags>("measure"),
+        ],
+    ),
+    (
+        "Work with tables",
+        &[
+            entry::<report::Flags>("report"),
+            entry::<compare::Flags>("compare"),
+            entry::<merge::Flags>("merge"),
+            entry::<fit::Flags>("fit"),
+        ],
+    ),
+    (
+        "Bring up a new architecture",
+        &[
+            entry::<list::Flags>("list"),
+            entry::<audit::Flags>("audit"),
+            entry::<generate::Flags>("generate"),
+            entry::<coverage::Flags>("coverage"),
+            entry::<experiment::Flags>("experiment"),
+        ],
+    ),
+    (
+        "Understand a kernel",
+        &[
+            entry::<analyze::Flags>("analyze"),
+            entry::<predict::Flags>("predict"),
+            entry::<run::Flags>("run"),
+            entry::<instrument::Flags>("instrument"),
+            entry::<validate::Flags>("validate"),
+            entry::<roofline::Flags>("roofline"),
+        ],
+    ),
+    ("Save energy", &[entry::<cap::Flags>("cap"), entry::<tune::Flags>("tune"), entry::<model::Flags>("model")]),
+    ("Install", &[entry::<completions::Flags>("completions"), entry::<man::Flags>("man")]),
+    ("", &[entry::<cuda_worker::Flags>("cuda-worker"), entry::<experiment::LaunchLevels>("launch-levels")]),
+];
+
+const EXIT_STATUS: &str = "Exit status: 0 done; 1 done, and the answer is no; 2 bad usage or input; \
+                           3 hardware or system failure; 130 interrupted.";
+
+/// A command's flags. Their doc comment is its line in `--help`.
+trait Command: Args {
+    fn run(&self, context: &Context) -> Result<Output, Error>;
+}
+
+struct Entry {
+    name: &'static str,
+    define: fn(clap::Command) -> clap::Command,
+    run: fn(&ArgMatches, &Context) -> Result<Output, Error>,
+}
+
+const fn entry<C: Command>(name: &'static str) -> Entry {
+    Entry {
+        name,
+        define: C::augment_args,
+        run: |matches, context| C::from_arg_matches(matches).unwrap_or_else(|error| error.exit()).run(context),
+    }
+}
+
+/// Measures what each PTX instruction costs in energy on an NVIDIA GPU.
+#[derive(Parser)]
+#[command(name = "picojoule", version, after_help = EXIT_STATUS, subcommand_required = true, arg_required_else_help = true)]
+pub struct Context {
+    /// Print one JSON document instead of text
+    #[arg(long, global = true, help_heading = "Everywhere")]
+    pub json: bool,
+    /// Add the recipes in this folder to the catalogue
+    #[arg(long, global = true, value_name = "DIR", help_heading = "Everywhere")]
+    pub recipes: Vec<PathBuf>,
+    /// Log each tool call and plateau
+    #[arg(short, long, global = true, help_heading = "Everywhere")]
+    pub verbose: bool,
+}
+
+impl Context {
+    fn catalogue(&self) -> Result<Catalogue, Error> {
+        picojoule_lab::catalogue::load(&self.recipes)
+    }
+}
+
+/// All commands and flags, which the help, the man pages and the completions are made from.
+fn definition() -> clap::Command {
+    let mut program = Context::command();
+    let mut listing = String::new();
+    for (heading, entries) in GROUPS {
+        if !heading.is_empty() {
+            listing += &format!("{heading}:\n");
+        }
+        for entry in *entries {
+            let command = (entry.define)(clap::Command::new(entry.name)).hide(heading.is_empty());
+            if !heading.is_empty() {
+                listing += &format!("  {:12} {}\n", entry.name, command.get_about().unwrap_or_default());
+            }
+            program = program.subcommand(command);
+        }
+        if !heading.is_empty() {
+            listing += "\n";
+        }
+    }
+    // clap has no headings for commands.
+    program.help_template(format!(
+        "{{about-with-newline}}\n{{usage-heading}} {{usage}}\n\n{listing}Options:\n{{options}}{{after-help}}"
+    ))
+}
+
+/// Reads the command line, or exits with what is wrong with it.
+pub fn parse() -> (Context, ArgMatches) {
+    let matches = definition().get_matches();
+    (Context::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()), matches)
+}
+
+/// Runs the command that `matches` names.
+pub fn run(matches: &ArgMatches, context: &Context) -> Result<Output, Error> {
+    for entry in GROUPS.iter().flat_map(|(_, entries)| *entries) {
+        if let Some(own) = matches.subcommand_matches(entry.name) {
+            return (entry.run)(own, context);
+        }
+    }
+    definition().error(clap::error::ErrorKind::MissingSubcommand, "name a command").exit()
+}

@@ -1,0 +1,129 @@
+//! The flags that several commands share, and the ways that users write times and percentages.
+
+mod kernel;
+
+pub use kernel::{Basis, Kernel, KernelFlags, Tracing};
+
+use clap::Args;
+use picojoule_lab::{Destination, Error, RigSpec, Setup, parse_gpu_choice};
+use picojoule_types::{GpuChoice, MeterConfig};
+use std::ffi::OsString;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// `90s`, `8m`, `1.5h`, or a bare number of seconds.
+pub fn parse_time(text: &str) -> Result<Duration, String> {
+    let bare = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    bare.or(humantime::parse_duration(text).ok()).ok_or_else(|| "write a time as 500ms, 90s, 8m or 2h".into())
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct Force {
+    /// Replace a file that picojoule did not write, or that was edited since
+    #[arg(long)]
+    pub force: bool,
+}
+
+impl Force {
+    pub fn at(self, path: &Path) -> Destination {
+        Destination { path: path.to_owned(), force: self.force }
+    }
+}
+
+/// A bare number below 1 could be a fraction or a percentage, so it needs its sign.
+pub fn parse_percent(text: &str, range: RangeInclusive<f64>) -> Result<f64, String> {
+    let value = text.trim_end_matches(['%', ' ']).replace(',', ".").parse::<f64>().ok();
+    let value = value.filter(|value| range.contains(value) && (text.ends_with('%') || *value >= 1.0 || *value == 0.0));
+    value.ok_or_else(|| {
+        format!(
+            "write a percentage of {} to {} with its sign, such as {}%",
+            range.start(),
+            range.end(),
+            range.start() + 5.0
+        )
+    })
+}
+
+#[derive(Args)]
+pub struct Only {
+    /// Only ids or opcodes that match, such as '*.f32' or '{add,mul}.*'; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    pub only: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct CalibrationFlag {
+    /// Correct NVML with this card's calibration.json, from `agree`
+    #[arg(long, value_name = "FILE")]
+    pub calibration: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct RigFlags {
+    /// A rig file, or `sim` for the simulated rig [default: the first GPU, NVML alone]
+    #[arg(long)]
+    pub rig: Option<PathBuf>,
+    /// The GPU, by CUDA's index or by UUID
+    #[arg(long, value_parser = parse_gpu_choice)]
+    pub gpu: Option<GpuChoice>,
+}
+
+#[derive(Args)]
+pub struct RecordingFlags {
+    #[command(flatten)]
+    pub rig: RigFlags,
+    /// Seeds the operands and the order of plateaus, and the simulator's hidden costs [default: 1]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// The folder to write to, which must be new or empty [default: a new folder in runs/]
+    #[arg(long, value_name = "RUN")]
+    pub out: Option<PathBuf>,
+    /// Skip the audit and let the driver compile the PTX; rows are flagged unaudited
+    #[arg(long)]
+    pub jit: bool,
+}
+
+impl RigFlags {
+    pub fn spec(&self) -> Result<RigSpec, Error> {
+        Ok(RigSpec::load(self.rig.as_deref(), self.gpu.clone())?)
+    }
+}
+
+impl RecordingFlags {
+    pub fn setup(&self) -> Result<Setup, Error> {
+        Ok(Setup { seed: self.seed, out: self.out.clone(), jit: self.jit, ..Setup::new(self.rig.spec()?) })
+    }
+}
+
+#[derive(Args)]
+pub struct Sources {
+    #[command(flatten)]
+    rig: RigFlags,
+    /// A meter, with all its rails; may be repeated. Without --rig or --gpu, no GPU is needed
+    ///
+    /// Kinds: pmd-usb, pmd2, benchlab, powersensor3, wt210, wt310, gpm-8213, hmc8015, watts-up, pzem-004t.
+    /// The port is a path, or usb:SERIAL-NUMBER
+    #[arg(long, value_name = "KIND:PORT", value_parser = picojoule_lab::parse_meter)]
+    meter: Vec<MeterConfig>,
+}
+
+impl Sources {
+    pub fn spec(&self) -> Result<RigSpec, Error> {
+        Ok(self.rig.spec()?.with_meters(&self.meter)?)
+    }
+
+    pub fn with_gpu(&self) -> bool {
+        self.meter.is_empty() || self.rig.rig.is_some() || self.rig.gpu.is_some()
+    }
+}
+
+/// A program and its arguments. With `as_json`, nothing but our document may reach stdout.
+pub fn program(words: &[OsString], as_json: bool) -> std::process::Command {
+    let mut program = std::process::Command::new(words.first().cloned().unwrap_or_default());
+    program.args(words.iter().skip(1));
+    if as_json {
+        program.stdout(std::io::stderr());
+    }
+    program
+}

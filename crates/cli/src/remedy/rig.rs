@@ -1,0 +1,155 @@
+//! Remedies for the rig: its file, its GPU, its meters, and a sweep on it.
+
+use super::{Exit, Remedy, input, system};
+use picojoule_lab::errors::{BenchError, GpuError, MeterError, SensorError, Sharing, SweepError};
+use picojoule_types::Disturbance;
+
+pub const METERS_MISS: &str = "A sweep fits NVML instead. To calibrate NVML, meter the cables and the slot, or state \
+                               `slot_share` or `supply_efficiency` in the rig file.";
+const GAPS: &str =
+    "Check the meter's cable, `nvidia-smi` and the machine's load, then run `picojoule doctor` with this rig.";
+
+pub fn sharing(why: &Sharing) -> &'static str {
+    match why {
+        Sharing::SharedGpu(_) => {
+            "Stop them before a sweep, or choose another GPU with --gpu: their power lands in the rows."
+        }
+        Sharing::UnlistedProcesses => "Make sure that nobody else uses the GPU: their power lands in the rows.",
+        Sharing::Partitioned => "Ask for a whole GPU with MIG off, or make sure that the other slices are idle.",
+    }
+}
+
+fn interrupted() -> Remedy {
+    (Exit::Interrupted, "Go on when you are ready.".into())
+}
+
+pub fn bench(error: &BenchError) -> Remedy {
+    match error {
+        BenchError::UnreadableRig { .. } => input("Check the path. --rig takes a TOML file or `sim`."),
+        BenchError::BadRig { .. } => input(
+            "Correct the rig file. It may set name, gpu and nvml_poll_ms, and for each meter a [[meter]] with kind, port, \
+             point and rails.",
+        ),
+        BenchError::NewerRig { .. } => input("Update picojoule."),
+        BenchError::NoPowerSource => system("Use a rig file with a meter on the cables and the slot, or another GPU."),
+        BenchError::RigBusy { .. } => system("Wait for it to finish, or choose another GPU with --gpu."),
+        BenchError::StateFile { .. } => {
+            system("Remove that file, or point PICOJOULE_STATE at a folder that all users of this GPU can write to.")
+        }
+        BenchError::NoSuchClock { .. } => input("`nvidia-smi -q -d SUPPORTED_CLOCKS` lists the card's clocks."),
+        BenchError::LeftLocked { .. }
+        | BenchError::StillLocked(_)
+        | BenchError::LeftCapped { .. }
+        | BenchError::StillCapped(_) => system("Run `picojoule doctor --fix` as root."),
+        BenchError::CannotStartProgram { .. } => {
+            input("Check the program's name. For a pipe or a built-in, write `-- sh -c '...'`.")
+        }
+        BenchError::RunsNoPrograms => input("Leave out --rig sim, or give a sweep with --data."),
+        BenchError::NoContents => input("Use --emulate, without --rig."),
+        BenchError::LaunchFailed { error, .. } => failed_launch(error),
+        BenchError::Gaps => system(GAPS),
+        BenchError::Interrupted => interrupted(),
+        BenchError::Gpu(error) => gpu(error),
+        BenchError::Sensor(error) => sensor(error),
+    }
+}
+
+pub fn failed_launch(error: &GpuError) -> Remedy {
+    if matches!(error, GpuError::Hung { .. }) {
+        return system("Look for an endless loop with `picojoule run --emulate`, or raise --timeout.");
+    }
+    system(
+        "The launch itself is at fault. `picojoule run --emulate`, on a small grid, finds the line and the thread. If it \
+         is out of resources, lower --block.",
+    )
+}
+
+pub fn gpu(error: &GpuError) -> Remedy {
+    system(match error {
+        GpuError::NoSuchGpu { .. } => return input("Choose one of those with --gpu, or with `gpu` in the rig file."),
+        GpuError::NoDriver => {
+            "Install the NVIDIA driver, or start the container with `--gpus all`. To try picojoule without a GPU, add `--rig sim`."
+        }
+        GpuError::StubLibrary => "Take the toolkit's `stubs` folder out of LD_LIBRARY_PATH.",
+        GpuError::DriverMismatch => "Reboot, or reload the nvidia kernel modules, to finish the driver's upgrade.",
+        GpuError::DriverTooOld(_) => "Install NVIDIA driver 525 or later.",
+        GpuError::NoGpu => "Check that `nvidia-smi -L` lists a GPU, and that CUDA_VISIBLE_DEVICES does not hide it.",
+        GpuError::Load { .. } => {
+            "If ptxas is newer than the driver, use a matching toolkit, update the driver, or let the driver compile with --jit."
+        }
+        GpuError::Cuda { .. } | GpuError::Hung { .. } | GpuError::Worker(_) => {
+            "Look at `nvidia-smi` for other users and at `dmesg` for Xid errors. If a recipe of yours is at fault, leave it out."
+        }
+        GpuError::NoRightToClocks => {
+            "Run it as root, in a container with CAP_SYS_ADMIN, or leave the clocks as they are."
+        }
+        GpuError::NoRightToLimit => "Run it as root, or leave out --apply.",
+        GpuError::NoNvml => {
+            "Install the driver's NVML library. A container needs NVIDIA_DRIVER_CAPABILITIES=compute,utility."
+        }
+        GpuError::Nvml { .. } => {
+            "Check that `nvidia-smi` works for this user. A container that has lost its GPU needs a restart."
+        }
+    })
+}
+
+fn sensor(error: &SensorError) -> Remedy {
+    let error = match error {
+        SensorError::Meter(fault) => &fault.error,
+        SensorError::NvmlLost => {
+            return system("Check that `nvidia-smi` still works. A container that has lost its GPU needs a restart.");
+        }
+        SensorError::Runtime(_) => return system("Check the limit on threads: `ulimit -u`."),
+    };
+    system(match error {
+        MeterError::Config(_) => return input("Correct the rig file."),
+        MeterError::MissingPort => {
+            "Plug the meter in, and give as its port its name in /dev/serial/by-id/. On Ubuntu, the brltty \
+             package takes a PMD-USB's port away: remove it."
+        }
+        MeterError::NoSuchSerialNumber(_) => {
+            "Plug the meter in, or name its port by one of those numbers, or by its path."
+        }
+        MeterError::NoPermission => {
+            "Join the port's group, usually with `sudo usermod -aG dialout $USER`, and log in again."
+        }
+        MeterError::Busy => "Close the other program; `fuser` on the port names it.",
+        MeterError::NotSerial(_) => "Give as its port the meter's name in /dev/serial/by-id/.",
+        MeterError::Silent => {
+            "Check that the meter has power and that the port, the kind and any `baud` are its own. Then unplug and replug it."
+        }
+        MeterError::WrongDevice(_) => "Check the meter's port and kind.",
+        MeterError::Stalled | MeterError::Link(_) => {
+            "Check the meter's USB cable, then run `picojoule doctor` with this rig."
+        }
+    })
+}
+
+pub fn sweep(error: &SweepError) -> Remedy {
+    match error {
+        SweepError::Gpu(error) => gpu(error),
+        SweepError::Sensor(error) => sensor(error),
+        SweepError::Journal(_) => system(super::data::CHECK_DISK),
+        SweepError::MissingKernel { .. } => {
+            system("picojoule needs sm_70 or later. `picojoule audit` shows what this toolkit makes of each loop.")
+        }
+        SweepError::BudgetTooSmall { .. } | SweepError::OutOfTime => {
+            input("Raise --budget. --dry-run shows what fits, and --only chooses the rows.")
+        }
+        SweepError::Disturbed(Disturbance::OtherProcess) => {
+            system("Stop it, or raise --patience. `nvidia-smi` names it.")
+        }
+        SweepError::MeterDisagrees { .. } => system(
+            "Check that `gpu` in the rig file is the metered card and that `rails` lists every input that feeds it. \
+             If the slot is not metered, set `point = \"cables\"`.",
+        ),
+        SweepError::NoResponse { .. } => {
+            system("Check that the GPU is otherwise idle, and that its power reading moves under load.")
+        }
+        SweepError::AlwaysThrottled => {
+            system("Look at `nvidia-smi -q -d PERFORMANCE,POWER`: raise the power limit, or cool the card.")
+        }
+        SweepError::Gaps(_) | SweepError::Disturbed(_) => system(GAPS),
+        SweepError::Interrupted => interrupted(),
+    }
+}

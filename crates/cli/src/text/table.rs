@@ -1,0 +1,107 @@
+//! A table of energies.
+
+use crate::output::{Output, banner, columns};
+use crate::remedy::Exit;
+use picojoule_lab::tables::Outcome;
+use picojoule_types::{Estimate, LevelCost, Row, Sensor, Table, figure};
+
+fn blank_or(value: Option<f64>) -> String {
+    value.map(|value| figure(Some(value))).unwrap_or_default()
+}
+
+pub fn value(estimate: Option<Estimate>) -> String {
+    figure(estimate.map(|estimate| estimate.value))
+}
+
+fn row_cells(row: &Row) -> [String; 7] {
+    let interval = row.ci_low_pj.map(|_| format!("{} to {}", figure(row.ci_low_pj), figure(row.ci_high_pj)));
+    let shares = [("data", row.data_share), ("lanes", row.lane_share)];
+    let shares =
+        shares.into_iter().filter_map(|(name, share)| Some(format!("{} % by {name}", (100.0 * share?).round() as i64)));
+    let spread =
+        row.spread_pj.zip(row.cards).map(|(pj, cards)| format!("spread {} over {cards} cards", figure(Some(pj))));
+    let notes = match (&row.alias_of, &row.reason) {
+        (Some(measured), _) => format!("alias of {measured}"),
+        (_, Some(reason)) => format!("{}: {reason}", row.status),
+        _ => row.flags.iter().map(ToString::to_string).chain(shares).chain(spread).collect::<Vec<_>>().join(", "),
+    };
+    let [per_byte, throughput, latency] =
+        [row.energy_pj_per_byte, row.throughput_cycles, row.latency_cycles].map(blank_or);
+    [row.id.clone(), figure(row.energy_pj), interval.unwrap_or_default(), per_byte, throughput, latency, notes]
+}
+
+fn level_cells(cost: &LevelCost) -> [String; 5] {
+    let confirmed = cost.confirmed.map_or("", |confirmed| if confirmed { "yes" } else { "NO" });
+    [
+        cost.level.to_string(),
+        value(cost.load_pj_per_byte),
+        value(cost.store_pj_per_byte),
+        figure(Some(cost.bytes_per_s / 1e9).filter(|rate| *rate > 0.0)),
+        confirmed.into(),
+    ]
+}
+
+fn quality(table: &Table) -> impl Iterator<Item = String> {
+    let width = table.median_half_width().map(|share| format!("The median interval is ±{:.1} %.", 100.0 * share));
+    let time = table.time.map(|time| {
+        let share = 100.0 * time.measuring_s / time.device_s;
+        format!("It took {:.1} min of device time, {share:.0} % of it in plateaus.", time.device_s / 60.0)
+    });
+    let additivity = table.additivity.as_ref().map(|test| {
+        format!(
+            "The rows predict {} mixed kernels with an additivity error of {:.1} %.",
+            test.mixes.len(),
+            test.error_percent
+        )
+    });
+    let fit = table.imported.as_ref().map(picojoule_report::describe_fit);
+    [width, time, additivity, fit].into_iter().flatten()
+}
+
+pub fn table(outcome: &Outcome) -> Output {
+    let table = &outcome.table;
+    let whole = |value: Option<f64>| value.map_or("unknown".into(), |value| format!("{value:.0}"));
+    let sensor =
+        if table.sensor == Sensor::Unstated { "sensor not stated".into() } else { format!("by {}", table.sensor) };
+    let mut lines = vec![
+        format!("{}: {}, {}", banner(table.origin), table.gpu, sensor),
+        format!(
+            "Marginal energy per thread and instruction, at {} MHz and {} °C",
+            whole(table.clock_mhz),
+            whole(table.temperature_c)
+        ),
+        match &table.imported {
+            Some(imported) => format!("Source: {}. Operands: {}\n", imported.source, table.operands()),
+            None => "Pace is an SM's cycles per warp instruction, companions included; latency is in cycles\n".into(),
+        },
+    ];
+    lines.extend(columns(
+        ["id", ">pJ", ">95 % interval", ">pJ/byte", ">pace", ">latency", "notes"],
+        table.rows.iter().map(row_cells),
+    ));
+    if !table.levels.is_empty() {
+        lines.push(String::new());
+        lines.extend(columns(
+            ["level", ">load pJ/byte", ">store pJ/byte", ">GB/s", "confirmed"],
+            table.levels.iter().map(level_cells),
+        ));
+    }
+    let board = &table.board;
+    lines.push(format!(
+        "\nFloor {} W, activity {} W per SM, leakage {} W/°C. Visits scatter by {} W; {} of {} {} were used.",
+        value(board.floor_w),
+        value(board.activity_w_per_sm),
+        value(board.fast_leakage_w_per_c),
+        figure(Some(board.visit_scatter_w)),
+        board.plateaus_used,
+        board.plateaus_recorded,
+        if table.imported.is_some() { "lines" } else { "plateaus" },
+    ));
+    lines.extend(quality(table));
+    lines.push(table.sensor_note.clone());
+    lines.extend(table.warnings.iter().map(|warning| format!("Warning: {warning}")));
+    lines.push(format!("The {} table and its report.html are in {}", table.origin, outcome.folder.display()));
+    let has_cost = table.rows.iter().any(|row| row.energy().is_some());
+    let remedy = "The notes say why each row has none. `picojoule doctor` checks the rig.";
+    Output::new(lines, outcome).require(has_cost, Exit::System, "no row has a cost", remedy)
+}

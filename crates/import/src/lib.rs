@@ -1,0 +1,102 @@
+//! Reads measurements that somebody else made, or that were made with other tools, as rates for the fit. Fits nothing.
+
+mod items;
+mod launches;
+mod lines;
+mod peaks;
+mod quoted;
+
+use picojoule_microbench::Catalogue;
+use picojoule_predict::{PredictError, Profile};
+use picojoule_tabular::SheetError;
+use picojoule_types::import::{Import, ImportInfo, Measurements};
+use picojoule_types::{Format, Origin, Sensor, Warnings};
+use std::path::PathBuf;
+
+/// A card that holds its limit reads up to this much above it.
+const LIMIT_SLACK: f64 = 1.03;
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub measured: PathBuf,
+    /// A built-in profile's name, or a profile's file.
+    pub device: String,
+    /// Costs that the source gives without their measurements.
+    pub quoted: Option<PathBuf>,
+    /// Without one, the file's name.
+    pub source: Option<String>,
+    pub operands: Option<String>,
+    pub sensor: Sensor,
+    /// Without one, the clock that most lines have.
+    pub clock_mhz: Option<u32>,
+}
+
+/// Measurements cannot be imported.
+#[derive(Debug, thiserror::Error, strum::AsRefStr)]
+#[strum(serialize_all = "kebab-case")]
+#[allow(missing_docs, reason = "each variant's message says what it is, and what its fields are")]
+pub enum ImportError {
+    #[error(transparent)]
+    BadMeasurements(SheetError),
+    #[error(transparent)]
+    BadQuotedCosts(SheetError),
+    #[error(transparent)]
+    #[strum(transparent)]
+    Predict(#[from] PredictError),
+}
+
+/// Reads the files, and counts the launches in them. `started` and `command_line` are for the provenance.
+pub fn read(
+    request: &Request,
+    catalogue: &Catalogue,
+    started: String,
+    command_line: Vec<String>,
+) -> Result<Import, ImportError> {
+    let profile_text = Profile::text_of(&request.device)?;
+    let profile = Profile::parse(&profile_text, &request.device)?;
+    let mut lines =
+        lines::read(&request.measured, catalogue, profile.sm_count).map_err(ImportError::BadMeasurements)?;
+    let quoted = request.quoted.as_deref().map(|path| quoted::read(path, catalogue)).transpose();
+    let quoted = quoted.map_err(ImportError::BadQuotedCosts)?;
+    let of_launches = launches::count(&mut lines, &profile, catalogue, &request.measured)?;
+    let lines::Lines { mut items, holds, is_simulated, warnings: of_lines, .. } = lines;
+    let mut all = Warnings::default();
+    all.add_uncoded(of_lines);
+    all.add_all(of_launches);
+    let mut warnings = Vec::new();
+    for item in quoted.into_iter().flatten() {
+        if items.iter().any(|measured| measured.id == item.id) {
+            warnings.push(format!("`{}` is both measured and quoted. The quoted cost is left out.", item.id));
+        } else {
+            items.push(item);
+        }
+    }
+    warnings.extend(items::unknown_opcodes(&items));
+    warnings.extend(peaks::mark_too_fast(&mut items, &holds, &profile));
+    let highest_w = holds.iter().map(|hold| hold.power_w).fold(0.0, f64::max);
+    let power_limit_w = Some(profile.power_limit_w).filter(|limit_w| highest_w <= LIMIT_SLACK * limit_w);
+    if power_limit_w.is_none() {
+        warnings.push(format!(
+            "A line draws {highest_w:.0} W, above the profile's limit of {} W. Check --device. The table states no limit.",
+            profile.power_limit_w
+        ));
+    }
+    all.add_uncoded(warnings);
+    let file_name = request.measured.file_name().unwrap_or_default().to_string_lossy();
+    let info = ImportInfo {
+        format_version: Format::Import.version(),
+        origin: if is_simulated { Origin::Simulated } else { Origin::Imported },
+        picojoule_version: env!("CARGO_PKG_VERSION").into(),
+        started,
+        command_line,
+        gpu: profile.device(),
+        power_limit_w,
+        sensor: request.sensor,
+        clock_mhz: request.clock_mhz.map(f64::from),
+        source: request.source.clone().unwrap_or(file_name.into_owned()),
+        operands: request.operands.clone(),
+        profile: profile_text,
+        warnings: all,
+    };
+    Ok(Import { info, data: Measurements { items, holds } })
+}

@@ -1,0 +1,261 @@
+//! Reads a file of measurements: one line for each steady load, with its rates or its launch.
+
+use crate::items::item;
+use picojoule_microbench::Catalogue;
+use picojoule_predict::validate::list::{Entry, FILE_COLUMNS, Record, locate};
+use picojoule_tabular::{Sheet, SheetError, UserSheet, plain_name, units::POWER};
+use picojoule_types::import::{Hold, Item};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+use std::path::Path;
+
+const MOST_LINES: usize = 20_000;
+const MOST_RATE_COLUMNS: usize = 1000;
+/// The ranges are wide, and catch a figure in the wrong unit.
+const POWERS_W: RangeInclusive<f64> = 1.0..=5000.0;
+const CLOCKS_MHZ: RangeInclusive<f64> = 50.0..=1e4;
+const TEMPERATURES_C: RangeInclusive<f64> = -50.0..=150.0;
+const RATES_PER_S: RangeInclusive<f64> = 0.0..=1e17;
+/// No measurable load is this slow.
+const LEAST_RATE_PER_S: f64 = 1e6;
+/// A hot card at rest can draw this many times what a cold one does under a light load.
+const REST_OVER_LOAD: f64 = 1.15;
+/// What a spreadsheet's last lines are called when they sum up the others. "Sum" is also a kernel's name.
+const SUMMARIES: [&str; 5] = ["total", "totals", "grand_total", "average", "mean"];
+
+#[derive(Default)]
+pub struct Lines {
+    pub items: Vec<Item>,
+    pub holds: Vec<Hold>,
+    /// The holds whose rates are yet to be counted.
+    pub launches: Vec<(usize, Entry)>,
+    pub is_simulated: bool,
+    pub warnings: Vec<String>,
+}
+
+pub fn read(path: &Path, catalogue: &Catalogue, sm_count: u32) -> Result<Lines, SheetError> {
+    let mut sheet = UserSheet::read_headed(path, Some("name"))?;
+    let left_out = take_summaries(&mut sheet.sheet);
+    let mut lines = parse(&sheet, catalogue, sm_count)?;
+    lines.warnings.extend(left_out);
+    Ok(lines)
+}
+
+/// Takes them off the end, and says so. A total would pass for a load with the floor counted many times.
+pub fn take_summaries(sheet: &mut Sheet) -> Vec<String> {
+    let is_summary = |cell: &String| SUMMARIES.contains(&plain_name(cell).as_str());
+    let is_launch = |cells: &[String]| {
+        FILE_COLUMNS.iter().filter_map(|name| sheet.column(name)).any(|column| cells[column].contains('.'))
+    };
+    let last = sheet.rows.iter().rev();
+    let count = last.take_while(|(_, cells)| cells.iter().any(is_summary) && !is_launch(cells)).count();
+    let taken = sheet.rows.drain(sheet.rows.len() - count..);
+    taken.map(|(line, _)| format!("Line {line} sums up the others, and is left out.")).collect()
+}
+
+/// A column's numbers, which may be followed by one of `units`. `None` for a blank.
+fn numbers(
+    sheet: &UserSheet,
+    column: usize,
+    units: &[&str],
+    range: RangeInclusive<f64>,
+) -> Result<Vec<Option<f64>>, SheetError> {
+    let name = &sheet.sheet.names[column];
+    let (values, unit) = sheet.numbers(column)?;
+    if !unit.is_empty() && !units.contains(&plain_name(&unit).as_str()) {
+        return Err(sheet.fault(format!("`{name}` is in {unit}; write plain numbers in the unit that its name gives")));
+    }
+    within(sheet, column, values, range)
+}
+
+fn within(
+    sheet: &UserSheet,
+    column: usize,
+    values: Vec<f64>,
+    range: RangeInclusive<f64>,
+) -> Result<Vec<Option<f64>>, SheetError> {
+    if let Some(at) = values.iter().position(|value| !value.is_nan() && !range.contains(value)) {
+        let (line, cells) = &sheet.sheet.rows[at];
+        let name = &sheet.sheet.names[column];
+        let (low, high) = range.into_inner();
+        return Err(sheet.fault(format!("line {line}: `{name}` is `{}`, outside {low} to {high}", cells[column])));
+    }
+    Ok(values.into_iter().map(|value| Some(value).filter(|value| !value.is_nan())).collect())
+}
+
+/// The optional column `STEM_UNIT`. One with another unit or none is refused, since it would be ignored in silence.
+fn find(sheet: &UserSheet, stem: &str, unit: &str) -> Result<Option<usize>, SheetError> {
+    let wanted = format!("{stem}_{unit}");
+    let is_alike = |name: &&String| {
+        let plain = plain_name(name);
+        plain == stem || plain.strip_prefix(stem).is_some_and(|rest| rest.starts_with('_') && rest.len() <= 4)
+    };
+    match (sheet.sheet.column(&wanted), sheet.sheet.names.iter().find(is_alike)) {
+        (None, Some(other)) => Err(sheet.fault(format!("its column `{other}` must be `{wanted}`, and in that unit"))),
+        (column, _) => Ok(column),
+    }
+}
+
+fn conditions(sheet: &UserSheet, sm_count: u32) -> Result<Vec<Hold>, SheetError> {
+    let blanks = || vec![None; sheet.sheet.rows.len()];
+    let watts = |stem| match find(sheet, stem, "w")? {
+        Some(column) => within(sheet, column, sheet.amounts(column, &POWER)?, POWERS_W),
+        None => Ok(blanks()),
+    };
+    let plain = |stem, unit, range| match find(sheet, stem, unit)? {
+        Some(column) => numbers(sheet, column, &[unit], range),
+        None => Ok(blanks()),
+    };
+    let powers_w = watts("power")?;
+    let baselines_w = watts("baseline")?;
+    let limits_w = watts("power_limit")?;
+    let clocks_mhz = plain("clock", "mhz", CLOCKS_MHZ)?;
+    let temperatures_c = plain("temperature", "c", TEMPERATURES_C)?;
+    let names = sheet.sheet.column("name");
+    let hold = |(at, (line, cells)): (usize, &(u64, Vec<String>))| Hold {
+        name: names
+            .map(|column| cells[column].clone())
+            .filter(|name| !name.is_empty())
+            .unwrap_or(format!("line {line}")),
+        power_w: powers_w[at].unwrap_or(f64::NAN),
+        clock_mhz: clocks_mhz[at],
+        temperature_c: temperatures_c[at],
+        baseline_w: baselines_w[at],
+        power_limit_w: limits_w[at],
+        sms: sm_count.into(),
+        ..Hold::default()
+    };
+    Ok(sheet.sheet.rows.iter().enumerate().map(hold).collect())
+}
+
+/// Reads the columns `rate:ID` and `overhead:NAME`.
+fn add_rates(sheet: &UserSheet, catalogue: &Catalogue, lines: &mut Lines) -> Result<(), SheetError> {
+    let mut ids = BTreeSet::new();
+    for (column, name) in sheet.sheet.names.iter().enumerate() {
+        let wrong = |problem: &str| sheet.fault(format!("the column `{name}`: {problem}"));
+        let Some((kind, id)) = name.split_once(':') else {
+            // Its lines would pass for rests.
+            if plain_name(name).starts_with("rate_") && name.contains('.') {
+                return Err(wrong("write it as `rate:ID`, with a colon"));
+            }
+            continue;
+        };
+        let item = match plain_name(kind).as_str() {
+            "rate" => item(id.trim(), catalogue).map_err(|problem| wrong(&problem))?,
+            "overhead" => Item { id: id.trim().into(), is_overhead: true, ..Item::default() },
+            _ => continue,
+        };
+        if !ids.insert(item.id.clone()) {
+            return Err(wrong("another column has that id"));
+        }
+        if ids.len() > MOST_RATE_COLUMNS {
+            return Err(wrong(&format!("it is past the limit of {MOST_RATE_COLUMNS} columns of rates")));
+        }
+        let rates = numbers(sheet, column, &[], RATES_PER_S)?;
+        let highest = rates.iter().flatten().copied().fold(0.0, f64::max);
+        if highest == 0.0 {
+            lines.warnings.push(format!("The column `{name}` holds no rate, so it has no row."));
+            continue;
+        }
+        if highest < LEAST_RATE_PER_S {
+            return Err(wrong(&format!(
+                "its highest rate is {highest}, but a rate counts all threads' instructions a second"
+            )));
+        }
+        for (hold, rate) in lines.holds.iter_mut().zip(rates) {
+            hold.rates.extend(rate.filter(|rate| *rate > 0.0).map(|rate| (item.id.clone(), rate)));
+        }
+        lines.items.push(item);
+    }
+    Ok(())
+}
+
+fn add_launches(sheet: &UserSheet, lines: &mut Lines) -> Result<(), SheetError> {
+    let names: Vec<String> = sheet.sheet.names.iter().map(|name| plain_name(name)).collect();
+    for (at, (line, cells)) in sheet.sheet.rows.iter().enumerate() {
+        let wrong = |problem: &str| sheet.fault(format!("line {line}: {problem}"));
+        let cells = names.iter().map(String::as_str).zip(cells.iter().map(String::as_str)).collect();
+        let record = Record { cells, has_decimal_commas: sheet.sheet.has_decimal_comma };
+        lines.is_simulated |= record.text("origin").is_some_and(|origin| origin.eq_ignore_ascii_case("simulated"));
+        // A launch that lacks its file must not pass for a rest.
+        let mut columns = FILE_COLUMNS.into_iter().chain(["grid", "grid_x"]);
+        if columns.all(|column| record.text(column).is_none_or(Sheet::is_blank)) {
+            continue;
+        }
+        let hold = &mut lines.holds[at];
+        if !hold.rates.is_empty() {
+            return Err(wrong("it has both rates and a launch"));
+        }
+        let entry = record.entry(*line).map_err(|problem| wrong(&problem))?;
+        let time_s = entry.time_s.ok_or_else(|| wrong("its launch has no time_s, time_ms or time_us"))?;
+        // Beside an energy, a power may include the gaps between launches.
+        hold.power_w = entry.energy_j.map_or(f64::NAN, |energy_j| energy_j / time_s);
+        if !hold.power_w.is_nan() && !POWERS_W.contains(&hold.power_w) {
+            return Err(wrong(&format!("its energy over its time is {} W; check their units", hold.power_w)));
+        }
+        lines.launches.push((at, Entry { device: None, ..locate(entry, sheet.path.parent().unwrap_or(&sheet.path)) }));
+    }
+    Ok(())
+}
+
+/// A load whose rate is missing would pass for a rest, and become the floor.
+fn check_rests(sheet: &UserSheet, holds: &[Hold]) -> Result<(), SheetError> {
+    let numbered = || holds.iter().zip(sheet.sheet.rows.iter().map(|(line, _)| line));
+    let clock = |hold: &Hold| hold.clock_mhz.map_or(0, |mhz| mhz as u32);
+    let mut lightest: BTreeMap<u32, (&Hold, &u64)> = BTreeMap::new();
+    for (load, line) in numbered().filter(|(hold, _)| hold.sms > 0.0) {
+        let known = lightest.entry(clock(load)).or_insert((load, line));
+        if load.power_w < known.0.power_w {
+            *known = (load, line);
+        }
+    }
+    for (rest, line) in numbered().filter(|(hold, _)| hold.sms == 0.0) {
+        let mut as_fast = lightest.range(clock(rest)..).map(|(_, load)| load);
+        if let Some((load, other)) = as_fast.find(|(load, _)| rest.power_w > REST_OVER_LOAD * load.power_w) {
+            return Err(sheet.fault(format!(
+                "line {line} has no rate, so it is a rest, but it draws {:.0} W and the load in line {other} only {:.0} W",
+                rest.power_w, load.power_w
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn parse(sheet: &UserSheet, catalogue: &Catalogue, sm_count: u32) -> Result<Lines, SheetError> {
+    if sheet.sheet.rows.len() > MOST_LINES {
+        return Err(sheet.fault(format!("it has more than the limit of {MOST_LINES} lines")));
+    }
+    let mut lines = Lines { holds: conditions(sheet, sm_count)?, ..Lines::default() };
+    add_rates(sheet, catalogue, &mut lines)?;
+    add_launches(sheet, &mut lines)?;
+    if lines.holds.iter().all(|hold| hold.power_w.is_nan()) {
+        return Err(sheet.lacks("`power_w` with figures in it"));
+    }
+    if lines.items.is_empty() && lines.launches.is_empty() {
+        return Err(sheet.lacks("`rate:ID` or `file` with anything in it"));
+    }
+    let launched: BTreeSet<usize> = lines.launches.iter().map(|(at, _)| *at).collect();
+    let is_loaded = |at: usize, hold: &Hold| launched.contains(&at) || !hold.rates.is_empty();
+    let has_baseline =
+        lines.holds.iter().enumerate().any(|(at, hold)| is_loaded(at, hold) && hold.baseline_w.is_some());
+    for (at, (hold, (line, _))) in lines.holds.iter_mut().zip(&sheet.sheet.rows).enumerate() {
+        if hold.power_w.is_nan() {
+            return Err(sheet.fault(format!("line {line} has no power")));
+        }
+        if !is_loaded(at, hold) {
+            hold.sms = 0.0;
+        } else if has_baseline && hold.baseline_w.is_none() {
+            return Err(sheet.fault(format!("line {line} has no `baseline_w`, and other loads have one")));
+        }
+    }
+    if !has_baseline {
+        check_rests(sheet, &lines.holds)?;
+    }
+    for column in ["gpu", "card", "device"].into_iter().filter_map(|name| sheet.sheet.column(name)) {
+        if sheet.texts(column).filter(|cell| !Sheet::is_blank(cell)).collect::<BTreeSet<_>>().len() > 1 {
+            let name = &sheet.sheet.names[column];
+            lines.warnings.push(format!("The column `{name}` names several cards, and all are fitted as one."));
+        }
+    }
+    Ok(lines)
+}

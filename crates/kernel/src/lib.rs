@@ -1,0 +1,19 @@
+//! A user's kernel: its file, its arguments, a launch of it, and what that launch executes. Knows no energy.
+
+pub mod analyze;
+mod argument;
+mod element;
+mod error;
+pub mod features;
+mod file;
+pub mod instrument;
+mod launch;
+pub mod run;
+pub mod space;
+
+pub use argument::{ArgumentSpec, Fill, LaunchSpec, parse_override, parse_sizes};
+pub use element::{Element, Number};
+pub use error::{KernelError, KernelWarning};
+pub use file::{KernelFile, Unit};
+pub use launch::{Loaded, Results, load};
+pub use picojoule_ptx::{Override, Problem, RunError, check::Objection};

@@ -1,0 +1,271 @@
+//! Advice on a power limit, from sweeps, from telemetry or from probes; and the scores of that advice.
+
+use super::read_sweeps::{Workload, read_sweeps};
+use super::read_telemetry::read_telemetry;
+use super::{Effect, Point, Prober, ProbingScore, Sweep, Telemetry, TelemetryModel, TelemetryScore};
+use crate::{LearnError, cap};
+use picojoule_tabular::Cell;
+use picojoule_types::{Origin, Series, Warnings};
+use serde::Serialize;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+const USUAL_PROBES: usize = 2;
+/// Of the default limit, where nothing says how low a card goes.
+const LOWEST_SHARE: f64 = 0.5;
+const STEP_W: f64 = 5.0;
+/// From the lowest limit that a card takes to the one that it has.
+const PROBING_STEPS: u32 = 12;
+
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    /// As a fraction.
+    pub most_slowdown: f64,
+    pub data: Vec<PathBuf>,
+    /// For sweeps that have no header.
+    pub columns: Vec<String>,
+    pub telemetry: Vec<PathBuf>,
+    pub limit_w: Option<f64>,
+    /// Sweeps of other workloads on this model of GPU.
+    pub history: Vec<PathBuf>,
+    pub probes: Option<usize>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Advice {
+    /// These three are `None` for a table of several workloads, each of which has its own.
+    pub cap_w: Option<f64>,
+    pub saving: Option<f64>,
+    pub slowdown: Option<f64>,
+    pub leave_alone: bool,
+    pub is_measured: bool,
+    pub basis: String,
+    pub origin: Option<Origin>,
+    pub labels: BTreeMap<String, String>,
+    pub effects: Vec<Effect>,
+    pub workloads: Vec<Advice>,
+    /// The command's run under the advised limit: its seconds and watts.
+    pub applied: Option<Point>,
+    #[serde(flatten)]
+    pub warnings: Warnings,
+}
+
+impl Advice {
+    fn new(effects: Vec<Effect>, chosen: Option<Effect>, basis: String) -> Self {
+        let chosen = chosen.filter(|it| it.saving > 0.0).or(effects.last().copied());
+        Self {
+            cap_w: chosen.map(|it| it.cap_w),
+            saving: chosen.map(|it| it.saving),
+            slowdown: chosen.map(|it| it.slowdown),
+            leave_alone: chosen.as_ref() == effects.last(),
+            is_measured: chosen.is_some_and(|it| it.is_measured),
+            basis,
+            effects,
+            ..Self::default()
+        }
+    }
+
+    /// What so many probes found, guided by so many earlier sweeps.
+    pub fn of_probes(prober: &Prober, probes: usize, history: usize) -> Self {
+        let (effects, chosen) = prober.conclude();
+        Self::new(effects, Some(chosen), format!("the default and {probes} probe(s), with {history} earlier sweep(s)"))
+    }
+
+    fn series(&self, name: &str, pick: fn(&Effect) -> Option<f64>, measured_only: bool) -> Series {
+        let effects = self.effects.iter().filter(|effect| effect.is_measured || !measured_only);
+        Series { name: name.into(), points: effects.filter_map(|effect| Some((effect.cap_w, pick(effect)?))).collect() }
+    }
+
+    /// The saving and the slowdown against the limit, in percent.
+    pub fn curves(&self, measured_only: bool) -> Vec<Series> {
+        vec![
+            self.series("energy saved", |effect| Some(100.0 * effect.saving), measured_only),
+            self.series("slowdown", |effect| Some(100.0 * effect.slowdown), measured_only),
+        ]
+    }
+
+    /// The chip's temperature against the limit, where it was measured.
+    pub fn temperatures(&self) -> Series {
+        self.series("temperature", |effect| effect.temperature_c, true)
+    }
+}
+
+fn read_all(paths: &[PathBuf], request: &Request, notes: &mut Vec<String>) -> Result<Vec<Vec<Workload>>, LearnError> {
+    paths.iter().map(|path| Ok(read_sweeps(path, &request.columns, notes)?)).collect()
+}
+
+fn from_sweeps(request: &Request, history: &[&Sweep], notes: &mut Vec<String>) -> Result<Advice, LearnError> {
+    let advise = |Workload { labels, sweep }: Workload| {
+        let probed = request
+            .probes
+            .and_then(|probes| Some((Prober::replay(history, &sweep, probes, request.most_slowdown)?, probes)));
+        let advice = match probed {
+            Some((prober, probes)) => Advice::of_probes(&prober, probes.min(sweep.points.len() - 1), history.len()),
+            None => Advice::new(
+                sweep.effects(),
+                cap::best(&sweep.effects(), request.most_slowdown),
+                "the measured sweep".into(),
+            ),
+        };
+        Advice { labels, ..advice }
+    };
+    let mut workloads: Vec<Advice> =
+        read_all(&request.data, request, notes)?.into_iter().flatten().map(advise).collect();
+    let only = if workloads.len() == 1 { workloads.pop() } else { None };
+    Ok(only.unwrap_or(Advice { basis: "each workload's own sweep".into(), workloads, ..Advice::default() }))
+}
+
+fn from_telemetry(
+    path: &Path,
+    request: &Request,
+    model: Option<&TelemetryModel>,
+    notes: &mut Vec<String>,
+) -> Result<Advice, LearnError> {
+    let telemetry = read_telemetry(path, request.limit_w, notes)?;
+    let lowest_w = telemetry.limit_w * model.as_ref().map_or(LOWEST_SHARE, |model| model.least_share.max(0.05));
+    let lower = ((lowest_w / STEP_W).ceil() as u32..).map(|step| f64::from(step) * STEP_W);
+    let caps_w: Vec<f64> =
+        lower.take_while(|cap_w| *cap_w < telemetry.limit_w).take(1000).chain([telemetry.limit_w]).collect();
+    let (effects, basis) = match &model {
+        Some(model) => (model.effects(&telemetry, &caps_w), "telemetry and a trained model"),
+        None => (
+            caps_w.iter().map(|&cap_w| cap::rule_of_thumb(&telemetry, cap_w)).collect(),
+            "telemetry and a rule of thumb",
+        ),
+    };
+    if model.is_some() && effects.iter().any(|effect| !effect.saving.is_finite()) {
+        return Err(LearnError::DamagedModel);
+    }
+    notes.extend(
+        model.is_none().then(|| {
+            "Without --model, the saving and the slowdown are guesses. Measure before you rely on them.".into()
+        }),
+    );
+    notes.extend(model.filter(|model| !model.has_seen(&telemetry)).map(|_| {
+        format!(
+            "The model was trained on nothing like {:.0} W under a limit of {:.0} W, so its figures are guesses.",
+            telemetry.power_w, telemetry.limit_w
+        )
+    }));
+    let chosen = cap::best(&effects, request.most_slowdown);
+    Ok(Advice::new(effects, chosen, basis.into()))
+}
+
+/// One workload's advice, in a sentence.
+pub fn describe(advice: &Advice) -> String {
+    let labels: String = advice.labels.iter().map(|(name, value)| format!("{name} {value}, ")).collect();
+    let [cap_w, saving, slowdown] = [advice.cap_w, advice.saving, advice.slowdown].map(Option::unwrap_or_default);
+    let verdict = match advice.leave_alone {
+        true => format!("leave the limit at {cap_w:.0} W"),
+        false => format!(
+            "a limit of {cap_w:.0} W {} {:.1} % of the energy, with {:+.1} % time",
+            if advice.is_measured { "saves" } else { "should save" },
+            100.0 * saving,
+            100.0 * slowdown
+        ),
+    };
+    format!("{labels}by {}: {verdict}.", advice.basis)
+}
+
+/// Whole watts from a card's lowest limit up, and then its own.
+pub fn limits_to_try_w(lowest_w: f64, own_w: f64) -> Vec<f64> {
+    let step_w = (own_w - lowest_w) / f64::from(PROBING_STEPS);
+    let lower = (0..PROBING_STEPS).map(|step| (lowest_w + step_w * f64::from(step)).ceil());
+    let mut caps_w: Vec<f64> = lower.filter(|cap_w| *cap_w < own_w).chain([own_w]).collect();
+    caps_w.dedup();
+    caps_w
+}
+
+/// Probes as a table of a sweep, which can serve as history.
+pub fn probes_csv(probed: &[Point], origin: Origin) -> String {
+    let mut rows = Vec::new();
+    for point in probed {
+        let [cap_w, time, power_w] = [point.cap_w, point.time, point.power_w].map(Cell::number);
+        rows.push([cap_w, time, power_w, Cell::optional(point.temperature_c), Cell::text(origin)]);
+    }
+    picojoule_tabular::to_csv(&["power_limit", "time", "power", "temperature", "origin"], rows)
+}
+
+impl Request {
+    /// It has neither sweeps nor telemetry, so only probes can give advice.
+    pub fn needs_probes(&self) -> bool {
+        self.data.is_empty() && self.telemetry.is_empty()
+    }
+
+    /// How many limits to try beyond the default.
+    pub fn probe_count(&self) -> usize {
+        self.probes.unwrap_or(USUAL_PROBES)
+    }
+
+    /// The earlier sweeps, and what was noticed in reading them.
+    pub fn read_history(&self) -> Result<(Vec<Sweep>, Warnings), LearnError> {
+        let mut notes = Vec::new();
+        let files = read_all(&self.history, self, &mut notes)?;
+        let sweeps = files.into_iter().flatten().map(|workload| workload.sweep).collect();
+        Ok((sweeps, notes.into_iter().map(picojoule_types::Warning::uncoded).collect()))
+    }
+}
+
+/// Advice from the request's sweeps, or from its one log of telemetry.
+pub fn advise(request: &Request, history: &[&Sweep], model: Option<&TelemetryModel>) -> Result<Advice, LearnError> {
+    let mut notes = Vec::new();
+    let mut advice = match (&request.telemetry[..], request.data.is_empty()) {
+        ([path], true) => from_telemetry(path, request, model, &mut notes)?,
+        ([], false) => from_sweeps(request, history, &mut notes)?,
+        _ => {
+            return Err(LearnError::CapSources(
+                "advice comes from sweeps, from one log of telemetry, or from a command",
+            ));
+        }
+    };
+    advice.warnings.add_uncoded(notes);
+    Ok(advice)
+}
+
+/// The nth log goes with the nth sweep.
+fn pairs(request: &Request) -> Result<Vec<(Telemetry, Sweep)>, LearnError> {
+    let (sweeps, notes) = (read_all(&request.data, request, &mut Vec::new())?, &mut Vec::new());
+    if sweeps.len() != request.telemetry.len() || sweeps.iter().any(|all| all.len() != 1) {
+        return Err(LearnError::CapSources(
+            "a model needs one log of telemetry for each sweep, in the same order, and one workload in each",
+        ));
+    }
+    let pair = |(path, Workload { sweep, .. }): (&PathBuf, Workload)| {
+        Ok((read_telemetry(path, sweep.points.last().map(|it| it.cap_w), notes)?, sweep))
+    };
+    request.telemetry.iter().zip(sweeps.into_iter().flatten()).map(pair).collect()
+}
+
+/// Returns the model, and the number of sweeps that it learned from.
+pub fn train(request: &Request) -> Result<(TelemetryModel, usize), LearnError> {
+    let pairs = pairs(request)?;
+    let model = TelemetryModel::train(&pairs.iter().map(|(a, b)| (a, b)).collect::<Vec<_>>());
+    Ok((model.map_err(|error| LearnError::in_files(&request.data, error))?, pairs.len()))
+}
+
+#[derive(Debug, Serialize)]
+#[serde(untagged)]
+pub enum Scores {
+    Probing(ProbingScore),
+    Telemetry(TelemetryScore),
+}
+
+/// With telemetry, scores the model. Without, scores probing: each file is a GPU, and no workload learns from its own task.
+pub fn evaluate(request: &Request, task_column: Option<&str>) -> Result<Scores, LearnError> {
+    if !request.telemetry.is_empty() {
+        let score = cap::score_telemetry(
+            &pairs(request)?.iter().map(|(a, b)| (a, b)).collect::<Vec<_>>(),
+            request.most_slowdown,
+        );
+        return Ok(Scores::Telemetry(score.map_err(|error| LearnError::in_files(&request.data, error))?));
+    }
+    let (gpus, mut workloads) = (read_all(&request.data, request, &mut Vec::new())?, Vec::new());
+    for (gpu, workload) in gpus.iter().enumerate().flat_map(|(gpu, own)| own.iter().map(move |it| (gpu, it))) {
+        let task = task_column.and_then(|name| workload.labels.get(name));
+        let task = task.ok_or(LearnError::CapSources(
+            "scoring probes needs --task-column, naming a column that tells workloads apart",
+        ))?;
+        workloads.push((gpu, task.as_str(), &workload.sweep));
+    }
+    Ok(Scores::Probing(cap::score_probing(&workloads, request.probes.unwrap_or(USUAL_PROBES), request.most_slowdown)))
+}

@@ -1,0 +1,105 @@
+//! A search from its first trial to its last, and what it found.
+
+use super::Search;
+use picojoule_types::{Origin, Warnings};
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Objective {
+    Time,
+    Energy,
+    Product,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Order {
+    pub objective: Objective,
+    pub trials: usize,
+    pub seed: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Trial {
+    pub parameters: Map<String, Value>,
+    pub time_ms: Option<f64>,
+    pub energy_j: Option<f64>,
+    /// Why it did not run, or gave wrong results.
+    pub failure: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Tuning {
+    pub objective: Objective,
+    pub origin: Option<Origin>,
+    /// `None` if every trial failed.
+    pub best: Option<Trial>,
+    pub default: Option<Trial>,
+    pub trials: usize,
+    pub configurations: usize,
+    pub history: Vec<Trial>,
+    #[serde(flatten)]
+    pub warnings: Warnings,
+}
+
+impl Objective {
+    pub fn cost(self, trial: &Trial) -> Option<f64> {
+        let cost = match self {
+            Self::Time => trial.time_ms?,
+            Self::Energy => trial.energy_j?,
+            Self::Product => trial.time_ms? * trial.energy_j?,
+        };
+        Some(cost).filter(|cost| trial.failure.is_none() && cost.is_normal() && *cost > 0.0)
+    }
+}
+
+/// Each parameter as a number: its own, or its place among the texts of its column.
+pub fn as_numbers(configurations: &[Map<String, Value>]) -> Vec<Vec<f64>> {
+    let mut texts: Vec<&Value> = Vec::new();
+    let mut number = |value| match Value::as_f64(value).or(Value::as_bool(value).map(f64::from)) {
+        Some(number) => number,
+        None => {
+            let place = texts.iter().position(|text| *text == value).unwrap_or(texts.len());
+            texts.extend((place == texts.len()).then_some(value));
+            // Not above zero, so that it is not taken for a size.
+            -(place as f64)
+        }
+    };
+    configurations.iter().map(|all| all.values().map(&mut number).collect()).collect()
+}
+
+/// Starts with `first`, if that is given. `run` gets a configuration and the number of trials before it.
+/// An error from it ends the search, which keeps what it has.
+pub fn run_search<E>(
+    mut search: Search,
+    first: Option<usize>,
+    order: Order,
+    mut run: impl FnMut(usize, usize) -> Result<Trial, E>,
+) -> (Tuning, Option<E>) {
+    let configurations = search.untried();
+    let mut history = Vec::new();
+    let mut stopped = None;
+    while history.len() < order.trials && stopped.is_none() {
+        let Some(at) = first.filter(|_| history.is_empty()).or_else(|| search.propose()) else { break };
+        match run(at, history.len()) {
+            Ok(trial) => {
+                search.observe(at, order.objective.cost(&trial));
+                history.push(trial);
+            }
+            Err(error) => stopped = Some(error),
+        }
+    }
+    let costs = history.iter().filter_map(|trial| Some((order.objective.cost(trial)?, trial)));
+    let tuning = Tuning {
+        objective: order.objective,
+        origin: None,
+        best: costs.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, trial)| trial.clone()),
+        default: first.and(history.first().cloned()),
+        trials: history.len(),
+        configurations,
+        history,
+        warnings: Warnings::default(),
+    };
+    (tuning, stopped)
+}

@@ -1,0 +1,80 @@
+//! Models each launch of a list, reading and assembling every file once.
+
+use super::list::{Entry, beside};
+use crate::launch::assemble;
+use crate::{Basis, Given, Model, PredictError};
+use picojoule_kernel::KernelFile;
+use picojoule_kernel::analyze::resources::{Assembled, OLDEST_ARCH};
+use rayon::prelude::*;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+pub struct Walker<'a> {
+    /// By the device that an entry names.
+    pub models: &'a BTreeMap<Option<String>, Model<'a>>,
+    pub basis: &'a Basis,
+    /// Files are found from here.
+    pub folder: &'a Path,
+}
+
+/// One launch, ready to be modelled.
+pub struct Stop<'a> {
+    pub entry: &'a Entry,
+    pub model: &'a Model<'a>,
+    pub given: Given<'a>,
+    assembled: &'a Assembled,
+}
+
+impl Stop<'_> {
+    pub fn resources(&self) -> Option<picojoule_types::analysis::Resources> {
+        self.assembled.as_ref().ok()?.get(&self.given.kernel.name).cloned()
+    }
+}
+
+impl Walker<'_> {
+    /// Entries of one file and device.
+    fn walk_file<T: Send>(
+        &self,
+        entries: &[(usize, &Entry)],
+        visit: &(impl Fn(&Stop) -> Result<T, PredictError> + Sync),
+    ) -> Vec<(usize, Result<T, PredictError>)> {
+        let first = entries[0].1;
+        let model = &self.models[&first.device];
+        let profile = model.profile();
+        let path = beside(self.folder, Path::new(&first.file));
+        let file = KernelFile { path, arch: Some(profile.arch.max(OLDEST_ARCH)), nvcc_flags: Vec::new() };
+        let Ok(units) = file.load() else {
+            return entries.iter().filter_map(|(at, _)| Some((*at, Err(file.load().err()?.into())))).collect();
+        };
+        let choose = |entry: &Entry| file.choose(&units, entry.kernel.as_deref());
+        let chosen: Vec<_> = entries.iter().filter_map(|(_, entry)| choose(entry).ok()).collect();
+        let used: BTreeSet<&String> = chosen.iter().map(|(_, kernel)| &kernel.name).collect();
+        // One run of ptxas serves a file whose kernels are mostly wanted.
+        let whole = match &units[..] {
+            [unit] if 2 * used.len() > unit.module.kernels().count() => Some(assemble(unit, profile, None, self.basis)),
+            _ => None,
+        };
+        let stop_at = |entry: &Entry| {
+            let (unit, kernel) = choose(entry)?;
+            let own = whole.clone().unwrap_or_else(|| assemble(unit, profile, Some(&kernel.name), self.basis));
+            let given = Given { unit, kernel, launch: &entry.launch, overrides: &entry.overrides, measured: None };
+            visit(&Stop { entry, model, given, assembled: &own })
+        };
+        entries.par_iter().map(|(at, entry)| (*at, stop_at(entry))).collect()
+    }
+
+    /// What `visit` makes of each entry, in their order.
+    pub fn walk<T: Send>(
+        &self,
+        entries: &[Entry],
+        visit: impl Fn(&Stop) -> Result<T, PredictError> + Sync,
+    ) -> Vec<Result<T, PredictError>> {
+        let mut files: BTreeMap<_, Vec<(usize, &Entry)>> = BTreeMap::new();
+        for (at, entry) in entries.iter().enumerate() {
+            files.entry((&entry.file, &entry.device)).or_default().push((at, entry));
+        }
+        let mut results: Vec<_> = files.par_iter().flat_map(|(_, own)| self.walk_file(own, &visit)).collect();
+        results.sort_by_key(|(at, _)| *at);
+        results.into_iter().map(|(_, result)| result).collect()
+    }
+}

@@ -1,0 +1,89 @@
+//! What stands in for a profiler: a device profile's peaks, and a prediction's rates.
+
+use crate::{Amount, Launch, Rate, flops_of};
+use picojoule_predict::{self as predict, PredictError, Profile};
+use picojoule_types::MemoryLevel::{Dram, L1, L2};
+use picojoule_types::Table;
+use std::collections::BTreeMap;
+
+/// An SM's FLOPs in a cycle.
+fn flops_per_cycle(profile: &Profile, precision: &str) -> Option<f64> {
+    let lanes = &profile.lanes;
+    let multiply_adds = match precision.trim_end_matches("_sparsity_off") {
+        "fp16" => 2.0 * lanes.fp16,
+        "fp32" => lanes.fp32,
+        "fp64" => lanes.fp64,
+        "tensor" | "tensor_src_fp16_dst_fp32" | "tensor_src_bf16_dst_fp32" => lanes.tensor_fp16_into_fp32,
+        "tensor_src_fp16_dst_fp16" => lanes.tensor_fp16,
+        "tensor_src_tf32_dst_fp32" => lanes.tensor_fp16_into_fp32 / 2.0,
+        "tensor_src_int8" => 2.0 * lanes.tensor_fp16,
+        _ => return None,
+    };
+    Some(2.0 * multiply_adds)
+}
+
+/// Gives the launch the peaks that it lacks, at its own clock. Returns whether it took any.
+pub fn lend_peaks(launch: &mut Launch, profile: &Profile) -> bool {
+    let (clock_hz, sm_count) = (launch.clock_hz.unwrap_or(profile.clock_mhz * 1e6), f64::from(profile.sm_count));
+    let work = (launch.work.iter_mut())
+        .map(|(precision, rate)| (rate, flops_per_cycle(profile, precision).map(|flops| flops * sm_count * clock_hz)));
+    let traffic = launch.traffic.iter_mut().map(|(level, rate)| match level {
+        Dram => (rate, Some(profile.dram_gb_per_s * 1e9)),
+        L2 => (rate, Some(profile.l2_bytes_per_cycle * clock_hz)),
+        _ => (rate, Some(4.0 * profile.lanes.load_store * sm_count * clock_hz)),
+    });
+    for (rate, peak_per_s) in work.chain(traffic).filter(|(rate, peak)| rate.peak_per_s.is_none() && peak.is_some()) {
+        rate.peak_per_s = peak_per_s;
+        launch.profile = Some(profile.name.clone());
+    }
+    launch.profile.is_some()
+}
+
+/// FLOPs from the interpreter's counts; time, bytes and power from the model.
+pub fn predicted(
+    request: &predict::Request,
+    table: Option<&Table>,
+    warnings: &mut Vec<String>,
+) -> Result<Launch, PredictError> {
+    let (mut flops, mut request) = (BTreeMap::<String, f64>::new(), request.clone());
+    // The roofs are those of the full clock.
+    request.basis.is_sustained = true;
+    let mut has_shapeless = false;
+    let prediction = predict::predict(&request, table, None, |counts| {
+        for each in &counts.executions {
+            let Some((precision, own)) = flops_of(&each.instruction.opcode) else {
+                has_shapeless |= each.instruction.has_modifier("mma");
+                continue;
+            };
+            *flops.entry(precision).or_default() += own * each.threads as f64;
+        }
+    })?;
+    let (file, time_s) = (request.file.path.display().to_string(), prediction.time_s);
+    warnings.extend(
+        prediction
+            .assumptions
+            .iter()
+            .chain(prediction.warnings.iter().map(|it| &it.text))
+            .map(|text| format!("{file}: {text}")),
+    );
+    warnings.extend(
+        has_shapeless
+            .then(|| format!("{file}: a matrix multiply does not spell its shape, so its FLOPs are left out.")),
+    );
+    let rate = |amount: f64| Rate { achieved: Amount::PerSecond(amount / time_s), peak_per_s: None };
+    let bytes = |level| prediction.by_level.iter().find(|it| it.level == level).map_or(0.0, |it| it.bytes);
+    let [grid, block] = [request.launch.grid, request.launch.block].map(|[x, y, z]| format!("({x}, {y}, {z})"));
+    Ok(Launch {
+        file,
+        kernel: prediction.kernel.clone(),
+        grid,
+        block,
+        clock_hz: request.basis.clock_mhz.map(|mhz| f64::from(mhz) * 1e6),
+        time_s: Some(time_s),
+        work: flops.into_iter().map(|(precision, flops)| (precision, rate(flops))).collect(),
+        traffic: [Dram, L2, L1].map(|level| (level, rate(bytes(level)))).into(),
+        predicted: true,
+        predicted_power_w: prediction.power_w,
+        ..Launch::default()
+    })
+}
