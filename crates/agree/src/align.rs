@@ -49,7 +49,8 @@ pub struct Aligner<'a> {
 
 impl Aligner<'_> {
     fn overlap(&self, map: TimeMap) -> Window {
-        let (nvml, meter) = (self.nvml.span, self.meter.span);
+        let nvml = self.nvml.span;
+        let meter = self.meter.span;
         Window {
             start_s: nvml.start_s.max(map.to_nvml_s(meter.start_s)),
             end_s: nvml.end_s.min(map.to_nvml_s(meter.end_s)),
@@ -65,7 +66,8 @@ impl Aligner<'_> {
 
     /// The best shift with no drift, and the best with any, from the two traces' outlines.
     fn coarse(&self) -> [Option<TimeMap>; 2] {
-        let (nvml, meter) = (self.nvml.span, self.meter.span);
+        let nvml = self.nvml.span;
+        let meter = self.meter.span;
         let shorter_s = nvml.duration_s().min(meter.duration_s());
         let cell_s = (shorter_s / 1024.0).max(nvml.duration_s().max(meter.duration_s()) / 32_768.0).max(0.05);
         let correlator = Correlator::new(&self.nvml.cells(cell_s), (meter.duration_s() / cell_s * 1.1) as usize + 2);
@@ -156,7 +158,8 @@ impl Aligner<'_> {
             drifting.and_then(|map| self.refine(map, true)),
         ];
         let prefer = |likelier: (Response, Line), other: (Response, Line)| {
-            let (kept, rival) = (likelier.1, other.1);
+            let kept = likelier.1;
+            let rival = other.1;
             let fits_better = rival.unexplained < DECISIVE * kept.unexplained && rival.evidence() > kept.evidence();
             if fits_better || DECISIVE * rival.evidence() > kept.evidence() { other } else { likelier }
         };
@@ -197,7 +200,8 @@ impl Aligner<'_> {
 
     /// A sparse poll's value is of unknown age, so on an edge of the load it may be anything.
     fn fits_but_for_edges(&self, response: Response) -> bool {
-        let (early, late) = (response.later(-LONGEST_PERIOD_S), response.later(LONGEST_PERIOD_S));
+        let early = response.later(-LONGEST_PERIOD_S);
+        let late = response.later(LONGEST_PERIOD_S);
         let steady = self.points.iter().filter_map(|point| {
             let [before_w, now_w, after_w] = [early, response, late].map(|each| each.meter_w(self.meter, point));
             ((before_w? - after_w?).abs().max((before_w? - now_w?).abs()) < 0.05 * now_w?)

@@ -5,11 +5,12 @@ use crate::gain::{GainFit, LEAST_RANGE_W, fit_gain};
 use crate::meter::{LEAST_SAMPLES, Meter};
 use crate::response::{ResponseFit, TimeMap};
 use crate::timing::Timing;
-use crate::trace::{Trace, median, median_step_s};
+use crate::trace::{Trace, median_step_s};
 use crate::updates::{Point, Updates, most_telling};
 use crate::{AgreeError, Clocks, Comparison, MeterSeries, NvmlSeries, View};
+use picojoule_stats::median;
 use picojoule_types::{
-    Agreement, Estimate, Judgement, MeterSummary, Plots, Quantity, ReadingAgreement, Series, Window,
+    Agreement, Alignment, Estimate, Judgement, MeterSummary, Plots, Quantity, ReadingAgreement, Series, Window,
 };
 use std::ops::RangeInclusive;
 
@@ -27,31 +28,62 @@ fn range_w(trace: &Trace) -> f64 {
     cells.iter().flatten().copied().fold(f64::MIN, f64::max) - cells.iter().flatten().copied().fold(f64::MAX, f64::min)
 }
 
-pub fn compare(comparison: &Comparison) -> Result<Agreement, AgreeError> {
-    let quickest = comparison.nvml.iter().find(|series| !series.is_energy && series.samples.len() >= LEAST_SAMPLES);
-    let (quickest, held) = quickest
-        .and_then(|series| Some((series, Trace::held(&series.samples)?)))
-        .ok_or(AgreeError::TooShort("NVML"))?;
-    let meter = comparison.meter.as_ref().map(|series| Meter::new(series).ok_or(AgreeError::TooShort("the meter")));
-    let (mut meter, mut alignment) = (meter.transpose()?, None);
-    if let (Some(meter), Clocks::Separate { dated_difference_s, meter_drifts }) = (&mut meter, comparison.clocks) {
-        for (trace, name) in [(&held, "NVML's log"), (&meter.trace, "the meter's log")] {
-            if range_w(trace) < LEAST_RANGE_W {
-                return Err(AgreeError::NoLoadChange(name));
-            }
+/// The reading that the others are judged beside, and its power over time: the quickest, or else the energy counter.
+fn leading(comparison: &Comparison) -> Option<(&NvmlSeries, Trace)> {
+    let usable = comparison.nvml.iter().filter(|series| series.samples.len() >= LEAST_SAMPLES);
+    let series = usable.min_by_key(|series| series.is_energy)?;
+    let trace =
+        if series.is_energy { Updates::of(&series.samples).as_counter_trace() } else { Trace::held(&series.samples) };
+    Some((series, trace?))
+}
+
+/// Puts the meter on NVML's clock, unless they share one.
+fn line_up(
+    meter: &mut Meter,
+    series: &NvmlSeries,
+    held: &Trace,
+    clocks: Clocks,
+) -> Result<Option<Alignment>, AgreeError> {
+    let Clocks::Separate { dated_difference_s, meter_drifts } = clocks else { return Ok(None) };
+    for (trace, name) in [(held, "NVML's log"), (&meter.trace, "the meter's log")] {
+        if range_w(trace) < LEAST_RANGE_W {
+            return Err(AgreeError::NoLoadChange(name));
         }
-        let points = most_telling(&meter.points(quickest, &Updates::of(&quickest.samples)));
-        let poll_s = median_step_s(&quickest.samples).unwrap_or(0.0);
-        let Aligned { map, summary, is_by_dates } =
-            Aligner { meter: &meter.trace, nvml: &held, points: &points, poll_s, dated_difference_s, meter_drifts }
-                .align()?;
-        (meter.map, meter.is_lag_knowable, alignment) = (map, is_by_dates, Some(summary));
     }
+    let points = most_telling(&meter.points(series, &Updates::of(&series.samples)));
+    let poll_s = median_step_s(&series.samples).unwrap_or(0.0);
+    let aligner =
+        Aligner { meter: &meter.trace, nvml: held, points: &points, poll_s, dated_difference_s, meter_drifts };
+    let Aligned { map, summary, is_by_dates } = aligner.align()?;
+    meter.map = map;
+    meter.is_lag_knowable = is_by_dates;
+    Ok(Some(summary))
+}
+
+fn meter_summary(Meter { series, trace, .. }: &Meter) -> MeterSummary {
+    let (energy_j, covered_s) = trace.integral(trace.span.start_s, trace.span.end_s);
+    let name = series.name.clone();
+    MeterSummary { name, uncertainty_percent: series.uncertainty_percent, mean_w: energy_j / covered_s, energy_j }
+}
+
+/// Finds each reading's gain, offset and timing. What cannot be found is unknown, with the reason.
+pub fn compare(comparison: &Comparison) -> Result<Agreement, AgreeError> {
+    let (quickest, held) = leading(comparison).ok_or(AgreeError::TooShort("NVML"))?;
+    let meter = comparison.meter.as_ref().map(|series| Meter::new(series).ok_or(AgreeError::TooShort("the meter")));
+    let mut meter = meter.transpose()?;
+    let alignment = match &mut meter {
+        Some(meter) => line_up(meter, quickest, &held, comparison.clocks)?,
+        None => None,
+    };
 
     let mut plots = Plots::default();
     plots.traces.extend(meter.iter().map(|meter| outline("meter", &meter.trace, meter.map)));
+    if quickest.is_energy {
+        plots.traces.push(outline(&quickest.name, &held, TimeMap::SAME));
+    }
+    let power = Some(&held).filter(|_| !quickest.is_energy);
     let readings: Vec<ReadingAgreement> =
-        comparison.nvml.iter().map(|series| reading(series, comparison, &held, meter.as_ref(), &mut plots)).collect();
+        comparison.nvml.iter().map(|series| reading(series, comparison, power, meter.as_ref(), &mut plots)).collect();
     let primary = readings.iter().find(|reading| reading.name == quickest.name).ok_or(AgreeError::TooShort("NVML"))?;
     let view = meter.as_ref().map(|meter| &meter.series.view);
     if alignment.is_some() && view == Some(&View::Board) {
@@ -62,15 +94,7 @@ pub fn compare(comparison: &Comparison) -> Result<Agreement, AgreeError> {
         verdict: judged.verdict,
         summary: summary(judged, comparison),
         tolerance_percent: comparison.tolerance_percent,
-        meter: meter.as_ref().map(|Meter { series, trace, .. }| {
-            let (energy_j, covered_s) = trace.integral(trace.span.start_s, trace.span.end_s);
-            MeterSummary {
-                name: series.name.clone(),
-                uncertainty_percent: series.uncertainty_percent,
-                mean_w: energy_j / covered_s,
-                energy_j,
-            }
-        }),
+        meter: meter.as_ref().map(meter_summary),
         alignment,
         notes: notes(primary, &readings, comparison.meter.as_ref()),
         readings,
@@ -98,7 +122,7 @@ fn scaled(estimate: Estimate, factor: f64) -> Estimate {
 fn reading(
     series: &NvmlSeries,
     comparison: &Comparison,
-    quickest: &Trace,
+    power: Option<&Trace>,
     meter: Option<&Meter>,
     plots: &mut Plots,
 ) -> ReadingAgreement {
@@ -114,13 +138,13 @@ fn reading(
         window_ms: no_fit.clone(),
         lag_ms: no_fit,
         rise_ms: if series.is_energy { unknown(NOT_FOR_A_COUNTER) } else { rise_ms(series, &comparison.steps) },
-        over_integrated_power: series
-            .is_energy
-            .then(|| counter_over_power(&updates.as_counter(0.0), quickest))
-            .flatten(),
+        over_integrated_power: None,
     };
-    let held = Trace::held(&series.samples).filter(|_| !series.is_energy);
-    plots.traces.extend(held.map(|held| outline(&series.name, &held, TimeMap::SAME)));
+    if series.is_energy {
+        reading.over_integrated_power = power.and_then(|power| counter_over_power(&updates.as_counter(0.0), power));
+    } else if let Some(held) = Trace::held_for_drawing(&series.samples) {
+        plots.traces.push(outline(&series.name, &held, TimeMap::SAME));
+    }
     let Some(meter) = meter else { return reading };
     let points = meter.points(series, &updates);
     let reach_s = if meter.is_slow() { 0.8 + meter.resolution_s } else { 0.4 };
@@ -148,9 +172,11 @@ fn reading(
     let over_intervals =
         points.first().and_then(|point| meter.gain_over_intervals(series, &updates, response.best, point));
     let fit = fit_gain(&meter.trace, meter.resolution_s, &points, &response, over_intervals).map_err(String::from);
-    fit.iter().for_each(|fit| plot_gain(&series.name, fit, plots));
-    (reading.gain, reading.offset_w) =
-        (fit.as_ref().map(|fit| fit.gain).map_err(Clone::clone), fit.map(|fit| fit.offset_w));
+    if let Ok(fit) = &fit {
+        plot_gain(&series.name, fit, plots);
+    }
+    reading.gain = fit.as_ref().map(|fit| fit.gain).map_err(Clone::clone);
+    reading.offset_w = fit.map(|fit| fit.offset_w);
     if let View::Assumed { board_watts, .. } = meter.series.view {
         reading.gain = reading.gain.map(|gain| scaled(gain, 1.0 / board_watts));
         reading.offset_w = unknown("the meter does not see the board's constant draw apart from the rest");
@@ -171,34 +197,38 @@ fn allowed_percent(comparison: &Comparison) -> f64 {
 }
 
 fn counter_over_power(counter: &[Point], power: &Trace) -> Option<f64> {
-    let spans = counter.iter().filter_map(|point| {
-        Some((point.span_s?, point.watts, power.mean_w(point.time_s - point.span_s?, point.time_s)?))
-    });
-    let (counted_j, integrated_j) = spans
-        .fold((0.0, 0.0), |sum, (span_s, counted_w, read_w)| (sum.0 + span_s * counted_w, sum.1 + span_s * read_w));
-    (integrated_j > 0.0).then(|| counted_j / integrated_j)
+    let mut counted_j = 0.0;
+    let mut integrated_j = 0.0;
+    for point in counter {
+        let Some(span_s) = point.span_s else { continue };
+        let Some(read_w) = power.mean_w(point.time_s - span_s, point.time_s) else { continue };
+        counted_j += span_s * point.watts;
+        integrated_j += span_s * read_w;
+    }
+    if integrated_j > 0.0 { Some(counted_j / integrated_j) } else { None }
+}
+
+/// From the start of a load to the first poll that shows nine tenths of it.
+fn rise_s(series: &NvmlSeries, step: &Window) -> Option<f64> {
+    let between = |from_s, to_s| series.samples.iter().filter(move |(time_s, _)| (from_s..to_s).contains(time_s));
+    let level_w = |end_s: f64| median(between(end_s - 0.3, end_s).map(|(_, watts)| *watts));
+    let before_w = level_w(step.start_s)?;
+    let rise_w = Some(level_w(step.end_s)? - before_w).filter(|rise_w| *rise_w > LEAST_RANGE_W)?;
+    let (risen_s, _) = between(step.start_s, step.end_s).find(|(_, watts)| *watts >= before_w + 0.9 * rise_w)?;
+    Some(risen_s - step.start_s)
 }
 
 fn rise_ms(series: &NvmlSeries, steps: &[Window]) -> Quantity {
-    let rise_s = |step: &Window| {
-        let between = |from_s, to_s| series.samples.iter().filter(move |(time_s, _)| (from_s..to_s).contains(time_s));
-        let level_w = |end_s: f64| median(between(end_s - 0.3, end_s).map(|(_, watts)| *watts).collect());
-        let (before_w, after_w) =
-            level_w(step.start_s).zip(level_w(step.end_s)).filter(|(before, after)| after - before > LEAST_RANGE_W)?;
-        let risen =
-            between(step.start_s, step.end_s).find(|(_, watts)| *watts >= before_w + 0.9 * (after_w - before_w))?;
-        Some((risen.0 - step.start_s) * 1000.0)
-    };
-    let rises_ms: Vec<f64> = steps.iter().filter_map(rise_s).collect();
-    let (low, high) =
-        (rises_ms.iter().copied().fold(f64::MAX, f64::min), rises_ms.iter().copied().fold(f64::MIN, f64::max));
-    median(rises_ms)
-        .map(|value| Estimate { value, low, high })
-        .ok_or_else(|| "it is not known when a load began".into())
+    let rises_ms: Vec<f64> = steps.iter().filter_map(|step| Some(rise_s(series, step)? * 1000.0)).collect();
+    let low = rises_ms.iter().copied().fold(f64::MAX, f64::min);
+    let high = rises_ms.iter().copied().fold(f64::MIN, f64::max);
+    let value = median(rises_ms).ok_or("it is not known when a load began")?;
+    Ok(Estimate { value, low, high })
 }
 
 fn summary(judged: &ReadingAgreement, comparison: &Comparison) -> String {
-    let (name, allowed) = (&judged.name, allowed_percent(comparison));
+    let name = &judged.name;
+    let allowed = allowed_percent(comparison);
     match (&judged.gain, comparison.meter.as_ref().map(|meter| &meter.view)) {
         (_, None) => "There is no meter, so only the sensor's timing is known.".into(),
         (_, Some(View::Other { what_it_misses })) => {

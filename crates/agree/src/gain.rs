@@ -2,8 +2,9 @@
 
 use crate::line::{Line, about, half_widths};
 use crate::response::{Response, ResponseFit};
-use crate::trace::{Trace, median};
+use crate::trace::Trace;
 use crate::updates::Point;
+use picojoule_stats::{mean, median};
 use picojoule_types::Estimate;
 
 /// A point is steady when the meter, this long before and after its window, reads within a few percent of it.
@@ -47,13 +48,38 @@ fn line_through(pairs: &[Pair]) -> Option<Line> {
 /// On a moving load, any error in the window's place or shape tilts the line: by a tenth on a recorded square wave.
 /// Means over a second, with the meter's taken over all of that second, depend on neither.
 fn block_means(pairs: &[Pair]) -> Vec<Pair> {
-    let mean_of = |block: &[Pair]| {
-        let mean = |value: fn(&Pair) -> f64| block.iter().map(value).sum::<f64>() / block.len() as f64;
-        let (time_s, meter_w, nvml_w) =
-            (mean(|pair| pair.time_s), mean(|pair| pair.whole_step_w), mean(|pair| pair.nvml_w));
-        Pair { time_s, span_s: block[0].span_s, meter_w, nvml_w, whole_step_w: meter_w, unrest_w: 0.0 }
-    };
-    pairs.chunk_by(|a, b| a.time_s.floor() == b.time_s.floor()).map(mean_of).collect()
+    pairs.chunk_by(|a, b| a.time_s.floor() == b.time_s.floor()).filter_map(mean_of).collect()
+}
+
+fn mean_of(block: &[Pair]) -> Option<Pair> {
+    let meter_w = mean(block.iter().map(|pair| pair.whole_step_w))?;
+    Some(Pair {
+        time_s: mean(block.iter().map(|pair| pair.time_s))?,
+        span_s: block[0].span_s,
+        meter_w,
+        nvml_w: mean(block.iter().map(|pair| pair.nvml_w))?,
+        whole_step_w: meter_w,
+        unrest_w: 0.0,
+    })
+}
+
+/// `step_s` is the usual time between points, and `margin_s` how far around its window the load is looked at.
+fn pair(meter: &Trace, response: Response, point: &Point, step_s: f64, margin_s: f64) -> Option<Pair> {
+    let (from_s, to_s) = response.span_of(point);
+    let meter_w = response.meter_w(meter, point)?;
+    let margins = [from_s - margin_s, from_s, to_s - margin_s, to_s].map(|at_s| (at_s, margin_s));
+    let cells = [-2.0, -1.0, 0.0, 1.0].map(|cell| ((from_s + to_s) / 2.0 + cell * STEADY_CELL_S, STEADY_CELL_S));
+    let means_w = margins.into_iter().chain(cells).map(|(at_s, length_s)| meter.mean_w(at_s, at_s + length_s));
+    let distances_w = means_w.map(|mean_w| mean_w.map_or(f64::MAX, |watts| (watts - meter_w).abs()));
+    let widening_s = (step_s - (to_s - from_s)).max(0.0) / 2.0;
+    Some(Pair {
+        whole_step_w: meter.mean_w(from_s - widening_s, to_s + widening_s)?,
+        time_s: point.time_s,
+        span_s: to_s - from_s,
+        meter_w,
+        nvml_w: point.watts,
+        unrest_w: distances_w.fold(0.0, f64::max),
+    })
 }
 
 impl GainFit {
@@ -93,26 +119,10 @@ pub fn fit_gain(
     response: &ResponseFit,
     over_intervals: Option<Result<GainFit, &'static str>>,
 ) -> Result<GainFit, &'static str> {
-    let step_s = median(points.windows(2).map(|pair| pair[1].time_s - pair[0].time_s).collect()).unwrap_or(0.0);
+    let step_s = median(points.windows(2).map(|pair| pair[1].time_s - pair[0].time_s)).unwrap_or(0.0);
     let margin_s = STEADY_MARGIN_S.max(resolution_s);
-    let pair = |point: &Point| {
-        let ((from_s, to_s), meter_w) = (response.best.span_of(point), response.best.meter_w(meter, point)?);
-        let margins = [from_s - margin_s, from_s, to_s - margin_s, to_s].map(|at_s| (at_s, margin_s));
-        let cells = [-2.0, -1.0, 0.0, 1.0].map(|cell| ((from_s + to_s) / 2.0 + cell * STEADY_CELL_S, STEADY_CELL_S));
-        let distances = margins.into_iter().chain(cells).map(|(at_s, length_s)| {
-            meter.mean_w(at_s, at_s + length_s).map_or(f64::MAX, |watts| (watts - meter_w).abs())
-        });
-        let widening_s = (step_s - (to_s - from_s)).max(0.0) / 2.0;
-        Some(Pair {
-            whole_step_w: meter.mean_w(from_s - widening_s, to_s + widening_s)?,
-            time_s: point.time_s,
-            span_s: to_s - from_s,
-            meter_w,
-            nvml_w: point.watts,
-            unrest_w: distances.fold(0.0, f64::max),
-        })
-    };
-    let pairs: Vec<Pair> = points.iter().filter_map(pair).collect();
+    let pairs: Vec<Pair> =
+        points.iter().filter_map(|point| pair(meter, response.best, point, step_s, margin_s)).collect();
     let loads_w = || pairs.iter().map(|pair| pair.meter_w);
     let range_w = loads_w().fold(f64::MIN, f64::max) - loads_w().fold(f64::MAX, f64::min);
     if range_w < LEAST_RANGE_W {
@@ -121,10 +131,11 @@ pub fn fit_gain(
     let is_modelled = line_through(&pairs).ok_or("it does not rise with the meter")?.unexplained.sqrt() < CLOSE_FIT;
     let is_meter_slow = over_intervals.is_some();
     // On a moving load the gain trades off against the window, so it inherits the window's doubt.
-    let moving = over_intervals.unwrap_or_else(|| match is_modelled {
-        true => fit_pairs(&pairs, &response.plausible),
-        false => fit_pairs(&block_means(&pairs), &response.plausible),
-    });
+    let moving = match over_intervals {
+        Some(fit) => fit,
+        None if is_modelled => fit_pairs(&pairs, &response.plausible),
+        None => fit_pairs(&block_means(&pairs), &response.plausible),
+    };
     let steady: Vec<Pair> =
         pairs.iter().filter(|pair| pair.unrest_w < STEADY_SHARE_OF_RANGE * range_w).copied().collect();
     let are_few = (steady.len() as f64) < STEADY_BY_CHANCE * pairs.len() as f64;

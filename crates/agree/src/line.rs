@@ -1,7 +1,7 @@
 //! Straight lines through pairs of (meter, NVML) watts.
 
+use picojoule_stats::{Sums, t95};
 use picojoule_types::Estimate;
-use statrs::distribution::{ContinuousCDF, StudentsT};
 
 /// Residuals within a block are taken to be alike. A block lasts a second, and then until it holds this share of the
 /// recording's time or of the spread of x.
@@ -21,27 +21,23 @@ pub struct Line {
     pub unexplained: f64,
 }
 
-fn sums(pairs: impl Iterator<Item = (f64, f64)>) -> [f64; 6] {
-    pairs.fold([0.0; 6], |[n, x, y, xx, xy, yy], (a, b)| [n + 1.0, x + a, y + b, xx + a * a, xy + a * b, yy + b * b])
-}
-
 impl Line {
     /// `None` unless y rises with x.
     pub fn through(pairs: impl Iterator<Item = (f64, f64)>) -> Option<Self> {
-        Self::from_sums(sums(pairs))
+        Self::from_sums(pairs.collect())
     }
 
-    /// From the sums of 1, x, y, x², xy and y².
-    pub fn from_sums([count, x, y, xx, xy, yy]: [f64; 6]) -> Option<Self> {
-        let (spread_x, product, spread_y) = (xx - x * x / count, xy - x * y / count, yy - y * y / count);
+    /// As [`Self::through`].
+    pub fn from_sums(sums: Sums) -> Option<Self> {
+        let line = picojoule_stats::Line::from_sums(sums)?;
+        let picojoule_stats::Line { count, mean_x, spread_x, spread_y, .. } = line;
         // Less spread than a few milliwatts is rounding.
-        if count < 3.5 || spread_x.min(spread_y) < 1e-5 * count || product <= 0.0 {
+        if count < 3.5 || spread_x.min(spread_y) < 1e-5 * count || line.slope <= 0.0 {
             return None;
         }
-        let gain = product / spread_x;
-        let unexplained = (1.0 - gain * product / spread_y).max(1e-9);
+        let unexplained = (line.residual_squares / spread_y).max(1e-9);
         let rms_w = (unexplained * spread_y / count).sqrt();
-        Some(Self { gain, offset_w: (y - gain * x) / count, count, mean_x: x / count, spread_x, rms_w, unexplained })
+        Some(Self { gain: line.slope, offset_w: line.intercept, count, mean_x, spread_x, rms_w, unexplained })
     }
 
     pub fn at(&self, x: f64) -> f64 {
@@ -79,23 +75,25 @@ pub fn about(value: f64, half_width: f64) -> Estimate {
 /// seconds, x and y, each a mean over `span_s`, from which `other_terms` have been fitted out already.
 /// `None` if the line hangs on one block.
 pub fn half_widths(rows: &[(f64, f64, f64)], line: Line, span_s: f64, other_terms: usize) -> Option<(f64, f64)> {
-    let (mut start_s, mut spread_x) = (rows.first()?.0, 0.0);
+    let mut start_s = rows.first()?.0;
+    let mut spread_x = 0.0;
     let longest_s = BLOCK_SHARE * (rows.last()?.0 - start_s);
     let blocks = rows.chunk_by(|&(_, x, _), &(next_s, ..)| {
         spread_x += (x - line.mean_x).powi(2);
         let is_full = next_s - start_s >= longest_s || spread_x >= BLOCK_SHARE * line.spread_x;
         let ends = is_full && next_s - start_s >= SHORTEST_BLOCK_S.max(span_s);
         if ends {
-            (start_s, spread_x) = (next_s, 0.0);
+            start_s = next_s;
+            spread_x = 0.0;
         }
         !ends
     });
-    let sums_of = |rows: &[(f64, f64, f64)]| sums(rows.iter().map(|&(_, x, y)| (x, y)));
+    let sums_of = |rows: &[(f64, f64, f64)]| rows.iter().map(|&(_, x, y)| (x, y)).collect::<Sums>();
     let all = sums_of(rows);
-    let without = |block: [f64; 6]| Line::from_sums(std::array::from_fn(|at| all[at] - block[at]));
-    let lines: Vec<Line> = blocks.map(sums_of).map(without).collect::<Option<_>>()?;
-    let (count, other_terms) = (lines.len() as f64, other_terms as f64);
-    let quantile = StudentsT::new(0.0, 1.0, count - 2.0 - other_terms).ok()?.inverse_cdf(0.975);
+    let lines: Vec<Line> = blocks.map(|block| Line::from_sums(all - sums_of(block))).collect::<Option<_>>()?;
+    let count = lines.len() as f64;
+    let other_terms = other_terms as f64;
+    let quantile = t95(count - 2.0 - other_terms)?;
     let factor = quantile * ((count - 1.0) / count * line.count / (line.count - other_terms)).sqrt();
     let half_width =
         |of: fn(&Line) -> f64| factor * lines.iter().map(|each| (of(each) - of(&line)).powi(2)).sum::<f64>().sqrt();

@@ -3,9 +3,10 @@
 use crate::gain::GainFit;
 use crate::response::{Response, TimeMap};
 use crate::slow_gain::{Interval, fit_over_intervals};
-use crate::trace::{Trace, median, median_step_s};
+use crate::trace::{Trace, median_step_s};
 use crate::updates::{Point, Updates, smoothed};
 use crate::{MeterSeries, NvmlSeries};
+use picojoule_stats::median;
 use picojoule_types::MeterSample;
 
 pub const LEAST_SAMPLES: usize = 8;
@@ -24,11 +25,12 @@ pub struct Meter<'a> {
     pub is_lag_knowable: bool,
 }
 
-/// The usual time between changes of a meter's reading, and their times.
+/// The usual time between changes of a meter's reading, and their times if it is slow.
 fn changes_s(samples: &[MeterSample]) -> Option<(f64, Vec<f64>)> {
     let changes = samples.windows(2).filter(|pair| pair[0].power_w != pair[1].power_w);
-    let times_s: Vec<f64> = changes.map(|pair| pair[1].time_s - pair[1].span_s).collect();
-    Some((median(times_s.windows(2).map(|pair| pair[1] - pair[0]).collect())?, times_s))
+    let times_s = changes.map(|pair| pair[1].time_s - pair[1].span_s);
+    let usual_s = median(times_s.clone().zip(times_s.clone().skip(1)).map(|(time_s, next_s)| next_s - time_s))?;
+    Some((usual_s, if usual_s > SLOW_METER_S { times_s.collect() } else { Vec::new() }))
 }
 
 impl<'a> Meter<'a> {
@@ -52,11 +54,15 @@ impl<'a> Meter<'a> {
     }
 
     pub fn points(&self, series: &NvmlSeries, updates: &Updates) -> Vec<Point> {
-        match Trace::held(&series.samples).filter(|_| self.is_slow()) {
-            _ if series.is_energy => updates.as_counter(self.smoothing_s()),
-            Some(held) => smoothed(&held, self.smoothing_s()),
-            None => updates.as_power(),
+        if series.is_energy {
+            return updates.as_counter(self.smoothing_s());
         }
+        if self.is_slow()
+            && let Some(held) = Trace::held(&series.samples)
+        {
+            return smoothed(&held, self.smoothing_s());
+        }
+        updates.as_power()
     }
 
     /// A slow meter's gain over its own intervals. `response` was fitted to `point` and the others of [`Self::points`].

@@ -8,18 +8,25 @@ use std::path::PathBuf;
 /// A gain that is known less well than this would correct little.
 const WIDEST_CALIBRATED_GAIN: f64 = 0.03;
 
+/// What `agree` found, as it is printed and stored.
 #[derive(Debug, Serialize)]
 pub struct Report {
+    /// Of `agreement.json`.
     pub format_version: u32,
+    /// Whether the readings came from hardware or from the simulator.
     pub origin: Origin,
+    /// The figures and the verdict.
     #[serde(flatten)]
     pub agreement: Agreement,
+    /// The card, if it is known. A calibration needs it.
     pub gpu_uuid: Option<String>,
     /// The card and the rig, or the logs and how they were read.
     pub provenance: Vec<String>,
     /// From a rig: each source's energy, the wall's among them.
     pub sources: Vec<SourceTotal>,
+    /// Where the page and the data were written, if anywhere.
     pub folder: Option<PathBuf>,
+    /// The calibration file, if one was written.
     pub calibration: Option<PathBuf>,
 }
 
@@ -55,16 +62,15 @@ pub fn sensor_named(name: &str) -> Sensor {
 
 impl Report {
     pub(crate) fn new(origin: Origin, agreement: Agreement, gpu_uuid: Option<String>, provenance: Vec<String>) -> Self {
-        let (sources, folder, calibration) = Default::default();
         Self {
             format_version: Format::Agreement.version(),
             origin,
             agreement,
             gpu_uuid,
             provenance,
-            sources,
-            folder,
-            calibration,
+            sources: Vec::new(),
+            folder: None,
+            calibration: None,
         }
     }
 
@@ -78,6 +84,9 @@ impl Report {
                 return Err("the meter does not see the board, and nothing states how the two relate");
             }
         };
+        if comparison.nvml.iter().all(|series| series.is_energy) {
+            return Err("a calibration is of a power reading, and the log has only the energy counter");
+        }
         let powers = self.agreement.readings.iter().zip(&comparison.nvml).filter(|(_, series)| !series.is_energy);
         let readings = powers.filter_map(|(reading, _)| {
             let gain = reading.gain.clone().ok().filter(|gain| gain.high - gain.value <= WIDEST_CALIBRATED_GAIN)?;

@@ -2,8 +2,9 @@
 
 use crate::line::around;
 use crate::response::{CHI_SQUARE_95, Response, ResponseFit, SHORTEST_WINDOW_S, trial_windows_s};
-use crate::trace::{Trace, median};
+use crate::trace::Trace;
 use crate::updates::Point;
+use picojoule_stats::median;
 
 /// A residual within this many deviations of the noise says nothing against a window.
 const NOISE_DEVIATIONS: f64 = 2.5;
@@ -35,7 +36,7 @@ struct Trial<'a> {
 
 /// The standard deviation of `values` about zero, unmoved by a minority of large ones.
 fn deviation(values: impl Iterator<Item = f64>) -> f64 {
-    DEVIATION_PER_MEDIAN * median(values.map(f64::abs).collect()).unwrap_or(0.0)
+    DEVIATION_PER_MEDIAN * median(values.map(f64::abs)).unwrap_or(0.0)
 }
 
 fn shortest_rival_s(fit: &ResponseFit) -> f64 {
@@ -63,7 +64,7 @@ fn has_edges_at_every_phase(meter: &Trace, fit: &ResponseFit, period_s: f64) -> 
 
 /// Doubtful dates blur an edge as a window of twice their doubt would, which leaves this for the sensor's own.
 fn unblurred(fit: &ResponseFit) -> Response {
-    let blur_s = 2.0 * median(fit.points.iter().map(|point| point.doubt_s).collect()).unwrap_or(0.0);
+    let blur_s = 2.0 * median(fit.points.iter().map(|point| point.doubt_s)).unwrap_or(0.0);
     fit.best.with_window((fit.best.window_s.powi(2) - blur_s.powi(2)).max(0.0).sqrt())
 }
 
@@ -87,7 +88,8 @@ fn best_without_noise(fit: &ResponseFit, meter_variance: f64) -> Vec<Response> {
         .filter(|&(window_s, _)| window_s >= shortest_rival_s(fit))
         .map(|(window_s, rms_w)| (window_s, rms_w * rms_w - meter_variance / window_s));
     let Some((best_s, least)) = corrected.clone().min_by(|a, b| a.1.total_cmp(&b.1)) else { return Vec::new() };
-    let (variance, count) = (least.max(0.0) + meter_variance / best_s, fit.line.count);
+    let variance = least.max(0.0) + meter_variance / best_s;
+    let count = fit.line.count;
     let is_close = |&(window_s, misfit): &(f64, f64)| {
         // The noise that two windows do not share moves the difference of their misfits by chance.
         let unshared = (meter_variance / window_s - meter_variance / best_s).abs();
@@ -147,9 +149,10 @@ impl<'a> Trial<'a> {
 
 pub fn rivals(meter: &Trace, resolution_s: f64, period_s: f64, fit: &ResponseFit) -> Vec<Response> {
     let meter_variance = meter_variance(meter, resolution_s, fit);
-    let mut rivals = match has_edges_at_every_phase(meter, fit, period_s) {
-        true => vec![unblurred(fit)],
-        false => Trial::new(meter, meter_variance, fit).survivors(),
+    let mut rivals = if has_edges_at_every_phase(meter, fit, period_s) {
+        vec![unblurred(fit)]
+    } else {
+        Trial::new(meter, meter_variance, fit).survivors()
     };
     rivals.extend(best_without_noise(fit, meter_variance));
     rivals.extend(fit.plausible.iter().map(|(response, _)| *response));

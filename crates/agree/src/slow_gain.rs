@@ -25,7 +25,7 @@ const NVML: Side = |interval| interval.nvml_w;
 
 /// Takes out of `values` what follows `other`.
 fn take_out(values: &mut [f64], other: &[f64]) {
-    let mean = other.iter().sum::<f64>() / other.len() as f64;
+    let mean = picojoule_stats::mean(other.iter().copied()).unwrap_or(0.0);
     let product = |values: &[f64]| values.iter().zip(other).map(|(value, each)| value * (each - mean)).sum::<f64>();
     let share = product(values) / product(other).max(1e-9);
     values.iter_mut().zip(other).for_each(|(value, each)| *value -= share * each);
@@ -39,7 +39,8 @@ fn run_around(intervals: &[Option<Interval>], at: usize, reach: usize) -> Option
         side.resize(reach, *side.last()?);
         Some(side)
     };
-    let (before, after) = (side(&mut intervals[..at].iter().rev())?, side(&mut intervals[at + 1..].iter())?);
+    let before = side(&mut intervals[..at].iter().rev())?;
+    let after = side(&mut intervals[at + 1..].iter())?;
     Some(before.into_iter().rev().chain([intervals[at]?]).chain(after).collect())
 }
 
@@ -49,7 +50,8 @@ fn line_in_runs(runs: &[Vec<Interval>], x: Side, y: Side) -> Result<(Line, (f64,
     let column = |value: &dyn Fn(&[Interval]) -> f64| runs.iter().map(|run| value(run)).collect::<Vec<f64>>();
     let neighbours = (0..=2 * middle).filter(|&at| at != middle);
     let mut differences: Vec<_> = neighbours.map(|at| column(&|run| x(&run[at]) - x(&run[middle]))).collect();
-    let (mut xs, mut ys) = (column(&|run| x(&run[middle])), column(&|run| y(&run[middle])));
+    let mut xs = column(&|run| x(&run[middle]));
+    let mut ys = column(&|run| y(&run[middle]));
     while let Some(difference) = differences.pop() {
         differences.iter_mut().chain([&mut xs, &mut ys]).for_each(|values| take_out(values, &difference));
     }

@@ -54,7 +54,8 @@ impl<'a> Timing<'a> {
             return Err("it is shorter than the update period, and too few values fell on an edge of the load".into());
         }
         let factor = if self.has_few_edges { FEW_EDGES_FACTOR } else { WINDOW_STEP };
-        let (low, high) = (low / factor, high * factor);
+        let low = low / factor;
+        let high = high * factor;
         if high > WIDEST_INTERVAL * low || low < SHORTEST_WINDOW_S * 1000.0 {
             return Err(format!(
                 "the load changes too seldom or too slowly to say more than that it is under {high:.0} ms"

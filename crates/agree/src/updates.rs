@@ -1,6 +1,7 @@
 //! Finds when a polled reading really changed, and how often it does.
 
-use crate::trace::{Trace, median, median_step_s};
+use crate::trace::{Trace, median_step_s};
+use picojoule_stats::{deviation, mean, median};
 use picojoule_types::{Estimate, Quantity};
 
 /// With fewer, values that repeat by chance would pass for the sensor's own pace.
@@ -11,6 +12,8 @@ const NEIGHBOURS: usize = 4;
 /// The counter's steps are too coarse to turn into watts over less than this.
 const COUNTER_SPAN_S: f64 = 1.0;
 const LONGEST_FITTED_SPAN_S: f64 = 2.5;
+/// More values than this, which take hours, add nothing to a fit but memory.
+const MOST_POINTS: usize = 400_000;
 /// As long as the slowest sensor takes to update.
 pub const LONGEST_PERIOD_S: f64 = 0.11;
 
@@ -52,7 +55,7 @@ fn period_s(changes: &[Change], polls: usize, poll_s: f64) -> Quantity {
     let too_steady = || "it changed too seldom".to_owned();
     let intervals: Vec<f64> = changes.windows(2).map(|pair| pair[1].time_s() - pair[0].time_s()).collect();
     // Polling blurs each interval, and an update that repeats its value hides in a double one.
-    let mut period_s = median(intervals.clone()).ok_or_else(too_steady)?;
+    let mut period_s = median(intervals.iter().copied()).ok_or_else(too_steady)?;
     let mut singles = Vec::new();
     for _ in 0..3 {
         singles = intervals
@@ -60,10 +63,10 @@ fn period_s(changes: &[Change], polls: usize, poll_s: f64) -> Quantity {
             .copied()
             .filter(|&interval| interval < period_s + f64::max(0.25 * period_s + poll_s / 2.0, 1.05 * poll_s))
             .collect();
-        period_s = singles.iter().sum::<f64>() / singles.len() as f64;
+        period_s = mean(singles.iter().copied()).ok_or_else(too_steady)?;
     }
     let count = singles.len() as f64;
-    let deviation = (singles.iter().map(|interval| (interval - period_s).powi(2)).sum::<f64>() / count).sqrt();
+    let deviation = deviation(singles.iter().copied()).ok_or_else(too_steady)?;
     if period_s < LEAST_POLLS_PER_UPDATE * poll_s {
         return Err(too_slow);
     }
@@ -74,6 +77,21 @@ fn period_s(changes: &[Change], polls: usize, poll_s: f64) -> Quantity {
     }
     let half_width = 2.0 * deviation / count.sqrt() + poll_s / count;
     Ok(Estimate { value: period_s, low: period_s - half_width, high: period_s + half_width })
+}
+
+/// A change's seconds, their doubt, and its value. Updates come at a steady pace, so the neighbours date each one more
+/// finely than its own two polls.
+fn dated(changes: &[Change], at: usize, period_s: f64, poll_s: f64) -> (f64, f64, f64) {
+    let change = &changes[at];
+    let near = &changes[at.saturating_sub(NEIGHBOURS)..changes.len().min(at + NEIGHBOURS + 1)];
+    let in_step_s = |other: &Change| ((other.time_s() - change.time_s()) / period_s).round() * period_s;
+    let mean_s = mean(near.iter().map(|other| other.time_s() - in_step_s(other))).unwrap_or(change.time_s());
+    let time_s = mean_s.max(change.after_s).min(change.by_s);
+    // The stretch that all of their polls allow. A pace that wavers may leave none.
+    let earliest_s = near.iter().map(|other| other.after_s - in_step_s(other)).fold(f64::MIN, f64::max);
+    let latest_s = near.iter().map(|other| other.by_s - in_step_s(other)).fold(f64::MAX, f64::min);
+    let doubt_s = (time_s - earliest_s).abs().max((latest_s - time_s).abs());
+    (time_s, doubt_s.min(poll_s / 2.0), change.value)
 }
 
 impl Updates {
@@ -93,23 +111,13 @@ impl Updates {
             };
         };
 
-        // Updates come at a steady pace, so the neighbours date each one more finely than its own two polls.
-        let dated = changes.iter().enumerate().map(|(at, change)| {
-            let near = &changes[at.saturating_sub(NEIGHBOURS)..changes.len().min(at + NEIGHBOURS + 1)];
-            let in_step_s = |other: &Change| ((other.time_s() - change.time_s()) / period).round() * period;
-            let mean_s = near.iter().map(|other| other.time_s() - in_step_s(other)).sum::<f64>() / near.len() as f64;
-            let time_s = mean_s.max(change.after_s).min(change.by_s);
-            // The stretch that all of their polls allow. A pace that wavers may leave none.
-            let earliest_s = near.iter().map(|other| other.after_s - in_step_s(other)).fold(f64::MIN, f64::max);
-            let latest_s = near.iter().map(|other| other.by_s - in_step_s(other)).fold(f64::MAX, f64::min);
-            let doubt_s = (time_s - earliest_s).abs().max((latest_s - time_s).abs());
-            (time_s, doubt_s.min(poll_s / 2.0), change.value)
-        });
-        Self { values: dated.collect(), period_s }
+        let values = (0..changes.len()).map(|at| dated(&changes, at, period, poll_s)).collect();
+        Self { values, period_s }
     }
 
     pub fn as_power(&self) -> Vec<Point> {
-        self.values.iter().map(|&(time_s, doubt_s, watts)| Point { time_s, doubt_s, watts, span_s: None }).collect()
+        let values = self.values.iter().step_by(self.values.len() / MOST_POINTS + 1);
+        values.map(|&(time_s, doubt_s, watts)| Point { time_s, doubt_s, watts, span_s: None }).collect()
     }
 
     /// The counter's power from each value to the next, with a gap where it was reset.
@@ -143,7 +151,7 @@ pub fn smoothed(held: &Trace, span_s: f64) -> Vec<Point> {
     let ends_s = (2..=(2.0 * held.span.duration_s() / span_s) as usize)
         .map(|half| held.span.start_s + half as f64 * span_s / 2.0);
     // Unless the span dwarfs any sensor's own window, the two add up to a window that has to be fitted.
-    let known_s = (span_s > LONGEST_FITTED_SPAN_S).then_some(span_s);
+    let known_s = if span_s > LONGEST_FITTED_SPAN_S { Some(span_s) } else { None };
     ends_s
         .filter_map(|time_s| {
             Some(Point { time_s, doubt_s: 0.0, watts: held.mean_w(time_s - span_s, time_s)?, span_s: known_s })

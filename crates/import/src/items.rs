@@ -1,5 +1,6 @@
 //! What a row's id says: its opcode, its level of memory and its bytes.
 
+use crate::warning::ImportWarning;
 use picojoule_microbench::Catalogue;
 use picojoule_ptx::{UNKNOWN_CLASS, class_of, parse_instructions};
 use picojoule_types::MemoryLevel;
@@ -54,19 +55,20 @@ pub fn item(id: &str, catalogue: &Catalogue) -> Result<Item, String> {
 }
 
 /// Warnings about rows that no prediction will find.
-pub fn unknown_opcodes(items: &[Item]) -> Vec<String> {
-    let listed = |is_meant: &dyn Fn(&Item) -> bool| {
-        let rows = items.iter().filter(|item| !item.is_overhead && item.pooling.is_none());
-        rows.filter(|item| is_meant(item)).map(|item| format!("`{}`", item.id)).collect::<Vec<_>>().join(", ")
-    };
-    let unknown = listed(&|item| class_of(&item.opcode) == UNKNOWN_CLASS);
-    let unplaced = listed(&|item| item.level.is_none() && class_of(&item.opcode).ends_with("memory"));
+pub fn unknown_opcodes(items: &[Item]) -> Vec<ImportWarning> {
+    let unknown = listed(items, |item| class_of(&item.opcode) == UNKNOWN_CLASS);
+    let unplaced = listed(items, |item| item.level.is_none() && class_of(&item.opcode).ends_with("memory"));
     let mut warnings = Vec::new();
     if !unknown.is_empty() {
-        warnings.push(format!("No prediction will use rows that name no PTX opcode: {unknown}."));
+        warnings.push(ImportWarning::UnknownOpcodes(unknown));
     }
     if !unplaced.is_empty() {
-        warnings.push(format!("No prediction will use accesses whose id lacks -l1, -l2 or -dram: {unplaced}."));
+        warnings.push(ImportWarning::AccessesWithoutLevel(unplaced));
     }
     warnings
+}
+
+fn listed(items: &[Item], is_meant: fn(&Item) -> bool) -> String {
+    let rows = items.iter().filter(|item| !item.is_overhead && item.pooling.is_none());
+    rows.filter(|item| is_meant(item)).map(|item| format!("`{}`", item.id)).collect::<Vec<_>>().join(", ")
 }

@@ -1,6 +1,6 @@
 //! Turns measured launches into rates, by counting them as `predict` does.
 
-use crate::{ImportError, items::item, lines::Lines};
+use crate::{ImportError, items::item, lines::Lines, warning::ImportWarning};
 use picojoule_microbench::Catalogue;
 use picojoule_predict::validate::list::Entry;
 use picojoule_predict::validate::walk::{Stop, Walker};
@@ -22,10 +22,10 @@ fn demand(stop: &Stop) -> Result<(Demand, Warnings), PredictError> {
             let mut found = doubts(stop.given.unit, stop.model.profile());
             found.extend(cautions.warnings);
             if !modelled.is_exact {
-                found.add_uncoded(["The counts rest on guesses, which `predict` lists."]);
+                found.add(ImportWarning::GuessedCounts);
             }
             if stop.resources().is_none() {
-                found.add_uncoded(["Without ptxas, spills are not counted."]);
+                found.add(ImportWarning::SpillsNotCounted);
             }
             (modelled.demand(), found)
         },
@@ -93,8 +93,7 @@ pub fn count(
             continue;
         }
         let item = item(&row_id(charge, &index), catalogue);
-        let item =
-            item.map_err(|problem| ImportError::BadMeasurements(SheetError { path: list.to_owned(), problem }))?;
+        let item = item.map_err(|problem| ImportError::BadMeasurements(SheetError::new(list, problem)))?;
         ids.insert(charge, item.id.clone());
         if lines.items.iter().all(|known| known.id != item.id) {
             lines.items.push(Item { pooling: Some(pooling.clone()), ..item });

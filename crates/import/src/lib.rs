@@ -1,23 +1,28 @@
 //! Reads measurements that somebody else made, or that were made with other tools, as rates for the fit. Fits nothing.
+#![warn(missing_docs)]
 
 mod items;
 mod launches;
 mod lines;
 mod peaks;
 mod quoted;
+mod warning;
 
 use picojoule_microbench::Catalogue;
 use picojoule_predict::{PredictError, Profile};
 use picojoule_tabular::SheetError;
 use picojoule_types::import::{Import, ImportInfo, Measurements};
-use picojoule_types::{Format, Origin, Sensor, Warnings};
+use picojoule_types::{Format, Origin, Sensor};
 use std::path::PathBuf;
+use warning::ImportWarning;
 
 /// A card that holds its limit reads up to this much above it.
 const LIMIT_SLACK: f64 = 1.03;
 
+/// The files to import, and what they do not say themselves.
 #[derive(Clone, Debug)]
 pub struct Request {
+    /// A table with a line for each steady load.
     pub measured: PathBuf,
     /// A built-in profile's name, or a profile's file.
     pub device: String,
@@ -25,7 +30,9 @@ pub struct Request {
     pub quoted: Option<PathBuf>,
     /// Without one, the file's name.
     pub source: Option<String>,
+    /// What data the loads ran on, in words.
     pub operands: Option<String>,
+    /// What the power was read with.
     pub sensor: Sensor,
     /// Without one, the clock that most lines have.
     pub clock_mhz: Option<u32>,
@@ -56,32 +63,27 @@ pub fn read(
     let profile = Profile::parse(&profile_text, &request.device)?;
     let mut lines =
         lines::read(&request.measured, catalogue, profile.sm_count).map_err(ImportError::BadMeasurements)?;
-    let quoted = request.quoted.as_deref().map(|path| quoted::read(path, catalogue)).transpose();
-    let quoted = quoted.map_err(ImportError::BadQuotedCosts)?;
+    let mut quoted = Vec::new();
+    if let Some(path) = &request.quoted {
+        quoted = quoted::read(path, catalogue, &mut lines.warnings).map_err(ImportError::BadQuotedCosts)?;
+    }
     let of_launches = launches::count(&mut lines, &profile, catalogue, &request.measured)?;
-    let lines::Lines { mut items, holds, is_simulated, warnings: of_lines, .. } = lines;
-    let mut all = Warnings::default();
-    all.add_uncoded(of_lines);
-    all.add_all(of_launches);
-    let mut warnings = Vec::new();
-    for item in quoted.into_iter().flatten() {
+    let lines::Lines { mut items, holds, is_simulated, mut warnings, .. } = lines;
+    warnings.add_all(of_launches);
+    for item in quoted {
         if items.iter().any(|measured| measured.id == item.id) {
-            warnings.push(format!("`{}` is both measured and quoted. The quoted cost is left out.", item.id));
+            warnings.add(ImportWarning::MeasuredAndQuoted(item.id));
         } else {
             items.push(item);
         }
     }
-    warnings.extend(items::unknown_opcodes(&items));
-    warnings.extend(peaks::mark_too_fast(&mut items, &holds, &profile));
+    warnings.add_all(items::unknown_opcodes(&items));
+    warnings.add_all(peaks::mark_too_fast(&mut items, &holds, &profile));
     let highest_w = holds.iter().map(|hold| hold.power_w).fold(0.0, f64::max);
     let power_limit_w = Some(profile.power_limit_w).filter(|limit_w| highest_w <= LIMIT_SLACK * limit_w);
     if power_limit_w.is_none() {
-        warnings.push(format!(
-            "A line draws {highest_w:.0} W, above the profile's limit of {} W. Check --device. The table states no limit.",
-            profile.power_limit_w
-        ));
+        warnings.add(ImportWarning::PowerAboveLimit { watts: highest_w, limit_w: profile.power_limit_w });
     }
-    all.add_uncoded(warnings);
     let file_name = request.measured.file_name().unwrap_or_default().to_string_lossy();
     let info = ImportInfo {
         format_version: Format::Import.version(),
@@ -96,7 +98,7 @@ pub fn read(
         source: request.source.clone().unwrap_or(file_name.into_owned()),
         operands: request.operands.clone(),
         profile: profile_text,
-        warnings: all,
+        warnings,
     };
     Ok(Import { info, data: Measurements { items, holds } })
 }

@@ -1,9 +1,11 @@
 //! Reads a file of measurements: one line for each steady load, with its rates or its launch.
 
 use crate::items::item;
+use crate::warning::ImportWarning;
 use picojoule_microbench::Catalogue;
-use picojoule_predict::validate::list::{Entry, FILE_COLUMNS, Record, locate};
-use picojoule_tabular::{Sheet, SheetError, UserSheet, plain_name, units::POWER};
+use picojoule_predict::validate::list::{self, Entry, Launches};
+use picojoule_tabular::{Heading, Number, Quantity, Row, Sheet, SheetError, is_blank, plain_name};
+use picojoule_types::Warnings;
 use picojoule_types::import::{Hold, Item};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
@@ -20,8 +22,6 @@ const RATES_PER_S: RangeInclusive<f64> = 0.0..=1e17;
 const LEAST_RATE_PER_S: f64 = 1e6;
 /// A hot card at rest can draw this many times what a cold one does under a light load.
 const REST_OVER_LOAD: f64 = 1.15;
-/// What a spreadsheet's last lines are called when they sum up the others. "Sum" is also a kernel's name.
-const SUMMARIES: [&str; 5] = ["total", "totals", "grand_total", "average", "mean"];
 
 #[derive(Default)]
 pub struct Lines {
@@ -30,37 +30,30 @@ pub struct Lines {
     /// The holds whose rates are yet to be counted.
     pub launches: Vec<(usize, Entry)>,
     pub is_simulated: bool,
-    pub warnings: Vec<String>,
+    pub warnings: Warnings,
+}
+
+fn is_known(heading: &Heading) -> bool {
+    let is_rate = heading.stem.starts_with("rate:");
+    is_rate || heading.has_stem("name") || heading.has_stem("power") || list::is_known(heading)
 }
 
 pub fn read(path: &Path, catalogue: &Catalogue, sm_count: u32) -> Result<Lines, SheetError> {
-    let mut sheet = UserSheet::read_headed(path, Some("name"))?;
-    let left_out = take_summaries(&mut sheet.sheet);
+    let mut sheet = Sheet::read(path, &is_known)?;
+    list::mark_lists(&mut sheet);
     let mut lines = parse(&sheet, catalogue, sm_count)?;
-    lines.warnings.extend(left_out);
+    lines.warnings.add_all(sheet.warnings);
     Ok(lines)
-}
-
-/// Takes them off the end, and says so. A total would pass for a load with the floor counted many times.
-pub fn take_summaries(sheet: &mut Sheet) -> Vec<String> {
-    let is_summary = |cell: &String| SUMMARIES.contains(&plain_name(cell).as_str());
-    let is_launch = |cells: &[String]| {
-        FILE_COLUMNS.iter().filter_map(|name| sheet.column(name)).any(|column| cells[column].contains('.'))
-    };
-    let last = sheet.rows.iter().rev();
-    let count = last.take_while(|(_, cells)| cells.iter().any(is_summary) && !is_launch(cells)).count();
-    let taken = sheet.rows.drain(sheet.rows.len() - count..);
-    taken.map(|(line, _)| format!("Line {line} sums up the others, and is left out.")).collect()
 }
 
 /// A column's numbers, which may be followed by one of `units`. `None` for a blank.
 fn numbers(
-    sheet: &UserSheet,
+    sheet: &Sheet,
     column: usize,
     units: &[&str],
     range: RangeInclusive<f64>,
 ) -> Result<Vec<Option<f64>>, SheetError> {
-    let name = &sheet.sheet.names[column];
+    let name = sheet.name(column);
     let (values, unit) = sheet.numbers(column)?;
     if !unit.is_empty() && !units.contains(&plain_name(&unit).as_str()) {
         return Err(sheet.fault(format!("`{name}` is in {unit}; write plain numbers in the unit that its name gives")));
@@ -69,69 +62,80 @@ fn numbers(
 }
 
 fn within(
-    sheet: &UserSheet,
+    sheet: &Sheet,
     column: usize,
     values: Vec<f64>,
     range: RangeInclusive<f64>,
 ) -> Result<Vec<Option<f64>>, SheetError> {
     if let Some(at) = values.iter().position(|value| !value.is_nan() && !range.contains(value)) {
-        let (line, cells) = &sheet.sheet.rows[at];
-        let name = &sheet.sheet.names[column];
         let (low, high) = range.into_inner();
-        return Err(sheet.fault(format!("line {line}: `{name}` is `{}`, outside {low} to {high}", cells[column])));
+        return Err(sheet.bad_cell(at, column, format!("outside {low} to {high}")));
     }
     Ok(values.into_iter().map(|value| Some(value).filter(|value| !value.is_nan())).collect())
 }
 
 /// The optional column `STEM_UNIT`. One with another unit or none is refused, since it would be ignored in silence.
-fn find(sheet: &UserSheet, stem: &str, unit: &str) -> Result<Option<usize>, SheetError> {
+fn find(sheet: &Sheet, stem: &str, unit: &str) -> Result<Option<usize>, SheetError> {
     let wanted = format!("{stem}_{unit}");
-    let is_alike = |name: &&String| {
-        let plain = plain_name(name);
-        plain == stem || plain.strip_prefix(stem).is_some_and(|rest| rest.starts_with('_') && rest.len() <= 4)
-    };
-    match (sheet.sheet.column(&wanted), sheet.sheet.names.iter().find(is_alike)) {
-        (None, Some(other)) => Err(sheet.fault(format!("its column `{other}` must be `{wanted}`, and in that unit"))),
-        (column, _) => Ok(column),
+    let unit_in_cells = |column: usize| sheet.texts(column).find_map(Number::parse).map(|it| plain_name(it.suffix));
+    let has_unit_elsewhere = |&column: &usize| unit_in_cells(column).is_some_and(|own| own == unit);
+    if let Some(column) = sheet.column(&wanted).or(sheet.column(stem).filter(has_unit_elsewhere)) {
+        return Ok(Some(column));
+    }
+    match sheet.names().find(|name| is_alike(name, stem)) {
+        Some(other) => Err(sheet.fault(format!("its column `{other}` must be `{wanted}`, and in that unit"))),
+        None => Ok(None),
     }
 }
 
-fn conditions(sheet: &UserSheet, sm_count: u32) -> Result<Vec<Hold>, SheetError> {
-    let blanks = || vec![None; sheet.sheet.rows.len()];
-    let watts = |stem| match find(sheet, stem, "w")? {
-        Some(column) => within(sheet, column, sheet.amounts(column, &POWER)?, POWERS_W),
-        None => Ok(blanks()),
-    };
-    let plain = |stem, unit, range| match find(sheet, stem, unit)? {
+/// Whether `name` is `stem` alone, or with an ending as short as a unit.
+fn is_alike(name: &str, stem: &str) -> bool {
+    let plain = plain_name(name);
+    plain == stem || plain.strip_prefix(stem).is_some_and(|rest| rest.starts_with('_') && rest.len() <= 4)
+}
+
+fn watts(sheet: &Sheet, stem: &str) -> Result<Vec<Option<f64>>, SheetError> {
+    match find(sheet, stem, "w")? {
+        Some(column) => within(sheet, column, sheet.amounts(column, Quantity::Power)?, POWERS_W),
+        None => Ok(vec![None; sheet.rows.len()]),
+    }
+}
+
+fn optional(sheet: &Sheet, stem: &str, unit: &str, range: RangeInclusive<f64>) -> Result<Vec<Option<f64>>, SheetError> {
+    match find(sheet, stem, unit)? {
         Some(column) => numbers(sheet, column, &[unit], range),
-        None => Ok(blanks()),
-    };
-    let powers_w = watts("power")?;
-    let baselines_w = watts("baseline")?;
-    let limits_w = watts("power_limit")?;
-    let clocks_mhz = plain("clock", "mhz", CLOCKS_MHZ)?;
-    let temperatures_c = plain("temperature", "c", TEMPERATURES_C)?;
-    let names = sheet.sheet.column("name");
-    let hold = |(at, (line, cells)): (usize, &(u64, Vec<String>))| Hold {
-        name: names
-            .map(|column| cells[column].clone())
-            .filter(|name| !name.is_empty())
-            .unwrap_or(format!("line {line}")),
-        power_w: powers_w[at].unwrap_or(f64::NAN),
-        clock_mhz: clocks_mhz[at],
-        temperature_c: temperatures_c[at],
-        baseline_w: baselines_w[at],
-        power_limit_w: limits_w[at],
-        sms: sm_count.into(),
-        ..Hold::default()
-    };
-    Ok(sheet.sheet.rows.iter().enumerate().map(hold).collect())
+        None => Ok(vec![None; sheet.rows.len()]),
+    }
+}
+
+fn conditions(sheet: &Sheet, sm_count: u32) -> Result<Vec<Hold>, SheetError> {
+    let powers_w = watts(sheet, "power")?;
+    let baselines_w = watts(sheet, "baseline")?;
+    let limits_w = watts(sheet, "power_limit")?;
+    let clocks_mhz = optional(sheet, "clock", "mhz", CLOCKS_MHZ)?;
+    let temperatures_c = optional(sheet, "temperature", "c", TEMPERATURES_C)?;
+    let names = sheet.column("name");
+    let mut holds = Vec::new();
+    for (at, row) in sheet.rows.iter().enumerate() {
+        let name = names.map(|column| row.cells[column].clone()).filter(|name| !name.is_empty());
+        holds.push(Hold {
+            name: name.unwrap_or_else(|| format!("line {}", row.line)),
+            power_w: powers_w[at].unwrap_or(f64::NAN),
+            clock_mhz: clocks_mhz[at],
+            temperature_c: temperatures_c[at],
+            baseline_w: baselines_w[at],
+            power_limit_w: limits_w[at],
+            sms: sm_count.into(),
+            ..Hold::default()
+        });
+    }
+    Ok(holds)
 }
 
 /// Reads the columns `rate:ID` and `overhead:NAME`.
-fn add_rates(sheet: &UserSheet, catalogue: &Catalogue, lines: &mut Lines) -> Result<(), SheetError> {
+fn add_rates(sheet: &Sheet, catalogue: &Catalogue, lines: &mut Lines) -> Result<(), SheetError> {
     let mut ids = BTreeSet::new();
-    for (column, name) in sheet.sheet.names.iter().enumerate() {
+    for (column, name) in sheet.names().enumerate() {
         let wrong = |problem: &str| sheet.fault(format!("the column `{name}`: {problem}"));
         let Some((kind, id)) = name.split_once(':') else {
             // Its lines would pass for rests.
@@ -154,7 +158,7 @@ fn add_rates(sheet: &UserSheet, catalogue: &Catalogue, lines: &mut Lines) -> Res
         let rates = numbers(sheet, column, &[], RATES_PER_S)?;
         let highest = rates.iter().flatten().copied().fold(0.0, f64::max);
         if highest == 0.0 {
-            lines.warnings.push(format!("The column `{name}` holds no rate, so it has no row."));
+            lines.warnings.add(ImportWarning::EmptyRateColumn(name.into()));
             continue;
         }
         if highest < LEAST_RATE_PER_S {
@@ -170,37 +174,29 @@ fn add_rates(sheet: &UserSheet, catalogue: &Catalogue, lines: &mut Lines) -> Res
     Ok(())
 }
 
-fn add_launches(sheet: &UserSheet, lines: &mut Lines) -> Result<(), SheetError> {
-    let names: Vec<String> = sheet.sheet.names.iter().map(|name| plain_name(name)).collect();
-    for (at, (line, cells)) in sheet.sheet.rows.iter().enumerate() {
-        let wrong = |problem: &str| sheet.fault(format!("line {line}: {problem}"));
-        let cells = names.iter().map(String::as_str).zip(cells.iter().map(String::as_str)).collect();
-        let record = Record { cells, has_decimal_commas: sheet.sheet.has_decimal_comma };
-        lines.is_simulated |= record.text("origin").is_some_and(|origin| origin.eq_ignore_ascii_case("simulated"));
-        // A launch that lacks its file must not pass for a rest.
-        let mut columns = FILE_COLUMNS.into_iter().chain(["grid", "grid_x"]);
-        if columns.all(|column| record.text(column).is_none_or(Sheet::is_blank)) {
-            continue;
-        }
+fn add_launches(sheet: &Sheet, lines: &mut Lines) -> Result<(), SheetError> {
+    let launches = Launches::new(sheet);
+    for at in (0..sheet.rows.len()).filter(|&at| launches.has_launch(at)) {
+        let wrong = |problem: &str| sheet.fault_in(at, problem);
         let hold = &mut lines.holds[at];
         if !hold.rates.is_empty() {
             return Err(wrong("it has both rates and a launch"));
         }
-        let entry = record.entry(*line).map_err(|problem| wrong(&problem))?;
+        let entry = launches.entry(at)?;
         let time_s = entry.time_s.ok_or_else(|| wrong("its launch has no time_s, time_ms or time_us"))?;
         // Beside an energy, a power may include the gaps between launches.
         hold.power_w = entry.energy_j.map_or(f64::NAN, |energy_j| energy_j / time_s);
         if !hold.power_w.is_nan() && !POWERS_W.contains(&hold.power_w) {
             return Err(wrong(&format!("its energy over its time is {} W; check their units", hold.power_w)));
         }
-        lines.launches.push((at, Entry { device: None, ..locate(entry, sheet.path.parent().unwrap_or(&sheet.path)) }));
+        lines.launches.push((at, Entry { device: None, ..entry }));
     }
     Ok(())
 }
 
 /// A load whose rate is missing would pass for a rest, and become the floor.
-fn check_rests(sheet: &UserSheet, holds: &[Hold]) -> Result<(), SheetError> {
-    let numbered = || holds.iter().zip(sheet.sheet.rows.iter().map(|(line, _)| line));
+fn check_rests(sheet: &Sheet, holds: &[Hold]) -> Result<(), SheetError> {
+    let numbered = || holds.iter().zip(sheet.rows.iter().map(|row| &row.line));
     let clock = |hold: &Hold| hold.clock_mhz.map_or(0, |mhz| mhz as u32);
     let mut lightest: BTreeMap<u32, (&Hold, &u64)> = BTreeMap::new();
     for (load, line) in numbered().filter(|(hold, _)| hold.sms > 0.0) {
@@ -221,11 +217,12 @@ fn check_rests(sheet: &UserSheet, holds: &[Hold]) -> Result<(), SheetError> {
     Ok(())
 }
 
-fn parse(sheet: &UserSheet, catalogue: &Catalogue, sm_count: u32) -> Result<Lines, SheetError> {
-    if sheet.sheet.rows.len() > MOST_LINES {
+fn parse(sheet: &Sheet, catalogue: &Catalogue, sm_count: u32) -> Result<Lines, SheetError> {
+    if sheet.rows.len() > MOST_LINES {
         return Err(sheet.fault(format!("it has more than the limit of {MOST_LINES} lines")));
     }
-    let mut lines = Lines { holds: conditions(sheet, sm_count)?, ..Lines::default() };
+    let is_simulated = sheet.column("origin").is_some_and(|at| sheet.texts(at).any(|it| plain_name(it) == "simulated"));
+    let mut lines = Lines { holds: conditions(sheet, sm_count)?, is_simulated, ..Lines::default() };
     add_rates(sheet, catalogue, &mut lines)?;
     add_launches(sheet, &mut lines)?;
     if lines.holds.iter().all(|hold| hold.power_w.is_nan()) {
@@ -238,7 +235,7 @@ fn parse(sheet: &UserSheet, catalogue: &Catalogue, sm_count: u32) -> Result<Line
     let is_loaded = |at: usize, hold: &Hold| launched.contains(&at) || !hold.rates.is_empty();
     let has_baseline =
         lines.holds.iter().enumerate().any(|(at, hold)| is_loaded(at, hold) && hold.baseline_w.is_some());
-    for (at, (hold, (line, _))) in lines.holds.iter_mut().zip(&sheet.sheet.rows).enumerate() {
+    for (at, (hold, Row { line, .. })) in lines.holds.iter_mut().zip(&sheet.rows).enumerate() {
         if hold.power_w.is_nan() {
             return Err(sheet.fault(format!("line {line} has no power")));
         }
@@ -251,10 +248,9 @@ fn parse(sheet: &UserSheet, catalogue: &Catalogue, sm_count: u32) -> Result<Line
     if !has_baseline {
         check_rests(sheet, &lines.holds)?;
     }
-    for column in ["gpu", "card", "device"].into_iter().filter_map(|name| sheet.sheet.column(name)) {
-        if sheet.texts(column).filter(|cell| !Sheet::is_blank(cell)).collect::<BTreeSet<_>>().len() > 1 {
-            let name = &sheet.sheet.names[column];
-            lines.warnings.push(format!("The column `{name}` names several cards, and all are fitted as one."));
+    for column in ["gpu", "card", "device"].into_iter().filter_map(|name| sheet.column(name)) {
+        if sheet.texts(column).filter(|cell| !is_blank(cell)).collect::<BTreeSet<_>>().len() > 1 {
+            lines.warnings.add(ImportWarning::SeveralCards(sheet.name(column).into()));
         }
     }
     Ok(lines)

@@ -1,5 +1,6 @@
 //! Finds rates that the card cannot reach, which are mostly FLOPs or bytes given for instructions.
 
+use crate::warning::ImportWarning;
 use picojoule_predict::Profile;
 use picojoule_ptx::class_of;
 use picojoule_types::import::{Hold, Item};
@@ -28,19 +29,19 @@ fn peak_per_s(item: &Item, hold: &Hold, profile: &Profile) -> f64 {
 }
 
 /// Marks those items, and gives a warning for each.
-pub fn mark_too_fast(items: &mut [Item], holds: &[Hold], profile: &Profile) -> Vec<String> {
+pub fn mark_too_fast(items: &mut [Item], holds: &[Hold], profile: &Profile) -> Vec<ImportWarning> {
     let mut warnings = Vec::new();
     for item in items.iter_mut().filter(|item| !item.is_overhead && item.pooling.is_none()) {
         let shares = holds.iter().filter_map(|hold| Some(hold.rates.get(&item.id)? / peak_per_s(item, hold, profile)));
         let share = shares.fold(0.0, f64::max);
         item.is_too_fast = share > SLACK;
-        warnings.extend(item.is_too_fast.then(|| {
-            format!(
-                "`{}` is implausible: its rate is {share:.1} times the peak of the {}. A rate counts instructions, not \
-                 FLOPs or bytes. Check that, and --device.",
-                item.id, profile.name
-            )
-        }));
+        if item.is_too_fast {
+            warnings.push(ImportWarning::RateAbovePeak {
+                id: item.id.clone(),
+                times: share,
+                gpu: profile.name.clone(),
+            });
+        }
     }
     warnings
 }

@@ -1,37 +1,50 @@
 //! Reads costs that a source gives without the measurements behind them.
 
-use crate::{items::item, lines::take_summaries};
+use crate::items::item;
 use picojoule_microbench::Catalogue;
-use picojoule_tabular::{SheetError, UserSheet};
+use picojoule_tabular::{Heading, Quantity, Sheet, SheetError};
 use picojoule_types::import::{Item, Quoted};
+use picojoule_types::{Warning, Warnings};
 use std::path::Path;
 
 /// One opcode's cost differs by this much between one study's own loops.
 const USUAL_UNCERTAINTY_PERCENT: f64 = 30.0;
+const JOULES_PER_PJ: f64 = 1e-12;
 
-pub fn read(path: &Path, catalogue: &Catalogue) -> Result<Vec<Item>, SheetError> {
-    let mut sheet = UserSheet::read_headed(path, Some("energy_pj"))?;
-    take_summaries(&mut sheet.sheet);
-    let ids = sheet.column("id")?;
-    let (energies_pj, unit) = sheet.numbers(sheet.column("energy_pj")?)?;
-    if !["", "pj"].contains(&unit.to_lowercase().as_str()) {
-        return Err(sheet.fault(format!("`energy_pj` is in {unit}")));
+/// `energy_pj`, or an energy in any other unit that is stated.
+fn energy_column(sheet: &Sheet) -> Result<usize, SheetError> {
+    let is_energy = |&column: &usize| sheet.headings[column].has_stem("energy") && sheet.unit(column).is_some();
+    let other = || (0..sheet.headings.len()).find(is_energy);
+    sheet.column("energy_pj").or_else(other).ok_or_else(|| sheet.lacks("`energy_pj`"))
+}
+
+fn uncertainties_percent(sheet: &Sheet) -> Result<Vec<f64>, SheetError> {
+    let is_in_percent = |heading: &Heading| heading.has_stem("uncertainty") && heading.name.contains('%');
+    let column = sheet.column("uncertainty_percent").or(sheet.headings.iter().position(is_in_percent));
+    let Some(column) = column else { return Ok(vec![USUAL_UNCERTAINTY_PERCENT; sheet.rows.len()]) };
+    let (stated, unit) = sheet.numbers(column)?;
+    if !["", "%"].contains(&unit.as_str()) {
+        return Err(sheet.fault(format!("`{}` is in {unit}, and must be in percent", sheet.name(column))));
     }
-    let stated = sheet.sheet.column("uncertainty_percent").map(|column| sheet.numbers(column)).transpose()?;
+    Ok(stated.into_iter().map(|percent| if percent.is_nan() { USUAL_UNCERTAINTY_PERCENT } else { percent }).collect())
+}
+
+pub fn read(path: &Path, catalogue: &Catalogue, warnings: &mut Warnings) -> Result<Vec<Item>, SheetError> {
+    let sheet = Sheet::read(path, &|heading| heading.has_stem("id") || heading.has_stem("energy"))?;
+    let ids = sheet.require("id")?;
+    let energies = energy_column(&sheet)?;
     let mut items: Vec<Item> = Vec::new();
-    for (at, (line, cells)) in sheet.sheet.rows.iter().enumerate() {
-        let wrong = |problem: &str| sheet.fault(format!("line {line}: {problem}"));
-        let percent = stated.as_ref().map(|(all, _)| all[at]).filter(|percent| !percent.is_nan());
-        let quoted =
-            Quoted { energy_pj: energies_pj[at], uncertainty_percent: percent.unwrap_or(USUAL_UNCERTAINTY_PERCENT) };
-        if !(1e-6..1e9).contains(&quoted.energy_pj) || !(0.0..=1e3).contains(&quoted.uncertainty_percent) {
-            return Err(wrong("`energy_pj` must be above zero, and `uncertainty_percent` from 0 to 1000"));
+    for (row, uncertainty_percent) in uncertainties_percent(&sheet)?.into_iter().enumerate() {
+        let energy_pj = sheet.amount(row, energies, Quantity::Energy, JOULES_PER_PJ)?.unwrap_or(f64::NAN);
+        if !(1e-6..1e9).contains(&energy_pj) || !(0.0..=1e3).contains(&uncertainty_percent) {
+            return Err(sheet.fault_in(row, "`energy_pj` must be above zero, and `uncertainty_percent` from 0 to 1000"));
         }
-        let item = item(&cells[ids], catalogue).map_err(|problem| wrong(&problem))?;
+        let item = item(sheet.cell(row, ids), catalogue).map_err(|problem| sheet.fault_in(row, problem))?;
         if items.iter().any(|earlier| earlier.id == item.id) {
-            return Err(wrong(&format!("`{}` is there twice", item.id)));
+            return Err(sheet.fault_in(row, format!("`{}` is there twice", item.id)));
         }
-        items.push(Item { quoted: Some(quoted), ..item });
+        items.push(Item { quoted: Some(Quoted { energy_pj, uncertainty_percent }), ..item });
     }
+    warnings.add_all(sheet.warnings.into_iter().map(|warning| Warning::from(warning).about(path.display())));
     Ok(items)
 }

@@ -1,4 +1,5 @@
 //! Learned models, and the boosted trees that they share. Knows no data set, and touches no GPU.
+#![warn(missing_docs)]
 
 pub mod cap;
 pub mod model;
@@ -6,9 +7,12 @@ pub mod stats;
 pub mod transfer;
 pub mod trees;
 pub mod tune;
+mod warning;
 
+/// Nothing can be learned, or a model cannot be used.
 #[derive(Debug, thiserror::Error, strum::AsRefStr)]
 #[strum(serialize_all = "kebab-case")]
+#[allow(missing_docs, reason = "each variant's message says what it is, and what its fields are")]
 pub enum LearnError {
     #[error("it has {found} {what}, and at least {least} are needed")]
     TooFew { what: &'static str, found: usize, least: usize },
@@ -23,8 +27,12 @@ pub enum LearnError {
     DamagedModel,
     #[error("the model is not calibrated, and does not know {0}")]
     NotCalibrated(String),
-    #[error("{0}")]
-    CapSources(&'static str),
+    #[error("advice comes from sweeps, from one log of telemetry, or from a command")]
+    MixedSources,
+    #[error("a model needs one log of telemetry for each sweep, in the same order, and one workload in each")]
+    UnpairedLogs,
+    #[error("scoring probes needs --task-column, naming a column that tells workloads apart")]
+    NoTaskColumn,
     #[error("a command is run under one workload's advice, and only with --apply")]
     NothingToApply,
 }

@@ -130,8 +130,9 @@ impl Costs {
 
     /// FLOPs and bytes at their cost, and the floor for as long as the roofs and the power limit make them take.
     pub fn energy_roof(&self, precision: &str) -> Option<EnergyRoof> {
-        let (flop, byte, resting_w) =
-            (self.nearest(precision)?.1, self.bytes.get(&MemoryLevel::Dram)?, self.resting_w?);
+        let (_, flop) = self.nearest(precision)?;
+        let byte = self.bytes.get(&MemoryLevel::Dram)?;
+        let resting_w = self.resting_w?;
         let point = |step: i32| {
             let intensity = 10_f64.powf(f64::from(step) / f64::from(STEPS));
             let work_j = flop.joules + byte.joules / intensity;
@@ -145,8 +146,10 @@ impl Costs {
     }
 
     /// `None` if the launch did something that the table has no cost for, or that the profiler could not count.
-    pub(crate) fn power_w(&self, launch: &Launch) -> Option<f64> {
-        let (mut power_w, mut tensor_w, mut beyond_per_s) = (self.resting_w?, 0.0_f64, 0.0_f64);
+    pub fn power_w(&self, launch: &Launch) -> Option<f64> {
+        let mut power_w = self.resting_w?;
+        let mut tensor_w = 0.0_f64;
+        let mut beyond_per_s = 0.0_f64;
         for (precision, rate) in launch.work.iter().filter(|it| it.1.per_s() != Some(0.0)) {
             let own_w = rate.per_s()? * self.nearest(precision)?.1.joules;
             // Some tensor paths contain others.

@@ -3,207 +3,278 @@
 use crate::metric::{self, Meaning};
 use crate::number::{Number, scale_of};
 use crate::rates::{Counters, Reading};
+use crate::warning::ExportWarning;
 use crate::{ExportError, Launch};
-use memchr::memmem::Finder;
-use picojoule_tabular::{Delimiter, Lines, LogError, trimmed};
+use picojoule_tabular::{Delimiter, Record, Records, Source, is_summary, is_value};
+use picojoule_types::Warnings;
 use rustc_hash::FxHashMap;
-use std::borrow::Cow;
-use std::collections::BTreeSet;
-use std::{io::Read, ops::Range, sync::LazyLock};
 
 const GPU_NAME: &str = "device__attribute_display_name";
-static KERNEL_NAME: LazyLock<Finder> = LazyLock::new(|| Finder::new("Kernel Name"));
 const MOST_COMPLAINTS: usize = 5;
+const LONGEST_COMPLAINT: usize = 300;
+const DELIMITERS: [Delimiter; 3] = [Delimiter::Byte(b','), Delimiter::Byte(b';'), Delimiter::Byte(b'\t')];
 
 pub struct Export {
     pub launches: Vec<Launch>,
-    pub warnings: Vec<String>,
+    pub warnings: Warnings,
 }
 
-struct Row<'a> {
-    line: &'a [u8],
-    cells: &'a [Range<usize>],
+/// A raw page's column.
+struct Metric {
+    column: usize,
+    meaning: Meaning,
+    /// Of its unit.
+    scale: f64,
 }
 
-impl Row<'_> {
-    fn bytes(&self, at: Option<usize>) -> &[u8] {
-        at.and_then(|at| self.cells.get(at)).map_or(&[], |cell| trimmed(&self.line[cell.clone()]))
-    }
-
-    fn text(&self, at: Option<usize>) -> Cow<'_, str> {
-        String::from_utf8_lossy(self.bytes(at))
-    }
-}
-
+/// Where each thing stands in the rows.
 struct Header {
     delimiter: Delimiter,
+    /// The cells that a row must have.
     width: usize,
-    /// ID, process, kernel, grid and block, which tell launches apart.
-    identity: [Option<usize>; 5],
+    id: Option<usize>,
+    process: Option<usize>,
+    kernel: usize,
+    grid: Option<usize>,
+    block: Option<usize>,
     capability: Option<usize>,
     gpu: Option<usize>,
-    /// A details page's item, name, unit and value.
-    details: [Option<usize>; 4],
-    /// A raw page's columns, with the scales of their units.
-    metrics: Vec<(usize, Meaning, f64)>,
+    /// These four are a details page's.
+    item: Option<usize>,
+    name: Option<usize>,
+    unit: Option<usize>,
+    value: Option<usize>,
+    metrics: Vec<Metric>,
     awaits_units: bool,
 }
 
+fn cell<'a>(record: &Record<'a>, column: Option<usize>) -> &'a str {
+    column.map_or("", |column| record.cell(column))
+}
+
 impl Header {
-    fn of(line: &[u8]) -> Option<Self> {
-        KERNEL_NAME.find(line)?;
-        let mut cells = Vec::new();
-        [b',', b';', b'\t'].map(Delimiter::Byte).into_iter().find_map(|delimiter| {
-            delimiter.split(line, &mut cells);
-            let row = Row { line, cells: &cells };
-            let find = |name: &str| (0..cells.len()).find(|&at| row.bytes(Some(at)) == name.as_bytes());
-            let (kernel, name) = (find("Kernel Name").filter(|_| cells.len() > 1)?, find("Metric Name"));
-            let metrics = (0..cells.len()).filter_map(|at| Some((at, metric::meaning(&row.text(Some(at)))?, 1.0)));
-            Some(Self {
-                delimiter,
-                width: cells.len(),
-                identity: [find("ID"), find("Process ID"), Some(kernel), find("Grid Size"), find("Block Size")],
-                capability: find("CC"),
-                gpu: find(GPU_NAME),
-                details: [find("Body Item Label"), name, find("Metric Unit"), find("Metric Value").or(find("Average"))],
-                metrics: metrics.collect(),
-                awaits_units: name.is_none(),
-            })
+    fn of(record: &Record) -> Option<Self> {
+        let mut spans = record.text.as_bytes().windows("kernel name".len());
+        spans.find(|span| span[6] == b' ' && span.eq_ignore_ascii_case(b"kernel name"))?;
+        DELIMITERS.into_iter().find_map(|delimiter| Self::from_names(&record.split_again(delimiter), delimiter))
+    }
+
+    fn from_names(names: &[String], delimiter: Delimiter) -> Option<Self> {
+        let find = |wanted: &str| names.iter().position(|name| name.eq_ignore_ascii_case(wanted));
+        let kernel = find("Kernel Name").filter(|_| names.len() > 1)?;
+        let name = find("Metric Name");
+        let value = find("Metric Value").or(find("Average"));
+        let metric =
+            |(column, name): (usize, &String)| Some(Metric { column, meaning: metric::meaning(name)?, scale: 1.0 });
+        Some(Self {
+            delimiter,
+            width: value.or(names.iter().rposition(|name| !name.is_empty()))? + 1,
+            id: find("ID"),
+            process: find("Process ID"),
+            kernel,
+            grid: find("Grid Size"),
+            block: find("Block Size"),
+            capability: find("CC"),
+            gpu: find(GPU_NAME),
+            item: find("Body Item Label"),
+            name,
+            unit: find("Metric Unit"),
+            value,
+            metrics: names.iter().enumerate().filter_map(metric).collect(),
+            awaits_units: name.is_none(),
         })
     }
+
+    fn take_units(&mut self, record: &Record, warnings: &mut Warnings) {
+        for metric in self.metrics.iter_mut().filter(|metric| !record.cell(metric.column).is_empty()) {
+            metric.scale = checked_scale(record.cell(metric.column), warnings);
+        }
+        self.awaits_units = false;
+    }
+
+    /// A last line without an ending is whole if its last cell is closed, or is one that is not read.
+    fn is_cut(&self, record: &Record) -> bool {
+        if record.is_ended {
+            return false;
+        }
+        let text = record.text.trim_end();
+        let last = Some(record.width() - 1);
+        let is_read = last == self.value || self.metrics.iter().any(|metric| Some(metric.column) == last);
+        let is_closed = text.ends_with(['"', ',', ';']) || (record.width() >= self.width && !is_read);
+        !is_closed || text.matches('"').count() % 2 == 1
+    }
+
+    fn launch(&self, record: &Record, id: u64) -> Launch {
+        let capability = cell(record, self.capability).replace(',', ".").parse::<f64>().ok();
+        Launch {
+            id,
+            kernel: record.unescaped(self.kernel).into_owned(),
+            grid: cell(record, self.grid).into(),
+            block: cell(record, self.block).into(),
+            gpu: Some(cell(record, self.gpu).to_owned()).filter(|name| !name.is_empty()),
+            capability: capability.map(|capability| (10.0 * capability).round() as u32),
+            ..Launch::default()
+        }
+    }
+}
+
+fn checked_scale(unit: &str, warnings: &mut Warnings) -> f64 {
+    let scale = scale_of(unit);
+    if scale.is_nan() {
+        warnings.add(ExportWarning::UnknownUnit(unit.into()));
+    }
+    scale
 }
 
 /// A spreadsheet may have given it decimals, or grouped its digits.
 fn launch_number(id: &str) -> Option<u64> {
-    id.parse()
-        .or_else(|_| id.trim_end_matches(".0").replace([',', '.', ' ', '\'', '\u{a0}', '\u{202f}'], "").parse())
-        .ok()
+    if let Ok(number) = id.parse() {
+        return Some(number);
+    }
+    let number = picojoule_tabular::Number::parse(id)?;
+    // `1,000` is the thousandth launch.
+    number.count().or(Some(number.with_point?.max(number.with_comma?) as u64))
 }
 
 #[derive(Default)]
 struct Reader {
     header: Option<Header>,
-    cells: Vec<Range<usize>>,
     launches: Vec<(Launch, Counters)>,
-    /// Under the current header.
-    places: FxHashMap<Vec<u8>, usize>,
-    key: Vec<u8>,
-    meanings: FxHashMap<Vec<u8>, Option<Meaning>>,
+    /// Each launch's place in `launches`, by its identity under the current header.
+    places: FxHashMap<String, usize>,
+    identity: String,
+    meanings: FxHashMap<String, Option<Meaning>>,
+    /// The width of a table that a section has put among the rows, such as that of NUMA nodes.
+    other_table_width: Option<usize>,
     /// Above zero, the file has decimal commas.
     votes: i64,
     complaints: Vec<String>,
-    warnings: BTreeSet<&'static str>,
+    warnings: Warnings,
 }
 
 impl Reader {
-    fn complain(&mut self, line: &[u8]) {
-        let text: String = String::from_utf8_lossy(line).chars().filter(|it| !it.is_control()).take(300).collect();
+    fn complain(&mut self, line: &str) {
+        let text: String = line.chars().filter(|letter| !letter.is_control()).take(LONGEST_COMPLAINT).collect();
         if self.complaints.len() < MOST_COMPLAINTS && !self.complaints.contains(&text) {
             self.complaints.push(text);
         }
     }
 
-    fn take(&mut self, line: &[u8]) {
-        if line.starts_with(b"==ERROR==") || line.starts_with(b"==WARNING==") {
-            return self.complain(line);
+    fn take(&mut self, record: &Record) {
+        if record.text.starts_with("==ERROR==") || record.text.starts_with("==WARNING==") {
+            return self.complain(record.text);
         }
-        if let Some(header) = Header::of(line) {
+        if record.text.starts_with("==PROF==") || record.text.trim_ascii().is_empty() {
+            return;
+        }
+        let id = self.header.as_ref().and_then(|header| launch_number(record.cell(header.id?)));
+        if id.is_none()
+            && let Some(header) = Header::of(record)
+        {
             self.header = Some(header);
             return self.places.clear();
         }
-        let Some(header) = &mut self.header else { return };
-        header.delimiter.split(line, &mut self.cells);
-        let (row, [id, _, kernel, grid, block]) = (Row { line, cells: &self.cells }, header.identity);
-        let [item, name, unit, value] = header.details;
-        let is_whole = row.cells.len() >= value.map_or(header.width, |at| at + 1);
-        if name.is_none() && self.places.is_empty() && is_whole && row.bytes(kernel).is_empty() {
-            let has_unit = |it: &&mut (usize, Meaning, f64)| !row.bytes(Some(it.0)).is_empty();
-            header
-                .metrics
-                .iter_mut()
-                .filter(has_unit)
-                .for_each(|(at, _, scale)| *scale = scale_of(&row.text(Some(*at))));
-            return header.awaits_units = false;
+        if let Some(id) = self.launch_of(record, id) {
+            self.take_row(record, id);
         }
-        let number = if id.is_some() { launch_number(&row.text(id)) } else { Some(self.places.len() as u64) };
-        if row.bytes(kernel).is_empty() {
-            return;
+    }
+
+    /// The number of the launch that a record is a whole row of. Any other record is dealt with here.
+    fn launch_of(&mut self, record: &Record, id: Option<u64>) -> Option<u64> {
+        let header = self.header.as_mut()?;
+        let is_whole = record.width() >= header.width;
+        if header.is_cut(record) {
+            // A code fence or the program's last words are no loss.
+            if record.width() > 1 || record.text.starts_with('"') {
+                self.warnings.add(ExportWarning::CutLastLine);
+            }
+            return None;
         }
-        let Some(number) = number else {
-            self.warnings.extend(is_whole.then_some("A row's ID is no number, so it is left out."));
-            return;
-        };
+        if record.cell(header.kernel).is_empty() {
+            if is_whole && header.name.is_none() && self.places.is_empty() && !is_summary(record.cell(0)) {
+                header.take_units(record, &mut self.warnings);
+            }
+            return None;
+        }
+        let id = if header.id.is_some() { id } else { Some(self.places.len() as u64) };
         if !is_whole {
-            self.warnings.insert("A row is cut short, and left out.");
-            return;
+            if !record.cells().any(is_value) {
+                self.other_table_width = Some(record.width());
+            } else if id.is_some() && self.other_table_width != Some(record.width()) {
+                self.warnings.add(ExportWarning::CutRow);
+            }
+            return None;
         }
-        if header.awaits_units {
-            self.warnings.insert("It has no row of units, so base units are assumed.");
+        self.other_table_width = None;
+        if id.is_none() {
+            self.warnings.add(ExportWarning::IdIsNoNumber);
+        } else if header.awaits_units {
+            self.warnings.add(ExportWarning::NoUnits);
         }
-        self.key.clear();
-        let identity = if id.is_some() { &header.identity[..2] } else { &header.identity };
-        identity.iter().for_each(|&at| self.key.extend(row.bytes(at).iter().chain(b"\n")));
-        let place = self.places.get(&self.key).copied().unwrap_or_else(|| {
-            let [kernel, grid, block] = [kernel, grid, block].map(|at| row.text(at).replace("\"\"", "\""));
-            let capability = row.text(header.capability).replace(',', ".").parse::<f64>().ok();
-            let launch = Launch {
-                id: number,
-                kernel,
-                grid,
-                block,
-                gpu: Some(row.text(header.gpu).into_owned()).filter(|name| !name.is_empty()),
-                capability: capability.map(|it| (10.0 * it).round() as u32),
-                ..Launch::default()
-            };
-            self.launches.push((launch, Counters::default()));
-            self.places.insert(self.key.clone(), self.launches.len() - 1);
-            self.launches.len() - 1
-        });
+        id
+    }
+
+    fn take_row(&mut self, record: &Record, id: u64) {
+        let Some(header) = &self.header else { return };
+        let identity = [header.id, header.process, Some(header.kernel), header.grid, header.block];
+        self.identity.clear();
+        for &column in if header.id.is_some() { &identity[..2] } else { &identity } {
+            self.identity.push_str(cell(record, column));
+            self.identity.push('\n');
+        }
+        let place = self.places.get(&self.identity).copied().unwrap_or(self.launches.len());
+        if place == self.launches.len() {
+            self.launches.push((header.launch(record, id), Counters::default()));
+            self.places.insert(self.identity.clone(), place);
+        }
         let (launch, counters) = &mut self.launches[place];
-        let mut add = |meaning: &Meaning, at, scale: f64| {
-            let number = Number::new(&row.text(at), scale * meaning.factor);
+        let mut add = |meaning: &Meaning, text: &str, scale: f64| {
+            let number = Number::new(text, scale * meaning.factor);
             self.votes += number.vote();
             counters.add(meaning, number);
         };
-        header.metrics.iter().for_each(|(at, meaning, scale)| add(meaning, Some(*at), *scale));
-        if !self.meanings.contains_key(row.bytes(name)) {
-            self.meanings.insert(row.bytes(name).to_vec(), metric::meaning(&row.text(name)));
+        for metric in &header.metrics {
+            add(&metric.meaning, record.cell(metric.column), metric.scale);
         }
-        if let Some(Some(meaning)) = self.meanings.get(row.bytes(name)) {
-            let path = (&*meaning.counter == "tensor").then(|| metric::within(meaning, &row.text(item))).flatten();
-            add(path.as_ref().unwrap_or(meaning), value, scale_of(&row.text(unit)));
-        } else if row.bytes(name) == GPU_NAME.as_bytes() {
-            launch.gpu = Some(row.text(value).into_owned());
+        let name = cell(record, header.name);
+        if !self.meanings.contains_key(name) {
+            self.meanings.insert(name.into(), metric::meaning(name));
         }
+        if let Some(Some(meaning)) = self.meanings.get(name) {
+            let path = metric::within(meaning, cell(record, header.item));
+            let scale = checked_scale(cell(record, header.unit), &mut self.warnings);
+            add(path.as_ref().unwrap_or(meaning), cell(record, header.value), scale);
+        } else if name == GPU_NAME {
+            launch.gpu = Some(cell(record, header.value).into());
+        }
+    }
+
+    fn finish(self, file: &str) -> Result<Export, ExportError> {
+        let Self { header, launches: counted, votes, complaints, mut warnings, .. } = self;
+        header.ok_or_else(|| ExportError::NoHeader(complaints.first().cloned()))?;
+        let mut launches = Vec::new();
+        for (mut launch, counters) in counted {
+            Reading { counters: &counters, has_decimal_comma: votes > 0 }.fill(&mut launch, &mut warnings);
+            launches.push(Launch { file: file.into(), ..launch });
+        }
+        if launches.iter().all(|launch| launch.work.is_empty()) {
+            return Err(ExportError::NoMetrics(complaints.into_iter().next()));
+        }
+        warnings.sort_by(|a, b| a.text.cmp(&b.text));
+        let complaints: Warnings = complaints.into_iter().map(ExportWarning::ProfilerComplaint).collect();
+        let warnings = complaints.iter().chain(warnings.iter()).map(|warning| warning.about(file)).collect();
+        Ok(Export { launches, warnings })
     }
 }
 
 /// `file` is the name that its launches carry.
-pub fn read(mut source: impl Read, file: &str) -> Result<Export, ExportError> {
-    let (mut start, mut reader) = (Vec::new(), Reader::default());
-    source.by_ref().take(4096).read_to_end(&mut start).map_err(LogError::from)?;
-    let mut lines = Lines::new(start.as_slice().chain(source), &start);
-    while let Some(line) = lines.next_line()? {
-        reader.take(line);
+pub fn read(source: Source, file: &str) -> Result<Export, ExportError> {
+    // Up to the header stands the profiled program's own output, whose quotes mean nothing.
+    let mut records = Records::new(source, Delimiter::Line)?;
+    let mut reader = Reader::default();
+    while records.advance()? {
+        reader.take(&records.record());
+        records.delimiter = reader.header.as_ref().map_or(Delimiter::Line, |header| header.delimiter);
     }
-    // A last line without an ending is whole if its last cell is closed.
-    match lines.rest().trim_ascii() {
-        [] => {}
-        rest @ ([.., b'"' | b',' | b';'] | [b'=', ..]) if rest.iter().filter(|&&it| it == b'"').count() % 2 == 0 => {
-            reader.take(rest)
-        }
-        _ => drop(reader.warnings.insert("Its last line has no ending and may be cut short, so it is left out.")),
-    }
-    let Reader { header, launches, votes, complaints, mut warnings, .. } = reader;
-    header.ok_or_else(|| ExportError::NoHeader(complaints.first().cloned()))?;
-    let finish = |(mut launch, counters): (Launch, Counters)| {
-        Reading { counters: &counters, has_decimal_comma: votes > 0 }.fill(&mut launch, &mut warnings);
-        Launch { file: file.into(), ..launch }
-    };
-    let launches: Vec<Launch> = launches.into_iter().map(finish).collect();
-    if launches.iter().all(|launch| launch.work.is_empty()) {
-        return Err(ExportError::NoMetrics(complaints.into_iter().next()));
-    }
-    let warnings = complaints.iter().map(String::as_str).chain(warnings).map(|text| format!("{file}: {text}"));
-    Ok(Export { launches, warnings: warnings.collect() })
+    reader.finish(file)
 }

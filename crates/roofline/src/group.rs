@@ -1,7 +1,7 @@
 //! Many launches to few marks and roofs.
 
 use crate::{Launch, names};
-use picojoule_types::median;
+use picojoule_stats::median;
 use picojoule_types::roofline::{Group, Point, Roof, RoofSource};
 use std::collections::BTreeMap;
 

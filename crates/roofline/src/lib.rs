@@ -1,4 +1,5 @@
 //! Nsight Compute's exports to roofs and points. Draws nothing.
+#![warn(missing_docs)]
 
 mod assemble;
 mod costs;
@@ -12,14 +13,13 @@ mod number;
 mod place;
 mod points_csv;
 mod rates;
+mod warning;
 
 pub use assemble::{Request, roofline};
-pub use costs::{Costs, flops_of};
-pub use export::{Export, read};
-pub use group::{groups, roofs};
-pub use launch::{Amount, Launch, Rate};
-pub use place::place;
 pub use points_csv::points_csv;
+
+use costs::{Costs, flops_of};
+use launch::{Amount, Launch, Rate};
 
 /// No roofline can be drawn.
 #[derive(Debug, thiserror::Error, strum::AsRefStr)]
@@ -39,10 +39,12 @@ pub enum RooflineError {
     Predict(#[from] picojoule_predict::PredictError),
 }
 
+/// A file is no export that a roofline can be drawn from.
 #[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "each variant's message says what it is, and what its fields are")]
 pub enum ExportError {
     #[error(transparent)]
-    Unreadable(#[from] picojoule_tabular::LogError),
+    Unreadable(#[from] picojoule_tabular::TableError),
     #[error("it has no header with `Kernel Name`, as `ncu --csv` writes it{}", quoted(.0))]
     NoHeader(Option<String>),
     #[error("it holds no roofline metrics{}", quoted(.0))]

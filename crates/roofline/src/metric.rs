@@ -114,27 +114,31 @@ fn of_name(name: &str) -> Option<Meaning> {
     Some(meaning(counter, form))
 }
 
-/// Such as `Theoretical Predicated-On FFMA Operations`.
+/// Such as `theoretical predicated-on ffma operations`.
 fn of_operation_label(label: &str) -> Option<Meaning> {
-    let (kind, rest) = label.split_once("Predicated-On ")?;
+    let (kind, rest) = label.split_once("predicated-on ")?;
     let (operation, what) = rest.split_once(' ')?;
-    let factor = match (what.trim_end_matches(" Per Cycle"), operation) {
-        ("Thread Instructions Executed", _) => 1.0,
+    let factor = match (what.trim_end_matches(" per cycle"), operation) {
+        ("thread instructions executed", _) => 1.0,
         // HFMA's operations are twice or four times its instructions, by the version.
-        ("Operations", "FFMA" | "DFMA" | "FADD2" | "FMUL2") => 0.5,
-        ("Operations", "FFMA2") => 0.25,
+        ("operations", "ffma" | "dfma" | "fadd2" | "fmul2") => 0.5,
+        ("operations", "ffma2") => 0.25,
         _ => return None,
     };
     let form = if kind.is_empty() { Form::PerCycle } else { Form::PeakPerCycle };
-    Some(Meaning { counter: operation.to_lowercase().into(), form, factor, is_first_only: operation.starts_with('H') })
+    Some(Meaning { counter: operation.into(), form, factor, is_first_only: operation.starts_with('h') })
 }
 
-/// A name, a label, or `label (name)`.
+/// A name, a label, or `label (name)`, in any case.
 pub fn meaning(text: &str) -> Option<Meaning> {
+    let text = text.to_lowercase();
     if text.contains("__") {
         return of_name(text.rsplit('(').next()?.trim_end_matches(')'));
     }
-    LABELS.iter().find(|it| it.0 == text).map_or_else(|| of_operation_label(text), |it| of_name(it.1))
+    match LABELS.iter().find(|(label, _)| label.eq_ignore_ascii_case(&text)) {
+        Some((_, name)) => of_name(name),
+        None => of_operation_label(&text),
+    }
 }
 
 /// Tensor paths share their labels. Only the item, such as `DRAM Roofline (Src:fp16 Dst:fp32)`, tells them apart.

@@ -1,9 +1,10 @@
 //! What stands in for a profiler: a device profile's peaks, and a prediction's rates.
 
+use crate::warning::RooflineWarning;
 use crate::{Amount, Launch, Rate, flops_of};
 use picojoule_predict::{self as predict, PredictError, Profile};
 use picojoule_types::MemoryLevel::{Dram, L1, L2};
-use picojoule_types::Table;
+use picojoule_types::{Table, Warnings};
 use std::collections::BTreeMap;
 
 /// An SM's FLOPs in a cycle.
@@ -24,7 +25,8 @@ fn flops_per_cycle(profile: &Profile, precision: &str) -> Option<f64> {
 
 /// Gives the launch the peaks that it lacks, at its own clock. Returns whether it took any.
 pub fn lend_peaks(launch: &mut Launch, profile: &Profile) -> bool {
-    let (clock_hz, sm_count) = (launch.clock_hz.unwrap_or(profile.clock_mhz * 1e6), f64::from(profile.sm_count));
+    let clock_hz = launch.clock_hz.unwrap_or(profile.clock_mhz * 1e6);
+    let sm_count = f64::from(profile.sm_count);
     let work = (launch.work.iter_mut())
         .map(|(precision, rate)| (rate, flops_per_cycle(profile, precision).map(|flops| flops * sm_count * clock_hz)));
     let traffic = launch.traffic.iter_mut().map(|(level, rate)| match level {
@@ -43,9 +45,10 @@ pub fn lend_peaks(launch: &mut Launch, profile: &Profile) -> bool {
 pub fn predicted(
     request: &predict::Request,
     table: Option<&Table>,
-    warnings: &mut Vec<String>,
+    warnings: &mut Warnings,
 ) -> Result<Launch, PredictError> {
-    let (mut flops, mut request) = (BTreeMap::<String, f64>::new(), request.clone());
+    let mut flops = BTreeMap::<String, f64>::new();
+    let mut request = request.clone();
     // The roofs are those of the full clock.
     request.basis.is_sustained = true;
     let mut has_shapeless = false;
@@ -58,18 +61,15 @@ pub fn predicted(
             *flops.entry(precision).or_default() += own * each.threads as f64;
         }
     })?;
-    let (file, time_s) = (request.file.path.display().to_string(), prediction.time_s);
-    warnings.extend(
-        prediction
-            .assumptions
-            .iter()
-            .chain(prediction.warnings.iter().map(|it| &it.text))
-            .map(|text| format!("{file}: {text}")),
-    );
-    warnings.extend(
-        has_shapeless
-            .then(|| format!("{file}: a matrix multiply does not spell its shape, so its FLOPs are left out.")),
-    );
+    let file = request.file.path.display().to_string();
+    let time_s = prediction.time_s;
+    for assumption in &prediction.assumptions {
+        warnings.add(RooflineWarning::PredictionAssumes { file: file.clone(), assumption: assumption.clone() });
+    }
+    warnings.add_all(prediction.warnings.iter().map(|warning| warning.about(&file)));
+    if has_shapeless {
+        warnings.add(RooflineWarning::ShapelessMatrixMultiply { file: file.clone() });
+    }
     let rate = |amount: f64| Rate { achieved: Amount::PerSecond(amount / time_s), peak_per_s: None };
     let bytes = |level| prediction.by_level.iter().find(|it| it.level == level).map_or(0.0, |it| it.bytes);
     let [grid, block] = [request.launch.grid, request.launch.block].map(|[x, y, z]| format!("({x}, {y}, {z})"));

@@ -1,5 +1,7 @@
 //! Numbers in either locale, and the scale of their units.
 
+use picojoule_tabular::{Quantity, Unit};
+
 /// A cell as it reads with a decimal point, and with a decimal comma. NaN where it cannot be read so.
 #[derive(Clone, Copy, Debug)]
 pub struct Number {
@@ -11,33 +13,17 @@ pub struct Number {
 const SCALED_UNITS: [&str; 9] = ["", "byte", "B", "hz", "Hz", "inst", "cycle", "thread", "op"];
 const EXACT: u8 = u8::MAX;
 
-fn read(text: &str, decimal: char, thousands: char) -> Option<f64> {
-    let (whole, fraction) = text.split_once(decimal).unwrap_or((text, "0"));
-    let mut groups = whole.split(thousands);
-    let first = groups.next()?;
-    if let Some(last) = groups.next_back() {
-        // India groups by two before the last three.
-        let is_grouped = (1..=3).contains(&first.len()) && !first.starts_with('0') && last.len() == 3;
-        (is_grouped && groups.all(|group| (2..=3).contains(&group.len()))).then_some(())?;
-    }
-    let plain = if text.contains(decimal) {
-        format!("{}.{fraction}", whole.replace(thousands, ""))
-    } else {
-        whole.replace(thousands, "")
-    };
-    plain.parse().ok().filter(|value: &f64| value.is_finite() && *value >= 0.0)
-}
-
 impl Number {
     pub fn new(cell: &str, scale: f64) -> Self {
         // A list of instances may follow in brackets.
-        let text = cell.split('(').next().unwrap_or_default().replace([' ', '\'', '’', '\u{a0}', '\u{202f}'], "");
-        let readings = [('.', ','), (',', '.')].map(|(decimal, thousands)| read(&text, decimal, thousands));
+        let text = cell.split('(').next().unwrap_or_default().trim_end();
+        let number = picojoule_tabular::Number::parse(text).filter(|number| number.suffix.is_empty());
+        let readings = number.map_or([None; 2], |number| [number.with_point, number.with_comma]);
         let digits = text.split(['e', 'E']).take(1).flat_map(str::bytes).filter(u8::is_ascii_digit);
         let digits = digits.skip_while(|&digit| digit == b'0').count().min(99) as u8;
-        let is_exact = digits == 0 || text.bytes().all(|byte| byte.is_ascii_digit());
+        let is_exact = digits == 0 || !text.contains(['.', ',', 'e', 'E']);
         Self {
-            readings: readings.map(|value| value.map_or(f64::NAN, |value| value * scale)),
+            readings: readings.map(|value| value.filter(|value| *value >= 0.0).map_or(f64::NAN, |value| value * scale)),
             digits: if is_exact { EXACT } else { digits },
         }
     }
@@ -59,17 +45,24 @@ impl Number {
 
 /// To the base unit, from one such as `Gbyte/s`, `cycle/nsecond`, `Kbyte/cycle` or `us`. NaN if it is in doubt.
 pub fn scale_of(unit: &str) -> f64 {
-    let part = |part: &str| match part.trim_end_matches("econd") {
-        "ns" => 1e-9,
-        "us" | "µs" => 1e-6,
-        "ms" => 1e-3,
-        _ => match part.chars().next().and_then(|first| "KMGTP".find(first)) {
-            Some(at) if SCALED_UNITS.contains(&&part[1..]) => 1e3_f64.powi(at as i32 + 1),
-            Some(_) => f64::NAN,
-            None => 1.0,
-        },
-    };
-    unit.split_once('/').map_or_else(|| part(unit), |(above, below)| part(above) / part(below))
+    match unit.split_once('/') {
+        Some((above, below)) => scale_of_part(above) / scale_of_part(below),
+        None => scale_of_part(unit),
+    }
+}
+
+fn scale_of_part(unit: &str) -> f64 {
+    if let Some(power) = unit.chars().next().and_then(|first| "KMGTP".find(first)) {
+        return if SCALED_UNITS.contains(&&unit[1..]) { 1e3_f64.powi(power as i32 + 1) } else { f64::NAN };
+    }
+    if SCALED_UNITS.contains(&unit) {
+        return 1.0;
+    }
+    match Unit::named(unit) {
+        Some(Unit { quantity: Quantity::Time, scale }) => scale,
+        _ if !unit.is_ascii() || unit.contains('?') => f64::NAN,
+        _ => 1.0,
+    }
 }
 
 #[cfg(test)]
@@ -102,7 +95,7 @@ mod tests {
         let units = ["Ghz", "cycle/nsecond", "Gbyte/second", "Gbyte", "1/ns"].map(|unit| scale_of(unit).round());
         assert_eq!(units, [1e9; 5]);
         assert_eq!(
-            ["usecond", "us", "second", "inst/cycle", "Kbyte/cycle", ""].map(scale_of),
+            ["usecond", "\u{fffd}s", "second", "inst/cycle", "Kbyte/cycle", ""].map(scale_of),
             [1e-6, 1e-6, 1.0, 1.0, 1e3, 1.0]
         );
     }

@@ -6,16 +6,24 @@ use picojoule_types::MemoryLevel;
 use picojoule_types::roofline::{NotDrawn, Point};
 
 pub fn place(launch: &Launch, costs: Option<&Costs>) -> (Vec<Point>, Vec<NotDrawn>) {
-    let (mut points, mut not_drawn) = (Vec::new(), Vec::new());
+    let mut points = Vec::new();
+    let mut not_drawn = Vec::new();
     let mut leave = |precision: Option<&str>, level, reason: &str| {
-        let (file, kernel, precision) = (launch.file.clone(), launch.kernel.clone(), precision.map(String::from));
-        not_drawn.push(NotDrawn { file, launch: launch.id, kernel, precision, level, reason: reason.into() });
+        not_drawn.push(NotDrawn {
+            file: launch.file.clone(),
+            launch: launch.id,
+            kernel: launch.kernel.clone(),
+            precision: precision.map(String::from),
+            level,
+            reason: reason.into(),
+        });
     };
     if launch.work.iter().all(|it| it.1.per_s().is_none()) && launch.traffic.iter().all(|it| it.1.per_s().is_none()) {
         leave(None, None, "its profile failed, or has no roofline metrics");
         return (points, not_drawn);
     }
-    let (mut work, mut traffic) = (Vec::new(), Vec::new());
+    let mut work = Vec::new();
+    let mut traffic = Vec::new();
     for (precision, rate) in &launch.work {
         match &rate.achieved {
             Amount::PerSecond(per_s) if *per_s > 0.0 => work.push((precision, *per_s, rate.peak_per_s)),

@@ -3,8 +3,9 @@
 use crate::launch::{Amount, Launch, Rate};
 use crate::metric::{FORMS, Form, Meaning, TENSOR_PATH};
 use crate::number::Number;
-use picojoule_types::{MemoryLevel, with_prefix};
-use std::collections::{BTreeMap, BTreeSet};
+use crate::warning::ExportWarning;
+use picojoule_types::{MemoryLevel, Warnings, with_prefix};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 /// The FLOPs of an add, a multiply and a fused multiply-add. Instructions on halves take pairs.
@@ -110,7 +111,8 @@ impl Reading<'_> {
             (names, false) => Amount::Unknown(format!("no data for {names}")),
         };
         let peak_per_s = terms.last().and_then(|(name, flops)| Some(flops * self.peak_per_s(name, "sm-clock")?));
-        parts.iter().any(|it| it.1.is_some()).then_some(Rate { achieved, peak_per_s })
+        parts.iter().find_map(|(_, per_s)| *per_s)?;
+        Some(Rate { achieved, peak_per_s })
     }
 
     fn traffic(&self, clock: &str, counters: &[&str]) -> Option<Rate> {
@@ -131,8 +133,9 @@ impl Reading<'_> {
         counters.iter().filter(is_whole).find_map(rate)
     }
 
-    pub fn fill(&self, launch: &mut Launch, warnings: &mut BTreeSet<&'static str>) {
-        (launch.clock_hz, launch.time_s) = (self.clock_hz("sm-clock"), self.time_s());
+    pub fn fill(&self, launch: &mut Launch, warnings: &mut Warnings) {
+        launch.clock_hz = self.clock_hz("sm-clock");
+        launch.time_s = self.time_s();
         for (precision, terms) in PRECISIONS {
             let extras = if precision == "fp32" { &PACKED_FP32[..] } else { &[] };
             launch.work.extend(self.work(&terms, extras).map(|rate| (precision.into(), rate)));
@@ -142,10 +145,7 @@ impl Reading<'_> {
         if let Some(rate) = self.work(&[("tensor", FLOP_PER_TENSOR_INSTRUCTION)], &[]).filter(|_| paths.is_empty()) {
             let is_shown = rate.peak_per_s.is_some() || rate.per_s().is_some_and(|per_s| per_s > 0.0);
             if is_shown && launch.capability != Some(70) {
-                warnings.insert(
-                    "Each tensor instruction counts as 512 FLOPs, which later GPUs' shapes and types exceed. \
-                     Nsight Compute 2024.3 and later count the operations themselves.",
-                );
+                warnings.add(ExportWarning::TensorFlopsAssumed);
             }
             launch.work.push(("tensor".into(), rate));
         }
@@ -154,11 +154,10 @@ impl Reading<'_> {
         );
         let has = |counter: &str| self.counters.0.contains_key(counter);
         if matches!(launch.capability, Some(100 | 103)) && has("ffma") && !has("ffma2") {
-            warnings.insert("Packed FP32 instructions were not counted, so FP32 may read low.");
+            warnings.add(ExportWarning::PackedFp32NotCounted);
         }
         if self.number("sm-clock", Form::PerSecond).is_some_and(|clock| clock.digits <= 3) {
-            warnings
-                .insert("Its figures are rounded to as few as three digits; `--print-units base` keeps them whole.");
+            warnings.add(ExportWarning::RoundedFigures);
         }
     }
 }

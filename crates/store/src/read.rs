@@ -25,12 +25,11 @@ pub fn damaged(path: &Path, problem: impl Display) -> StoreError {
 }
 
 pub fn read_bytes(path: &Path) -> Result<Vec<u8>, StoreError> {
-    let bytes = fs::read(path).map_err(|source| StoreError::Read { path: path.to_owned(), source })?;
-    Ok(bytes.strip_prefix("\u{feff}".as_bytes()).map(<[u8]>::to_vec).unwrap_or(bytes))
+    fs::read(path).map_err(|source| StoreError::Read { path: path.to_owned(), source })
 }
 
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, StoreError> {
-    serde_json::from_slice(&read_bytes(path)?).map_err(|error| damaged(path, error))
+    serde_json::from_str(&picojoule_tabular::decode(&read_bytes(path)?)).map_err(|error| damaged(path, error))
 }
 
 pub fn read_versioned<T: DeserializeOwned>(path: &Path, format: Format) -> Result<T, StoreError> {

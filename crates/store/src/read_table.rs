@@ -3,17 +3,27 @@
 use crate::StoreError;
 use crate::columns::{COLUMNS, Kind};
 use crate::read::{damaged, read_bytes, read_versioned};
+use picojoule_tabular::{Heading, Number, Sheet, SheetError, plain_name};
 use picojoule_types::{Format, Row, Status, Table};
 use polars_io::prelude::{CsvWriter, ParquetReader, SerReader, SerWriter};
 use serde_json::{Map, Value};
-use std::{fmt::Display, io::Cursor, path::Path};
+use std::collections::HashSet;
+use std::io::Cursor;
+use std::path::Path;
 
 const ENERGY_COLUMNS: [&str; 3] = ["energy_pj", "ci_low_pj", "ci_high_pj"];
+/// A workbook is among them so that its user is told to save it as CSV.
+const SHEET_ENDINGS: [&str; 6] = [".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods"];
+/// Their words are ours, so their case does not matter.
+const KEYWORD_COLUMNS: [&str; 5] = ["status", "flags", "sensor", "origin", "level"];
+/// A spreadsheet saves ten digits or more.
+const SAME_SHARE: f64 = 1e-8;
 
 /// `path` is a run folder, a table file or a shipped table's name. A CSV or Parquet file holds only the rows, so it takes the rest from the
 /// JSON file beside it, if that has the same energies.
 pub fn read_table(path: &Path) -> Result<Table, StoreError> {
-    let (table, mut ids) = (read_unchecked(path)?, std::collections::HashSet::new());
+    let table = read_unchecked(path)?;
+    let mut ids = HashSet::new();
     for row in &table.rows {
         let is_within = row.energy().is_some_and(|it| 0.0 <= it.low && it.low <= it.value && it.value <= it.high);
         if row.status == Status::Ok && !is_within {
@@ -33,83 +43,101 @@ fn read_unchecked(path: &Path) -> Result<Table, StoreError> {
     if !path.try_exists().unwrap_or(true) {
         return Err(StoreError::NoSuchTable(path.to_owned()));
     }
-    let lines = match path.extension().map(|end| end.to_ascii_lowercase()) {
-        _ if path.is_dir() => return read_versioned(&path.join("table.json"), Format::Table),
-        Some(end) if end == "csv" => read_bytes(path)?,
-        Some(end) if end == "parquet" => {
-            let (mut lines, frame) = (Vec::new(), ParquetReader::new(Cursor::new(read_bytes(path)?)).finish());
-            let written = frame.and_then(|mut frame| CsvWriter::new(&mut lines).finish(&mut frame));
-            written.map(|()| lines).map_err(|error| damaged(path, error))?
-        }
-        _ => return read_versioned(path, Format::Table),
+    if path.is_dir() {
+        return read_versioned(&path.join("table.json"), Format::Table);
+    }
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let lines = if name.ends_with(".parquet") {
+        parquet_as_csv(path)?
+    } else if SHEET_ENDINGS.iter().any(|ending| name.trim_end_matches(".gz").ends_with(ending)) {
+        read_bytes(path)?
+    } else {
+        return read_versioned(path, Format::Table);
     };
     let table = from_csv(path, &lines)?;
-    let energies = |table: &Table| table.rows.iter().map(|row| (row.id.clone(), row.energy())).collect::<Vec<_>>();
-    let twin = read_versioned(&path.with_extension("json"), Format::Table)
-        .ok()
-        .filter(|twin| energies(twin) == energies(&table));
-    Ok(twin.unwrap_or(table))
-}
-
-fn cell(column: &str, text: &str, delimiter: u8) -> Value {
-    let text = text.strip_prefix('\'').unwrap_or(text);
-    // Spreadsheets that write semicolons write decimal commas.
-    let number = if delimiter == b';' { text.replace(',', ".") } else { text.into() };
-    match COLUMNS.iter().find(|(name, _)| *name == column).map(|(_, kind)| kind) {
-        Some(Kind::List) => text.split(';').filter(|item| !item.is_empty()).collect(),
-        _ if text.is_empty() && column != "family" => Value::Null,
-        Some(Kind::Text) => text.into(),
-        _ => number.trim_end_matches(".0").parse().map_or_else(|_| text.into(), Value::Number),
+    let Ok(mut twin) = read_versioned::<Table>(&path.with_extension("json"), Format::Table) else { return Ok(table) };
+    if twin.rows.len() != table.rows.len() || !twin.rows.iter().zip(&table.rows).all(has_same_energy) {
+        return Ok(table);
     }
+    twin.warnings.add_all(table.warnings);
+    Ok(twin)
 }
 
-/// The header's line, from 0, and its delimiter. A spreadsheet's user may have put a title above it.
-fn find_header(text: &str) -> Option<(usize, u8)> {
-    let has_energies = |line: &str, delimiter: u8| {
-        let names = || line.split(char::from(delimiter)).map(|name| name.trim().trim_matches('"'));
-        ENERGY_COLUMNS.iter().all(|wanted| names().any(|name| name.eq_ignore_ascii_case(wanted)))
-    };
-    let mut candidates = text.lines().enumerate().flat_map(|(at, line)| b",;\t".map(|delimiter| (at, line, delimiter)));
-    candidates.find(|&(_, line, delimiter)| has_energies(line, delimiter)).map(|(at, _, delimiter)| (at, delimiter))
+fn parquet_as_csv(path: &Path) -> Result<Vec<u8>, StoreError> {
+    let mut frame =
+        ParquetReader::new(Cursor::new(read_bytes(path)?)).finish().map_err(|error| damaged(path, error))?;
+    let mut lines = Vec::new();
+    CsvWriter::new(&mut lines).finish(&mut frame).map_err(|error| damaged(path, error))?;
+    Ok(lines)
+}
+
+fn has_same_energy((one, other): (&Row, &Row)) -> bool {
+    let figures = |row: &Row| row.energy().into_iter().flat_map(|energy| [energy.value, energy.low, energy.high]);
+    let are_close = figures(one).zip(figures(other)).all(|(a, b)| (a - b).abs() <= SAME_SHARE * a.abs());
+    one.id == other.id && one.energy().is_some() == other.energy().is_some() && are_close
+}
+
+fn cell(sheet: &Sheet, row: usize, column: usize, name: &str, kind: Kind) -> Result<Value, SheetError> {
+    let written = sheet.cell(row, column);
+    let mut text = written.strip_prefix('\'').unwrap_or(written).to_owned();
+    if KEYWORD_COLUMNS.contains(&name) {
+        text = text.to_lowercase();
+    }
+    Ok(match kind {
+        Kind::List => text.split(';').map(str::trim).filter(|item| !item.is_empty()).collect(),
+        _ if text.is_empty() && name != "family" => Value::Null,
+        Kind::Text => text.into(),
+        Kind::Count => match Number::parse(&text).and_then(|number| number.count()) {
+            Some(count) => count.into(),
+            None => return Err(sheet.bad_cell(row, column, "which is no count")),
+        },
+        Kind::Number => match sheet.number(row, column)? {
+            Some((value, unit)) if name.ends_with(&plain_name(unit)) && unit != "%" => value.into(),
+            Some((value, "%")) if name.ends_with("percent") => value.into(),
+            Some(_) => return Err(sheet.bad_cell(row, column, "and must be in the unit that its name gives")),
+            None => return Err(sheet.bad_cell(row, column, "which is no number")),
+        },
+    })
+}
+
+fn fields(sheet: &Sheet, row: usize, columns: &[(usize, &str, Kind)]) -> Result<Map<String, Value>, SheetError> {
+    let mut fields = Map::new();
+    fields.insert("visits".into(), 0.into());
+    for &(column, name, kind) in columns {
+        fields.insert(name.into(), cell(sheet, row, column, name, kind)?);
+    }
+    Ok(fields)
 }
 
 fn from_csv(path: &Path, bytes: &[u8]) -> Result<Table, StoreError> {
-    let text = picojoule_tabular::decode(bytes);
-    let no_header = || damaged(path, format!("no line names the columns {}", ENERGY_COLUMNS.join(", ")));
-    let (header_at, delimiter) = find_header(&text).ok_or_else(no_header)?;
-    let body: String = text.split_inclusive('\n').skip(header_at).collect();
-    let mut reader =
-        csv::ReaderBuilder::new().delimiter(delimiter).flexible(true).trim(csv::Trim::All).from_reader(body.as_bytes());
-    let header: Vec<String> =
-        reader.headers().map_err(|error| damaged(path, error))?.iter().map(str::to_ascii_lowercase).collect();
+    let bad = |error: SheetError| damaged(path, error.problem);
+    let is_known = |heading: &Heading| ENERGY_COLUMNS.iter().any(|name| heading.is_called(name));
+    let no_header = format!("no line names the columns {}", ENERGY_COLUMNS.join(", "));
+    let sheet = Sheet::parse(bytes, path, &is_known).map_err(|error| {
+        damaged(path, format!("{}; a table has the columns {}", error.problem, ENERGY_COLUMNS.join(", ")))
+    })?;
+    if !ENERGY_COLUMNS.iter().all(|name| sheet.column(name).is_some()) {
+        return Err(damaged(path, no_header));
+    }
+    let columns: Vec<_> = COLUMNS.iter().filter_map(|&(name, kind)| Some((sheet.column(name)?, name, kind))).collect();
     let mut rows = Vec::<Row>::new();
-    for record in reader.records() {
-        let record = record.map_err(|error| damaged(path, error))?;
-        let line = header_at as u64 + record.position().map_or(0, csv::Position::line);
-        let wrong = |problem: &dyn Display| damaged(path, format!("line {line}: {problem}"));
-        if record.iter().all(str::is_empty) {
-            continue;
-        }
-        if record.len() != header.len() {
-            return Err(wrong(&format!("it has {} cells, and the header {}", record.len(), header.len())));
-        }
-        let mut fields: Map<_, _> =
-            header.iter().zip(&record).map(|(name, text)| (name.clone(), cell(name, text, delimiter))).collect();
+    for row in 0..sheet.rows.len() {
+        let fields = fields(&sheet, row, &columns).map_err(bad)?;
         if let Some(found) = fields.get("format_version").and_then(Value::as_u64) {
             Format::Table.check(found).map_err(|newer| StoreError::Newer { path: path.to_owned(), newer })?;
         }
-        fields.entry("visits").or_insert(0.into());
-        rows.push(serde_json::from_value(fields.into()).map_err(|error| wrong(&error))?);
+        rows.push(serde_json::from_value(fields.into()).map_err(|error| bad(sheet.fault_in(row, error)))?);
     }
     let first = rows.first().ok_or_else(|| damaged(path, "it has no rows"))?;
     if rows.iter().any(|row| row.origin != first.origin) {
         return Err(damaged(path, "it mixes simulated, imported or measured rows"));
     }
-    let usual = |pick: fn(&Row) -> Option<f64>| picojoule_types::median(rows.iter().filter_map(pick));
+    let usual = |pick: fn(&Row) -> Option<f64>| picojoule_stats::median(rows.iter().filter_map(pick));
     let table = Table {
         sensor_uncertainty_percent: first.sensor_uncertainty_percent,
         clock_mhz: usual(|row| row.clock_mhz),
         temperature_c: usual(|row| row.temperature_c),
+        warnings: sheet.warnings.into_iter().collect(),
         ..Table::new(first.origin, "an unnamed GPU".into(), first.sensor)
     };
     Ok(Table { rows, ..table })

@@ -2,6 +2,7 @@
 
 use crate::{Kernels, Shape, SweepError};
 use picojoule_gpu::Launcher;
+use picojoule_tabular::{Heading, Number, Sheet};
 use picojoule_types::{MemoryLevel, WARP_SIZE};
 use std::collections::HashMap;
 
@@ -41,12 +42,17 @@ pub fn launch(kernels: &Kernels, launcher: &mut dyn Launcher) -> Result<(), Swee
 /// By kernel, the metrics of its last launch on a raw page.
 fn counts(page: &str) -> HashMap<String, [f64; 4]> {
     let table: String = page.split_inclusive('\n').filter(|line| line.starts_with('"')).collect();
-    let launch = |line: HashMap<String, String>| {
-        let values: Option<Vec<f64>> =
-            METRICS.iter().map(|name| line.get(*name)?.replace(',', "").parse().ok()).collect();
-        Some((line.get("Kernel Name")?.clone(), values?.try_into().ok()?))
-    };
-    csv::Reader::from_reader(table.as_bytes()).deserialize().flatten().filter_map(launch).collect()
+    let is_known = |heading: &Heading| heading.name == "Kernel Name" || METRICS.contains(&heading.name.as_str());
+    let Ok(sheet) = Sheet::parse(table.as_bytes(), "ncu".as_ref(), &is_known) else { return HashMap::new() };
+    (0..sheet.rows.len()).filter_map(|row| launch_counts(&sheet, row)).collect()
+}
+
+fn launch_counts(sheet: &Sheet, row: usize) -> Option<(String, [f64; 4])> {
+    let mut counts = [0.0; 4];
+    for (count, name) in counts.iter_mut().zip(METRICS) {
+        *count = Number::parse(sheet.cell(row, sheet.column(name)?))?.count()? as f64;
+    }
+    Some((sheet.cell(row, sheet.column("Kernel Name")?).into(), counts))
 }
 
 fn served_percent([wavefronts, l1, l2, dram]: [f64; 4], level: MemoryLevel) -> Option<f64> {

@@ -1,188 +1,284 @@
-//! Finds the table in a file's first lines: its delimiter, its header and what each column is.
+//! Finds the table in a file's first lines: its delimiter, its header and its first row.
+//!
+//! Under each delimiter, each line of words is tried as the header. The best has rows below it that are as wide, names
+//! most of what the caller looks for, and has the most such rows.
 
-use crate::cells::{Delimiter, has_decimal_comma, number, trimmed};
-use crate::columns::{Heading, Unit};
-use crate::time::TimeReader;
-use crate::{LogError, Options, Setting};
+use crate::cell::{is_decoration, is_spreadsheet_error};
+use crate::{Delimiter, Heading, IsKnown, Number, Record, Records, TableError, Unit, is_blank, is_value};
+use std::collections::BTreeMap;
 
-/// A header is looked for this far above the first row of data, past units and rulings.
-const HEADER_REACH: usize = 4;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum TimeSource {
-    /// A date and time, or a time of day, with its date in another column if that is given.
-    Clock {
-        time: usize,
-        date: Option<usize>,
-    },
-    Number(usize),
-    RowCount,
-}
+/// Titles and notes may take up most of these.
+const SEARCHED_LINES: usize = 500;
+/// More known names than this say no more, and a sentence may hold any number.
+const TELLING_NAMES: usize = 2;
+const LONGEST_UNKNOWN_UNIT: usize = 5;
 
 pub struct Layout {
     pub delimiter: Delimiter,
     pub headings: Vec<Heading>,
-    /// The first row of data, as an index into the lines that were searched.
-    pub first_row: usize,
-    pub has_decimal_comma: bool,
-    pub time: TimeSource,
-    /// The columns of power and energy.
-    pub values: Vec<usize>,
-    pub devices: Vec<usize>,
-    pub notes: Vec<String>,
+    pub names: Names,
+    /// The header and what else stands between it and the rows, which loggers repeat.
+    pub head: Vec<Vec<String>>,
+    /// The number of records before the rows.
+    pub records_above: usize,
 }
 
-type Row<'a> = Vec<&'a [u8]>;
-
-fn is_clock(cell: &[u8]) -> bool {
-    TimeReader::default().read(cell).is_some()
+/// Where the columns' names come from.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Names {
+    Header,
+    /// Each row has each name before its value.
+    Rows,
+    Numbers,
 }
 
-fn is_data(row: &Row) -> bool {
-    let is_value = |cell: &[u8]| {
-        number(cell, true)
-            .is_some_and(|(_, unit)| unit.is_empty() || Unit::named(&String::from_utf8_lossy(unit)).is_some())
-    };
-    row.iter().filter(|cell| is_value(cell) || is_clock(cell)).count() >= row.len().min(2)
+pub fn is_remark(record: &Record) -> bool {
+    record.text.trim_ascii_start().starts_with('#') && !is_spreadsheet_error(record.cell(0))
 }
 
-fn split_all(lines: &[Vec<u8>], delimiter: Delimiter) -> Vec<Row<'_>> {
-    let mut ranges = Vec::new();
-    let split = |line| {
-        let line: &[u8] = line;
-        let line = line.trim_ascii_start().strip_prefix(b"#").unwrap_or(line);
-        delimiter.split(line, &mut ranges);
-        ranges.iter().map(|range| trimmed(&line[range.clone()])).collect()
-    };
-    lines.iter().map(Vec::as_slice).map(split).collect()
+/// Whether a row of `width` cells, the last filled one at `filled_to`, goes with a header that is measured likewise.
+pub fn fits(width: usize, filled_to: usize, header_width: usize, header_filled_to: usize) -> bool {
+    width >= header_filled_to && filled_to <= header_width
 }
 
-/// The headings above `rows[first_row]`, with the units of a second header line merged in.
-fn headings(rows: &[Row], first_row: usize) -> Option<Vec<Heading>> {
-    let has_words =
-        |row: &&Row| row.iter().any(|cell| cell.iter().any(|byte| byte.is_ascii_alphabetic() || !byte.is_ascii()));
-    let above = rows[first_row.saturating_sub(HEADER_REACH)..first_row].iter().rev();
-    let mut above = above
-        .filter(|row| row.len() == rows[first_row].len() && !row.iter().any(|cell| is_clock(cell)))
-        .filter(has_words);
-    let read = |row: &Row| row.iter().map(|cell| Heading::new(&String::from_utf8_lossy(cell))).collect::<Vec<_>>();
-    let nearest = above.next()?;
-    let units: Vec<Option<Unit>> = nearest.iter().map(|cell| Unit::named(&String::from_utf8_lossy(cell))).collect();
-    Some(match above.next().filter(|_| units.iter().any(|unit| matches!(unit, Some(Unit::Watts(_))))) {
-        Some(names) => read(names)
-            .into_iter()
-            .zip(units)
-            .map(|(heading, unit)| Heading { unit: unit.or(heading.unit), ..heading })
-            .collect(),
-        None => read(nearest),
-    })
+pub fn filled_to<'a>(cells: impl Iterator<Item = &'a str>) -> usize {
+    cells.zip(1..).filter(|(cell, _)| !cell.is_empty()).last().map_or(0, |(_, count)| count)
 }
 
-fn ambiguous(setting: Setting, cause: String) -> LogError {
-    LogError::Ambiguous { cause, setting }
+/// A record that is not empty, and what it is made of.
+struct Line {
+    place: usize,
+    cells: Vec<String>,
+    are_values: Vec<bool>,
+    has_value: bool,
+    filled: usize,
+    filled_to: usize,
+    is_remark: bool,
+    /// How many of the caller's names it has, if it could be a header.
+    known: Option<usize>,
 }
 
-impl Layout {
-    pub fn find(lines: &[Vec<u8>], options: &Options) -> Result<Self, LogError> {
-        let tables = Delimiter::ALL.into_iter().filter_map(|delimiter| {
-            let rows = split_all(lines, delimiter);
-            let continues = |at: usize| {
-                rows.get(at + 1).is_none_or(|_| {
-                    rows[at + 1..].iter().take(3).any(|next| next.len() == rows[at].len() && is_data(next))
-                })
-            };
-            let is_wide_enough = |row: &Row| row.len() > 1 || delimiter == Delimiter::Blanks;
-            let first_row =
-                (0..rows.len()).find(|&at| is_wide_enough(&rows[at]) && is_data(&rows[at]) && continues(at))?;
-            Some((delimiter, headings(&rows, first_row), first_row, rows))
-        });
-        let is_wanted =
-            |heading: &Heading| heading.is_power() || options.columns.iter().any(|name| heading.is_called(name));
-        let table = tables.min_by_key(|(delimiter, headings, ..)| match (headings, delimiter) {
-            (Some(all), _) => u8::from(!all.iter().any(is_wanted)),
-            // With no header to count columns by, a bare comma may be a decimal one.
-            (None, Delimiter::Byte(b',') | Delimiter::Blanks) => 3,
-            (None, _) => 2,
-        });
-        let no_table =
-            || LogError::Unreadable(format!("no table of numbers begins in its first {} lines", lines.len()));
-        let (delimiter, headings, first_row, rows) = table.ok_or_else(no_table)?;
-        let width = rows[first_row].len();
-        let data: Vec<&Row> = rows[first_row..].iter().filter(|row| row.len() == width && is_data(row)).collect();
-
-        let mut notes = Vec::new();
-        let headings = headings.unwrap_or_else(|| {
-            notes.push("It has no header, so its columns are called 1, 2 and so on.".into());
-            (1..=width).map(|column| Heading::new(&column.to_string())).collect()
-        });
-        let has_decimal_comma = has_decimal_comma(data.iter().flat_map(|row| row.iter().copied()), delimiter);
-        let time = time_source(&headings, &data, has_decimal_comma);
-        let values = value_columns(&headings, time, options)?;
-        // A spreadsheet's own `index` counts rows, not GPUs.
-        let counts_rows = |at: usize| data.len() > 16 && data.iter().skip(1).all(|row| row[at] != data[0][at]);
-        let devices =
-            (0..width).filter(|&at| headings[at].is_device() && !counts_rows(at) && !values.contains(&at)).collect();
-        Ok(Self { delimiter, headings, first_row, has_decimal_comma, time, values, devices, notes })
-    }
-}
-
-fn time_source(headings: &[Heading], data: &[&Row], has_decimal_comma: bool) -> TimeSource {
-    let columns = || 0..headings.len();
-    let by_name_first = || columns().filter(|&at| headings[at].is_time()).chain(columns());
-    if let Some(time) = by_name_first().find(|&at| data.iter().all(|row| is_clock(row[at]))) {
-        let is_date = |at: &usize| {
-            *at != time
-                && data.iter().all(|row| is_clock(&[row[*at], b" ", row[time]].concat()) && !row[*at].is_empty())
-        };
-        return TimeSource::Clock { time, date: columns().filter(|&at| headings[at].is_time()).find(is_date) };
-    }
-    let numbers =
-        |at: usize| data.iter().filter_map(move |row| number(row[at], has_decimal_comma)).map(|(value, _)| value);
-    let is_moving = |at: &usize| {
-        numbers(*at).next() != numbers(*at).next_back() && (numbers(*at).is_sorted() || numbers(*at).rev().is_sorted())
-    };
-    let named = columns().find(|&at| headings[at].is_time() && numbers(at).next().is_some());
-    let first =
-        Some(0).filter(|at| headings.len() > 1 && !headings[0].is_power() && !headings[0].is_device() && is_moving(at));
-    named.or(first).map_or(TimeSource::RowCount, TimeSource::Number)
-}
-
-fn value_columns(headings: &[Heading], time: TimeSource, options: &Options) -> Result<Vec<usize>, LogError> {
-    let listed = |columns: &mut dyn Iterator<Item = usize>| {
-        columns.take(30).map(|at| format!("`{}`", headings[at].name.escape_debug())).collect::<Vec<_>>().join(", ")
-    };
-    let all = || 0..headings.len();
-    let having = |test: fn(&Heading) -> bool| all().filter(|&at| test(&headings[at])).collect::<Vec<_>>();
-    if !options.columns.is_empty() {
-        let find = |name: &String| {
-            let missing =
-                || ambiguous(Setting::Columns, format!("it has no column `{name}`, only {}", listed(&mut all())));
-            Some(all().filter(|&at| headings[at].is_called(name)).collect::<Vec<_>>())
-                .filter(|it| !it.is_empty())
-                .ok_or_else(missing)
-        };
-        let mut chosen: Vec<usize> = options.columns.iter().map(find).collect::<Result<Vec<_>, _>>()?.concat();
-        chosen.sort_unstable();
-        chosen.dedup();
-        return Ok(chosen);
-    }
-    let powers = having(Heading::is_power);
-    let totals: Vec<usize> = powers.iter().copied().filter(|&at| headings[at].is_total()).collect();
-    match (powers.len(), time) {
-        (0, TimeSource::Number(at) | TimeSource::Clock { time: at, .. })
-            if headings.len() == 2 && headings[1 - at].unit.is_none() =>
-        {
-            Ok(vec![1 - at])
+impl Line {
+    fn new(place: usize, record: &Record, is_known: IsKnown) -> Self {
+        let mut cells = record.to_strings();
+        let is_remark = is_remark(record);
+        if is_remark && cells[0] != "#" {
+            cells[0] = cells[0].trim_start_matches(['#', ' ']).into();
         }
-        (0, _) => {
-            Err(ambiguous(Setting::Columns, format!("none of its columns is known as power: {}", listed(&mut all()))))
+        let are_values: Vec<bool> = cells.iter().map(|cell| is_value(cell)).collect();
+        let has_value = are_values.contains(&true);
+        // A rail may be called `12V`, but no column is called `12`.
+        let may_be_name =
+            |cell: &str| Number::parse(cell).is_some_and(|it| !it.suffix.is_empty() && !cell.contains(' '));
+        let mut known = None;
+        if cells.iter().zip(&are_values).all(|(cell, is_value)| !is_value || may_be_name(cell)) {
+            let count = cells.iter().filter(|cell| !cell.is_empty() && is_known(&Heading::new(cell))).count();
+            known = Some(count).filter(|count| *count > 0 || !has_value);
         }
-        _ if !options.is_meter => Ok([powers, having(Heading::is_energy)].concat()),
-        (1, _) => Ok(powers),
-        _ if totals.len() == 1 => Ok(totals),
-        _ => Err(ambiguous(
-            Setting::Columns,
-            format!("it has several power columns: {}", listed(&mut powers.into_iter())),
-        )),
+        Self {
+            place,
+            filled: cells.iter().filter(|cell| !cell.is_empty()).count(),
+            filled_to: filled_to(record.cells()),
+            cells,
+            are_values,
+            has_value,
+            is_remark,
+            known,
+        }
+    }
+
+    fn fits(&self, header: &Self) -> bool {
+        fits(self.cells.len(), self.filled_to, header.cells.len(), header.filled_to)
+    }
+
+    /// Whether the delimiter has done its work here. Blanks have not if they leave commas behind.
+    fn is_split(&self, delimiter: Delimiter) -> bool {
+        match delimiter {
+            Delimiter::Line => true,
+            _ if delimiter.is_blanks() && self.cells.iter().any(|cell| cell.ends_with([',', ';'])) => false,
+            _ => self.filled > 1,
+        }
+    }
+
+    fn has_known_units_for(&self, row: &Self) -> bool {
+        let mut columns = self.cells.iter().zip(&row.are_values);
+        !self.has_value && columns.any(|(cell, is_value)| *is_value && Unit::named(cell).is_some())
+    }
+
+    fn has_units_for(&self, row: &Self) -> bool {
+        let is_unit = |(cell, is_value): (&String, &bool)| {
+            is_blank(cell) || (*is_value && (cell.len() <= LONGEST_UNKNOWN_UNIT || cell.starts_with(['[', '('])))
+        };
+        let has_unknown_units = !self.has_value && row.has_value && self.cells.iter().zip(&row.are_values).all(is_unit);
+        has_unknown_units || self.has_known_units_for(row)
+    }
+}
+
+/// The greater, field by field, the likelier a reading of the file.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Merit {
+    has_rows: bool,
+    known: usize,
+    rows: usize,
+    delimiter_rank: usize,
+    filled: usize,
+    has_units: bool,
+    place: usize,
+}
+
+struct Candidate {
+    merit: Merit,
+    layout: Layout,
+}
+
+fn headings(header: &Line, units: Option<&Line>) -> Vec<Heading> {
+    let mut headings: Vec<Heading> = header.cells.iter().map(|name| Heading::new(name)).collect();
+    // Beside `time_max`, `time_min` is not in minutes.
+    let has_maximum = header.cells.iter().any(|name| name.to_lowercase().ends_with("max"));
+    for heading in headings.iter_mut().filter(|heading| has_maximum && heading.name.to_lowercase().ends_with("min")) {
+        *heading = Heading::with_unit(&heading.name, None);
+    }
+    for (heading, unit) in headings.iter_mut().zip(units.map_or(&[][..], |units| &units.cells)) {
+        heading.unit = Unit::named(unit).or(heading.unit);
+        heading.below = unit.clone();
+    }
+    headings
+}
+
+/// The rows under `header`, down to a line that would make as good a header.
+fn count_rows(header: &Line, below: &[Line], delimiter: Delimiter) -> usize {
+    let mut count = 0;
+    for line in below.iter().filter(|line| !line.is_remark && line.fits(header) && line.cells != header.cells) {
+        let is_as_good = line.filled == header.filled && (line.known >= header.known || header.is_remark);
+        if line.known.is_some() && (line.filled > header.filled || (is_as_good && !line.has_value)) {
+            break;
+        }
+        let may_be_all_words = delimiter != Delimiter::Line && !delimiter.is_blanks() && header.known > Some(0);
+        count += usize::from((line.has_value || may_be_all_words) && line.is_split(delimiter));
+    }
+    count
+}
+
+/// `lines[0]` as the header.
+fn headed(lines: &[Line], delimiter: Delimiter, is_known: IsKnown) -> Option<Candidate> {
+    let (header, mut below) = lines.split_first()?;
+    header.known.filter(|_| header.is_split(delimiter))?;
+    let mut head = vec![header];
+    let mut units = None;
+    let mut has_units = false;
+    if let [next, row, ..] = below {
+        // Blanks do not show which of the columns have no unit, so such a line can only be passed over.
+        let is_ragged_units = delimiter.is_blanks() && !next.has_value && next.cells.len() < header.cells.len();
+        if next.fits(header) && next.has_units_for(row) {
+            units = Some(next);
+            has_units = next.has_known_units_for(row);
+        }
+        if units.is_some() || is_ragged_units {
+            head.push(next);
+            below = &below[1..];
+        }
+    }
+    let headings = headings(header, units);
+    let known = headings.iter().filter(|heading| !heading.name.is_empty() && is_known(heading)).count();
+    let rows = count_rows(header, below, delimiter);
+    let merit = Merit {
+        has_rows: rows > 0,
+        known: known.min(TELLING_NAMES),
+        rows,
+        delimiter_rank: rank(delimiter),
+        filled: header.filled,
+        has_units,
+        place: header.place,
+    };
+    let records_above = head.last()?.place + 1;
+    let head = head.into_iter().map(|line| line.cells.clone()).collect();
+    Some(Candidate { merit, layout: Layout { delimiter, headings, names: Names::Header, head, records_above } })
+}
+
+fn rank(delimiter: Delimiter) -> usize {
+    Delimiter::ALL.iter().rev().position(|other| *other == delimiter).unwrap_or_default()
+}
+
+/// The names in rows such as `Time,12:00:00,Watts,61.9,Ch1,Watts,20.5`. The columns that hold them get none.
+fn names_in_rows(rows: &[&Line]) -> Option<Vec<Heading>> {
+    let first = rows.first()?;
+    let is_label = |at: usize| !first.are_values[at] && rows.iter().all(|row| row.cells[at] == first.cells[at]);
+    let names_next = |at: usize| first.are_values.get(at + 1) == Some(&true) && is_label(at);
+    if !names_next(0) || !names_next(2) {
+        return None;
+    }
+    let mut names = vec![String::new(); first.cells.len()];
+    let mut group = "";
+    for at in (0..names.len()).filter(|&at| names_next(at)) {
+        if at > 0 && !first.are_values[at - 1] && names.contains(&first.cells[at]) {
+            group = &first.cells[at - 1];
+        }
+        names[at + 1] = format!("{group} {}", first.cells[at]).trim().into();
+    }
+    Some(names.iter().map(|name| Heading::new(name)).collect())
+}
+
+/// The rows of the most usual width, with no header.
+fn headless(lines: &[Line], delimiter: Delimiter) -> Option<Candidate> {
+    let mut by_width: BTreeMap<usize, Vec<&Line>> = BTreeMap::new();
+    for line in lines.iter().filter(|line| line.has_value && !line.is_remark && line.is_split(delimiter)) {
+        by_width.entry(line.cells.len()).or_default().push(line);
+    }
+    let (width, rows) = by_width.into_iter().max_by_key(|(_, rows)| rows.len())?;
+    let (names, headings) = match names_in_rows(&rows) {
+        Some(headings) => (Names::Rows, headings),
+        None => (Names::Numbers, (1..=width).map(|number| Heading::new(&number.to_string())).collect()),
+    };
+    // With no header to count the columns by, a bare comma may be a decimal one.
+    let delimiter_rank =
+        if delimiter == Delimiter::CommaAndSpace { rank(Delimiter::Byte(b'|')) } else { rank(delimiter) };
+    let merit = Merit { has_rows: true, rows: rows.len(), delimiter_rank, ..Merit::default() };
+    let records_above = rows.first()?.place;
+    Some(Candidate { merit, layout: Layout { delimiter, headings, names, head: Vec::new(), records_above } })
+}
+
+fn opening_lines(records: &Records, delimiter: Delimiter, is_known: IsKnown) -> Vec<Line> {
+    let mut lines = Vec::new();
+    let mut place = 0;
+    records.preview(delimiter, SEARCHED_LINES, |record| {
+        if !is_decoration(record.cells()) {
+            lines.push(Line::new(place, &record, is_known));
+        }
+        place += 1;
+    });
+    lines
+}
+
+fn keep_better(best: &mut Option<Candidate>, other: Option<Candidate>) {
+    if other.as_ref().map(|other| other.merit) > best.as_ref().map(|best| best.merit) {
+        *best = other;
+    }
+}
+
+fn is_header_credible(headed: &Candidate, headless: &Candidate) -> bool {
+    let Merit { has_rows, known, rows, .. } = headed.merit;
+    let is_plainly_header = known >= TELLING_NAMES && !headed.layout.delimiter.is_blanks();
+    is_plainly_header || (has_rows && (known > 0 || 2 * rows >= headless.merit.rows))
+}
+
+pub fn find(records: &Records, is_known: IsKnown) -> Result<Layout, TableError> {
+    let mut best_headed = None;
+    let mut best_headless = None;
+    let mut searched = 0;
+    for delimiter in Delimiter::ALL {
+        let lines = opening_lines(records, delimiter, is_known);
+        for at in 0..lines.len() {
+            keep_better(&mut best_headed, headed(&lines[at..], delimiter, is_known));
+        }
+        keep_better(&mut best_headless, headless(&lines, delimiter));
+        searched = lines.len();
+    }
+    match (best_headed, best_headless) {
+        (Some(headed), Some(headless)) if is_header_credible(&headed, &headless) => Ok(headed.layout),
+        (_, Some(headless)) => Ok(headless.layout),
+        (Some(headed), None) if headed.merit.known > 0 || headed.layout.delimiter != Delimiter::Line => {
+            Ok(headed.layout)
+        }
+        _ => Err(TableError::NoTable { lines: searched }),
     }
 }

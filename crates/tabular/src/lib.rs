@@ -1,138 +1,84 @@
-//! Reads users' power logs, however they were saved. Never guesses in silence: what it assumes is in
-//! [`Log::notes`], and what it cannot settle is an error that names the [`Setting`] which would.
+//! Reads users' text and tables, however they were saved, and writes CSV. Knows no column's meaning.
+//!
+//! Three layers build on each other. [`Records`] splits a stream into cells. [`Reader`] finds the table among them, and
+//! streams its rows. [`Sheet`] holds a whole table, and names the file, line and column in its errors.
+//!
+//! ```
+//! use picojoule_tabular::{Quantity, Sheet};
+//!
+//! let text = "Bench 3\n\nlimit;time\nW;min\n250;10,5\nMeasured by Kim\n";
+//! let sheet = Sheet::parse(text.as_bytes(), "sweep.csv".as_ref(), &|heading| heading.stem == "limit")?;
+//! assert_eq!(sheet.amounts(sheet.require("time")?, Quantity::Time)?, [630.0]);
+//! assert_eq!(sheet.warnings[0].to_string(), "Line 6 is no row of the table, and is left out.");
+//! # Ok::<(), picojoule_tabular::SheetError>(())
+//! ```
+#![warn(missing_docs)]
 
-mod cells;
-mod columns;
-mod interleaving;
+mod cell;
+mod heading;
 mod layout;
-mod lines;
-mod order;
-mod outliers;
-mod pmd_stream;
+mod notation;
+mod number;
+mod reader;
+mod records;
 mod sheet;
-mod table;
+mod source;
+mod split;
+mod strays;
 mod text;
 mod time;
-pub mod units;
-mod user_sheet;
+mod unit;
 mod write;
 
-pub use cells::{Delimiter, trimmed};
-pub use lines::Lines;
-pub use sheet::{Sheet, plain_name};
+pub use cell::{is_blank, is_summary, is_value};
+pub use heading::{Heading, plain_name};
+pub use notation::{Notation, Resolved};
+pub use number::Number;
+pub use reader::{Reader, Row};
+pub use records::{Record, Records};
+pub use sheet::{Sheet, SheetError};
+pub use source::{Source, is_text};
+pub use split::Delimiter;
 pub use text::{ReadError, TYPED_FILE_BYTES, decode, read_bytes, read_text};
-pub use time::DateOrder;
-pub use user_sheet::{SheetError, UserSheet};
+pub use time::{ClockReader, DateOrder, is_clock, is_date, serial_date_unix_s};
+pub use unit::{LOST_MICRO, Quantity, Unit};
 pub use write::{Cell, to_csv};
 
-use std::io::{self, Read};
-use std::{fs::File, path::Path};
+/// Says whether a heading is one that the caller looks for. That tells the header from titles and notes.
+pub type IsKnown<'a> = &'a dyn Fn(&Heading) -> bool;
 
-/// A fast meter's values are averaged over this long, which bounds the memory that a log takes.
-const BIN_S: f64 = 0.001;
-
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    /// A meter's columns are added up into one. NVML's are kept apart.
-    pub is_meter: bool,
-    /// The power columns, or a raw stream's rails. Without any, they are recognised by name.
-    pub columns: Vec<String>,
-    pub watts_per_unit: Option<f64>,
-    /// The unit of a time column of plain numbers, or the time between rows where there is no such column.
-    pub seconds_per_unit: Option<f64>,
-    pub date_order: Option<DateOrder>,
-    /// The GPU to take from a log of several, by index, UUID or bus id.
-    pub device: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Column {
-    /// In lower case, without its unit.
-    pub name: String,
-    pub is_energy: bool,
-    /// Seconds since the log's start, and watts or joules.
-    pub samples: Vec<(f64, f64)>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Log {
-    pub columns: Vec<Column>,
-    /// When it starts, if it has dates. A date with no zone is read as UTC.
-    pub start_unix_s: Option<f64>,
-    /// Its times come from the meter's own crystal.
-    pub clock_drifts: bool,
-    /// Its dates could be read either way, and were read day first.
-    pub date_order_assumed: bool,
-    pub gpu_uuid: Option<String>,
-    /// An `origin` column says that it came from the simulator.
-    pub is_simulated: bool,
-    pub notes: Vec<String>,
-}
-
-/// The field of [`Options`] that would settle an ambiguity.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Setting {
-    Columns,
-    PowerUnit,
-    TimeUnit,
-    DateOrder,
-    Device,
-}
-
+/// A file holds no table that can be read. The caller names the file.
 #[derive(Debug, thiserror::Error, strum::AsRefStr)]
 #[strum(serialize_all = "kebab-case")]
-pub enum LogError {
+#[allow(missing_docs, reason = "each variant's message says what it is, and what its fields are")]
+pub enum TableError {
     #[error(transparent)]
-    Io(#[from] io::Error),
-    #[error("{0}")]
-    Unreadable(String),
-    #[error("it has rows of several devices by turns, and no column that tells them apart")]
-    UnnamedDevices,
-    #[error(
-        "its column `{0}` is negative and the others are not, so that sensor is probably fitted the wrong way round"
-    )]
-    ReversedColumn(String),
-    #[error("{cause}")]
-    Ambiguous { cause: String, setting: Setting },
+    Io(#[from] std::io::Error),
+    #[error("it is empty")]
+    Empty,
+    #[error("it is a spreadsheet's workbook or another archive; open it, and save it as CSV")]
+    Workbook,
+    #[error("it is not text")]
+    NotText,
+    #[error("line {line} is longer than 1 MiB, so it is no table")]
+    LongLine { line: u64 },
+    #[error("no table of numbers begins in its first {lines} lines")]
+    NoTable { lines: usize },
+    #[error("line {line} names the columns in another order than the header above; split the file there")]
+    ColumnsReordered { line: u64 },
 }
 
-/// Reads a table of any kind, or a PMD-USB's raw stream.
-pub fn read(path: &Path, options: &Options) -> Result<Log, LogError> {
-    let (mut file, mut start) = (File::open(path)?, Vec::new());
-    file.by_ref().take(4096).read_to_end(&mut start)?;
-    let whole = start.as_slice().chain(file);
-    // The NULs of UTF-16 pass for the zero bits that mark a stream's frames.
-    match pmd_stream::recognise(&start).filter(|_| options.is_meter && !lines::is_text(&start)) {
-        Some(timestamp) => pmd_stream::read(whole, timestamp, path, options),
-        None => table::read(lines::Lines::new(whole, &start), options),
-    }
-}
-
-/// Averages samples that lie within [`BIN_S`] of each other.
-#[derive(Default)]
-struct Bins {
-    done: Vec<(f64, f64)>,
-    first_s: f64,
-    /// The open bin's count, and its sums of seconds since `first_s` and of watts.
-    open: (f64, f64, f64),
-}
-
-impl Bins {
-    fn add(&mut self, time_s: f64, watts: f64) {
-        if (time_s - self.first_s).abs() >= BIN_S || self.open.0 == 0.0 {
-            self.close();
-            self.first_s = time_s;
-        }
-        self.open = (self.open.0 + 1.0, self.open.1 + time_s - self.first_s, self.open.2 + watts);
-    }
-
-    fn close(&mut self) {
-        let (count, seconds, watts) = std::mem::take(&mut self.open);
-        self.done.extend((count > 0.0).then(|| (self.first_s + seconds / count, watts / count)));
-    }
-
-    fn finish(mut self) -> Vec<(f64, f64)> {
-        self.close();
-        self.done
-    }
+/// Something in a table was left out.
+#[derive(Clone, Debug, PartialEq, thiserror::Error, strum::AsRefStr)]
+#[strum(serialize_all = "kebab-case")]
+#[allow(missing_docs, reason = "each variant's message says what it is, and what its fields are")]
+pub enum TableWarning {
+    #[error("Line {line} is no row of the table, and is left out.")]
+    StrayLine { line: u64 },
+    #[error("{count} lines are no rows of the table, and are left out. The first is line {first}.")]
+    StrayLines { count: usize, first: u64 },
+    #[error("Line {line} sums up the others, and is left out.")]
+    SummaryLine { line: u64 },
+    #[error("The last line is cut short, and left out.")]
+    CutLastLine,
 }

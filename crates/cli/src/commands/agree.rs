@@ -31,16 +31,16 @@ pub struct Flags {
 #[command(next_help_heading = "From logs")]
 #[group(requires = "nvml_log", conflicts_with_all = ["rig", "short", "jit"], multiple = true)]
 struct LogFlags {
-    /// nvidia-smi's CSV or dmon output, a PMT log, or any table of time and power. Nothing is written without --out
+    /// The output of nvidia-smi, dcgmi dmon or PMT, or any table of time and power. Nothing is written without --out
     #[arg(long, value_name = "FILE")]
     nvml_log: Option<PathBuf>,
-    /// A raw PMD-USB stream, a PowerSensor3 dump, or any table of time and power
+    /// A raw PMD-USB stream, a PowerSensor3 dump, a PTDaemon log, or any table of time and power
     #[arg(long, value_name = "FILE")]
     meter_log: Option<PathBuf>,
-    /// NVML's power columns [default: all that are known by name]
+    /// NVML's power columns [default: all that are the board's by name]
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     nvml_column: Vec<String>,
-    /// The meter's columns or rails to add up
+    /// The meter's columns, sensors or rails to add up
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     meter_column: Vec<String>,
     /// The unit of NVML's power, where the log gives none

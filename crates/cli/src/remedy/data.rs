@@ -59,8 +59,11 @@ pub fn store(error: &StoreError) -> Remedy {
 fn log(which: &str, error: &LogError) -> Remedy {
     input(&match error {
         LogError::Io(_) => format!("Check the path after --{which}-log."),
-        LogError::Unreadable(_) => {
+        LogError::Table(_) | LogError::Unreadable(_) => {
             format!("Check that --{which}-log names the right file: a table of time and power, or a meter's own log.")
+        }
+        LogError::UnnamedDevices if which == "meter" => {
+            "Add a column `sensor` that names each row's, or keep one sensor's rows.".into()
         }
         LogError::UnnamedDevices => {
             "Record one card with `nvidia-smi -i N`, or add `index` to --query-gpu and choose the card with --gpu."
@@ -75,7 +78,7 @@ fn log(which: &str, error: &LogError) -> Remedy {
             }
             LogSetting::DateOrder => "Give --date-order day-first or month-first.".into(),
             LogSetting::Device if which == "meter" => {
-                "Keep one meter's rows in the file, and remove the others.".into()
+                "Choose one with --meter-column and its name in the log, or keep only its rows.".into()
             }
             LogSetting::Device => {
                 "Choose the card with --gpu and its index, UUID or serial number, as the log has it.".into()
@@ -150,7 +153,9 @@ pub fn learning(error: &LearnError) -> Remedy {
         LearnError::NotCalibrated(_) => {
             "Measure the kernels of `picojoule model propose` on it, and run `picojoule model calibrate`."
         }
-        LearnError::CapSources(_) | LearnError::NothingToApply => "`picojoule cap --help` says what goes with what.",
+        LearnError::MixedSources | LearnError::UnpairedLogs | LearnError::NoTaskColumn | LearnError::NothingToApply => {
+            "`picojoule cap --help` says what goes with what."
+        }
     })
 }
 

@@ -34,7 +34,9 @@ pub fn from_list(path: &Path, basis: &Basis, out: Option<&Path>) -> Result<Valid
     let mut validation = begin(out)?;
     let table = table_of(basis)?;
     validation.measured_by = format!("the list {}", path.display());
-    add_scores(&mut validation, &list::read(path)?, basis, table.as_ref(), path.parent().unwrap_or(path))?;
+    let (entries, warnings) = list::read(path)?;
+    validation.warnings.add_all(warnings);
+    add_scores(&mut validation, &entries, basis, table.as_ref(), path.parent().unwrap_or(path))?;
     publish(&validation)?;
     Ok(validation)
 }

@@ -3,6 +3,7 @@
 use super::read_sweeps::{Workload, read_sweeps};
 use super::read_telemetry::read_telemetry;
 use super::{Effect, Point, Prober, ProbingScore, Sweep, Telemetry, TelemetryModel, TelemetryScore};
+use crate::warning::CapWarning;
 use crate::{LearnError, cap};
 use picojoule_tabular::Cell;
 use picojoule_types::{Origin, Series, Warnings};
@@ -17,35 +18,51 @@ const STEP_W: f64 = 5.0;
 /// From the lowest limit that a card takes to the one that it has.
 const PROBING_STEPS: u32 = 12;
 
+/// What advice is to rest on.
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     /// As a fraction.
     pub most_slowdown: f64,
+    /// Measured sweeps.
     pub data: Vec<PathBuf>,
     /// For sweeps that have no header.
     pub columns: Vec<String>,
+    /// Logs of one GPU at work under its default limit.
     pub telemetry: Vec<PathBuf>,
+    /// The default limit, for a log that lacks it.
     pub limit_w: Option<f64>,
     /// Sweeps of other workloads on this model of GPU.
     pub history: Vec<PathBuf>,
+    /// How many limits may be tried beyond the default.
     pub probes: Option<usize>,
 }
 
+/// A limit, and what it should save and cost.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Advice {
     /// These three are `None` for a table of several workloads, each of which has its own.
     pub cap_w: Option<f64>,
+    /// Of the energy, as a fraction.
     pub saving: Option<f64>,
+    /// The added time, as a fraction.
     pub slowdown: Option<f64>,
+    /// No lower limit saves anything within the slowdown.
     pub leave_alone: bool,
+    /// The advised limit was itself measured.
     pub is_measured: bool,
+    /// What it rests on, in words.
     pub basis: String,
+    /// Of the probes, if any were run.
     pub origin: Option<Origin>,
+    /// The cells that name its workload, by column.
     pub labels: BTreeMap<String, String>,
+    /// Every limit that was weighed, from the lowest.
     pub effects: Vec<Effect>,
+    /// Each workload's own, where a table has several.
     pub workloads: Vec<Advice>,
     /// The command's run under the advised limit: its seconds and watts.
     pub applied: Option<Point>,
+    /// What was assumed or left out.
     #[serde(flatten)]
     pub warnings: Warnings,
 }
@@ -90,27 +107,24 @@ impl Advice {
     }
 }
 
-fn read_all(paths: &[PathBuf], request: &Request, notes: &mut Vec<String>) -> Result<Vec<Vec<Workload>>, LearnError> {
-    paths.iter().map(|path| Ok(read_sweeps(path, &request.columns, notes)?)).collect()
+fn read_all(paths: &[PathBuf], request: &Request, warnings: &mut Warnings) -> Result<Vec<Vec<Workload>>, LearnError> {
+    paths.iter().map(|path| Ok(read_sweeps(path, &request.columns, warnings)?)).collect()
 }
 
-fn from_sweeps(request: &Request, history: &[&Sweep], notes: &mut Vec<String>) -> Result<Advice, LearnError> {
-    let advise = |Workload { labels, sweep }: Workload| {
-        let probed = request
-            .probes
-            .and_then(|probes| Some((Prober::replay(history, &sweep, probes, request.most_slowdown)?, probes)));
-        let advice = match probed {
-            Some((prober, probes)) => Advice::of_probes(&prober, probes.min(sweep.points.len() - 1), history.len()),
-            None => Advice::new(
-                sweep.effects(),
-                cap::best(&sweep.effects(), request.most_slowdown),
-                "the measured sweep".into(),
-            ),
-        };
-        Advice { labels, ..advice }
-    };
-    let mut workloads: Vec<Advice> =
-        read_all(&request.data, request, notes)?.into_iter().flatten().map(advise).collect();
+fn from_sweep(Workload { labels, sweep }: Workload, request: &Request, history: &[&Sweep]) -> Advice {
+    if let Some(probes) = request.probes
+        && let Some(prober) = Prober::replay(history, &sweep, probes, request.most_slowdown)
+    {
+        return Advice { labels, ..Advice::of_probes(&prober, probes.min(sweep.points.len() - 1), history.len()) };
+    }
+    let effects = sweep.effects();
+    let chosen = cap::best(&effects, request.most_slowdown);
+    Advice { labels, ..Advice::new(effects, chosen, "the measured sweep".into()) }
+}
+
+fn from_sweeps(request: &Request, history: &[&Sweep], warnings: &mut Warnings) -> Result<Advice, LearnError> {
+    let workloads = read_all(&request.data, request, warnings)?.into_iter().flatten();
+    let mut workloads: Vec<Advice> = workloads.map(|workload| from_sweep(workload, request, history)).collect();
     let only = if workloads.len() == 1 { workloads.pop() } else { None };
     Ok(only.unwrap_or(Advice { basis: "each workload's own sweep".into(), workloads, ..Advice::default() }))
 }
@@ -119,9 +133,9 @@ fn from_telemetry(
     path: &Path,
     request: &Request,
     model: Option<&TelemetryModel>,
-    notes: &mut Vec<String>,
+    warnings: &mut Warnings,
 ) -> Result<Advice, LearnError> {
-    let telemetry = read_telemetry(path, request.limit_w, notes)?;
+    let telemetry = read_telemetry(path, request.limit_w, warnings)?;
     let lowest_w = telemetry.limit_w * model.as_ref().map_or(LOWEST_SHARE, |model| model.least_share.max(0.05));
     let lower = ((lowest_w / STEP_W).ceil() as u32..).map(|step| f64::from(step) * STEP_W);
     let caps_w: Vec<f64> =
@@ -136,17 +150,11 @@ fn from_telemetry(
     if model.is_some() && effects.iter().any(|effect| !effect.saving.is_finite()) {
         return Err(LearnError::DamagedModel);
     }
-    notes.extend(
-        model.is_none().then(|| {
-            "Without --model, the saving and the slowdown are guesses. Measure before you rely on them.".into()
-        }),
-    );
-    notes.extend(model.filter(|model| !model.has_seen(&telemetry)).map(|_| {
-        format!(
-            "The model was trained on nothing like {:.0} W under a limit of {:.0} W, so its figures are guesses.",
-            telemetry.power_w, telemetry.limit_w
-        )
-    }));
+    match model {
+        None => warnings.add(CapWarning::RuleOfThumb),
+        Some(model) if model.has_seen(&telemetry) => {}
+        Some(_) => warnings.add(CapWarning::UnlikeTraining { power_w: telemetry.power_w, limit_w: telemetry.limit_w }),
+    }
     let chosen = cap::best(&effects, request.most_slowdown);
     Ok(Advice::new(effects, chosen, basis.into()))
 }
@@ -155,14 +163,15 @@ fn from_telemetry(
 pub fn describe(advice: &Advice) -> String {
     let labels: String = advice.labels.iter().map(|(name, value)| format!("{name} {value}, ")).collect();
     let [cap_w, saving, slowdown] = [advice.cap_w, advice.saving, advice.slowdown].map(Option::unwrap_or_default);
-    let verdict = match advice.leave_alone {
-        true => format!("leave the limit at {cap_w:.0} W"),
-        false => format!(
-            "a limit of {cap_w:.0} W {} {:.1} % of the energy, with {:+.1} % time",
-            if advice.is_measured { "saves" } else { "should save" },
+    let verdict = if advice.leave_alone {
+        format!("leave the limit at {cap_w:.0} W")
+    } else {
+        let saves = if advice.is_measured { "saves" } else { "should save" };
+        format!(
+            "a limit of {cap_w:.0} W {saves} {:.1} % of the energy, with {:+.1} % time",
             100.0 * saving,
             100.0 * slowdown
-        ),
+        )
     };
     format!("{labels}by {}: {verdict}.", advice.basis)
 }
@@ -199,39 +208,34 @@ impl Request {
 
     /// The earlier sweeps, and what was noticed in reading them.
     pub fn read_history(&self) -> Result<(Vec<Sweep>, Warnings), LearnError> {
-        let mut notes = Vec::new();
-        let files = read_all(&self.history, self, &mut notes)?;
+        let mut warnings = Warnings::default();
+        let files = read_all(&self.history, self, &mut warnings)?;
         let sweeps = files.into_iter().flatten().map(|workload| workload.sweep).collect();
-        Ok((sweeps, notes.into_iter().map(picojoule_types::Warning::uncoded).collect()))
+        Ok((sweeps, warnings))
     }
 }
 
 /// Advice from the request's sweeps, or from its one log of telemetry.
 pub fn advise(request: &Request, history: &[&Sweep], model: Option<&TelemetryModel>) -> Result<Advice, LearnError> {
-    let mut notes = Vec::new();
+    let mut warnings = Warnings::default();
     let mut advice = match (&request.telemetry[..], request.data.is_empty()) {
-        ([path], true) => from_telemetry(path, request, model, &mut notes)?,
-        ([], false) => from_sweeps(request, history, &mut notes)?,
-        _ => {
-            return Err(LearnError::CapSources(
-                "advice comes from sweeps, from one log of telemetry, or from a command",
-            ));
-        }
+        ([path], true) => from_telemetry(path, request, model, &mut warnings)?,
+        ([], false) => from_sweeps(request, history, &mut warnings)?,
+        _ => return Err(LearnError::MixedSources),
     };
-    advice.warnings.add_uncoded(notes);
+    advice.warnings.add_all(warnings);
     Ok(advice)
 }
 
 /// The nth log goes with the nth sweep.
 fn pairs(request: &Request) -> Result<Vec<(Telemetry, Sweep)>, LearnError> {
-    let (sweeps, notes) = (read_all(&request.data, request, &mut Vec::new())?, &mut Vec::new());
+    let warnings = &mut Warnings::default();
+    let sweeps = read_all(&request.data, request, warnings)?;
     if sweeps.len() != request.telemetry.len() || sweeps.iter().any(|all| all.len() != 1) {
-        return Err(LearnError::CapSources(
-            "a model needs one log of telemetry for each sweep, in the same order, and one workload in each",
-        ));
+        return Err(LearnError::UnpairedLogs);
     }
     let pair = |(path, Workload { sweep, .. }): (&PathBuf, Workload)| {
-        Ok((read_telemetry(path, sweep.points.last().map(|it| it.cap_w), notes)?, sweep))
+        Ok((read_telemetry(path, sweep.points.last().map(|it| it.cap_w), warnings)?, sweep))
     };
     request.telemetry.iter().zip(sweeps.into_iter().flatten()).map(pair).collect()
 }
@@ -243,10 +247,13 @@ pub fn train(request: &Request) -> Result<(TelemetryModel, usize), LearnError> {
     Ok((model.map_err(|error| LearnError::in_files(&request.data, error))?, pairs.len()))
 }
 
+/// How well advice did on sweeps whose best limit is known.
 #[derive(Debug, Serialize)]
 #[serde(untagged)]
 pub enum Scores {
+    /// Of advice from a few probes.
     Probing(ProbingScore),
+    /// Of advice from a model of telemetry.
     Telemetry(TelemetryScore),
 }
 
@@ -259,12 +266,11 @@ pub fn evaluate(request: &Request, task_column: Option<&str>) -> Result<Scores, 
         );
         return Ok(Scores::Telemetry(score.map_err(|error| LearnError::in_files(&request.data, error))?));
     }
-    let (gpus, mut workloads) = (read_all(&request.data, request, &mut Vec::new())?, Vec::new());
+    let gpus = read_all(&request.data, request, &mut Warnings::default())?;
+    let mut workloads = Vec::new();
     for (gpu, workload) in gpus.iter().enumerate().flat_map(|(gpu, own)| own.iter().map(move |it| (gpu, it))) {
         let task = task_column.and_then(|name| workload.labels.get(name));
-        let task = task.ok_or(LearnError::CapSources(
-            "scoring probes needs --task-column, naming a column that tells workloads apart",
-        ))?;
+        let task = task.ok_or(LearnError::NoTaskColumn)?;
         workloads.push((gpu, task.as_str(), &workload.sweep));
     }
     Ok(Scores::Probing(cap::score_probing(&workloads, request.probes.unwrap_or(USUAL_PROBES), request.most_slowdown)))

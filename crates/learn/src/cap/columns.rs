@@ -1,47 +1,100 @@
 //! Which of a user's columns hold a sweep's or a log's figures.
 
-use picojoule_tabular::{SheetError, UserSheet, plain_name, units};
+use crate::warning::CapWarning;
+use picojoule_tabular::{Heading, Quantity, Sheet, SheetError, plain_name};
+use picojoule_types::Warnings;
 
-/// Each lists a column's names, the likeliest first.
-pub const LIMIT: [&str; 6] = ["power_limit", "enforced_power_limit", "powercap", "power_cap", "cap", "limit"];
-pub const TIME: [&str; 5] = ["time", "duration", "seconds", "runtime", "elapsed"];
-pub const POWER: [&str; 4] = ["power_draw", "power", "pwr", "watts"];
-pub const ENERGY: [&str; 2] = ["energy", "joules"];
-pub const TEMPERATURE: [&str; 4] = ["temperature_gpu", "temperature", "gtemp", "temp"];
-pub const UTILISATION: [&str; 4] = ["utilization_gpu", "gpu_utilization", "gpu_util", "sm"];
-pub const MEMORY_UTILISATION: [&str; 4] = ["utilization_memory", "memory_utilization", "mem_util", "mem"];
-pub const CLOCK: [&str; 5] = ["clocks_current_sm", "clocks_sm", "clocks_current_graphics", "frequency", "pclk"];
+/// A figure's names, the likeliest first, and what its unit must measure.
+pub struct Figure(&'static [&'static str], Quantity);
+
+pub const LIMIT: Figure = Figure(
+    &["power_limit", "enforced_power_limit", "powercap", "power_cap", "cap", "limit", "eplmt", "pmlmt"],
+    Quantity::Power,
+);
+pub const TIME: Figure = Figure(&["time", "duration", "seconds", "runtime", "elapsed"], Quantity::Time);
+pub const POWER: Figure =
+    Figure(&["power_draw", "power", "pwr", "watts", "pwrdraw", "gpu_average", "gpu_instant"], Quantity::Power);
+pub const ENERGY: Figure = Figure(&["energy", "joules"], Quantity::Energy);
+pub const VOLTAGE: Figure = Figure(&["voltage", "volts"], Quantity::Voltage);
+pub const CURRENT: Figure = Figure(&["current", "amps"], Quantity::Current);
+pub const TEMPERATURE: Figure = Figure(&["temperature_gpu", "temperature", "gtemp", "temp", "tmptr"], Quantity::Other);
+pub const UTILISATION: Figure =
+    Figure(&["utilization_gpu", "gpu_utilization", "gpu_util", "sm", "gputl", "gpuutil"], Quantity::Other);
+pub const MEMORY_UTILISATION: Figure =
+    Figure(&["utilization_memory", "memory_utilization", "mem_util", "mem", "mcutl", "memutil"], Quantity::Other);
+pub const CLOCK: Figure = Figure(
+    &["clocks_current_sm", "clocks_sm", "clocks_current_graphics", "frequency", "pclk", "smclk", "procclk"],
+    Quantity::Other,
+);
 /// They leave a name's meaning as it is, which `peak`, `idle` or `std` do not.
-const PLAIN_WORDS: [&str; 11] =
-    ["mean", "average", "avg", "median", "total", "instant", "gpu", "wall", "c", "mhz", "percent"];
+const PLAIN_WORDS: [&str; 12] =
+    ["mean", "average", "avg", "median", "total", "instant", "gpu", "board", "wall", "c", "mhz", "percent"];
 /// No GPU takes so many watts, so larger figures are milliwatts.
 const MOST_WATTS: f64 = 5000.0;
 
-fn is_named(column: &str, name: &str) -> bool {
-    let column = plain_name(column);
-    let whole = format!("_{}_", column.split("_per_").next().unwrap_or_default());
-    let is_plain = |word: &str| word.is_empty() || PLAIN_WORDS.contains(&word) || units::is_unit(word);
-    whole.split_once(&format!("_{name}_")).is_some_and(|(a, b)| a.split('_').chain(b.split('_')).all(is_plain))
+impl Figure {
+    fn is_named(&self, heading: &Heading, name: &str) -> bool {
+        let has_its_unit = heading.quantity().is_some_and(|own| own == self.1 || own == Quantity::Unclear);
+        let plain = plain_name(if has_its_unit { &heading.stem } else { &heading.name });
+        let whole = format!("_{}_", plain.split("_per_").next().unwrap_or_default());
+        let Some((before, after)) = whole.split_once(&format!("_{name}_")) else { return false };
+        let is_plain = |word: &str| word.is_empty() || PLAIN_WORDS.contains(&word) || is_unit(word, self.1);
+        before.split('_').chain(after.split('_')).all(is_plain)
+    }
+
+    fn columns(&self, sheet: &Sheet) -> Vec<usize> {
+        let mut columns: Vec<usize> = self.0.iter().filter_map(|name| sheet.column(name)).collect();
+        let mut alike = Vec::new();
+        for name in self.0 {
+            alike.extend((0..sheet.headings.len()).filter(|&column| self.is_named(&sheet.headings[column], name)));
+        }
+        // One that says it is the GPU's comes before a total, or the wall's.
+        let is_of_the_gpu =
+            |column: &usize| ["gpu", "board"].iter().any(|word| sheet.headings[*column].stem.contains(word));
+        let is_of_more =
+            |column: &usize| ["total", "wall"].iter().any(|word| sheet.headings[*column].stem.contains(word));
+        alike.sort_by_key(|column| is_of_more(column) && !is_of_the_gpu(column));
+        columns.extend(alike);
+        columns
+    }
+
+    pub fn find(&self, sheet: &Sheet) -> Option<usize> {
+        self.columns(sheet).into_iter().find(|&column| sheet.is_numeric(column))
+    }
+
+    /// A column without numbers is given too, so that reading it names the cell at fault.
+    pub fn require(&self, sheet: &Sheet) -> Result<usize, SheetError> {
+        let any = || self.columns(sheet).first().copied();
+        self.find(sheet).or_else(any).ok_or_else(|| sheet.lacks(&format!("`{}`", self.0[0])))
+    }
 }
 
-fn named<'a>(sheet: &'a UserSheet, names: &'a [&str]) -> impl Iterator<Item = usize> + 'a {
-    let exact = names.iter().filter_map(|name| sheet.sheet.column(name));
-    let columns = &sheet.sheet.names;
-    exact.chain(names.iter().flat_map(move |name| (0..columns.len()).filter(move |&at| is_named(&columns[at], name))))
+/// Within a name, `min` is a minimum.
+fn is_unit(word: &str, quantity: Quantity) -> bool {
+    word != "min" && picojoule_tabular::Unit::named(word).is_some_and(|unit| unit.quantity == quantity)
 }
 
-pub fn find(sheet: &UserSheet, names: &[&str]) -> Option<usize> {
-    named(sheet, names).find(|&at| sheet.is_numeric(at))
+pub fn is_known(heading: &Heading) -> bool {
+    let figures = [LIMIT, TIME, POWER, ENERGY, UTILISATION, VOLTAGE, CURRENT];
+    figures.iter().any(|figure| figure.0.iter().any(|name| figure.is_named(heading, name)))
 }
 
-/// A column without numbers is given too, so that reading it names the cell at fault.
-pub fn require(sheet: &UserSheet, names: &[&str]) -> Result<usize, SheetError> {
-    find(sheet, names).or_else(|| named(sheet, names).next()).ok_or_else(|| sheet.lacks(&format!("`{}`", names[0])))
+pub fn watts(sheet: &Sheet, column: usize, warnings: &mut Warnings) -> Result<Vec<f64>, SheetError> {
+    let values = sheet.amounts(column, Quantity::Power)?;
+    if values.iter().any(|value| *value <= MOST_WATTS) || values.iter().all(|value| value.is_nan()) {
+        return Ok(values);
+    }
+    warnings.add(CapWarning::ReadAsMilliwatts(sheet.name(column).into()));
+    Ok(values.into_iter().map(|value| value / 1000.0).collect())
 }
 
-pub fn watts(sheet: &UserSheet, column: usize, notes: &mut Vec<String>) -> Result<Vec<f64>, SheetError> {
-    let values = sheet.amounts(column, &units::POWER)?;
-    let is_milliwatts = values.iter().all(|value| value.is_nan() || *value > MOST_WATTS);
-    notes.extend(is_milliwatts.then(|| format!("`{}` is read as milliwatts.", sheet.sheet.names[column])));
-    Ok(values.into_iter().map(|value| if is_milliwatts { value / 1000.0 } else { value }).collect())
+/// Each row's power, from its column or else from volts and amps. `None` if the table has neither.
+pub fn powers_w(sheet: &Sheet, warnings: &mut Warnings) -> Result<Option<Vec<f64>>, SheetError> {
+    if let Some(column) = POWER.find(sheet) {
+        return watts(sheet, column, warnings).map(Some);
+    }
+    let Some((volts, amps)) = VOLTAGE.find(sheet).zip(CURRENT.find(sheet)) else { return Ok(None) };
+    let volts = sheet.amounts(volts, Quantity::Voltage)?;
+    let amps = sheet.amounts(amps, Quantity::Current)?;
+    Ok(Some(volts.iter().zip(amps).map(|(volts, amps)| volts * amps).collect()))
 }

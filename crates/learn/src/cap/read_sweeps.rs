@@ -1,13 +1,13 @@
 //! Measured sweeps over power limits, from users' tables.
 
-use super::columns::{ENERGY, LIMIT, POWER, TEMPERATURE, TIME, find, require, watts};
+use super::columns::{CURRENT, ENERGY, LIMIT, POWER, TEMPERATURE, TIME, VOLTAGE, is_known, powers_w, watts};
+use super::labels::labels;
 use super::{Point, Sweep};
-use picojoule_tabular::{SheetError, UserSheet, plain_name, units};
+use crate::warning::{CapWarning, left_out};
+use picojoule_tabular::{Heading, Quantity, Sheet, SheetError};
+use picojoule_types::Warnings;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-
-/// Numbers in these columns count repeats.
-const REPEATS: [&str; 7] = ["repeat", "repetition", "rep", "run", "trial", "seed", "iteration"];
 
 pub struct Workload {
     /// The cells that tell it from the others.
@@ -15,75 +15,80 @@ pub struct Workload {
     pub sweep: Sweep,
 }
 
-/// The columns of text, but for stamps; and those of numbers that part rows of one limit and still leave sweeps.
-fn label_columns(sheet: &UserSheet, used: &[Option<usize>], limits_w: &[f64]) -> Vec<usize> {
-    let (rows, name) = (&sheet.sheet.rows, |at: usize| plain_name(&sheet.sheet.names[at]));
-    let others = (0..sheet.sheet.names.len()).filter(|&at| !used.contains(&Some(at)) && name(at) != "origin");
-    let (numbers, mut labels): (Vec<usize>, Vec<usize>) = others.partition(|&at| sheet.is_numeric(at));
-    labels.retain(|&at| {
-        let cells: BTreeSet<&str> = sheet.texts(at).collect();
-        cells.len() < rows.len() || !cells.iter().all(|cell| cell.contains(|it: char| it.is_ascii_digit()))
-    });
-    let workloads_and_points = |columns: &[usize]| {
-        let key = |cells: &Vec<String>| columns.iter().map(|&at| cells[at].clone()).collect::<Vec<_>>();
-        let points: BTreeSet<_> =
-            rows.iter().zip(limits_w).map(|((_, cells), it)| (key(cells), it.to_bits())).collect();
-        (points.iter().map(|(key, _)| key).collect::<BTreeSet<_>>().len(), points.len())
-    };
-    for at in numbers.into_iter().filter(|&at| !REPEATS.contains(&name(at).as_str())) {
-        let ((_, before), (workloads, points)) =
-            (workloads_and_points(&labels), workloads_and_points(&[&labels[..], &[at]].concat()));
-        labels.extend((points > before && points >= 2 * workloads).then_some(at));
+fn open(path: &Path, names: &[String]) -> Result<Sheet, SheetError> {
+    let mut sheet = Sheet::read(path, &is_known)?;
+    if !sheet.has_names {
+        let count = sheet.headings.len();
+        if names.len() != count {
+            return Err(sheet.fault(format!("it has no header; name its {count} columns with --columns")));
+        }
+        sheet.headings = names.iter().map(|name| Heading::new(name)).collect();
     }
-    labels
+    Ok(sheet)
+}
+
+/// One for each row, with NaN for what it lacks.
+fn points(sheet: &Sheet, warnings: &mut Warnings) -> Result<Vec<Point>, SheetError> {
+    let limit = LIMIT.require(sheet)?;
+    let time = TIME.require(sheet)?;
+    let limits_w = watts(sheet, limit, warnings)?;
+    let times = sheet.amounts(time, Quantity::Time)?;
+    let powers_w = match (powers_w(sheet, warnings)?, ENERGY.find(sheet)) {
+        (Some(powers_w), _) => powers_w,
+        (None, Some(energy)) => {
+            sheet.amounts(energy, Quantity::Energy)?.iter().zip(&times).map(|(energy, time)| energy / time).collect()
+        }
+        (None, None) => return Err(sheet.lacks("`power` or `energy`")),
+    };
+    let temperatures_c = match TEMPERATURE.find(sheet) {
+        Some(column) => sheet.numbers(column)?.0,
+        None => Vec::new(),
+    };
+    let point = |row: usize| Point {
+        cap_w: limits_w[row],
+        time: times[row],
+        power_w: powers_w[row],
+        temperature_c: temperatures_c.get(row).copied().filter(|celsius| !celsius.is_nan()),
+    };
+    Ok((0..sheet.rows.len()).map(point).collect())
 }
 
 /// `names` are for a table without a header.
-pub fn read_sweeps(path: &Path, names: &[String], notes: &mut Vec<String>) -> Result<Vec<Workload>, SheetError> {
-    let mut sheet = UserSheet::read(path)?;
-    if !sheet.sheet.has_header {
-        let missing = format!("it has no header; name its {} columns with --columns", sheet.sheet.names.len());
-        sheet.sheet.names = Some(names.to_vec())
-            .filter(|_| names.len() == sheet.sheet.names.len())
-            .ok_or_else(|| sheet.fault(missing))?;
+pub fn read_sweeps(path: &Path, names: &[String], warnings: &mut Warnings) -> Result<Vec<Workload>, SheetError> {
+    let sheet = open(path, names)?;
+    warnings.add_all(left_out(&sheet));
+    let points = points(&sheet, warnings)?;
+    if crate::model::is_simulated(&sheet) {
+        warnings.add(CapWarning::SimulatedSweep);
     }
-    let (limit, time) = (require(&sheet, &LIMIT)?, require(&sheet, &TIME)?);
-    let [power, energy, temperature] = [&POWER[..], &ENERGY, &TEMPERATURE].map(|names| find(&sheet, names));
-    let (limits_w, times) = (watts(&sheet, limit, notes)?, sheet.amounts(time, &units::TIME)?);
-    let powers_w = match (power, energy) {
-        (Some(power), _) => watts(&sheet, power, notes)?,
-        (_, Some(energy)) => {
-            sheet.amounts(energy, &units::ENERGY)?.iter().zip(&times).map(|(energy, time)| energy / time).collect()
-        }
-        _ => return Err(sheet.lacks("`power` or `energy`")),
-    };
-    let temperatures_c = temperature.map(|at| sheet.numbers(at)).transpose()?.map(|(values, _)| values);
-    notes.extend(
-        crate::model::is_simulated(&sheet)
-            .then(|| "The sweep is SIMULATED, and says nothing about any real GPU.".into()),
-    );
-    let columns = label_columns(&sheet, &[Some(limit), Some(time), power, energy, temperature], &limits_w);
+    let mut used = vec![LIMIT.require(&sheet)?, TIME.require(&sheet)?];
+    used.extend([POWER, ENERGY, TEMPERATURE].iter().filter_map(|figure| figure.find(&sheet)));
+    if POWER.find(&sheet).is_none() {
+        used.extend([VOLTAGE, CURRENT].iter().filter_map(|figure| figure.find(&sheet)));
+    }
+    let limits_w: Vec<f64> = points.iter().map(|point| point.cap_w).collect();
     let mut runs: BTreeMap<BTreeMap<String, String>, Vec<Point>> = BTreeMap::new();
-    for (row, (line, cells)) in sheet.sheet.rows.iter().enumerate() {
-        let temperature_c = temperatures_c.as_ref().map(|all| all[row]).filter(|it| !it.is_nan());
-        let point = Point { cap_w: limits_w[row], time: times[row], power_w: powers_w[row], temperature_c };
+    for ((labels, point), row) in labels(&sheet, &used, &limits_w, warnings).into_iter().zip(points).zip(&sheet.rows) {
         if (point.cap_w + point.time + point.power_w).is_nan() {
-            notes.push(format!("Line {line} lacks a figure, and is left out."));
-            continue;
+            warnings.add(CapWarning::LineLacksFigure(row.line));
+        } else {
+            runs.entry(labels).or_default().push(point);
         }
-        runs.entry(columns.iter().map(|&at| (sheet.sheet.names[at].clone(), cells[at].clone())).collect())
-            .or_default()
-            .push(point);
     }
-    let limits = |runs: &Vec<Point>| runs.iter().map(|it| it.cap_w.to_bits()).collect::<BTreeSet<_>>().len();
-    let repeats: usize = runs.values().map(|runs| runs.len() - limits(runs)).sum();
-    notes.extend((repeats > 0).then(|| format!("{repeats} row(s) repeat a workload's limit, and are averaged.")));
-    let all: Vec<Workload> =
+    let run_count: usize = runs.values().map(Vec::len).sum();
+    let workloads: Vec<Workload> =
         runs.into_iter().map(|(labels, runs)| Workload { labels, sweep: Sweep::new(runs) }).collect();
-    let defaults: BTreeSet<_> = all.iter().filter_map(|it| Some(it.sweep.points.last()?.cap_w.to_bits())).collect();
-    notes.extend((defaults.len() > 1).then(|| {
-        "The workloads' highest limits differ, and each is taken for its own default. Check the columns that name them.".into()
-    }));
-    let has_sweep = all.iter().any(|it| it.sweep.points.len() > 1);
-    if has_sweep { Ok(all) } else { Err(sheet.fault("it has no workload under two limits or more")) }
+    let sweeps = workloads.iter().map(|workload| &workload.sweep.points);
+    let repeats = run_count - sweeps.clone().map(Vec::len).sum::<usize>();
+    if repeats > 0 {
+        warnings.add(CapWarning::RepeatsAveraged(repeats));
+    }
+    let defaults: BTreeSet<u64> = sweeps.clone().filter_map(|points| Some(points.last()?.cap_w.to_bits())).collect();
+    if defaults.len() > 1 {
+        warnings.add(CapWarning::DefaultsDiffer);
+    }
+    if sweeps.clone().all(|points| points.len() < 2) {
+        return Err(sheet.fault("it has no workload under two limits or more"));
+    }
+    Ok(workloads)
 }

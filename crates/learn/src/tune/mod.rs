@@ -10,8 +10,9 @@ pub use replay::{Replay, Scores, evaluate, replay};
 pub use score::{ModelScores, score_models};
 pub use tuning::{Objective, Order, Trial, Tuning, as_numbers, run_search};
 
+use crate::seeded;
 use crate::trees::{Loss, Settings, Trees, probability};
-use crate::{seeded, stats};
+use picojoule_stats::{deviation, mean};
 use process::Process;
 use rand::{RngExt, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
@@ -33,6 +34,7 @@ fn loss(cost: f64, best: f64) -> f64 {
     -(2.0 * (best - cost)).exp()
 }
 
+/// Proposes configurations, and learns from how each did.
 pub struct Search {
     configurations: Vec<Vec<f64>>,
     features: Vec<Vec<f64>>,
@@ -52,7 +54,8 @@ pub struct Search {
 impl Search {
     /// Each configuration has a number for each parameter.
     pub fn new(configurations: Vec<Vec<f64>>, seed: u64) -> Self {
-        let (mut random, mut untried) = (seeded(seed), (0..configurations.len()).collect::<Vec<_>>());
+        let mut random = seeded(seed);
+        let mut untried: Vec<usize> = (0..configurations.len()).collect();
         untried.shuffle(&mut random);
         let (features, parameters) = features::expand(&configurations);
         Self {
@@ -69,6 +72,7 @@ impl Search {
         }
     }
 
+    /// How many configurations are left.
     pub fn untried(&self) -> usize {
         self.untried.len()
     }
@@ -128,14 +132,15 @@ impl Search {
         let (rows, ran): (Vec<_>, Vec<_>) =
             self.trials.iter().map(|&(at, cost)| (&self.features[at], f64::from(cost.is_some()))).unzip();
         let settings = Settings { loss: Loss::Logistic, most_leaves: 3, row_share: 1.0, ..settings };
-        self.runs = (successes.len() < self.trials.len()).then(|| Trees::fit(&rows, &ran, settings));
+        let has_failures = successes.len() < self.trials.len();
+        self.runs = if has_failures { Some(Trees::fit(&rows, &ran, settings)) } else { None };
     }
 
     /// Lower is better: its loss on the hopeful side, and nothing as far as it is likely to fail.
     fn hope(&self, at: usize) -> f64 {
         let costs: [f64; MEMBERS] = std::array::from_fn(|member| self.members[member].predict(&self.features[at]));
         let runs = self.runs.as_ref().map_or(1.0, |trees| probability(trees.predict(&self.features[at])));
-        runs * (stats::mean(&costs) - HOPE_DEVIATIONS * stats::deviation(&costs))
+        runs * (mean(costs).unwrap_or(0.0) - HOPE_DEVIATIONS * deviation(costs).unwrap_or(0.0))
     }
 
     /// The untried ones that differ in one parameter from the best trial.
@@ -160,7 +165,8 @@ impl Search {
 
     /// `None` when all have been tried.
     pub fn propose(&mut self) -> Option<usize> {
-        let (successes, count) = (self.successes(), self.trials.len());
+        let successes = self.successes();
+        let count = self.trials.len();
         if successes.len() < RANDOM_TRIALS {
             let by_prior = self.prior.as_ref().filter(|_| count.is_multiple_of(2));
             let likeliest =
@@ -171,7 +177,7 @@ impl Search {
             self.fit(&successes);
         }
         let explores = (count < EXPLORING_TRIALS && self.prior.is_none()) || self.random.random_bool(PROCESS_SHARE);
-        if let Some(at) = explores.then(|| self.explore(successes[0].1)).flatten() {
+        if explores && let Some(at) = self.explore(successes[0].1) {
             return Some(at);
         }
         let mut candidates = if self.random.random_bool(NEAR_SHARE) { self.neighbours(&successes) } else { Vec::new() };

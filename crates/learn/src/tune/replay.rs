@@ -2,30 +2,38 @@
 
 use super::{ModelScores, Objective, Order, Search, Trial, Tuning, as_numbers, run_search, score_models};
 use crate::LearnError;
-use picojoule_tabular::{SheetError, UserSheet, decode, read_bytes, units};
-use picojoule_types::{Warning, Warnings};
+use crate::warning::{ReplayWarning, left_out};
+use picojoule_tabular::{Heading, Number, Quantity, Sheet, SheetError, Source, decode};
+use picojoule_types::Warnings;
 use serde::Serialize;
 use serde_json::{Map, Value};
 use std::path::{Path, PathBuf};
 use std::{collections::BTreeSet, io::Read};
 
 const LARGEST_BYTES: u64 = 1 << 30;
-const TIME_COLUMNS: [&str; 6] = ["time_ms", "time_s", "time_us", "time_ns", "time", "duration"];
+const TIME_STEMS: [&str; 2] = ["time", "duration"];
+const ENERGY_STEMS: [&str; 3] = ["energy", "nvml_energy", "ps_energy"];
 const ENERGY_KEYS: [&str; 5] = ["energy_j", "energy_mj", "energy", "nvml_energy", "ps_energy"];
 /// In fewer rows, a parameter may well differ in most.
 const LEAST_ROWS_TO_JUDGE: usize = 20;
 
+/// How well a record's results can be foreseen.
 #[derive(Debug, Serialize)]
 pub struct Scores {
+    /// Of whether a configuration runs, and of its cost.
     #[serde(flatten)]
     pub models: ModelScores,
+    /// The columns or keys that were learned from.
     pub parameters: Vec<String>,
+    /// What was assumed or left out.
     #[serde(flatten)]
     pub warnings: Warnings,
 }
 
+/// A record to search in place of a GPU.
 #[derive(Clone, Debug)]
 pub struct Replay {
+    /// A cache file or a table, perhaps gzipped.
     pub path: PathBuf,
     /// A table's columns that are neither parameters nor the results.
     pub ignored: Vec<String>,
@@ -40,102 +48,120 @@ fn without_infinities(text: &str) -> String {
     text.replace("\\\\", "\\u005C").replace("\\\"", "\\u0022").split_inclusive('"').enumerate().map(mend).collect()
 }
 
-fn from_cache(text: &str, warnings: &mut Vec<String>) -> Result<Vec<Trial>, String> {
+fn from_cache(text: &str, warnings: &mut Warnings) -> Result<Vec<Trial>, String> {
     let text = without_infinities(text);
     // A tuner that was stopped leaves its file open, perhaps within the line of its last entry.
     let closed = |text: &str| serde_json::from_str(&format!("{}}}}}", text.trim_end().trim_end_matches(','))).ok();
     let mut shortened = || {
         let found = closed(text.trim_end().rsplit_once('\n')?.0)?;
-        warnings.push("The last entry is cut short, and left out.".into());
+        warnings.add(ReplayWarning::CutLastEntry);
         Some(found)
     };
     let all: Value = serde_json::from_str(&text)
         .or_else(|error| closed(&text).or_else(&mut shortened).ok_or(format!("it is damaged: {error}")))?;
     let no_cache = "it is JSON, but has no `cache` and `tune_params_keys` as Kernel Tuner writes them";
     let (names, cache) = all["tune_params_keys"].as_array().zip(all["cache"].as_object()).ok_or(no_cache)?;
-    let trial = |(key, entry): (&String, &Value)| {
-        let parameter = |name: &Value| Some((name.as_str()?.to_owned(), entry.get(name.as_str()?)?.clone()));
-        // Old versions mark a failure with a huge time.
-        let time_ms = entry["time"].as_f64().filter(|time_ms| *time_ms < 1e19);
-        Ok(Trial {
-            parameters: names
-                .iter()
-                .map(parameter)
-                .collect::<Option<_>>()
-                .ok_or(format!("its entry `{key}` lacks a parameter"))?,
-            time_ms,
-            energy_j: ENERGY_KEYS.iter().find_map(|name| entry[name].as_f64()),
-            failure: time_ms.is_none().then(|| entry["time"].as_str().unwrap_or("it failed").into()),
-        })
-    };
-    cache.iter().map(trial).collect()
+    cache.iter().map(|(key, entry)| cached_trial(key, entry, names)).collect()
+}
+
+fn cached_trial(key: &str, entry: &Value, names: &[Value]) -> Result<Trial, String> {
+    let parameter = |name: &Value| Some((name.as_str()?.to_owned(), entry.get(name.as_str()?)?.clone()));
+    let parameters = names.iter().map(parameter).collect::<Option<_>>();
+    let parameters = parameters.ok_or_else(|| format!("its entry `{key}` lacks a parameter"))?;
+    // Old versions mark a failure with a huge time.
+    let time_ms = entry["time"].as_f64().filter(|time_ms| *time_ms < 1e19);
+    let failure = if time_ms.is_none() { Some(entry["time"].as_str().unwrap_or("it failed").into()) } else { None };
+    let joules = |name: &&str| Some(entry[name].as_f64()? * Heading::new(name).unit.map_or(1.0, |unit| unit.scale));
+    Ok(Trial { parameters, time_ms, energy_j: ENERGY_KEYS.iter().find_map(joules), failure })
 }
 
 /// Fractions that seldom repeat were measured, and would give away the results of untried rows.
-fn is_measured(table: &UserSheet, column: usize) -> bool {
-    let is_fraction = |cell: &&str| table.sheet.quantity(cell).is_some_and(|(value, _)| value.fract() != 0.0);
-    let (fractions, rows) = (table.texts(column).filter(is_fraction).collect::<BTreeSet<_>>(), table.sheet.rows.len());
-    rows >= LEAST_ROWS_TO_JUDGE && 3 * fractions.len() > rows
+fn is_measured(sheet: &Sheet, column: usize) -> bool {
+    let is_fraction = |row: &usize| matches!(sheet.number(*row, column), Ok(Some((value, _))) if value.fract() != 0.0);
+    let fractions: BTreeSet<&str> =
+        (0..sheet.rows.len()).filter(is_fraction).map(|row| sheet.cell(row, column)).collect();
+    sheet.rows.len() >= LEAST_ROWS_TO_JUDGE && 3 * fractions.len() > sheet.rows.len()
 }
 
-fn from_table(path: &Path, ignored: &[String], warnings: &mut Vec<String>) -> Result<Vec<Trial>, SheetError> {
-    let table = UserSheet::read(path)?;
-    let (sheet, ignored) =
-        (&table.sheet, ignored.iter().map(|name| table.column(name)).collect::<Result<Vec<_>, _>>()?);
-    let [time, energy] =
-        [&TIME_COLUMNS[..], &ENERGY_KEYS].map(|names| names.iter().find_map(|name| sheet.column(name)));
-    let time = time.ok_or_else(|| table.lacks("`time_ms`"))?;
-    let (name, is_bare) = (&sheet.names[time], table.texts(time).any(|it| matches!(sheet.quantity(it), Some((_, "")))));
-    warnings.extend(
-        (is_bare && units::TIME.in_name(name).is_none())
-            .then(|| format!("`{name}` has no unit, and is taken to be in milliseconds.")),
-    );
-    let is_other =
-        |at: &usize| *at != time && Some(*at) != energy && !ignored.contains(at) && !sheet.names[*at].is_empty();
-    let (measured, columns): (Vec<usize>, Vec<usize>) =
-        (0..sheet.names.len()).filter(is_other).partition(|&at| is_measured(&table, at));
-    warnings
-        .extend(measured.iter().map(|&at| format!("`{}` looks like a result, and is no parameter.", sheet.names[at])));
-    let trial = |(row, (_, cells)): (usize, &(u64, Vec<String>))| {
-        let value = |at: usize| match sheet.quantity(&cells[at]) {
-            Some((value, "")) if value.fract() == 0.0 && value.abs() < 1e15 => Value::from(value as i64),
-            Some((value, "")) => value.into(),
-            _ => cells[at].as_str().into(),
-        };
-        let time_ms = table.amount(time, row, &units::TIME, 1e-3)?.filter(|time_ms| *time_ms > 0.0);
-        Ok(Trial {
-            parameters: columns.iter().map(|&at| (sheet.names[at].clone(), value(at))).collect::<Map<_, _>>(),
-            time_ms,
-            energy_j: energy.map(|at| table.amount(at, row, &units::ENERGY, 1.0)).transpose()?.flatten(),
-            failure: time_ms.is_none().then(|| format!("its time is `{}`", cells[time])),
-        })
-    };
-    if columns.is_empty() {
-        Err(table.lacks("of parameters"))
-    } else {
-        sheet.rows.iter().enumerate().map(trial).collect()
+/// The first column with one of `stems`. One that has a unit comes before one that has none.
+fn result_column(sheet: &Sheet, stems: &[&str]) -> Option<usize> {
+    let with_stem = |stem| (0..sheet.headings.len()).filter(move |&column| sheet.headings[column].has_stem(stem));
+    stems.iter().copied().flat_map(with_stem).min_by_key(|&column| sheet.headings[column].unit.is_none())
+}
+
+fn parameter(sheet: &Sheet, row: usize, column: usize) -> Result<Value, SheetError> {
+    Ok(match sheet.number(row, column)? {
+        Some((value, "")) if value.fract() == 0.0 && value.abs() < 1e15 => Value::from(value as i64),
+        Some((value, "")) => value.into(),
+        _ => sheet.cell(row, column).into(),
+    })
+}
+
+/// The columns that are neither results nor ignored.
+fn parameter_columns(sheet: &Sheet, others: &[usize], warnings: &mut Warnings) -> Result<Vec<usize>, SheetError> {
+    let mut columns = Vec::new();
+    for column in (0..sheet.headings.len()).filter(|column| !others.contains(column) && !sheet.name(*column).is_empty())
+    {
+        if is_measured(sheet, column) {
+            warnings.add(ReplayWarning::ColumnIsResult(sheet.name(column).into()));
+        } else {
+            columns.push(column);
+        }
     }
+    if columns.is_empty() { Err(sheet.lacks("of parameters")) } else { Ok(columns) }
+}
+
+fn from_table(sheet: &Sheet, ignored: &[String], warnings: &mut Warnings) -> Result<Vec<Trial>, SheetError> {
+    warnings.add_all(left_out(sheet));
+    let mut others = ignored.iter().map(|name| sheet.require(name)).collect::<Result<Vec<_>, _>>()?;
+    let time = result_column(sheet, &TIME_STEMS).ok_or_else(|| sheet.lacks("`time_ms`"))?;
+    let energy = result_column(sheet, &ENERGY_STEMS);
+    let has_bare_time = sheet.texts(time).filter_map(Number::parse).any(|number| number.suffix.is_empty());
+    if has_bare_time && sheet.headings[time].unit.is_none() {
+        warnings.add(ReplayWarning::TimeInMilliseconds(sheet.name(time).into()));
+    }
+    others.push(time);
+    others.extend(energy);
+    let columns = parameter_columns(sheet, &others, warnings)?;
+    let mut trials = Vec::new();
+    for row in 0..sheet.rows.len() {
+        let mut parameters = Map::new();
+        for &column in &columns {
+            parameters.insert(sheet.name(column).into(), parameter(sheet, row, column)?);
+        }
+        let time_ms = sheet.amount(row, time, Quantity::Time, 1e-3)?.filter(|time_ms| *time_ms > 0.0);
+        let energy_j = energy.map(|column| sheet.amount(row, column, Quantity::Energy, 1.0)).transpose()?.flatten();
+        let failure = if time_ms.is_none() { Some(format!("its time is `{}`", sheet.cell(row, time))) } else { None };
+        trials.push(Trial { parameters, time_ms, energy_j, failure });
+    }
+    Ok(trials)
 }
 
 impl Replay {
-    fn read(&self, objective: Objective, warnings: &mut Vec<String>) -> Result<Vec<Trial>, SheetError> {
-        let fault = |problem: String| SheetError { path: self.path.clone(), problem };
-        let mut bytes = read_bytes(&self.path, LARGEST_BYTES).map_err(|error| fault(error.to_string()))?;
-        if bytes.starts_with(&[0x1F, 0x8B]) {
-            let packed = std::mem::take(&mut bytes);
-            let unpacked =
-                flate2::read::MultiGzDecoder::new(&packed[..]).take(LARGEST_BYTES + 1).read_to_end(&mut bytes);
-            if unpacked.map_err(|error| fault(format!("it is damaged: {error}")))? as u64 > LARGEST_BYTES {
-                return Err(fault("unpacked, it is larger than the limit of 1 GiB".into()));
-            }
+    fn read_cache(source: Source, warnings: &mut Warnings) -> Result<Vec<Trial>, String> {
+        let mut bytes = Vec::new();
+        source.take(LARGEST_BYTES + 1).read_to_end(&mut bytes).map_err(|error| format!("it is damaged: {error}"))?;
+        if bytes.len() as u64 > LARGEST_BYTES {
+            return Err("it is larger than the limit of 1 GiB".into());
         }
-        let trials = match decode(&bytes) {
-            text if text.trim_start().starts_with('{') => from_cache(&text, warnings).map_err(fault)?,
-            _ => from_table(&self.path, &self.ignored, warnings)?,
+        from_cache(&decode(&bytes), warnings)
+    }
+
+    fn read(&self, objective: Objective, warnings: &mut Warnings) -> Result<Vec<Trial>, SheetError> {
+        let path = &self.path;
+        let source = Source::open(path).map_err(|error| SheetError::new(path, error))?;
+        let trials = if decode(source.start()).trim_start().starts_with('{') {
+            Self::read_cache(source, warnings).map_err(|problem| SheetError::new(path, problem))?
+        } else {
+            let is_known =
+                |heading: &Heading| TIME_STEMS.iter().chain(&ENERGY_STEMS).any(|stem| heading.has_stem(stem));
+            from_table(&Sheet::parse(source, path, &is_known)?, &self.ignored, warnings)?
         };
-        let lacks = if objective == Objective::Time { "a time" } else { "a time and an energy" };
-        let has_costs = trials.iter().any(|trial| objective.cost(trial).is_some());
-        if has_costs { Ok(trials) } else { Err(fault(format!("none of its configurations has {lacks}"))) }
+        if trials.iter().all(|trial| objective.cost(trial).is_none()) {
+            let lacks = if objective == Objective::Time { "a time" } else { "a time and an energy" };
+            return Err(SheetError::new(path, format!("none of its configurations has {lacks}")));
+        }
+        Ok(trials)
     }
 }
 
@@ -145,15 +171,16 @@ fn numbers(trials: &[Trial]) -> Vec<Vec<f64>> {
 
 /// The search is given every configuration's parameters, and only the results that it asks for.
 pub fn replay(record: &Replay, order: Order) -> Result<Tuning, LearnError> {
-    let mut warnings = Vec::new();
+    let mut warnings = Warnings::default();
     let trials = record.read(order.objective, &mut warnings)?;
     let search = Search::new(numbers(&trials), order.seed);
     let (tuning, _) = run_search::<std::convert::Infallible>(search, None, order, |at, _| Ok(trials[at].clone()));
-    Ok(Tuning { warnings: warnings.into_iter().map(Warning::uncoded).collect(), ..tuning })
+    Ok(Tuning { warnings, ..tuning })
 }
 
+/// Scores the search's two models on parts of the record that they were not fitted to.
 pub fn evaluate(record: &Replay, order: Order) -> Result<Scores, LearnError> {
-    let mut warnings = Vec::new();
+    let mut warnings = Warnings::default();
     let trials = record.read(order.objective, &mut warnings)?;
     let costs: Vec<Option<f64>> = trials.iter().map(|trial| order.objective.cost(trial)).collect();
     let models = score_models(&numbers(&trials), &costs, order.seed)
@@ -161,6 +188,6 @@ pub fn evaluate(record: &Replay, order: Order) -> Result<Scores, LearnError> {
     Ok(Scores {
         models,
         parameters: trials.iter().take(1).flat_map(|it| it.parameters.keys().cloned()).collect(),
-        warnings: warnings.into_iter().map(Warning::uncoded).collect(),
+        warnings,
     })
 }

@@ -5,45 +5,66 @@ use picojoule_types::{Origin, Warnings};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+/// What a search makes least.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Objective {
+    /// Of one launch.
     Time,
+    /// Of one launch.
     Energy,
+    /// Energy times time.
     Product,
 }
 
+/// What to search for, and for how long.
 #[derive(Clone, Copy, Debug)]
 pub struct Order {
+    /// What counts as best.
     pub objective: Objective,
+    /// The most that may be run.
     pub trials: usize,
+    /// The same seed and results give the same search.
     pub seed: u64,
 }
 
+/// One configuration, and how it did.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Trial {
+    /// Their values, by name.
     pub parameters: Map<String, Value>,
+    /// Of one launch, if it ran.
     pub time_ms: Option<f64>,
+    /// Of one launch, if that was measured.
     pub energy_j: Option<f64>,
     /// Why it did not run, or gave wrong results.
     pub failure: Option<String>,
 }
 
+/// What a search found.
 #[derive(Debug, Serialize)]
 pub struct Tuning {
+    /// What `best` is best at.
     pub objective: Objective,
+    /// Of the measurements. A record's is not known.
     pub origin: Option<Origin>,
     /// `None` if every trial failed.
     pub best: Option<Trial>,
+    /// The configuration that the search was told to start with.
     pub default: Option<Trial>,
+    /// How many were run.
     pub trials: usize,
+    /// How many there were to choose from.
     pub configurations: usize,
+    /// Every trial, in order.
     pub history: Vec<Trial>,
+    /// What was assumed or left out.
     #[serde(flatten)]
     pub warnings: Warnings,
 }
 
 impl Objective {
+    /// `None` for a trial that failed, or lacks the figure.
     pub fn cost(self, trial: &Trial) -> Option<f64> {
         let cost = match self {
             Self::Time => trial.time_ms?,
@@ -61,7 +82,9 @@ pub fn as_numbers(configurations: &[Map<String, Value>]) -> Vec<Vec<f64>> {
         Some(number) => number,
         None => {
             let place = texts.iter().position(|text| *text == value).unwrap_or(texts.len());
-            texts.extend((place == texts.len()).then_some(value));
+            if place == texts.len() {
+                texts.push(value);
+            }
             // Not above zero, so that it is not taken for a size.
             -(place as f64)
         }
