@@ -3,6 +3,7 @@
 use super::{Command, Context};
 use crate::flags::CalibrationFlag;
 use crate::output::Output;
+use crate::remedy::Exit;
 use crate::terminal::Terminal;
 use crate::text::table::table;
 use clap::{Args, ValueEnum};
@@ -71,14 +72,12 @@ impl Flags {
 impl Command for Flags {
     fn run(&self, context: &Context) -> Result<Output, Error> {
         if let Some(request) = self.import() {
-            return Ok(table(&tables::import(
-                &request,
-                &context.catalogue()?,
-                self.out.as_deref(),
-                &Terminal::impatient(),
-            )?));
+            return Ok(table(
+                &tables::import(&request, &context.catalogue()?, self.out.as_deref(), &Terminal::impatient())?,
+                Exit::Input,
+            ));
         }
         let refit = Refit { calibration: self.calibration.calibration.clone() };
-        Ok(table(&tables::fit(&self.run.clone().unwrap_or_default(), &refit)?))
+        Ok(table(&tables::fit(&self.run.clone().unwrap_or_default(), &refit)?, Exit::Input))
     }
 }

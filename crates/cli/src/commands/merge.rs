@@ -2,6 +2,7 @@
 
 use super::{Command, Context};
 use crate::output::Output;
+use crate::remedy::Exit;
 use crate::text::table::table;
 use clap::Args;
 use picojoule_lab::{Error, tables::merge};
@@ -20,6 +21,6 @@ pub struct Flags {
 
 impl Command for Flags {
     fn run(&self, _: &Context) -> Result<Output, Error> {
-        Ok(table(&merge(&self.runs, &self.out)?))
+        Ok(table(&merge(&self.runs, &self.out)?, Exit::Input))
     }
 }

@@ -8,7 +8,7 @@ use picojoule_lab::Error;
 use picojoule_lab::tables::{Refit, report};
 use std::path::PathBuf;
 
-/// Rewrite a run's tables and report, or write out a shipped table, and say where the report is
+/// Rewrite a run's tables and report, or write out a shipped table
 #[derive(Args)]
 pub struct Flags {
     /// The run folder, or a shipped table's name

@@ -3,6 +3,7 @@
 use super::{Command, Context};
 use crate::flags::{CalibrationFlag, Only, RecordingFlags, parse_time};
 use crate::output::{Output, banner, columns};
+use crate::remedy::Exit;
 use crate::terminal::Terminal;
 use crate::text::table::{table, value};
 use clap::{Args, ValueEnum, value_parser};
@@ -152,7 +153,7 @@ impl Command for Flags {
         if clocks_mhz.len() > 1 {
             return Ok(clocks(&sweep::over_clocks(&setup, &catalogue, &request, &clocks_mhz, host)?));
         }
-        Ok(table(&sweep::sweep(&setup, &catalogue, &request, host)?))
+        Ok(table(&sweep::sweep(&setup, &catalogue, &request, host)?, Exit::System))
     }
 }
 

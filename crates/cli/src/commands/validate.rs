@@ -12,7 +12,7 @@ use picojoule_types::Origin;
 use picojoule_types::validation::{ALL_FAMILIES, Predictor, Validation};
 use std::path::PathBuf;
 
-/// Score predictions against the suite, measured on a rig, or against your own measurements
+/// Score predictions against the suite on a rig, or against your own measurements
 #[derive(Args)]
 pub struct Flags {
     #[command(flatten)]

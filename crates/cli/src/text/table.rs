@@ -58,7 +58,8 @@ fn quality(table: &Table) -> impl Iterator<Item = String> {
     [width, time, additivity, fit].into_iter().flatten()
 }
 
-pub fn table(outcome: &Outcome) -> Output {
+/// A table without any cost earns the status `if_empty`.
+pub fn table(outcome: &Outcome, if_empty: Exit) -> Output {
     let table = &outcome.table;
     let whole = |value: Option<f64>| value.map_or("unknown".into(), |value| format!("{value:.0}"));
     let sensor =
@@ -102,6 +103,6 @@ pub fn table(outcome: &Outcome) -> Output {
     lines.extend(table.warnings.iter().map(|warning| format!("Warning: {warning}")));
     lines.push(format!("The {} table and its report.html are in {}", table.origin, outcome.folder.display()));
     let has_cost = table.rows.iter().any(|row| row.energy().is_some());
-    let remedy = "The notes say why each row has none. `picojoule doctor` checks the rig.";
-    Output::new(lines, outcome).require(has_cost, Exit::System, "no row has a cost", remedy)
+    let remedy = "The notes say why each row has none. A sweep goes on with --resume, and with a larger --budget.";
+    Output::new(lines, outcome).require(has_cost, if_empty, "no row has a cost", remedy)
 }

@@ -25,7 +25,7 @@ fn a_sweep_gives_the_best_limit_within_the_slowdown_or_none() {
         2
     );
     desk.write("sweep.csv", SWEEP.replace("time", "pace"));
-    fails(&mut desk.command("cap --data sweep.csv"), 2, "no column `time`", "cap.md");
+    fails(&mut desk.command("cap --data sweep.csv"), 2, "no column `time`", "--help");
 }
 
 #[test]

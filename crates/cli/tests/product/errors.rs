@@ -96,7 +96,7 @@ fn a_faulty_rig_file() {
         ("droop = 0.02", "droop = nan", "simulation.power.droop is NaN"),
     ] {
         desk.write_simulated_rig(&[(from, to)]);
-        fails(&mut desk.command("sweep --rig rig.toml"), 2, cause, "docs/rigs.md");
+        fails(&mut desk.command("sweep --rig rig.toml"), 2, cause, "Correct the rig file");
     }
     fails(&mut desk.command("sweep --rig simm"), 2, "cannot read simm", "`sim`");
 }

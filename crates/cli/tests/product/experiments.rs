@@ -159,6 +159,6 @@ fn a_row_of_dram_that_l2_serves() {
     assert_eq!(report["verdict"], "yes");
     assert_near(&finding(&report, "b32-l1")["value"], 98.0, 1e-9);
     assert_near(&finding(&levels(&page("400,000"), 1), "b32-dram")["value"], 40.0, 1e-9);
-    let refused = levels("==ERROR== ERR_NVGPUCTRPERM - no permission\n", 0);
+    let refused = levels("==ERROR== ERR_NVGPUCTRPERM - no permission\n", 3);
     assert!(refused["verdict"] == "cannot-tell" && finding(&refused, "ERR_NVGPUCTRPERM")["value"].is_null());
 }

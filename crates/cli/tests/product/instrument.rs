@@ -123,7 +123,7 @@ fn a_program_is_instrumented_by_kernel_and_its_counters_are_rebuilt() {
     ["sm_80", "sm_120"].iter().for_each(|arch| assembles(&desk, "all.ptx", arch));
     fails(&mut desk.command("instrument without.o --out none.ptx"), 2, "holds no PTX", "");
     fails(&mut desk.command("instrument all.ptx --out none.ptx"), 2, "instrumented already", "own PTX");
-    fails(&mut desk.command("instrument k.cu --out k.cu"), 2, "overwrite", "--out");
+    fails(&mut desk.command("instrument k.cu --out k.cu"), 2, "overwritten", "--out");
     desk.write("mine.ptx", SOURCE);
     fails(&mut desk.command("instrument k.cu --out mine.ptx"), 2, "already exists", "--force");
     assert!(!desk.path("none.ptx").exists() && desk.read("mine.ptx") == SOURCE);

@@ -180,8 +180,8 @@ fn bad_input_is_refused_with_its_remedy() {
     );
     for (flags, cause, remedy) in [
         ("--device a100", "no device profile `a100`", "a100-pcie-40gb"),
-        ("--device hertz.toml", "clock_mhz must lie between", "docs/predict.md"),
-        ("--device newer.toml", "format version 2", "docs/predict.md"),
+        ("--device hertz.toml", "clock_mhz must lie between", "--device"),
+        ("--device newer.toml", "format version 2", "--device"),
         ("--device t4 --shared 70000", "for lack of shared memory", "--shared"),
         ("--table bare.csv --device t4", "no floor", "table.json"),
         ("--device t4 --arg u32:1", "2 parameter(s), but 3", "--arg"),

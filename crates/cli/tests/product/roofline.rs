@@ -108,7 +108,7 @@ fn repeats_are_grouped_failures_are_listed_and_names_stay_text() {
     let row = csv::Reader::from_path(desk.path("p.csv")).unwrap().records().next().unwrap().unwrap();
     assert_eq!(row[2], format!("'{HOSTILE}"));
     assert_eq!(serde_json::from_str::<Value>(&desk.read("p.json")).unwrap(), found);
-    fails(&mut desk.command("roofline export.csv --out export.csv"), 2, "overwritten", "flags");
+    fails(&mut desk.command("roofline export.csv --out export.csv"), 2, "overwritten", "--out");
     fails(&mut desk.command("roofline export.csv --only nothing"), 2, "no kernel", "flags");
 }
 

@@ -143,7 +143,7 @@ fn a_row_whose_companion_was_never_measured_is_not_guessed() {
     edit_lines(&desk, "run/plateaus.csv", |cells| {
         (!["mad.lo.s32", "loop-control"].contains(&cells[1])).then(|| owned(&cells))
     });
-    exits(0, &mut desk.command("fit run"));
+    exits(2, &mut desk.command("fit run"));
     let table = desk.table("run");
     assert_eq!(row(&table, "add.s32").status, Status::Rejected);
     assert!(row(&table, "add.s32").reason.as_ref().unwrap().contains("cannot separate"));

@@ -56,14 +56,17 @@ impl Transcript {
     }
 
     fn check(self, name: &str) {
-        let words: Vec<&str> = self.text.split(' ').map(without_time).collect();
+        let words: Vec<&str> = self.text.split(' ').map(without_time_or_place).collect();
         insta::assert_snapshot!(name, words.join(" ").replace(BINARY, "picojoule"));
     }
 }
 
-fn without_time(word: &str) -> &str {
+fn without_time_or_place(word: &str) -> &str {
     let is_time = word.starts_with("20") && word.contains('T') && word.contains(':') && word.contains('Z');
-    if is_time { "TIME" } else { word }
+    if is_time {
+        return "TIME";
+    }
+    if word.contains("/bin/") { "PATH" } else { word }
 }
 
 /// The last digits depend on the processor's matrix kernels.

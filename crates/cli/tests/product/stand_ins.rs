@@ -23,8 +23,11 @@ fn sweep_and_compare(desk: &Desk, testbed: &Testbed, arguments: &str) {
 
 fn assert_nothing_is_lost(desk: &Desk, testbed: &Testbed) {
     wait_until(|| testbed.world().processes.is_empty());
-    exits(0, &mut desk.command("fit run"));
-    assert!(desk.table("run").board.plateaus_recorded >= 5);
+    let fitted = desk.command("fit run").output().unwrap();
+    let table = desk.table("run");
+    assert!(table.board.plateaus_recorded >= 5);
+    // The sweep may have stopped before any row had a cost.
+    assert_eq!(fitted.status.success(), table.rows.iter().any(|row| row.energy().is_some()));
 }
 
 #[test]
