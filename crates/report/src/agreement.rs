@@ -1,26 +1,49 @@
 //! The page that sets NVML against a meter.
 
-use crate::chart::Chart;
-use crate::page::{escape, list, page};
+use crate::chart::{LineChart, Picture, Spacing};
+use crate::grid::{Cell, Column, Grid, columns};
+use askama::Template;
 use picojoule_types::{Agreement, Alignment, Origin, Quantity, ReadingAgreement};
 
+/// In the order of [`ReadingAgreement::quantities`].
 const HEADINGS: [&str; 6] = ["Gain", "Offset, W", "Update period, ms", "Window, ms", "Lag, ms", "Rise, ms"];
 
-/// A quantity's value and its interval, to the digits that suit its JSON `name`.
+#[derive(Template)]
+#[template(path = "agreement.html")]
+struct AgreementPage<'a> {
+    title: &'static str,
+    is_simulated: bool,
+    agreement: &'a Agreement,
+    readings: Grid,
+    notes: Vec<String>,
+    traces: Option<Picture>,
+    pairs: Option<Picture>,
+    residuals: Option<Picture>,
+    window_fits: Option<Picture>,
+    unknowns: Vec<String>,
+    sources: &'a [String],
+}
+
+fn with_decimals(value: f64, decimals: usize) -> String {
+    let scale = 10_f64.powi(decimals as i32);
+    // Adding zero turns -0 into 0.
+    let rounded = (value * scale).round() / scale + 0.0;
+    format!("{rounded:.decimals$}")
+}
+
+/// A quantity's value and its interval, to the digits that suit its JSON `name`. `None` if it is unknown.
 pub fn describe_quantity(name: &str, quantity: &Quantity) -> Option<(String, String)> {
+    let estimate = quantity.as_ref().ok()?;
     let decimals = match name {
         "gain" => 3,
         "offset_w" | "update_period_ms" => 1,
         _ => 0,
     };
-    let scale = 10_f64.powi(decimals as i32);
-    let text = |value: f64| format!("{:.decimals$}", (value * scale).round() / scale + 0.0);
-    quantity
-        .as_ref()
-        .ok()
-        .map(|estimate| (text(estimate.value), format!("{} to {}", text(estimate.low), text(estimate.high))))
+    let interval = format!("{} to {}", with_decimals(estimate.low, decimals), with_decimals(estimate.high, decimals));
+    Some((with_decimals(estimate.value, decimals), interval))
 }
 
+/// How two logs were brought onto one clock, and what that leaves in doubt, in three sentences.
 pub fn describe_alignment(alignment: &Alignment) -> String {
     let clocks = match (alignment.clock_difference_s, alignment.time_zone_hours) {
         (Some(seconds), Some(0.0)) => format!("The logs' clocks agree to {seconds:+.3} s."),
@@ -47,96 +70,105 @@ pub fn describe_alignment(alignment: &Alignment) -> String {
     format!("{clocks} {drift}; they overlap for {:.1} s. {caveat}", alignment.overlap_s)
 }
 
-/// A sentence for each reason, with the quantities and the readings that it holds for.
+/// The quantities that one reason keeps from being known.
+#[derive(PartialEq)]
+struct Unknown<'a> {
+    reason: &'a str,
+    quantities: Vec<&'static str>,
+}
+
+fn unknowns_of(reading: &ReadingAgreement) -> Vec<Unknown<'_>> {
+    let mut unknowns: Vec<Unknown> = Vec::new();
+    for (heading, (_, quantity)) in HEADINGS.into_iter().zip(reading.quantities()) {
+        let Err(reason) = quantity else { continue };
+        let name = heading.split_once(',').map_or(heading, |(name, _unit)| name);
+        match unknowns.iter_mut().find(|unknown| unknown.reason == reason) {
+            Some(unknown) => unknown.quantities.push(name),
+            None => unknowns.push(Unknown { reason, quantities: vec![name] }),
+        }
+    }
+    unknowns
+}
+
+/// A sentence for each reason why quantities are unknown, which names the readings unless it holds for all.
 pub fn describe_unknowns(readings: &[ReadingAgreement]) -> Vec<String> {
-    let mut reasons: Vec<(&String, Vec<&str>, Vec<&str>)> = Vec::new();
+    let mut shared: Vec<(Unknown, Vec<&str>)> = Vec::new();
     for reading in readings {
-        let unknown = || {
-            HEADINGS
-                .iter()
-                .zip(reading.quantities())
-                .filter_map(|(heading, (_, value))| Some((heading, value.as_ref().err()?)))
-        };
-        for (_, reason) in unknown() {
-            let quantities: Vec<&str> = unknown()
-                .filter(|(_, why)| *why == reason)
-                .filter_map(|(heading, _)| heading.split(',').next())
-                .collect();
-            match reasons.iter_mut().find(|(why, known, _)| *why == reason && *known == quantities) {
-                Some((.., names)) if names.contains(&reading.name.as_str()) => {}
-                Some((.., names)) => names.push(&reading.name),
-                None => reasons.push((reason, quantities, vec![&reading.name])),
+        for unknown in unknowns_of(reading) {
+            match shared.iter_mut().find(|(other, _)| *other == unknown) {
+                Some((_, names)) => names.push(&reading.name),
+                None => shared.push((unknown, vec![&reading.name])),
             }
         }
     }
-    let sentence = |(reason, quantities, names): (&String, Vec<&str>, Vec<&str>)| {
+    let mut sentences = Vec::new();
+    for (Unknown { reason, quantities }, names) in shared {
         let whose = if names.len() == readings.len() { String::new() } else { format!(" of {}", names.join(", ")) };
-        format!("No {}{whose}: {reason}.", quantities.join(", ").to_lowercase())
-    };
-    reasons.into_iter().map(sentence).collect()
+        sentences.push(format!("No {}{whose}: {reason}.", quantities.join(", ").to_lowercase()));
+    }
+    sentences
 }
 
-fn table(readings: &[ReadingAgreement]) -> String {
-    let row = |reading: &ReadingAgreement| {
-        let cells = reading.quantities().map(|(name, quantity)| match describe_quantity(name, quantity) {
-            Some((value, interval)) => format!("<td>{value}<small>{interval}</small></td>"),
-            None => "<td class=\"aside\">unknown</td>".into(),
-        });
-        format!("<tr><td>{}</td>{}<td>{}</td></tr>\n", escape(&reading.name), cells.concat(), reading.verdict)
-    };
-    let headings = HEADINGS.map(|heading| format!("<th>{heading}</th>")).concat();
-    let rows: String = readings.iter().map(row).collect();
-    format!("<div class=\"wide\"><table>\n<tr><th>Reading</th>{headings}<th>Verdict</th></tr>\n{rows}</table></div>\n")
+fn quantity_cell(name: &str, quantity: &Quantity) -> Cell {
+    match describe_quantity(name, quantity) {
+        Some((value, interval)) => Cell { note: Some(interval), ..value.into() },
+        None => Cell { is_faint: true, ..String::from("unknown").into() },
+    }
 }
 
-/// `sources` are lines of provenance: the card and rig, or the logs.
+fn reading_grid(readings: &[ReadingAgreement]) -> Grid {
+    let mut grid = Grid::new(columns("Reading", &HEADINGS));
+    grid.columns.push(Column::text("Verdict"));
+    for reading in readings {
+        let mut cells: Vec<Cell> = vec![reading.name.clone().into()];
+        cells.extend(reading.quantities().map(|(name, quantity)| quantity_cell(name, quantity)));
+        cells.push(reading.verdict.to_string().into());
+        grid.add(cells);
+    }
+    grid
+}
+
+/// An HTML page with the verdict, each reading's figures and four charts. `sources` name the card and rig, or the logs.
 pub fn agreement_page(agreement: &Agreement, origin: Origin, sources: &[String]) -> String {
-    let Agreement { verdict, summary, readings, plots, .. } = agreement;
-    let mut body = match origin {
-        Origin::Simulated => "<p class=\"box\"><b>Simulated.</b> Nothing on this page was measured.</p>\n".to_owned(),
-        Origin::Hardware | Origin::Imported => String::new(),
+    let plots = &agreement.plots;
+    let names: Vec<&str> = agreement.readings.iter().map(|reading| reading.name.as_str()).collect();
+    let traces = LineChart {
+        x_title: "seconds",
+        y_title: "watts",
+        spacing: Spacing::Linear,
+        lines: &plots.traces,
+        dots: &[],
+        coloured: &names,
     };
-    body += &format!("<p class=\"box {verdict}\"><b>Verdict: {verdict}.</b> {}</p>\n", escape(summary));
-    body += "<p class=\"aside\">NVML = gain &times; meter + offset. Under each value is its 95 % interval.</p>\n";
-    body += &table(readings);
-    body += &list(agreement.alignment.iter().map(describe_alignment).chain(agreement.notes.iter().cloned()));
-
-    let names: Vec<&str> =
-        std::iter::once("meter").chain(readings.iter().map(|reading| reading.name.as_str())).collect();
-    let chart =
-        |x_label, y_label, lines, dots| Chart { x_label, y_label, is_logarithmic: false, lines, dots, names: &names };
-    for (title, caption, chart) in [
-        (
-            "Traces",
-            "On NVML's clock, before any correction. A break is a gap.",
-            chart("seconds", "watts", &plots.traces, &[]),
-        ),
-        (
-            "NVML against the meter",
-            "The values that each line was fitted to, with the meter averaged over that reading's window.",
-            chart("meter, watts", "NVML, watts", &plots.lines, &plots.pairs),
-        ),
-        (
-            "Residuals by load",
-            "A curve here means that one gain does not hold at all loads.",
-            chart("meter, watts", "NVML minus its line, watts", &[], &plots.residuals),
-        ),
-        (
-            "Window fit",
-            "The misfit for each trial window, at its best lag. A sharp dip pins the window down; a flat floor does not.",
-            Chart {
-                is_logarithmic: true,
-                ..chart("window, milliseconds", "misfit, watts rms", &plots.window_fits, &[])
-            },
-        ),
-    ] {
-        body.extend(chart.html().map(|html| format!("<h2>{title}</h2>\n<p class=\"aside\">{caption}</p>\n{html}")));
-    }
-
-    let unknowns = describe_unknowns(readings);
-    if !unknowns.is_empty() {
-        body += &format!("<h2>What the data cannot tell</h2>\n{}", list(unknowns.into_iter()));
-    }
-    body += &format!("<h2>Sources</h2>\n{}", list(sources.iter().cloned()));
-    page("NVML against a meter", &body)
+    let pairs = LineChart {
+        x_title: "meter, watts",
+        y_title: "NVML, watts",
+        lines: &plots.lines,
+        dots: &plots.pairs,
+        ..traces
+    };
+    let residuals = LineChart { y_title: "NVML minus its line, watts", lines: &[], dots: &plots.residuals, ..pairs };
+    let window_fits = LineChart {
+        x_title: "window, milliseconds",
+        y_title: "misfit, watts rms",
+        spacing: Spacing::Logarithmic,
+        lines: &plots.window_fits,
+        ..traces
+    };
+    let mut notes: Vec<String> = agreement.alignment.iter().map(describe_alignment).collect();
+    notes.extend(agreement.notes.iter().map(ToString::to_string));
+    let page = AgreementPage {
+        title: "NVML against a meter",
+        is_simulated: origin == Origin::Simulated,
+        agreement,
+        readings: reading_grid(&agreement.readings),
+        notes,
+        traces: traces.picture(),
+        pairs: pairs.picture(),
+        residuals: residuals.picture(),
+        window_fits: window_fits.picture(),
+        unknowns: describe_unknowns(&agreement.readings),
+        sources,
+    };
+    page.to_string()
 }

@@ -1,52 +1,68 @@
 //! What each power limit does to energy, time and temperature.
 
-use crate::chart::Chart;
-use crate::page::{cautions, page, paragraph};
-use picojoule_types::{Origin, Series};
+use crate::chart::{LineChart, Picture, Spacing};
+use crate::page::Cautions;
+use askama::Template;
+use picojoule_types::{Origin, Series, Warnings};
 
-/// Deep caps can triple the time, which would flatten all that matters.
+/// Changes beyond this are cut off: a deep cap can triple the time, which would flatten all that matters.
 const LEAST_RANGE_PERCENT: f64 = 40.0;
+const COLOURED: [&str; 3] = ["energy saved", "slowdown", "temperature"];
 
+/// One workload under its power limits. A series is named `energy saved`, `slowdown` or `temperature`.
 pub struct TradeOff {
+    /// The advice, in a sentence.
     pub verdict: String,
-    /// Percent against watts: all that is known or expected, and what of that was measured.
+    /// Percent against watts, both measured and expected.
     pub lines: Vec<Series>,
+    /// The points of those lines that were measured.
     pub dots: Vec<Series>,
+    /// Degrees Celsius against watts. Without points it gets no chart.
     pub temperature: Series,
 }
 
-fn section(it: &TradeOff, most_percent: f64) -> String {
-    let names = ["allowed", "energy saved", "slowdown", "temperature"];
-    let shown = |all: &[Series]| {
-        let is_near = |point: &(f64, f64)| point.1.abs() <= LEAST_RANGE_PERCENT.max(2.0 * most_percent);
-        all.iter()
-            .map(|it| Series { name: it.name.clone(), points: it.points.iter().copied().filter(is_near).collect() })
-            .collect::<Vec<_>>()
-    };
-    let (mut lines, dots) = (shown(&it.lines), shown(&it.dots));
-    let allowed = lines.iter().flat_map(|series| &series.points).map(|point| (point.0, most_percent)).collect();
-    lines.push(Series { name: names[0].into(), points: allowed });
-    let chart = |y_label, lines: &[Series], dots: &[Series]| {
-        Chart { x_label: "Power limit, W", y_label, is_logarithmic: false, lines, dots, names: &names }
-            .html()
-            .unwrap_or_default()
-    };
-    let temperature = std::slice::from_ref(&it.temperature);
-    paragraph("box agree", &it.verdict)
-        + &chart("% of the default's", &lines, &dots)
-        + &chart("°C", temperature, temperature)
+#[derive(Template)]
+#[template(path = "cap.html")]
+struct CapPage<'a> {
+    title: &'static str,
+    cautions: Cautions,
+    sections: Vec<Section<'a>>,
 }
 
-pub fn cap_page(
-    sections: &[TradeOff],
-    most_percent: f64,
-    origin: Option<Origin>,
-    warnings: &picojoule_types::Warnings,
-) -> String {
-    let legend = "Dots were measured; a line without them is expected. The grey line is the allowed slowdown. Far larger changes are cut off.";
-    let sections: String = sections.iter().map(|it| section(it, most_percent)).collect();
-    page(
-        "Power limits",
-        &(cautions(origin.unwrap_or(Origin::Hardware), warnings) + &paragraph("aside", legend) + &sections),
-    )
+struct Section<'a> {
+    verdict: &'a str,
+    pictures: Vec<Picture>,
+}
+
+fn within(all_series: &[Series], range_percent: f64) -> Vec<Series> {
+    let mut kept = all_series.to_vec();
+    for series in &mut kept {
+        series.points.retain(|(_, percent)| percent.abs() <= range_percent);
+    }
+    kept
+}
+
+fn against_limit(y_title: &str, lines: &[Series], dots: &[Series]) -> Option<Picture> {
+    let x_title = "Power limit, W";
+    LineChart { x_title, y_title, spacing: Spacing::Linear, lines, dots, coloured: &COLOURED }.picture()
+}
+
+fn section(trade_off: &TradeOff, most_percent: f64) -> Section<'_> {
+    let range_percent = LEAST_RANGE_PERCENT.max(2.0 * most_percent);
+    let mut lines = within(&trade_off.lines, range_percent);
+    let dots = within(&trade_off.dots, range_percent);
+    let allowed = lines.iter().flat_map(|series| &series.points).map(|&(limit_w, _)| (limit_w, most_percent)).collect();
+    lines.push(Series { name: "allowed".into(), points: allowed });
+    let temperature = std::slice::from_ref(&trade_off.temperature);
+
+    let mut pictures = Vec::new();
+    pictures.extend(against_limit("% of the default's", &lines, &dots));
+    pictures.extend(against_limit("°C", temperature, temperature));
+    Section { verdict: &trade_off.verdict, pictures }
+}
+
+/// An HTML page with the advice and the charts of each workload. `most_percent` is the allowed slowdown.
+pub fn cap_page(sections: &[TradeOff], most_percent: f64, origin: Option<Origin>, warnings: &Warnings) -> String {
+    let sections = sections.iter().map(|trade_off| section(trade_off, most_percent)).collect();
+    CapPage { title: "Power limits", cautions: Cautions::new(origin, warnings), sections }.to_string()
 }

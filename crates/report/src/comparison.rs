@@ -1,69 +1,93 @@
 //! Two tables side by side.
 
-use crate::page::{cautions, facts, page, paragraph};
-use crate::rows::{Cell, Line, sortable};
-use crate::whiskers::{BLUE, GREY, Mark, ORANGE, Whiskers};
+use crate::chart::palette::{BLUE, Colour, GREY, ORANGE};
+use crate::chart::{Picture, Whisker, WhiskerChart};
+use crate::grid::{Cell, Column, Sortable, SortableRow};
+use crate::page::{Cautions, Facts};
+use askama::Template;
 use picojoule_types::{Change, ComparedRow, Comparison, Origin, Side, figure};
 
-const VERDICTS: [(Change, &str, &str); 3] =
-    [(Change::Changed, "changed", ORANGE), (Change::CannotTell, "cannot tell", GREY), (Change::Same, "same", BLUE)];
+/// In the order that they are shown.
+const VERDICTS: [(Change, Colour); 3] = [(Change::Changed, ORANGE), (Change::CannotTell, GREY), (Change::Same, BLUE)];
 
+#[derive(Template)]
+#[template(path = "comparison.html")]
+struct ComparisonPage<'a> {
+    title: String,
+    cautions: Cautions,
+    summary: Facts,
+    tolerance_percent: String,
+    ratios: Picture,
+    rows: Sortable<'a>,
+}
+
+/// Simulated if either side is.
 fn origin(comparison: &Comparison) -> Origin {
     if comparison.a.origin == Origin::Simulated { Origin::Simulated } else { comparison.b.origin }
 }
 
-/// Each row's ratio with its interval, as SVG.
-pub fn comparison_picture(comparison: &Comparison) -> String {
-    let mut rows: Vec<&ComparedRow> = comparison.rows.iter().collect();
-    rows.sort_by(|a, b| a.ratio.map_or(0.0, |it| it.value).total_cmp(&b.ratio.map_or(0.0, |it| it.value)));
-    let marks = VERDICTS.into_iter().flat_map(|(verdict, group, colour)| {
-        let own = rows.iter().filter(move |row| row.verdict == verdict);
-        own.filter_map(move |row| Some(Mark { name: row.id.clone(), group, estimate: row.ratio?, colour }))
-    });
-    let most = 1.0 + comparison.tolerance_percent / 100.0;
-    let axis = format!("B over A ({}). Orange: changed. Grey: cannot tell. Blue: same", origin(comparison));
-    Whiskers { axis: &axis, marks: marks.collect(), band: Some([1.0 / most, most]) }.svg()
+fn ratios(comparison: &Comparison) -> Picture {
+    let mut whiskers = Vec::new();
+    for (verdict, colour) in VERDICTS {
+        let rows = comparison.rows.iter().filter(|row| row.verdict == verdict);
+        let mut group: Vec<Whisker> = rows.filter_map(|row| whisker(row, colour)).collect();
+        group.sort_by(|a, b| a.estimate.value.total_cmp(&b.estimate.value));
+        whiskers.extend(group);
+    }
+    let most_ratio = 1.0 + comparison.tolerance_percent / 100.0;
+    let title = format!("B over A ({}). Orange: changed. Grey: cannot tell. Blue: same", origin(comparison));
+    WhiskerChart { title: &title, whiskers, band: Some([1.0 / most_ratio, most_ratio]) }.picture()
 }
 
-pub fn comparison_page(comparison: &Comparison) -> String {
-    let describe = |Side { name, origin, gpu, sensor, clock_mhz, temperature_c }: &Side| {
-        format!("{name}: {gpu}, {origin}, by {sensor}, at {} MHz and {} °C", figure(*clock_mhz), figure(*temperature_c))
-    };
-    let counts = VERDICTS.map(|(verdict, name, _)| format!("{} {name}", comparison.count(verdict)));
-    let summary = facts([
-        ("A", describe(&comparison.a)),
-        ("B", describe(&comparison.b)),
-        ("Rows", counts.join(", ")),
-        ("Median of B over A", figure(comparison.median_ratio)),
-    ]);
-    let rule = format!(
-        "A row is the same when its 95 % interval lies within {} %, the shaded band. It has changed when it lies outside by more than \
-         chance would give any of these rows.",
-        figure(Some(comparison.tolerance_percent))
-    );
-    let line = |row: &ComparedRow| {
-        let range = row.ratio.map(|it| format!("{:.3} to {:.3}", it.low, it.high)).unwrap_or_default();
-        let verdict = if row.verdict == Change::Changed { Cell::Flagged } else { Cell::Text };
-        let cells = vec![
-            Cell::Number(row.a_pj),
-            Cell::Number(row.b_pj),
-            Cell::Keyed(
-                row.ratio.map(|it| format!("{:.3}", it.value)).unwrap_or_default(),
-                row.ratio.map(|it| it.value),
-            ),
-            Cell::Keyed(range, row.ratio.map(|it| it.low)),
-            verdict(row.verdict.to_string()),
-            Cell::Text(row.note.clone().unwrap_or_default()),
-        ];
-        Line { id: row.id.clone(), cells, also: String::new(), detail: None }
-    };
-    let lines: Vec<Line> = comparison.rows.iter().map(line).collect();
-    let body = [
-        cautions(origin(comparison), &comparison.notes),
-        summary,
-        paragraph("aside", &rule),
-        comparison_picture(comparison),
-        sortable(&["A, pJ", "B, pJ", "B over A", "95 % interval", "Verdict", "Notes"], &lines),
+fn whisker(row: &ComparedRow, colour: Colour) -> Option<Whisker> {
+    Some(Whisker { name: row.id.clone(), group: row.verdict.to_string(), estimate: row.ratio?, colour })
+}
+
+fn describe_side(side: &Side) -> String {
+    let Side { name, origin, gpu, sensor, clock_mhz, temperature_c } = side;
+    format!("{name}: {gpu}, {origin}, by {sensor}, at {} MHz and {} °C", figure(*clock_mhz), figure(*temperature_c))
+}
+
+fn summary(comparison: &Comparison) -> Facts {
+    let counts = VERDICTS.map(|(verdict, _)| format!("{} {verdict}", comparison.count(verdict)));
+    let mut facts = Facts::default();
+    facts.add("A", describe_side(&comparison.a));
+    facts.add("B", describe_side(&comparison.b));
+    facts.add("Rows", counts.join(", "));
+    facts.add("Median of B over A", figure(comparison.median_ratio));
+    facts
+}
+
+fn sortable_row(row: &ComparedRow) -> SortableRow<'_> {
+    let ratio = row.ratio.map(|ratio| Cell::sorted_by(ratio.value, format!("{:.3}", ratio.value)));
+    let interval = row.ratio.map(|ratio| Cell::sorted_by(ratio.low, format!("{:.3} to {:.3}", ratio.low, ratio.high)));
+    let cells = vec![
+        Cell::number(row.a_pj),
+        Cell::number(row.b_pj),
+        ratio.unwrap_or_default(),
+        interval.unwrap_or_default(),
+        Cell { is_flagged: row.verdict == Change::Changed, ..row.verdict.to_string().into() },
+        row.note.clone().unwrap_or_default().into(),
     ];
-    page(&format!("Two tables compared: {}", comparison.verdict), &body.concat())
+    SortableRow { id: &row.id, cells, keywords: String::new(), detail: None }
+}
+
+/// Each row's ratio with its interval, grouped by verdict, as an SVG file.
+pub fn comparison_picture(comparison: &Comparison) -> String {
+    ratios(comparison).to_string()
+}
+
+/// An HTML page with the picture of [`comparison_picture`] and a table of all rows.
+pub fn comparison_page(comparison: &Comparison) -> String {
+    let mut columns = Vec::from(["A, pJ", "B, pJ", "B over A", "95 % interval"].map(Column::number));
+    columns.extend(["Verdict", "Notes"].map(Column::text));
+    let page = ComparisonPage {
+        title: format!("Two tables compared: {}", comparison.verdict),
+        cautions: Cautions::new(Some(origin(comparison)), &comparison.notes),
+        summary: summary(comparison),
+        tolerance_percent: figure(Some(comparison.tolerance_percent)),
+        ratios: ratios(comparison),
+        rows: Sortable { columns, rows: comparison.rows.iter().map(sortable_row).collect() },
+    };
+    page.to_string()
 }

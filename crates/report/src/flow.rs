@@ -1,108 +1,157 @@
-//! A kernel's control flow as SVG: its blocks in a column, with jumps forward on the right and loops on the left.
+//! A kernel's control flow: its blocks in a column, with jumps forward on the right and loops on the left.
 
-use crate::page::escape;
+use crate::chart::{palette, shorten};
+use askama::Template;
 use picojoule_types::analysis::{BlockSummary, KernelAnalysis};
 
-const ROW: usize = 62;
-const BOX: (usize, usize) = (400, 42);
+const BOX_WIDTH: usize = 400;
+const BOX_HEIGHT: usize = 42;
+const ROW_HEIGHT: usize = 62;
 const TOP: usize = 84;
-const TRACK: usize = 12;
+const MARGIN: usize = 24;
+const TRACK_WIDTH: usize = 12;
 const INDENT: usize = 18;
-const LONGEST_NAME: usize = 60;
+const LEAST_WIDTH: usize = 720;
+/// How far from a box's top a jump enters it, and from its bottom leaves it.
+const ARROW_INSET: usize = 10;
+const DARKEST_SHADE: f64 = 0.6;
 
-/// Gives each jump the innermost track that is free along its length. Returns them with the number of tracks.
-fn tracks(mut jumps: Vec<(usize, usize)>) -> (Vec<(usize, usize, usize)>, usize) {
-    jumps.sort_by_key(|(from, to)| from.abs_diff(*to));
-    let mut taken: Vec<Vec<(usize, usize)>> = Vec::new();
-    let mut place = |(from, to): (usize, usize)| {
-        let (first, last) = (from.min(to), from.max(to));
-        let free = taken
-            .iter()
-            .position(|spans| spans.iter().all(|&(start, end)| end < first || last < start))
-            .unwrap_or(taken.len());
-        taken.resize_with(taken.len().max(free + 1), Vec::new);
-        taken[free].push((first, last));
-        (from, to, free + 1)
-    };
-    (jumps.into_iter().map(&mut place).collect(), taken.len())
+#[derive(Template)]
+#[template(path = "flow.svg")]
+struct FlowPicture<'a> {
+    width: usize,
+    height: usize,
+    name: String,
+    is_exact: Option<bool>,
+    nodes: Vec<Node<'a>>,
+    arrows: Vec<Arrow>,
 }
 
-fn shortened(name: &str, characters: usize) -> String {
-    escape(&name.chars().take(characters).chain((name.chars().count() > characters).then_some('…')).collect::<String>())
+/// A block's box.
+struct Node<'a> {
+    summary: &'a BlockSummary,
+    left: usize,
+    top: usize,
+    label: String,
+    shade: f64,
 }
 
-fn draw_block(at: usize, block: &BlockSummary, x: usize, heat: f64) -> String {
-    let (y, [first, last]) = (TOP + at * ROW, block.lines);
-    let label = block.label.as_deref().map(|label| shortened(label, 22)).unwrap_or_default();
-    let dominator = block.dominator.map(|dominator| format!(", dominated by {dominator}")).unwrap_or_default();
-    let count = block.warp_count.map(|count| format!("{} warps", count.0)).unwrap_or_default();
-    format!(
-        "<rect x='{x}' y='{y}' width='{}' height='{}' rx='4' fill='#e69f00' fill-opacity='{heat:.2}' stroke='#57606a'/>\
-         <text x='{2}' y='{3}'><tspan font-weight='bold'>{at}</tspan> {label}</text><text x='{4}' y='{3}' text-anchor='end'>{count}</text>\
-         <text x='{2}' y='{5}' class='aside'>lines {first} to {last}, {6} instruction(s){dominator}</text>\n",
-        BOX.0,
-        BOX.1,
-        x + 8,
-        y + 17,
-        x + BOX.0 - 8,
-        y + 34,
-        block.instructions
-    )
+struct Arrow {
+    /// SVG path data.
+    outline: String,
+    closes_loop: bool,
 }
 
+/// Between two blocks, by their indices.
+#[derive(Clone, Copy)]
+struct Jump {
+    from: usize,
+    to: usize,
+}
+
+impl Jump {
+    fn overlaps(self, other: Self) -> bool {
+        let starts_in_time = self.from.min(self.to) <= other.from.max(other.to);
+        let ends_in_time = self.from.max(self.to) >= other.from.min(other.to);
+        starts_in_time && ends_in_time
+    }
+}
+
+fn jumps(blocks: &[BlockSummary]) -> Vec<Jump> {
+    let mut jumps = Vec::new();
+    for (from, block) in blocks.iter().enumerate() {
+        jumps.extend(block.successors.iter().map(|&to| Jump { from, to }));
+    }
+    jumps.retain(|jump| jump.to < blocks.len());
+    jumps
+}
+
+/// Puts each jump on the innermost track that is free along its length, the shortest first.
+fn tracks(jumps: impl Iterator<Item = Jump>) -> Vec<Vec<Jump>> {
+    let mut jumps: Vec<Jump> = jumps.collect();
+    jumps.sort_by_key(|jump| jump.from.abs_diff(jump.to));
+    let mut tracks: Vec<Vec<Jump>> = Vec::new();
+    for jump in jumps {
+        match tracks.iter_mut().find(|track| !track.iter().any(|other| other.overlaps(jump))) {
+            Some(track) => track.push(jump),
+            None => tracks.push(vec![jump]),
+        }
+    }
+    tracks
+}
+
+fn warp_instructions(block: &BlockSummary) -> f64 {
+    block.warp_count.map_or(0.0, |count| count.0 as f64 * block.instructions as f64)
+}
+
+fn nodes(blocks: &[BlockSummary], left: usize) -> Vec<Node<'_>> {
+    let most = blocks.iter().map(warp_instructions).fold(1.0, f64::max);
+    let mut nodes = Vec::new();
+    for (index, summary) in blocks.iter().enumerate() {
+        nodes.push(Node {
+            summary,
+            left: left + summary.loop_depth * INDENT,
+            top: TOP + index * ROW_HEIGHT,
+            label: shorten(summary.label.as_deref().unwrap_or_default(), 13.0, 180.0),
+            shade: DARKEST_SHADE * warp_instructions(summary) / most,
+        });
+    }
+    nodes
+}
+
+/// Out of one box's side, along the track at `track_x`, and into the same side of the other.
+fn detour(nodes: &[Node], jump: Jump, track_x: usize) -> Arrow {
+    let closes_loop = jump.to <= jump.from;
+    let side = if closes_loop { 0 } else { BOX_WIDTH };
+    let from = &nodes[jump.from];
+    let to = &nodes[jump.to];
+    let leaves_y = from.top + BOX_HEIGHT - ARROW_INSET;
+    let enters_y = to.top + ARROW_INSET;
+    let outline = format!("M{} {leaves_y}H{track_x}V{enters_y}H{}", from.left + side, to.left + side);
+    Arrow { outline, closes_loop }
+}
+
+/// The kernel's control-flow graph as an SVG file, shaded by where its warps spend their instructions.
 pub fn flow_picture(kernel: &KernelAnalysis) -> String {
     let blocks = kernel.blocks.as_deref().unwrap_or_default();
-    let edges =
-        || blocks.iter().enumerate().flat_map(|(from, block)| block.successors.iter().map(move |&to| (from, to)));
-    let (backward, left_tracks) = tracks(edges().filter(|(from, to)| to <= from).collect());
-    let (forward, right_tracks) = tracks(edges().filter(|(from, to)| *to > from + 1).collect());
-    let left = 24 + left_tracks * TRACK;
-    let x_of = |at: usize| left + blocks[at].loop_depth * INDENT;
-    let right = (0..blocks.len()).map(x_of).max().unwrap_or(left) + BOX.0;
-    let (width, height) = ((right + right_tracks * TRACK + 24).max(720), TOP + blocks.len() * ROW);
+    let jumps = jumps(blocks);
+    let left_tracks = tracks(jumps.iter().copied().filter(|jump| jump.to <= jump.from));
+    let right_tracks = tracks(jumps.iter().copied().filter(|jump| jump.to > jump.from + 1));
+    let left = MARGIN + left_tracks.len() * TRACK_WIDTH;
+    let nodes = nodes(blocks, left);
+    let right = nodes.iter().map(|node| node.left).max().unwrap_or(left) + BOX_WIDTH;
 
-    let work = |block: &BlockSummary| block.warp_count.map_or(0.0, |count| count.0 as f64 * block.instructions as f64);
-    let most_work = blocks.iter().map(work).fold(1.0, f64::max);
-    let mut body: String = blocks
-        .iter()
-        .enumerate()
-        .map(|(at, block)| draw_block(at, block, x_of(at), 0.6 * work(block) / most_work))
-        .collect();
-    let (leaves, enters) = (|at: usize| TOP + at * ROW + BOX.1 - 10, |at: usize| TOP + at * ROW + 10);
-    for (from, _) in edges().filter(|(from, to)| *to == from + 1) {
-        body += &format!("<path d='M{} {}v{}'/>\n", left + BOX.0 / 2, TOP + from * ROW + BOX.1, ROW - BOX.1);
+    let mut arrows = Vec::new();
+    for jump in jumps.iter().filter(|jump| jump.to == jump.from + 1) {
+        let start_y = nodes[jump.from].top + BOX_HEIGHT;
+        let outline = format!("M{} {start_y}V{}", left + BOX_WIDTH / 2, nodes[jump.to].top);
+        arrows.push(Arrow { outline, closes_loop: false });
     }
-    for (from, to, track) in forward {
-        body += &format!(
-            "<path d='M{} {}H{}V{}H{}'/>\n",
-            x_of(from) + BOX.0,
-            leaves(from),
-            right + 6 + track * TRACK,
-            enters(to),
-            x_of(to) + BOX.0
-        );
+    for (index, track) in right_tracks.iter().enumerate() {
+        let track_x = right + 6 + (index + 1) * TRACK_WIDTH;
+        arrows.extend(track.iter().map(|&jump| detour(&nodes, jump, track_x)));
     }
-    for (from, to, track) in backward {
-        body += &format!(
-            "<path class='back' d='M{} {}H{}V{}H{}'/>\n",
-            x_of(from),
-            leaves(from),
-            left - track * TRACK,
-            enters(to),
-            x_of(to)
-        );
+    for (index, track) in left_tracks.iter().enumerate() {
+        let track_x = left - (index + 1) * TRACK_WIDTH;
+        arrows.extend(track.iter().map(|&jump| detour(&nodes, jump, track_x)));
     }
-    let shade = match kernel.exact {
-        Some(true) => "Shade is the share of warp instructions.",
-        Some(false) => "Shade is the share of warp instructions. The counts are not exact.",
-        None => "",
-    };
-    format!(
-        "<svg xmlns='http://www.w3.org/2000/svg' width='{width}' height='{height}' font-family='sans-serif' font-size='13'>\n\
-         <style>path {{ fill: none; stroke: #57606a; marker-end: url(#head) }} .back {{ stroke: #0072b2; stroke-width: 1.6 }} .aside {{ fill: #57606a; font-size: 12px }}</style>\n\
-         <marker id='head' markerUnits='userSpaceOnUse' markerWidth='8' markerHeight='8' refX='8' refY='4' orient='auto'><polygon points='0,0 8,4 0,8' fill='#57606a'/></marker>\n\
-         <rect width='100%' height='100%' fill='white'/>\n<text x='16' y='26' font-size='16' font-weight='bold'>{}</text>\n\
-         <text x='16' y='46' class='aside'>Loops are indented, and blue arrows close them.</text><text x='16' y='64' class='aside'>{shade}</text>\n{body}</svg>\n",
-        shortened(&kernel.name, LONGEST_NAME)
-    )
+
+    let width = (right + right_tracks.len() * TRACK_WIDTH + MARGIN).max(LEAST_WIDTH);
+    let height = TOP + blocks.len() * ROW_HEIGHT;
+    // Bold text is about a tenth wider.
+    let name = shorten(&kernel.name, 16.0 * 1.1, (width - 2 * MARGIN) as f64);
+    FlowPicture { width, height, name, is_exact: kernel.exact, nodes, arrows }.to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nested_loops_take_outer_tracks_and_separate_ones_share() {
+        let jumps = [(9, 0), (2, 1), (5, 4), (4, 2)].map(|(from, to)| Jump { from, to });
+        let tracks = tracks(jumps.into_iter());
+        let starts: Vec<Vec<usize>> = tracks.iter().map(|track| track.iter().map(|jump| jump.from).collect()).collect();
+        assert_eq!(starts, [vec![2, 5], vec![4], vec![9]]);
+    }
 }

@@ -1,121 +1,157 @@
 //! One launch's predicted time and energy, and where they go.
 
-use crate::page::{cautions, escape, facts, grid, list, page, paragraph};
-use picojoule_types::prediction::{Part, Prediction};
-use picojoule_types::{Origin, with_prefix};
+use crate::grid::{Column, Grid, columns};
+use crate::page::{Cautions, Facts, amount};
+use askama::Template;
+use picojoule_types::prediction::{Part, Prediction, Residency};
+use picojoule_types::with_prefix;
 
-const MOST_LINES: usize = 100;
+const MOST_PARTS: usize = 100;
 
-/// Names and values, for a page or a terminal.
-pub fn prediction_facts(prediction: &Prediction) -> Vec<(&'static str, String)> {
-    let Prediction { occupancy, time_s, time_low_s, time_high_s, .. } = prediction;
-    let range = |[value, low, high]: [f64; 3], unit| {
-        let [value, low, high] = [value, low, high].map(|value| with_prefix(value, unit));
-        format!("{value} ({low} to {high})")
-    };
-    let time = match prediction.time_is_measured {
-        true => format!(
-            "{}, as measured; the model gives {}",
-            with_prefix(*time_s, "s"),
-            with_prefix(prediction.modelled_time_s, "s")
-        ),
-        false => range([*time_s, *time_low_s, *time_high_s], "s"),
-    };
-    let energy = || {
-        let sensor = prediction.sensor_uncertainty_percent.map(|it| format!(", and ±{it:.0} % for the sensor's gain"));
-        Some(
-            range([prediction.energy_j?, prediction.energy_low_j?, prediction.energy_high_j?], "J")
-                + &sensor.unwrap_or_default(),
-        )
-    };
-    let found = [
-        ("GPU", Some(format!("{}, by {}", prediction.gpu, prediction.constants))),
-        ("Costs", prediction.table_source.as_ref().map(|source| format!("imported from {source}"))),
-        ("Time", Some(time)),
-        ("Power", prediction.power_w.map(|watts| format!("{watts:.0} W"))),
-        ("Energy", energy().or(Some("not known without a table".into()))),
-        (
-            "Coverage",
-            prediction.coverage.map(|share| format!("{:.1} % of executed instructions", (1e3 * share).floor() / 10.0)),
-        ),
-        ("Bottleneck", Some(prediction.bottleneck.clone())),
-        (
-            "Occupancy",
-            Some(format!(
-                "{} block(s) and {} warp(s) an SM, limited by {}; {} registers; {:.2} waves",
-                occupancy.blocks_per_sm,
-                occupancy.warps_per_sm,
-                occupancy.limited_by,
-                occupancy.registers,
-                occupancy.waves
-            )),
-        ),
-    ];
-    found.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+#[derive(Template)]
+#[template(path = "prediction.html")]
+struct PredictionPage<'a> {
+    title: String,
+    cautions: Cautions,
+    summary: Facts,
+    assumptions: &'a [String],
+    terms: Option<Vec<Bar>>,
+    utilisation: Vec<Bar>,
+    by_class: Parts,
+    by_level: Grid,
+    by_loop: Parts,
+    by_line: Parts,
+    uncovered: Grid,
 }
 
-pub fn part_cells(part: &Part) -> [String; 4] {
-    let energy = part.energy_j.map_or("-".into(), |joules| with_prefix(joules, "J"));
-    [part.name.clone(), with_prefix(part.warp_instructions, ""), with_prefix(part.time_s, "s"), energy]
+struct Bar {
+    name: &'static str,
+    /// Of the full length.
+    percent: f64,
+    label: String,
 }
 
-/// Each row is a name, a share of the whole, and what to say of it.
-fn bars(rows: impl Iterator<Item = (String, f64, String)>) -> String {
-    let row = |(name, share, label): (String, f64, String)| {
-        let (name, width, label) = (escape(&name), 100.0 * share.clamp(0.0, 1.0), escape(&label));
-        format!("<tr><td>{name}</td><td class=\"bar\"><i style=\"width: {width:.1}%\"></i></td><td>{label}</td></tr>\n")
-    };
-    format!("<table>\n{}</table>\n", rows.map(row).collect::<String>())
+impl Bar {
+    fn new(name: &'static str, share: f64, label: String) -> Self {
+        let percent = if share.is_nan() { 0.0 } else { 100.0 * share.clamp(0.0, 1.0) };
+        Self { name, percent, label }
+    }
 }
 
-fn parts(title: &str, name: &str, parts: &[Part]) -> String {
-    let rest = parts.len().checked_sub(MOST_LINES).filter(|&rest| rest > 0);
-    let rest = rest.map(|rest| paragraph("aside", &format!("{rest} smaller ones are left out. --json has them all.")));
-    let rows = parts.iter().take(MOST_LINES).map(part_cells);
+struct Parts {
+    largest: Grid,
+    left_out: usize,
+}
+
+impl Parts {
+    fn new(heading: &str, parts: &[Part]) -> Self {
+        let mut largest = Grid::new(columns(heading, &["Warp instructions", "Time", "Energy"]));
+        for part in parts.iter().take(MOST_PARTS) {
+            largest.add(part_cells(part));
+        }
+        Self { largest, left_out: parts.len().saturating_sub(MOST_PARTS) }
+    }
+}
+
+fn with_interval(value: f64, low: f64, high: f64, unit: &str) -> String {
+    format!("{} ({} to {})", with_prefix(value, unit), with_prefix(low, unit), with_prefix(high, unit))
+}
+
+fn describe_time(prediction: &Prediction) -> String {
+    if !prediction.time_is_measured {
+        return with_interval(prediction.time_s, prediction.time_low_s, prediction.time_high_s, "s");
+    }
+    let measured = with_prefix(prediction.time_s, "s");
+    format!("{measured}, as measured; the model gives {}", with_prefix(prediction.modelled_time_s, "s"))
+}
+
+fn describe_energy(prediction: &Prediction) -> Option<String> {
+    let energy = with_interval(prediction.energy_j?, prediction.energy_low_j?, prediction.energy_high_j?, "J");
+    match prediction.sensor_uncertainty_percent {
+        Some(percent) => Some(format!("{energy}, and ±{percent:.0} % for the sensor's gain")),
+        None => Some(energy),
+    }
+}
+
+fn describe_occupancy(occupancy: &Residency) -> String {
+    let Residency { blocks_per_sm, warps_per_sm, limited_by, registers, waves, .. } = occupancy;
     format!(
-        "<h2>{title}</h2>\n{}{}",
-        grid([name, "Warp instructions", "Time", "Energy"], rows),
-        rest.unwrap_or_default()
+        "{blocks_per_sm} block(s) and {warps_per_sm} warp(s) an SM, limited by {limited_by}; \
+         {registers} registers; {waves:.2} waves"
     )
 }
 
+/// The headline figures as names and values, for a page or a terminal.
+pub fn prediction_facts(prediction: &Prediction) -> Vec<(&'static str, String)> {
+    let mut facts = Facts::default();
+    facts.add("GPU", format!("{}, by {}", prediction.gpu, prediction.constants));
+    if let Some(source) = &prediction.table_source {
+        facts.add("Costs", format!("imported from {source}"));
+    }
+    facts.add("Time", describe_time(prediction));
+    if let Some(power_w) = prediction.power_w {
+        facts.add("Power", format!("{power_w:.0} W"));
+    }
+    facts.add("Energy", describe_energy(prediction).as_deref().unwrap_or("not known without a table"));
+    if let Some(share) = prediction.coverage {
+        // Rounded down, so that 100 % means all.
+        let percent = (1e3 * share).floor() / 10.0;
+        facts.add("Coverage", format!("{percent:.1} % of executed instructions"));
+    }
+    facts.add("Bottleneck", &prediction.bottleneck);
+    facts.add("Occupancy", describe_occupancy(&prediction.occupancy));
+    facts.0
+}
+
+/// A part's name, warp instructions, time and energy, as a row of a table.
+pub fn part_cells(part: &Part) -> [String; 4] {
+    let instructions = with_prefix(part.warp_instructions, "");
+    [part.name.clone(), instructions, with_prefix(part.time_s, "s"), amount(part.energy_j, "J")]
+}
+
+fn term_bars(prediction: &Prediction) -> Option<Vec<Bar>> {
+    let total_j = prediction.energy_j?;
+    let terms = prediction.terms.iter();
+    Some(terms.map(|term| Bar::new(term.name, term.energy_j / total_j, with_prefix(term.energy_j, "J"))).collect())
+}
+
+fn utilisation_bars(prediction: &Prediction) -> Vec<Bar> {
+    let resources = prediction.utilisation.iter();
+    resources.map(|used| Bar::new(used.resource, used.share, format!("{:.0} %", 100.0 * used.share))).collect()
+}
+
+fn level_grid(prediction: &Prediction) -> Grid {
+    let mut grid = Grid::new(columns("Level", &["Bytes through it", "Energy that it adds"]));
+    for part in &prediction.by_level {
+        grid.add([part.level.to_string(), with_prefix(part.bytes, "B"), amount(part.energy_j, "J")]);
+    }
+    grid
+}
+
+fn uncovered_grid(prediction: &Prediction) -> Grid {
+    let mut grid =
+        Grid::new(vec![Column::text("Opcode"), Column::number("Of instructions"), Column::text("Priced as")]);
+    for uncovered in &prediction.uncovered {
+        let priced_as = uncovered.row.as_deref().unwrap_or("a guess");
+        grid.add([uncovered.opcode.clone(), format!("{:.2} %", 100.0 * uncovered.share), priced_as.into()]);
+    }
+    grid
+}
+
+/// An HTML page of the prediction, broken down by class, level of memory, loop and line.
 pub fn prediction_page(prediction: &Prediction) -> String {
-    let percent = |share: f64| format!("{:.0} %", 100.0 * share);
-    let mut body = vec![
-        cautions(prediction.origin.unwrap_or(Origin::Hardware), &prediction.warnings),
-        paragraph("aside", "A prediction from the PTX. The kernel was not run."),
-        facts(prediction_facts(prediction)),
-        format!("<h2>Assumptions</h2>\n{}", list(prediction.assumptions.iter().cloned())),
-    ];
-    if let Some(energy_j) = prediction.energy_j {
-        let terms =
-            prediction.terms.iter().map(|it| (it.name.into(), it.energy_j / energy_j, with_prefix(it.energy_j, "J")));
-        body.push(format!("<h2>Where the energy goes</h2>\n{}", bars(terms)));
-    }
-    let usage = prediction.utilisation.iter().map(|it| (it.resource.into(), it.share, percent(it.share)));
-    let levels = prediction.by_level.iter().map(|it| {
-        [
-            it.level.to_string(),
-            with_prefix(it.bytes, "B"),
-            it.energy_j.map_or("-".into(), |joules| with_prefix(joules, "J")),
-        ]
-    });
-    body.extend([
-        format!("<h2>How busy each resource is</h2>\n{}", bars(usage)),
-        parts("By class", "Class", &prediction.by_class),
-        paragraph("aside", "Time is shared out by how long warps issue or wait for each. Energy leaves out the floor."),
-        format!("<h2>By level of memory</h2>\n{}", grid(["Level", "Bytes through it", "Energy that it adds"], levels)),
-        parts("By loop", "Loop, without those inside it", &prediction.by_loop),
-        parts("By line", "Line", &prediction.by_line),
-    ]);
-    if !prediction.uncovered.is_empty() {
-        let rows = prediction.uncovered.iter().map(|it| {
-            [it.opcode.clone(), format!("{:.2} %", 100.0 * it.share), it.row.clone().unwrap_or("a guess".into())]
-        });
-        body.push(format!(
-            "<h2>Opcodes without a row</h2>\n{}",
-            grid(["Opcode", "Of instructions", "Priced as"], rows)
-        ));
-    }
-    page(&format!("Prediction for {}", prediction.kernel), &body.concat())
+    let page = PredictionPage {
+        title: format!("Prediction for {}", prediction.kernel),
+        cautions: Cautions::new(prediction.origin, &prediction.warnings),
+        summary: Facts(prediction_facts(prediction)),
+        assumptions: &prediction.assumptions,
+        terms: term_bars(prediction),
+        utilisation: utilisation_bars(prediction),
+        by_class: Parts::new("Class", &prediction.by_class),
+        by_level: level_grid(prediction),
+        by_loop: Parts::new("Loop, without those inside it", &prediction.by_loop),
+        by_line: Parts::new("Line", &prediction.by_line),
+        uncovered: uncovered_grid(prediction),
+    };
+    page.to_string()
 }

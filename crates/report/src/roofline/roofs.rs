@@ -1,152 +1,146 @@
-//! The roofs, each named where it runs.
+//! The roofs: flat for a precision's FLOP/s, sloping for a level's bandwidth, and curved for energy.
 
-use super::Colours;
-use super::panel::{Panel, RIGHT, line, text};
-use picojoule_types::roofline::{Roof, RoofSource, Roofline, precision_name};
+use super::colours::Colours;
+use super::labels::{self, MarginLabel, SlopeLabel};
+use super::words::{describe_peak, describe_source};
+use crate::chart::palette::FAINT_INK;
+use crate::chart::{Axes, Picture, Place, Shape, Spacing, Stroke};
+use picojoule_types::roofline::{EnergyRoof, Roof, RoofSource, Roofline, precision_name};
 use picojoule_types::with_prefix;
 use std::collections::BTreeSet;
 
-/// For the second GPU or source, and so on. The first is solid.
-const DASHES: [(&str, &str); 4] = [("none", "Solid"), ("7 4", "Dashed"), ("2 3", "Dotted"), ("9 3 2 3", "Dash-dotted")];
-const LABEL_HEIGHT: f64 = 14.0;
+const LINE_WIDTH: f64 = 1.6;
+/// Each set's kind of line, by name and pattern.
+const LINE_STYLES: [(&str, Option<&str>); 4] =
+    [("Solid", None), ("Dashed", Some("7 4")), ("Dotted", Some("2 3")), ("Dash-dotted", Some("9 3 2 3"))];
 
 /// Roofs that share a GPU and a source.
-pub type Set<'a> = Vec<&'a Roof>;
-
-pub fn value(roof: &Roof) -> String {
-    with_prefix(roof.per_s, if roof.level.is_some() { "B/s" } else { "FLOP/s" })
+pub struct RoofSet<'a> {
+    /// The highest first, and at least one.
+    roofs: Vec<&'a Roof>,
+    style_name: &'static str,
+    dashes: Option<&'static str>,
 }
 
-pub fn origin(roof: &Roof) -> String {
-    let source = match roof.source {
-        RoofSource::Export => "the profiler's peaks at the measured clock",
-        RoofSource::Profile => "a device profile",
-        RoofSource::Sweep => "the best that the sweep reached",
-    };
-    format!("{}, {source}", roof.gpu)
+impl RoofSet<'_> {
+    fn flats(&self) -> impl Iterator<Item = &Roof> {
+        self.roofs.iter().copied().filter(|roof| roof.level.is_none())
+    }
+
+    fn slopes(&self) -> impl Iterator<Item = &Roof> {
+        self.roofs.iter().copied().filter(|roof| roof.level.is_some())
+    }
+
+    /// The intensity at which a flat roof leaves the highest slope.
+    fn flat_start(&self, flat: &Roof) -> Option<f64> {
+        Some(flat.per_s / self.slopes().next()?.per_s)
+    }
+
+    /// The FLOP/s at which the slopes end.
+    fn ceiling(&self) -> Option<f64> {
+        Some(self.flats().next()?.per_s)
+    }
+
+    /// Where the roofs meet, which the plot must show. Without a slope, a flat roof has only a height.
+    pub fn corners(&self) -> Vec<(f64, f64)> {
+        let mut corners = Vec::new();
+        for flat in self.flats() {
+            corners.push((self.flat_start(flat).unwrap_or(f64::NAN), flat.per_s));
+        }
+        if let Some(ceiling) = self.ceiling() {
+            corners.extend(self.slopes().map(|slope| (ceiling / slope.per_s, ceiling)));
+        }
+        corners
+    }
+
+    pub fn describe(&self) -> String {
+        format!("{} roofs: {}.", self.style_name, describe_source(self.roofs[0]))
+    }
+
+    /// `None` if the slope passes the plot by.
+    fn slope_ends(&self, slope: &Roof, axes: &Axes) -> Option<[Place; 2]> {
+        let start = (axes.y.low() / slope.per_s).max(axes.x.low());
+        let end = (self.ceiling().unwrap_or(axes.y.high()) / slope.per_s).min(axes.x.high());
+        if start >= end {
+            return None;
+        }
+        Some([start, end].map(|intensity| axes.place((intensity, intensity * slope.per_s))))
+    }
 }
 
-/// Of a GPU's many tensor paths: those that have a point, or else its plain one for halves.
-pub fn shown<'a>(roofline: &'a Roofline, colours: &Colours) -> Vec<Set<'a>> {
-    let has_tensor_points = colours.0.keys().any(|it| it.starts_with("tensor"));
-    let is_plain_path = |it: &str| {
-        !has_tensor_points && (it == "tensor" || it.trim_end_matches("_sparsity_off").ends_with("src_fp16_dst_fp32"))
+/// Of a GPU's many tensor paths, those that have a point are shown, or else its plain one for halves.
+fn is_shown(roof: &Roof, colours: &Colours) -> bool {
+    if !Spacing::Logarithmic.can_show(roof.per_s) {
+        return false;
+    }
+    let Some(precision) = &roof.precision else {
+        return true;
     };
-    let is_shown = |roof: &&Roof| {
-        roof.source == RoofSource::Sweep
-            || roof.precision.as_deref().is_none_or(|it| colours.0.contains_key(it) || is_plain_path(it))
-    };
-    let mut roofs: Vec<&Roof> = roofline.roofs.iter().filter(is_shown).collect();
+    if roof.source == RoofSource::Sweep || colours.has(precision) {
+        return true;
+    }
+    let is_plain = precision == "tensor" || precision.trim_end_matches("_sparsity_off").ends_with("src_fp16_dst_fp32");
+    is_plain && !colours.has_tensor_path()
+}
+
+pub fn shown<'a>(roofline: &'a Roofline, colours: &Colours) -> Vec<RoofSet<'a>> {
+    let mut roofs: Vec<&Roof> = roofline.roofs.iter().filter(|roof| is_shown(roof, colours)).collect();
     roofs.sort_by(|a, b| (a.source, &a.gpu).cmp(&(b.source, &b.gpu)).then(b.per_s.total_cmp(&a.per_s)));
-    roofs.chunk_by(|a, b| (a.source, &a.gpu) == (b.source, &b.gpu)).map(<[_]>::to_vec).collect()
+    let sets = roofs.chunk_by(|a, b| a.source == b.source && a.gpu == b.gpu);
+    let styled = sets.zip(LINE_STYLES.into_iter().cycle());
+    styled.map(|(roofs, (style_name, dashes))| RoofSet { roofs: roofs.to_vec(), style_name, dashes }).collect()
 }
 
-fn highest(set: &Set, is_level: bool) -> Option<f64> {
-    set.iter().find(|it| it.level.is_some() == is_level).map(|it| it.per_s)
+fn label(roof: &Roof) -> String {
+    format!("{} {}", roof.name(), describe_peak(roof))
 }
 
-/// Where the roofs meet, which the plot must show.
-pub fn corners<'a>(sets: &'a [Set]) -> impl Iterator<Item = (f64, f64)> + 'a {
-    sets.iter().flat_map(|set| {
-        set.iter().filter_map(|it| match it.level {
-            Some(_) => highest(set, false).map(|flops| (flops / it.per_s, flops)),
-            None => Some((it.per_s / highest(set, true).unwrap_or(f64::NAN), it.per_s)),
-        })
-    })
+fn draw_flats(picture: &mut Picture, axes: &Axes, set: &RoofSet, colours: &Colours) -> Vec<MarginLabel> {
+    let mut labels = Vec::new();
+    let mut taken_heights = BTreeSet::new();
+    for flat in set.flats() {
+        let colour = flat.precision.as_deref().map_or(FAINT_INK, |precision| colours.of(precision));
+        let stroke = Stroke { colour, width: LINE_WIDTH, dashes: set.dashes };
+        let mut start = axes.place((set.flat_start(flat).unwrap_or(axes.x.low()), flat.per_s));
+        // A roof at the height of another runs just below it, so that both colours show.
+        if !taken_heights.insert(start.y as i64) {
+            start.y += LINE_WIDTH;
+        }
+        picture.add(Shape::line(&[start, Place::new(axes.right(), start.y)], stroke));
+        labels.push(MarginLabel { roof_y: start.y, stroke, words: label(flat) });
+    }
+    labels
 }
 
-pub fn key(sets: &[Set]) -> Vec<String> {
-    sets.iter().zip(DASHES.iter().cycle()).map(|(set, dash)| format!("{} roofs: {}.", dash.1, origin(set[0]))).collect()
-}
-
-/// Beside the plot, each as near to its line as the others allow, after a stroke of that line's kind.
-fn margin_labels(panel: &Panel, mut labels: Vec<(f64, &str, &str, String)>) -> String {
-    labels.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let mut heights: Vec<f64> = labels.iter().map(|it| it.0).collect();
-    for _ in 0..200 {
-        heights.iter_mut().for_each(|height| *height = height.clamp(panel.top, panel.bottom()));
-        for at in 1..heights.len() {
-            let overlap = (LABEL_HEIGHT - heights[at] + heights[at - 1]).max(0.0) / 2.0;
-            (heights[at - 1], heights[at]) = (heights[at - 1] - overlap, heights[at] + overlap);
+pub fn draw_speed(picture: &mut Picture, axes: &Axes, sets: &[RoofSet], colours: &Colours) {
+    let mut flat_labels = Vec::new();
+    let mut slope_labels = Vec::new();
+    for set in sets {
+        flat_labels.extend(draw_flats(picture, axes, set, colours));
+        for slope in set.slopes() {
+            let Some(ends) = set.slope_ends(slope, axes) else { continue };
+            picture.add(Shape::line(&ends, Stroke { colour: FAINT_INK, width: LINE_WIDTH, dashes: set.dashes }));
+            slope_labels.push(SlopeLabel { ends, words: label(slope) });
         }
     }
-    let label = |((y, colour, dash, words), height): (&(f64, &str, &str, String), f64)| {
-        let stroke = format!("stroke=\"{colour}\" stroke-dasharray=\"{dash}\"");
-        // A long name is squeezed into the margin.
-        let size = (340.0 / words.chars().count() as f64).min(11.5);
-        line(&[(RIGHT, *y), (RIGHT + 8.0, height), (RIGHT + 20.0, height)], &stroke)
-            + &text((RIGHT + 23.0, height + 4.0), &format!("font-size=\"{size:.1}\" fill=\"{colour}\""), words)
-    };
-    labels.iter().zip(heights).map(label).collect()
+    let flat_ys: Vec<f64> = flat_labels.iter().map(|label| label.roof_y).collect();
+    labels::draw_along_slopes(picture, &slope_labels, &flat_ys);
+    labels::draw_in_margin(picture, axes, flat_labels);
 }
 
-pub fn speed(panel: &Panel, sets: &[Set], colours: &Colours) -> String {
-    let (mut svg, mut labels, mut slopes) = (String::new(), Vec::new(), Vec::new());
-    let ([left, right], [low, high]) = (panel.x, panel.y);
-    for (set, (dash, _)) in sets.iter().zip(DASHES.iter().cycle()) {
-        let mut heights = BTreeSet::new();
-        for roof in set {
-            let (power, colour) = (roof.per_s.log10(), roof.precision.as_deref().map_or("#555", |it| colours.of(it)));
-            let ends = if roof.level.is_some() {
-                let end = (highest(set, false).map_or(high, f64::log10) - power).min(right);
-                [(low - power).max(left).min(end), end].map(|x| panel.at(x, x + power))
-            } else {
-                [highest(set, true).map_or(left, |bytes| power - bytes.log10()).max(left), right]
-                    .map(|x| panel.at(x, power))
-            };
-            // A roof at the height of another runs just below it, so that both colours show.
-            let shift = if roof.level.is_none() && !heights.insert(ends[1].1 as i64) { 1.6 } else { 0.0 };
-            svg += &line(
-                &ends.map(|(x, y)| (x, y + shift)),
-                &format!("stroke=\"{colour}\" stroke-width=\"1.6\" stroke-dasharray=\"{dash}\""),
-            );
-            let words = format!("{} {}", roof.name(), value(roof));
-            if roof.level.is_some() {
-                slopes.push((ends, words))
-            } else {
-                labels.push((ends[1].1, colour, *dash, words))
-            }
-        }
+pub fn draw_energy(picture: &mut Picture, axes: &Axes, roofs: &[EnergyRoof], colours: &Colours) {
+    let mut labels = Vec::new();
+    for roof in roofs {
+        let mut curve = roof.curve.clone();
+        curve.retain(|&(intensity, efficiency)| axes.x.contains(intensity) && axes.y.contains(efficiency));
+        let Some(&(_, best_efficiency)) = curve.last() else { continue };
+        let roof_y = axes.y.pixel(best_efficiency);
+        let mut places: Vec<Place> = curve.iter().map(|&point| axes.place(point)).collect();
+        places.push(Place::new(axes.right(), roof_y));
+        let stroke = Stroke::new(colours.of(&roof.precision), LINE_WIDTH);
+        picture.add(Shape::line(&places, stroke));
+        let words = format!("{} {}", precision_name(&roof.precision), with_prefix(best_efficiency, "FLOP/J"));
+        labels.push(MarginLabel { roof_y, stroke, words });
     }
-    svg + &slope_labels(&slopes, &labels.iter().map(|it| it.0).collect::<Vec<_>>()) + &margin_labels(panel, labels)
-}
-
-/// Along each line, at the first place where no other label or line is in the way.
-fn slope_labels(slopes: &[([(f64, f64); 2], String)], flats: &[f64]) -> String {
-    let mut taken: Vec<(f64, f64)> = Vec::new();
-    let label = |([from, to], words): &([(f64, f64); 2], String)| {
-        let angle = (to.1 - from.1).atan2(to.0 - from.0);
-        let turned = |(x, y): (f64, f64)| (x * angle.cos() + y * angle.sin(), y * angle.cos() - x * angle.sin());
-        let (start, across) = turned(*from);
-        let is_crossed = |middle: f64| slopes.iter().any(|other| (turned(other.0[0]).1 - middle).abs() < 7.0);
-        let side = if is_crossed(across - 9.0) && !is_crossed(across + 9.0) { 9.0 } else { -9.0 };
-        let is_free =
-            |along: &f64| taken.iter().all(|it| (it.0 - along).abs() > 100.0 || (it.1 - across - side).abs() > 12.0);
-        let height = |along: f64| along * angle.sin() + (across + side) * angle.cos();
-        let is_clear =
-            |along: &f64| flats.iter().all(|y| !(height(along + 90.0) - 7.0..height(*along) + 7.0).contains(y));
-        let places = || (0..40).map(|step| start + 22.0 + 12.0 * f64::from(step)).filter(is_free);
-        let is_on_line = |along: &f64| along + 90.0 < turned(*to).0;
-        let along = places().filter(is_on_line).find(is_clear).or(places().next()).unwrap_or(start);
-        taken.push((along, across + side));
-        text(
-            (along, across + side + 4.0),
-            &format!("font-size=\"11.5\" fill=\"#555\" transform=\"rotate({:.2})\"", angle.to_degrees()),
-            words,
-        )
-    };
-    slopes.iter().map(label).collect()
-}
-
-pub fn energy(panel: &Panel, roofline: &Roofline, colours: &Colours) -> String {
-    let (mut svg, mut labels) = (String::new(), Vec::new());
-    for roof in &roofline.energy_roofs {
-        let curve: Vec<(f64, f64)> = roof.curve.iter().copied().filter(|it| panel.holds_x(it.0)).collect();
-        let (Some(&last), colour) = (curve.last(), colours.of(&roof.precision)) else { continue };
-        let places: Vec<_> = curve.iter().map(|&it| panel.place(it)).chain([(RIGHT, panel.place(last).1)]).collect();
-        svg += &line(&places, &format!("stroke=\"{colour}\" stroke-width=\"1.6\""));
-        let words = format!("{} {}", precision_name(&roof.precision), with_prefix(last.1, "FLOP/J"));
-        labels.push((panel.place(last).1, colour, "none", words));
-    }
-    svg + &margin_labels(panel, labels)
+    labels::draw_in_margin(picture, axes, labels);
 }
