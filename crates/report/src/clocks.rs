@@ -1,13 +1,15 @@
 //! The page of a sweep over clocks.
 
 use crate::chart::{LineChart, Picture, Spacing};
-use crate::grid::{Cell, Column, Grid, MOST_NUMBER_COLUMNS, Sortable, SortableRow, columns};
+use crate::grid::{Cell, Column, Grid, Sortable, SortableRow, columns};
 use crate::page::Cautions;
 use askama::Template;
 use picojoule_types::{Row, Series, Table, figure};
 
 /// The chart draws rows that are evenly spread through the table, this many at most.
 const MOST_LINES: usize = 5;
+/// As many as fit on A4 beside the ids.
+const MOST_SORTABLE_CLOCKS: usize = 10;
 
 #[derive(Template)]
 #[template(path = "clocks.html")]
@@ -76,7 +78,7 @@ fn cost_cells(tables: &[&Table], id: &str) -> Vec<Cell> {
 
 fn costs<'a>(tables: &[&Table], rows: &[&'a Row]) -> Costs<'a> {
     let clocks: Vec<String> = tables.iter().map(|table| clock_name(table)).collect();
-    if clocks.len() > MOST_NUMBER_COLUMNS {
+    if clocks.len() > MOST_SORTABLE_CLOCKS {
         let mut grid = Grid::new(columns("id", &clocks));
         for row in rows {
             grid.add([vec![row.id.clone().into()], cost_cells(tables, &row.id)].concat());

@@ -4,13 +4,17 @@ use crate::chart::Picture;
 use crate::page::Listing;
 use picojoule_types::figure;
 
-/// As many columns of numbers as fit on A4 beside a column of names.
-pub const MOST_NUMBER_COLUMNS: usize = 10;
+/// What fits on A4 beside a column of names, in the small type of the class `scores`.
+const MOST_CHARACTERS: usize = 88;
 /// A longer word may be broken anywhere, as it could push its table off the page.
-const LONGEST_WHOLE_WORD: usize = 16;
+const LONGEST_WHOLE_WORD: usize = 17;
+
+fn longest_word(text: &str) -> usize {
+    text.split_ascii_whitespace().map(|word| word.chars().count()).max().unwrap_or(0)
+}
 
 fn has_long_word(text: &str) -> bool {
-    text.split([' ', '\t', '\n']).any(|word| word.chars().count() > LONGEST_WHOLE_WORD)
+    longest_word(text) > LONGEST_WHOLE_WORD
 }
 
 /// The CSS classes whose condition holds.
@@ -101,12 +105,28 @@ impl Grid {
         self.rows.push(cells.into_iter().map(Into::into).collect());
     }
 
-    /// As few tables as fit the page's width, of even sizes. Each repeats the first column.
+    /// For columns of numbers that the data decides: as few even tables as fit the page, each with the first column.
     pub fn split_to_fit(&self) -> Vec<Self> {
         let others: Vec<usize> = (1..self.columns.len()).collect();
-        let table_count = others.len().div_ceil(MOST_NUMBER_COLUMNS).max(1);
-        let size = others.len().div_ceil(table_count).max(1);
+        let mut size = 1;
+        for table_count in 1..=others.len() {
+            size = others.len().div_ceil(table_count);
+            if others.chunks(size).all(|chunk| self.fits(chunk)) {
+                break;
+            }
+        }
         others.chunks(size).map(|chunk| self.select(&[&[0], chunk].concat())).collect()
+    }
+
+    fn fits(&self, indices: &[usize]) -> bool {
+        indices.iter().map(|&index| self.least_characters(index)).sum::<usize>() <= MOST_CHARACTERS
+    }
+
+    /// How narrow a column of numbers can be, with its padding. Only its heading wraps.
+    fn least_characters(&self, index: usize) -> usize {
+        let heading = longest_word(&self.columns[index].heading).min(LONGEST_WHOLE_WORD);
+        let cells = self.rows.iter().filter_map(|row| row.get(index));
+        1 + cells.map(|cell| cell.text.chars().count()).fold(heading, usize::max)
     }
 
     fn select(&self, indices: &[usize]) -> Self {
@@ -153,14 +173,14 @@ mod tests {
 
     #[test]
     fn a_wide_table_splits_evenly_and_loses_no_cell() {
-        let headings: Vec<String> = (1..=11).map(|number| number.to_string()).collect();
+        let headings: Vec<String> = (1..=11).map(|number| format!("{number:08}")).collect();
         let mut grid = Grid::new(columns("name", &headings));
         grid.add("a b c d e f g h i j k l".split(' ').map(String::from));
         let parts = grid.split_to_fit();
         let rows: Vec<String> =
             parts.iter().map(|part| part.rows[0].iter().map(|cell| cell.text.as_str()).collect()).collect();
         assert_eq!(rows, ["abcdefg", "ahijkl"]);
-        assert_eq!(parts[1].columns[1].heading, "7");
+        assert_eq!(parts[1].columns[1].heading, "00000007");
     }
 
     #[test]

@@ -36,7 +36,11 @@ fn the_report_has_its_warnings_first_and_each_rows_code_and_needs_no_network() {
         "FFMA R",
     ];
     let places = parts.map(|part| page.find(part).unwrap_or_else(|| panic!("no {part}")));
-    assert!(places[..3].is_sorted() && !page.contains("src=") && !page.contains("href=\"http"));
+    assert!(places[..3].is_sorted());
+    assert!(!page.contains("src="));
+    assert!(!page.contains("href=\"http"));
+    let measured = desk.table("run").rows.iter().filter(|row| row.alias_of.is_none()).count();
+    assert_eq!(page.matches("aria-label=\"Power traces\"").count(), measured);
     fs::remove_file(desk.path("run/report.html")).unwrap();
     exits(0, desk.command("report run").env_clear());
     assert_eq!(desk.read("run/report.html"), page);
@@ -44,7 +48,8 @@ fn the_report_has_its_warnings_first_and_each_rows_code_and_needs_no_network() {
 
 #[test]
 fn users_names_and_paths_stay_text() {
-    let (desk, hostile) = (Desk::new(), "=1+1<img\tonerror='x'>\"");
+    let desk = Desk::new();
+    let hostile = "=1+1<img\tonerror='x'>\"";
     let name = format!("name = \"\"\"{hostile} </script></pre></template>\"\"\"");
     desk.write_simulated_rig(&[("name = \"simulated\"", &name), ("port = \"simulated\"", "port = '<img>'")]);
     desk.write(
@@ -60,7 +65,9 @@ fn users_names_and_paths_stay_text() {
     desk.command(&format!("compare {hostile} other --out both.html")).output().unwrap();
     exits(0, &mut desk.command(&format!("merge {hostile} other --out merged")));
     for page in [&format!("{hostile}/report.html"), "both.html", "merged/report.html"].map(|name| desk.read(name)) {
-        assert!(page.contains("=1+1&lt;img") && !page.contains("<img") && page.matches("</script>").count() == 1);
+        assert!(page.contains("=1+1&lt;img"));
+        assert!(!page.contains("<img"));
+        assert_eq!(page.matches("</script>").count(), 1);
     }
     for folder in [hostile, "merged"] {
         let files = fs::read_dir(desk.path(folder)).unwrap().map(|entry| entry.unwrap().path());
@@ -84,7 +91,8 @@ fn compare_tells_same_from_changed_from_too_noisy() {
     let again = json(0, &mut desk.command("compare a again"));
     assert!(["fma.rn.f32", "add.f64", "ld.shared.b32"].iter().all(|id| verdict(&again, id) == "same"), "{again:#}");
     let cheaper = json(1, &mut desk.command("compare a cheaper/table.parquet --out picture.svg"));
-    assert!(verdict(&cheaper, "add.f64") == "changed" && verdict(&cheaper, "fma.rn.f32") == "same", "{cheaper:#}");
+    assert_eq!(verdict(&cheaper, "add.f64"), "changed", "{cheaper:#}");
+    assert_eq!(verdict(&cheaper, "fma.rn.f32"), "same", "{cheaper:#}");
     assert!(desk.read("picture.svg").contains("add.f64: 0.8"));
     assert_eq!(verdict(&json(0, &mut desk.command("compare a noisy")), "popc.b32"), "cannot-tell");
 
@@ -100,7 +108,8 @@ fn compare_tells_same_from_changed_from_too_noisy() {
     };
     desk.write("saved.csv", saved("99,5;99;100,25"));
     let report = json(1, &mut desk.command("compare saved.csv a"));
-    assert!(report["rows"][0]["a_pj"] == 99.5 && report["rows"][0]["note"] == "one-rate in A", "{report:#}");
+    assert_eq!(report["rows"][0]["a_pj"], 99.5);
+    assert_eq!(report["rows"][0]["note"], "one-rate in A");
     for (text, cause) in [
         (saved("995;99;100"), "within its interval"),
         (saved("n/a;1;2"), "line 5"),
@@ -127,7 +136,9 @@ fn two_cards_nvml_gains_are_not_mistaken_for_a_change() {
 #[test]
 fn merge_gives_the_mean_and_the_spread_between_cards_and_refuses_what_is_unlike() {
     let desk = Desk::new();
-    (1..=3).for_each(|seed| sweep(&desk, &[], &seed.to_string(), &format!("--seed {seed}")));
+    for seed in 1..=3 {
+        sweep(&desk, &[], &seed.to_string(), &format!("--seed {seed}"));
+    }
     sweep(&desk, &[], "1-again", "--budget 60s");
     exits(0, &mut desk.command("merge 1 1-again 2 3/table.json --out all"));
     let pj = |run| row(&desk.table(run), "add.f64").energy_pj.unwrap();
@@ -136,10 +147,11 @@ fn merge_gives_the_mean_and_the_spread_between_cards_and_refuses_what_is_unlike(
     let spread = (cards.iter().map(|card| (card - mean).powi(2)).sum::<f64>() / 2.0).sqrt();
     let table = desk.table("all");
     let merged = row(&table, "add.f64");
-    assert!((merged.energy_pj.unwrap() - mean).abs() < 1e-9 && (merged.spread_pj.unwrap() - spread).abs() < 1e-9);
-    assert!(
-        merged.cards == Some(3) && merged.energy().unwrap().half_width() > 2.4 * spread && table.sources.len() == 4
-    );
+    assert!((merged.energy_pj.unwrap() - mean).abs() < 1e-9);
+    assert!((merged.spread_pj.unwrap() - spread).abs() < 1e-9);
+    assert_eq!(merged.cards, Some(3));
+    assert!(merged.energy().unwrap().half_width() > 2.4 * spread);
+    assert_eq!(table.sources.len(), 4);
     exits(0, &mut desk.command("report all"));
 
     write_table(&desk, "real.json", &Table { origin: Origin::Hardware, ..desk.table("2") });

@@ -54,7 +54,7 @@ pub fn draw_y_axis(picture: &mut Picture, scale: &Scale, right: f64, title: &str
         picture.add(Shape::line(&[foot, foot.moved(MINOR_TICK_LENGTH, 0.0)], Stroke::thin(FAINT_INK)));
     }
     let middle = (scale.start + scale.end) / 2.0;
-    picture.add(Text::new(Place::new(16.0, middle), Anchor::Middle, title).sized(TITLE_SIZE).turned(-90.0));
+    picture.add(Text::new(Place::new(18.0, middle), Anchor::Middle, title).sized(TITLE_SIZE).turned(-90.0));
 }
 
 /// The two scales of a plot. The horizontal one starts at [`LEFT`].

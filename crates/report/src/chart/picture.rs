@@ -84,24 +84,27 @@ impl Shape {
         Self { outline, fill: Some(fill), stroke: None, opacity: None, tooltip: None }
     }
 
+    fn stroked(outline: String, stroke: Stroke) -> Self {
+        Self { outline, fill: None, stroke: Some(stroke), opacity: None, tooltip: None }
+    }
+
     pub fn line(places: &[Place], stroke: Stroke) -> Self {
-        Self { outline: outline_through(places), fill: None, stroke: Some(stroke), opacity: None, tooltip: None }
+        Self::stroked(outline_through(places), stroke)
     }
 
     /// A line that stops at each `None`, so that a gap is never bridged.
     pub fn broken_line(places: &[Option<Place>], stroke: Stroke) -> Self {
-        let mut line = Self::line(&[], stroke);
-        line.outline.clear();
+        let mut outline = String::new();
         for stretch in places.split(Option::is_none) {
             let stretch: Vec<Place> = stretch.iter().flatten().copied().collect();
-            line.outline += &match stretch[..] {
+            outline += &match stretch[..] {
                 [] => continue,
                 // A line through one place would not show.
                 [lone] => outline_through(&[lone.moved(-1.0, 0.0), lone.moved(1.0, 0.0)]),
                 _ => outline_through(&stretch),
             };
         }
-        line
+        Self::stroked(outline, stroke)
     }
 
     /// Between two opposite corners.

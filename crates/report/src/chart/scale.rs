@@ -4,6 +4,8 @@ use super::ticks;
 
 /// Beyond this, and below its inverse on a logarithmic axis, the arithmetic of margins could overflow.
 const LARGEST_VALUE: f64 = 1e100;
+/// More only clutter an axis, however long it is.
+const MOST_TICKS: usize = 11;
 const MARGIN_SHARE: f64 = 0.03;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -98,7 +100,8 @@ impl Scale {
 
     /// Round values to label, about `least_gap` pixels apart or more.
     pub fn ticks(&self, least_gap: f64) -> Vec<f64> {
-        let most = ((self.end - self.start).abs() / least_gap) as usize;
+        let room = (self.end - self.start).abs() / least_gap;
+        let most = MOST_TICKS.min(room as usize);
         match self.spacing {
             Spacing::Linear => ticks::linear(self.low(), self.high(), most),
             Spacing::Logarithmic => ticks::logarithmic(self.low(), self.high(), most),
@@ -107,8 +110,7 @@ impl Scale {
 
     /// Unlabelled marks, which show that an axis is logarithmic.
     pub fn minor_ticks(&self) -> Vec<f64> {
-        const MOST_DECADES: f64 = 10.0;
-        if self.spacing == Spacing::Linear || self.extent() > MOST_DECADES {
+        if self.spacing == Spacing::Linear || self.extent() > MOST_TICKS as f64 {
             return Vec::new();
         }
         ticks::multiples_of_powers(&[1, 2, 3, 4, 5, 6, 7, 8, 9], self.low(), self.high())
