@@ -5,6 +5,8 @@ use std::ops::Range;
 const ROUND_DIGITS: [i64; 3] = [1, 2, 5];
 /// With room for fewer than this, a range could be left with one tick.
 const LEAST_ROOM: usize = 5;
+/// A wider range always holds two round numbers, and even steps would crowd at its top.
+const NARROW_RATIO: f64 = 5.0;
 /// Other sizes are written with a power of ten.
 const WRITTEN_IN_FULL: Range<f64> = 1e-4..1e6;
 
@@ -37,11 +39,11 @@ pub fn multiples_of_powers(digits: &[i64], low: f64, high: f64) -> Vec<f64> {
     ticks
 }
 
-/// 1, 2 and 5 x 10^n. A wide range keeps only powers of ten, and one too narrow for two ticks gets even steps.
+/// 1, 2 and 5 x 10^n. A wide range keeps only powers of ten, and a narrow one with few of them gets even steps.
 pub fn logarithmic(low: f64, high: f64, most: usize) -> Vec<f64> {
     let most = most.max(LEAST_ROOM);
     let ticks = multiples_of_powers(&ROUND_DIGITS, low, high);
-    if ticks.len() < 2 {
+    if ticks.len() < 3 && high < NARROW_RATIO * low {
         return linear(low, high, most);
     }
     if ticks.len() <= most {
@@ -80,6 +82,7 @@ mod tests {
     #[test]
     fn logarithmic_ticks_are_one_two_and_five() {
         assert_eq!(logarithmic(0.17, 63.0, 10), [0.2, 0.5, 1.0, 2.0, 5.0, 10.0, 20.0, 50.0]);
+        assert_eq!(logarithmic(1.1, 9.0, 10), [2.0, 5.0]);
     }
 
     #[test]
@@ -91,6 +94,7 @@ mod tests {
     #[test]
     fn narrow_ranges_get_even_steps() {
         assert_eq!(logarithmic(0.85, 1.18, 5), [0.9, 1.0, 1.1]);
+        assert_eq!(logarithmic(0.37, 1.7, 7), [0.4, 0.6, 0.8, 1.0, 1.2, 1.4, 1.6]);
         assert_eq!(logarithmic(21.0, 49.0, 6), [25.0, 30.0, 35.0, 40.0, 45.0]);
     }
 

@@ -111,10 +111,10 @@ fn odd_numbers_never_reach_a_coordinate() {
 
 #[test]
 fn a_logarithmic_plot_is_labelled_at_round_numbers() {
-    let page = validation_page(&Samples::new("family", 0.0017, 4).validation());
+    let page = validation_page(&Samples::new("family", 0.0017, 7).validation());
     let pictures = pictures_in(&page);
-    let labels = &texts(&pictures[0])[4..];
-    assert_eq!(labels, ["2", "5", "Measured, ms", "2", "5", "Predicted, ms"]);
+    let labels = &texts(&pictures[0])[7..];
+    assert_eq!(labels, ["2", "5", "10", "Measured, ms", "2", "5", "10", "Predicted, ms"]);
 }
 
 #[test]
