@@ -11,13 +11,17 @@ use picojoule_types::{Arch, Benchmark, Module, Role, Verdict};
 use rayon::prelude::*;
 use std::collections::HashMap;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, strum::AsRefStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum BuildError {
     #[error("ptxas {version} cannot assemble for {arch}: {log}")]
+    #[strum(serialize = "tool-unknown-arch")]
     UnknownArch { arch: Arch, version: String, log: String },
     #[error("recipe `{id}`: {problem}")]
+    #[strum(serialize = "recipe-invalid")]
     Recipe { id: String, problem: String },
     #[error(transparent)]
+    #[strum(transparent)]
     Tool(#[from] ToolError),
 }
 

@@ -13,11 +13,13 @@ static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/microbench-ptx/recipes"
 
 const LONGEST_ID: usize = 100;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, strum::AsRefStr)]
+#[strum(serialize_all = "kebab-case", prefix = "recipe-")]
 pub enum CatalogueError {
     #[error("{file}: {}", source.to_string().trim_end())]
     Syntax { file: String, source: Box<toml::de::Error> },
     #[error("{file}: recipe `{id}`: {problem}")]
+    #[strum(serialize = "invalid")]
     Recipe { file: String, id: String, problem: String },
     #[error("`{pattern}` is not a valid pattern: {}", source.kind())]
     Pattern { pattern: String, source: globset::Error },

@@ -26,7 +26,8 @@ pub fn random_words() -> impl Iterator<Item = u32> {
 static RANDOM: LazyLock<Vec<u8>> =
     LazyLock::new(|| random_words().flat_map(u32::to_le_bytes).take(RANDOM_BYTES).collect());
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, strum::AsRefStr)]
+#[strum(serialize_all = "kebab-case", prefix = "trial-")]
 pub enum TrialError {
     /// This says nothing against the loop.
     #[error("the interpreter cannot compute {0}")]

@@ -58,8 +58,16 @@ pub struct RunError {
     pub problem: Problem,
 }
 
+/// Its code is its problem's.
+impl AsRef<str> for RunError {
+    fn as_ref(&self) -> &str {
+        self.problem.as_ref()
+    }
+}
+
 /// Each text names a thread, unless it says otherwise.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error, strum::AsRefStr)]
+#[strum(serialize_all = "kebab-case", prefix = "kernel-")]
 pub enum Problem {
     /// What is wrong with the PTX, or with the launch.
     #[error("{0}")]

@@ -13,7 +13,8 @@ use std::{collections::BTreeMap, ffi::OsStr, fs, io, path::PathBuf, process::Com
 /// SIGHUP, SIGINT, SIGKILL and SIGTERM.
 const STOP_SIGNALS: [i32; 4] = [1, 2, 9, 15];
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, strum::AsRefStr)]
+#[strum(serialize_all = "kebab-case", prefix = "tool-")]
 pub enum ToolError {
     #[error("{0} was not found")]
     NotFound(&'static str),

@@ -7,7 +7,8 @@ use super::trips::Trips;
 use crate::Function;
 use std::ops::Range;
 
-#[derive(Debug, PartialEq, thiserror::Error)]
+#[derive(Debug, PartialEq, thiserror::Error, strum::AsRefStr)]
+#[strum(serialize_all = "kebab-case", prefix = "counters-")]
 pub enum RebuildError {
     #[error("it has {found} bytes, and the counters take {wanted}")]
     Length { found: usize, wanted: usize },
