@@ -6,6 +6,7 @@ use crate::Assembly;
 use sha2::{Digest, Sha256};
 use std::{env, fs, io, path::PathBuf};
 
+/// A folder of files named by a digest of what they were made from. It may be emptied at any time.
 #[derive(Clone, Debug)]
 pub struct Cache {
     folder: PathBuf,
@@ -24,16 +25,26 @@ fn checksum(assembly: &Assembly) -> String {
     digest(&[&assembly.cubin, assembly.listing.as_bytes()])
 }
 
+/// Only a complaint about a line is sure to come again; a full disk or a kill is not.
+pub(crate) fn blames_a_line(log: &str) -> bool {
+    log.contains(", line ")
+}
+
+fn folder_under(variable: &str, rest: &str) -> Option<PathBuf> {
+    let base = env::var_os(variable).filter(|value| !value.is_empty())?;
+    Some(PathBuf::from(base).join(rest))
+}
+
 impl Cache {
+    /// The one in `PICOJOULE_CACHE`, or else under `XDG_CACHE_HOME` or `HOME`. `None` if none of them is set.
     pub fn from_environment() -> Option<Self> {
-        let under =
-            |variable, rest| env::var_os(variable).filter(|v| !v.is_empty()).map(|v| PathBuf::from(v).join(rest));
-        let folder = under("PICOJOULE_CACHE", "")
-            .or_else(|| under("XDG_CACHE_HOME", "picojoule"))
-            .or_else(|| under("HOME", ".cache/picojoule"))?;
+        let folder = folder_under("PICOJOULE_CACHE", "")
+            .or_else(|| folder_under("XDG_CACHE_HOME", "picojoule"))
+            .or_else(|| folder_under("HOME", ".cache/picojoule"))?;
         Some(Self { folder })
     }
 
+    /// A digest of `parts`, in which their order and their boundaries count.
     pub fn key(parts: &[&str]) -> String {
         digest(&parts.iter().map(|part| part.as_bytes()).collect::<Vec<_>>())
     }
@@ -42,23 +53,28 @@ impl Cache {
         self.folder.join(key).with_extension(extension)
     }
 
-    /// A damaged entry is a miss: the listing must describe the very cubin that is launched.
+    /// What [`Self::put`] stored. A damaged entry is a miss: the listing must describe the very cubin that is launched.
     pub fn get(&self, key: &str) -> Option<Assembly> {
-        let assembly = Assembly {
-            cubin: fs::read(self.path(key, "cubin")).ok()?,
-            listing: fs::read_to_string(self.path(key, "sass")).ok()?,
-        };
-        (fs::read_to_string(self.path(key, "sum")).ok()? == checksum(&assembly)).then_some(assembly)
+        let cubin = self.read(key, "cubin")?;
+        let listing = fs::read_to_string(self.path(key, "sass")).ok()?;
+        let assembly = Assembly { cubin, listing };
+        if self.read(key, "sum")? != checksum(&assembly).as_bytes() {
+            return None;
+        }
+        Some(assembly)
     }
 
+    /// The log of an earlier refusal by ptxas, if it would refuse again.
     pub fn refusal(&self, key: &str) -> Option<String> {
-        fs::read_to_string(self.path(key, "log")).ok().filter(|log| log.contains(", line "))
+        fs::read_to_string(self.path(key, "log")).ok().filter(|log| blames_a_line(log))
     }
 
+    /// One file of an entry. A file that cannot be read is a miss.
     pub fn read(&self, key: &str, extension: &str) -> Option<Vec<u8>> {
         fs::read(self.path(key, extension)).ok()
     }
 
+    /// Replaces one file of an entry in one step, so that no reader sees half of it.
     pub fn write(&self, key: &str, extension: &str, bytes: &[u8]) -> io::Result<()> {
         fs::create_dir_all(&self.folder)?;
         let file = tempfile::NamedTempFile::new_in(&self.folder)?;
@@ -67,16 +83,12 @@ impl Cache {
         Ok(())
     }
 
+    /// Stores an assembly, with the PTX that it was made from.
     pub fn put(&self, key: &str, ptx: &str, assembly: &Assembly) -> io::Result<()> {
-        for (extension, bytes) in [
-            ("ptx", ptx.as_bytes()),
-            ("cubin", &assembly.cubin),
-            ("sass", assembly.listing.as_bytes()),
-            ("sum", checksum(assembly).as_bytes()),
-        ] {
-            self.write(key, extension, bytes)?;
-        }
-        Ok(())
+        self.write(key, "ptx", ptx.as_bytes())?;
+        self.write(key, "cubin", &assembly.cubin)?;
+        self.write(key, "sass", assembly.listing.as_bytes())?;
+        self.write(key, "sum", checksum(assembly).as_bytes())
     }
 }
 

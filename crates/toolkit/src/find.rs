@@ -1,28 +1,45 @@
-use std::{env, fs, os::unix::fs::PermissionsExt, path::PathBuf};
+//! Where CUDA's programs are installed.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{self, Path, PathBuf};
+use std::{env, fs};
+
+const HOME_VARIABLES: [&str; 3] = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"];
+const USUAL_HOMES: [&str; 3] = ["/usr/local/cuda", "/opt/cuda", "/usr/lib/cuda"];
 
 /// Looks on `PATH`, then under `CUDA_HOME` and the usual places.
 pub fn locate(name: &str) -> Option<PathBuf> {
-    let on_path = env::var_os("PATH").map(|path| env::split_paths(&path).collect::<Vec<_>>()).unwrap_or_default();
-    let named = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"].into_iter().filter_map(env::var_os).map(PathBuf::from);
-    let usual = ["/usr/local/cuda", "/opt/cuda", "/usr/lib/cuda"].map(PathBuf::from);
-    let homes = named.chain(usual).chain(versioned_homes());
-    let mut candidates = on_path.into_iter().chain(homes.map(|home| home.join("bin"))).map(|bin| bin.join(name));
-    let is_program = |path: &PathBuf| path.metadata().is_ok_and(|m| m.is_file() && m.permissions().mode() & 0o111 != 0);
-    candidates.find(is_program).and_then(|path| std::path::absolute(path).ok())
+    let mut homes: Vec<PathBuf> = HOME_VARIABLES.into_iter().filter_map(env::var_os).map(PathBuf::from).collect();
+    homes.extend(USUAL_HOMES.map(PathBuf::from));
+    homes.extend(versioned_homes());
+
+    let mut folders = Vec::new();
+    if let Some(path) = env::var_os("PATH") {
+        folders.extend(env::split_paths(&path));
+    }
+    folders.extend(homes.iter().map(|home| home.join("bin")));
+    let program = folders.iter().map(|folder| folder.join(name)).find(|path| is_program(path))?;
+    path::absolute(program).ok()
+}
+
+fn is_program(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }
 
 /// `/usr/local/cuda-X.Y`, newest first.
 fn versioned_homes() -> Vec<PathBuf> {
-    let mut homes: Vec<(Vec<u32>, PathBuf)> = fs::read_dir("/usr/local")
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(|entry| {
-            let name = entry.file_name();
-            let version = name.to_str()?.strip_prefix("cuda-")?.split('.').map(|part| part.parse().ok());
-            Some((version.collect::<Option<_>>()?, entry.path()))
-        })
-        .collect();
+    let Ok(entries) = fs::read_dir("/usr/local") else { return Vec::new() };
+    let mut homes = Vec::new();
+    for entry in entries.flatten() {
+        if let Some(version) = entry.file_name().to_str().and_then(version_of_home) {
+            homes.push((version, entry.path()));
+        }
+    }
     homes.sort();
     homes.into_iter().rev().map(|(_, home)| home).collect()
+}
+
+fn version_of_home(name: &str) -> Option<Vec<u32>> {
+    let version = name.strip_prefix("cuda-")?;
+    version.split('.').map(|part| part.parse().ok()).collect()
 }

@@ -79,7 +79,11 @@ impl Stage {
     }
 
     fn in_users_names(&self, text: &str) -> String {
-        self.names.iter().fold(text.to_owned(), |text, (stand_in, name)| text.replace(stand_in, name))
+        let mut text = text.to_owned();
+        for (stand_in, name) in &self.names {
+            text = text.replace(stand_in, name);
+        }
+        text
     }
 }
 
@@ -93,7 +97,7 @@ fn value_of<'f>(spellings: [&str; 2], flag: &'f OsStr, before: &mut Vec<OsString
 }
 
 impl Tool {
-    /// With nvcc. Without `arch`, for nvcc's own default.
+    /// With nvcc: the PTX of a source file, with line numbers. Without `arch`, for nvcc's own default.
     pub fn compile(&self, source: &Path, arch: Option<Arch>, flags: &[OsString]) -> Result<Vec<u8>, ToolError> {
         let source = path::absolute(source)?;
         let mut stage = Stage::new()?;
@@ -105,8 +109,12 @@ impl Tool {
         arguments.extend(stage.flags(flags)?);
 
         // Here, so that relative paths in the flags hold.
-        match self.run_in(Path::new("."), &arguments.iter().map(OsString::as_os_str).collect::<Vec<_>>()) {
-            Ok(_) => Ok(stage.in_users_names(&String::from_utf8_lossy(&fs::read(out)?)).into_bytes()),
+        let arguments: Vec<&OsStr> = arguments.iter().map(OsString::as_os_str).collect();
+        match self.run_in(Path::new("."), &arguments) {
+            Ok(_) => {
+                let ptx = fs::read(out)?;
+                Ok(stage.in_users_names(&String::from_utf8_lossy(&ptx)).into_bytes())
+            }
             Err(ToolError::Failed { tool, log }) => Err(ToolError::Failed { tool, log: stage.in_users_names(&log) }),
             Err(error) => Err(error),
         }

@@ -1,0 +1,93 @@
+//! Assembles and disassembles, through the cache.
+
+use crate::cache::blames_a_line;
+use crate::{Cache, Tool, ToolError};
+use picojoule_types::Arch;
+use std::collections::BTreeMap;
+use std::{fs, path};
+
+/// A cubin and its disassembly.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Assembly {
+    /// The machine code, ready for the driver to load.
+    pub cubin: Vec<u8>,
+    /// What nvdisasm prints of that very cubin.
+    pub listing: String,
+}
+
+/// ptxas and nvdisasm: what an audit needs.
+#[derive(Clone, Debug)]
+pub struct Toolkit {
+    /// The assembler.
+    pub ptxas: Tool,
+    /// The disassembler.
+    pub nvdisasm: Tool,
+    cache: Option<Cache>,
+}
+
+impl Toolkit {
+    /// Finds both tools as [`Tool::find`] does, and uses the cache that the environment names.
+    pub fn find() -> Result<Self, ToolError> {
+        let ptxas = Tool::find("ptxas")?;
+        let nvdisasm = Tool::find("nvdisasm")?;
+        Ok(Self { ptxas, nvdisasm, cache: Cache::from_environment() })
+    }
+
+    /// Each tool's version, by its name.
+    pub fn versions(&self) -> BTreeMap<String, String> {
+        [&self.ptxas, &self.nvdisasm].map(|tool| (tool.name.to_owned(), tool.version.clone())).into()
+    }
+
+    /// What this very program noted on `subject` with the same tools. Another build of it may conclude otherwise.
+    pub fn recall(&self, subject: &str) -> Option<Vec<u8>> {
+        self.cache.as_ref()?.read(&self.note_key(subject)?, "note")
+    }
+
+    /// Keeps `note` for [`Self::recall`], if the cache can be written.
+    pub fn note(&self, subject: &str, note: &[u8]) {
+        if let Some(cache) = &self.cache
+            && let Some(key) = self.note_key(subject)
+        {
+            drop(cache.write(&key, "note", note));
+        }
+    }
+
+    fn note_key(&self, subject: &str) -> Option<String> {
+        let program = fs::metadata("/proc/self/exe").ok()?;
+        let build = format!("{} {:?}", program.len(), program.modified().ok()?);
+        Some(Cache::key(&[subject, &build, &self.ptxas.version, &self.nvdisasm.version]))
+    }
+
+    /// Assembles and disassembles, or recalls having done so with the same text and tools.
+    pub fn build(&self, ptx: &str, arch: Arch) -> Result<Assembly, ToolError> {
+        let Some(cache) = &self.cache else {
+            return self.disassemble(self.ptxas.assemble(ptx, arch)?);
+        };
+        let key = Cache::key(&[ptx, &arch.to_string(), &self.ptxas.version, &self.nvdisasm.version]);
+        if let Some(assembly) = cache.get(&key) {
+            return Ok(assembly);
+        }
+        if let Some(log) = cache.refusal(&key) {
+            return Err(ToolError::Failed { tool: self.ptxas.name, log });
+        }
+        let cubin = self.ptxas.assemble(ptx, arch);
+        if let Err(ToolError::Failed { log, .. }) = &cubin
+            && blames_a_line(log)
+        {
+            drop(cache.write(&key, "log", log.as_bytes()));
+        }
+        let assembly = self.disassemble(cubin?)?;
+        if let Err(error) = cache.put(&key, ptx, &assembly) {
+            tracing::debug!(%error, "the assembly cache is not writable");
+        }
+        Ok(assembly)
+    }
+
+    fn disassemble(&self, cubin: Vec<u8>) -> Result<Assembly, ToolError> {
+        let file = tempfile::NamedTempFile::new()?;
+        fs::write(&file, &cubin)?;
+        let path = path::absolute(file.path())?;
+        let listing = self.nvdisasm.run(&["-c".as_ref(), path.as_os_str()])?;
+        Ok(Assembly { cubin, listing })
+    }
+}
