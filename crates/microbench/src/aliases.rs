@@ -1,11 +1,10 @@
-//! Finds the spellings, and the rows, that share their machine code.
+//! Finds the other spellings of an opcode that have its machine code.
 
-use crate::assemble::{Unit, assemble};
+use crate::assemble::{Assembled, Unit, assemble};
 use crate::{BuildError, Recipe, generate::Kernel, probe::Probe};
 use picojoule_ptx::Instruction;
 use picojoule_toolkit::Toolkit;
-use picojoule_types::{Arch, Benchmark, Role, Verdict, WARP_SIZE};
-use std::collections::{BTreeMap, HashMap};
+use picojoule_types::{Arch, Benchmark, Verdict};
 
 const MOST_SPELLINGS: usize = 256;
 
@@ -13,19 +12,27 @@ const MOST_SPELLINGS: usize = 256;
 pub fn claimed(recipe: &Recipe) -> Vec<String> {
     let mut spellings = vec![String::new()];
     for word in recipe.opcode.split('.') {
-        let others = recipe.aliases.get(word).map_or("", String::as_str).split_whitespace();
-        let choices: Vec<String> = [word]
-            .into_iter()
-            .chain(others)
-            .map(|each| if each == "-" { String::new() } else { format!(".{each}") })
-            .collect();
-        spellings = spellings
-            .iter()
-            .flat_map(|head| choices.iter().map(move |choice| format!("{head}{choice}")))
-            .take(MOST_SPELLINGS)
-            .collect();
+        let mut choices = vec![word];
+        if let Some(others) = recipe.aliases.get(word) {
+            choices.extend(others.split_whitespace());
+        }
+        spellings = extended(&spellings, &choices);
     }
     spellings.iter().skip(1).map(|spelling| spelling.trim_start_matches('.').to_owned()).collect()
+}
+
+/// Each of `heads` followed by each of `choices`.
+fn extended(heads: &[String], choices: &[&str]) -> Vec<String> {
+    let mut spellings = Vec::new();
+    for head in heads {
+        for &choice in choices {
+            if spellings.len() == MOST_SPELLINGS {
+                return spellings;
+            }
+            spellings.push(if choice == "-" { head.clone() } else { format!("{head}.{choice}") });
+        }
+    }
+    spellings
 }
 
 fn respelled(instance: &Instruction, opcode: String) -> Instruction {
@@ -37,73 +44,70 @@ fn respelled(instance: &Instruction, opcode: String) -> Instruction {
     other
 }
 
+/// A kernel's own opcode, or one that its recipe claims.
+struct Spelling {
+    /// The index of that kernel.
+    claimant: usize,
+    opcode: String,
+    is_own: bool,
+    probe: Probe,
+    /// `None` until the probe is assembled, and if that fails.
+    machine_code: Option<String>,
+}
+
 /// Gives each claimed spelling to the kernel whose probe compiles to what its own does.
 pub fn confirm_spellings(kernels: &mut [Kernel], arch: Arch, toolkit: &Toolkit) -> Result<(), BuildError> {
-    let mut probes: Vec<(usize, String, Probe)> = Vec::new();
-    for (at, kernel) in kernels.iter().enumerate() {
-        let is_wanted = matches!(kernel.benchmark.verdict, Verdict::Passed { .. } | Verdict::Free);
-        let (Some(instance), others @ [_, ..]) =
-            (kernel.targets().next().filter(|_| is_wanted), &claimed(&kernel.recipe)[..])
-        else {
-            continue;
-        };
-        for (number, opcode) in [&kernel.recipe.opcode].into_iter().chain(others).enumerate() {
-            let name = format!("{}${number}", kernel.benchmark.kernel);
-            probes.push((at, opcode.clone(), Probe::new(&kernel.recipe, &name, &respelled(instance, opcode.clone()))));
+    let mut spellings = spellings_to_try(kernels);
+    let mut units = Vec::new();
+    for Spelling { claimant, probe, .. } in &spellings {
+        let ptx_version = &kernels[*claimant].recipe.ptx_version;
+        units.push(Unit { id: &probe.kernel, ptx_version, text: probe.ptx.clone() });
+    }
+    let assembled = assemble(&units, arch, toolkit)?;
+    for spelling in &mut spellings {
+        spelling.machine_code = machine_code(&spelling.probe, &assembled);
+    }
+    for spelling in spellings.iter().filter(|each| !each.is_own) {
+        if let Some(owner) = owner(spelling, &spellings, kernels) {
+            kernels[owner].benchmark.aliases.push(spelling.opcode.clone());
         }
     }
-    let units = probes.iter().map(|(at, _, probe)| Unit {
-        id: &probe.kernel,
-        ptx_version: &kernels[*at].recipe.ptx_version,
-        text: probe.ptx.clone(),
-    });
-    let functions = assemble(&units.collect::<Vec<_>>(), arch, toolkit)?.functions;
-    let code = |probe: &Probe| Some(probe.lowering(functions.get(&probe.kernel)?).ok()?.machine_code);
-    let codes: Vec<Option<String>> = probes.iter().map(|(.., probe)| code(probe)).collect();
-    let is_own = |number: usize| probes[number].1 == kernels[probes[number].0].recipe.opcode;
-    let place = |at: usize| {
-        (kernels[at].benchmark.frame, kernels[at].benchmark.level, kernels[at].benchmark.verdict == Verdict::Free)
-    };
-    // A lone comparison may become its opposite, so a spelling can belong to another row than the one that claims it.
-    let holder = |number: usize| {
-        let (claimant, code) = (probes[number].0, codes[number].as_ref()?);
-        let alike = (0..probes.len())
-            .filter(|&other| is_own(other) && codes[other].as_ref() == Some(code))
-            .map(|other| probes[other].0);
-        let at = alike.filter(|&at| place(at) == place(claimant)).min_by_key(|&at| at != claimant)?;
-        Some((at, probes[number].1.clone()))
-    };
-    let confirmed: Vec<(usize, String)> =
-        (0..probes.len()).filter(|&number| !is_own(number)).filter_map(holder).collect();
-    confirmed.into_iter().for_each(|(at, opcode)| kernels[at].benchmark.aliases.push(opcode));
     Ok(())
 }
 
-/// Of the rows with one machine code, level and pattern of access, only the one with the fewest companions is measured.
-pub fn merge_rows(benchmarks: &mut [Benchmark]) {
-    let mut order: Vec<&Benchmark> = benchmarks.iter().filter(|each| each.role.has_row()).collect();
-    let per_hundred_instances = |each: &Benchmark| match each.verdict {
-        Verdict::Passed { loop_instructions, overhead_instructions, .. } => {
-            100 * (loop_instructions - overhead_instructions) / each.ops_per_iteration
+fn spellings_to_try(kernels: &[Kernel]) -> Vec<Spelling> {
+    let mut spellings = Vec::new();
+    for (claimant, kernel) in kernels.iter().enumerate() {
+        let Some(instance) = kernel.targets().next() else { continue };
+        let mut opcodes = claimed(&kernel.recipe);
+        if opcodes.is_empty() || !matches!(kernel.benchmark.verdict, Verdict::Passed { .. } | Verdict::Free) {
+            continue;
         }
-        _ => 0,
-    };
-    order.sort_by_key(|each| (each.role == Role::Row, per_hundred_instances(each), each.opcode.len()));
-    let (mut firsts, mut merged) = (BTreeMap::new(), HashMap::new());
-    for each in order {
-        if let Verdict::Passed { machine_code, sass, .. } = &each.verdict {
-            // `machine_code` leaves out moves, which are how ptxas pads a small product to a larger one.
-            let instructions = sass.values().sum::<f64>().round() as u32;
-            let pattern =
-                (each.level, each.is_scattered, each.bytes_per_op, each.companion_lanes().round() as u32 % WARP_SIZE);
-            let first = *firsts.entry((machine_code, instructions, pattern)).or_insert(&each.id);
-            merged.extend((*first != each.id).then(|| (each.id.clone(), first.clone())));
+        opcodes.insert(0, kernel.recipe.opcode.clone());
+        for (number, opcode) in opcodes.into_iter().enumerate() {
+            let name = format!("{}${number}", kernel.benchmark.kernel);
+            let probe = Probe::new(&kernel.recipe, &name, &respelled(instance, opcode.clone()));
+            let is_own = opcode == kernel.recipe.opcode;
+            spellings.push(Spelling { claimant, opcode, is_own, probe, machine_code: None });
         }
     }
-    for each in benchmarks {
-        each.alias_of = merged.get(&each.id).cloned();
-        for companion in &mut each.companions {
-            companion.row = merged.get(&companion.row).unwrap_or(&companion.row).clone();
-        }
-    }
+    spellings
+}
+
+fn machine_code(probe: &Probe, assembled: &Assembled) -> Option<String> {
+    let function = assembled.functions.get(&probe.kernel)?;
+    Some(probe.lowering(function).ok()?.machine_code)
+}
+
+/// A lone comparison may become its opposite, so a spelling can belong to another row than the one that claims it.
+fn owner(spelling: &Spelling, spellings: &[Spelling], kernels: &[Kernel]) -> Option<usize> {
+    let code = spelling.machine_code.as_ref()?;
+    let claimant = &kernels[spelling.claimant].benchmark;
+    let alike = spellings.iter().filter(|other| other.is_own && other.machine_code.as_ref() == Some(code));
+    let owners = alike.map(|other| other.claimant).filter(|&at| is_same_kind(&kernels[at].benchmark, claimant));
+    owners.min_by_key(|&at| at != spelling.claimant)
+}
+
+fn is_same_kind(a: &Benchmark, b: &Benchmark) -> bool {
+    a.frame == b.frame && a.level == b.level && (a.verdict == Verdict::Free) == (b.verdict == Verdict::Free)
 }

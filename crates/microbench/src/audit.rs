@@ -6,6 +6,7 @@ use crate::sass::{
 use crate::{generate::Kernel, probe::Lowering};
 use picojoule_types::{Role, Verdict};
 use std::collections::BTreeMap;
+use std::fmt::Display;
 
 const INSTRUCTION_BYTES: usize = 16;
 /// Inside the smallest L1 instruction cache since Volta.
@@ -18,12 +19,57 @@ const MOST_CONTROL: f64 = 0.05;
 /// In a loop, a call also needs its operands moved into place and its warp brought back together.
 const GLUE_PER_CALL: u32 = 10;
 
-fn listed<'a>(counts: impl IntoIterator<Item = (&'a str, u32)>) -> String {
-    counts.into_iter().map(|(mnemonic, count)| format!("{count} {mnemonic}")).collect::<Vec<_>>().join(" + ")
+/// Instructions by the work that they do, whichever pipe they run on.
+type ByWork<'a> = BTreeMap<&'a str, u32>;
+
+/// Such as `2 FADD + 1 FMUL`.
+fn listed(counts: &BTreeMap<impl Display, u32>) -> String {
+    let terms: Vec<String> = counts.iter().map(|(mnemonic, count)| format!("{count} {mnemonic}")).collect();
+    terms.join(" + ")
 }
 
-fn spelled(census: &Census) -> String {
-    listed(census.iter().map(|(name, count)| (name.as_str(), *count)))
+/// One instance, as the recipe's `expect` describes it.
+fn expected_census(kernel: &Kernel) -> Census {
+    let mut expected = Census::new();
+    for start in kernel.recipe.expect.split_whitespace() {
+        *expected.entry(start.into()).or_default() += 1;
+    }
+    expected
+}
+
+fn check_size(function: &Function, body: &[Instruction]) -> Result<(), String> {
+    let bytes = function.footprint(body) * INSTRUCTION_BYTES;
+    if bytes > INSTRUCTION_CACHE_BYTES {
+        return Err(format!(
+            "the loop takes {bytes} bytes, more than the instruction cache's {INSTRUCTION_CACHE_BYTES}"
+        ));
+    }
+    Ok(())
+}
+
+fn check_spills(in_loop: &Census, instance: &Census) -> Result<(), String> {
+    for name in in_loop.keys() {
+        let is_local = name.starts_with("STL") || name.starts_with("LDL");
+        if is_local && !instance.contains_key(name) {
+            return Err("the loop spills registers to local memory".into());
+        }
+    }
+    Ok(())
+}
+
+/// Whether an instance is one instruction, and not an expansion into several.
+fn is_lone_instruction(due: &ByWork) -> bool {
+    due.values().sum::<u32>() == 1 && !due.contains_key("BRA")
+}
+
+/// For an opcode without a probe: the first of each of its mnemonics in the loop.
+fn machine_code_in_loop(work: &[&Instruction], own: &Census, instance: &Census) -> String {
+    let mut firsts = Vec::new();
+    for name in own.keys() {
+        firsts.extend(work.iter().copied().find(|each| each.mnemonic == *name));
+    }
+    let code = machine_code(&firsts);
+    if code.is_empty() { listed(instance) } else { code }
 }
 
 struct Audit<'a> {
@@ -39,9 +85,9 @@ pub fn audit(
     single: Option<Lowering>,
     companions: &[&Verdict],
 ) -> Result<Verdict, String> {
-    let (audit, benchmark) = (Audit { kernel, companions }, &kernel.benchmark);
-    let mut expected = Census::new();
-    kernel.recipe.expect.split_whitespace().for_each(|start| *expected.entry(start.into()).or_default() += 1);
+    let audit = Audit { kernel, companions };
+    let benchmark = &kernel.benchmark;
+    let expected = expected_census(kernel);
     let instance = single.as_ref().map_or(&expected, |single| &single.census);
     let mut due = audit.by_work(instance);
     let calls: u32 = instance.iter().filter(|(name, _)| name.starts_with("CALL")).map(|(_, count)| count).sum();
@@ -52,97 +98,109 @@ pub fn audit(
         return Ok(Verdict::Free);
     }
     let body = function.last_loop().ok_or("the loop is gone: the assembler found its work unnecessary")?;
-    let bytes = function.footprint(body) * INSTRUCTION_BYTES;
-    if bytes > INSTRUCTION_CACHE_BYTES {
-        return Err(format!(
-            "the loop takes {bytes} bytes, more than the instruction cache's {INSTRUCTION_CACHE_BYTES}"
-        ));
-    }
+    check_size(function, body)?;
+
     // A NOP only pads a stall, unless it is what the opcode becomes.
     let is_counted = |each: &&Instruction| each.mnemonic != NOP || due.contains_key(NOP);
     let length = body.iter().filter(is_counted).count() as u32;
     let work: Vec<&Instruction> = without_counter(body).into_iter().filter(is_counted).collect();
-    let (all, counter) = (function.census(body.iter().filter(is_counted)), length - work.len() as u32);
-    let is_local = |name: &String| name.starts_with("STL") || name.starts_with("LDL");
-    if all.keys().any(|name| is_local(name) && !instance.contains_key(name)) {
-        return Err("the loop spills registers to local memory".into());
-    }
+    let counter = length - work.len() as u32;
+    let all = function.census(body.iter().filter(is_counted));
+    check_spills(&all, instance)?;
 
     let mut found = function.census(work.iter().copied());
     found.retain(|name, _| name != NOP || due.contains_key(NOP));
     audit.remove_companions(&mut found)?;
-    let (n, allowed) = (
-        benchmark.ops_per_iteration,
-        benchmark.control_per_iteration + SPARE_INSTRUCTIONS + kernel.recipe.spare.min(length / 20),
-    );
+    let instances = benchmark.ops_per_iteration;
+    let allowed = benchmark.control_per_iteration + SPARE_INSTRUCTIONS + kernel.recipe.spare.min(length / 20);
     if may_be_free && counter + found.values().sum::<u32>() <= allowed {
         return Ok(Verdict::Free);
     }
     let mut extra = audit.by_work(&found);
-    // Only a chain's length in time matters, and what runs beside it adds nothing to that.
-    let is_chain = benchmark.role == Role::Latency;
-    let is_lone_instruction = due.values().sum::<u32>() == 1 && !due.contains_key("BRA");
-    for (&work, &count) in &due {
-        let present = extra.entry(work).or_default();
-        // Within an expansion, the odd selection becomes a guard on its neighbour.
-        if work.ends_with("SEL") && !is_lone_instruction && (is_chain || *present + n / 16 >= count * n) {
-            *present = (*present).max(count * n);
-        }
-        let too_few =
-            || format!("{} {work} are due but {present} are there; the loop holds {}", count * n, spelled(&all));
-        *present = present.checked_sub(count * n).ok_or_else(too_few)?;
-    }
+    audit.remove_instances(&mut extra, &due, &all)?;
+
     // An expansion brings the glue that its probe has; a lone instruction needs none. The rest is control.
     let glue = extra.entry(GLUE).or_default();
-    let own_glue = kernel.recipe.moves.min(length) + if is_lone_instruction { 0 } else { glue_per_instance };
-    *glue = glue.saturating_sub(own_glue * n);
-    let stray_moves = if is_chain { *glue } else { (*glue).min(length / INSTRUCTIONS_PER_STRAY_MOVE) };
+    let expansion_glue = if is_lone_instruction(&due) { 0 } else { glue_per_instance };
+    let own_glue = kernel.recipe.moves.min(length) + expansion_glue;
+    *glue = glue.saturating_sub(own_glue * instances);
+    let stray_moves = if audit.is_chain() { *glue } else { (*glue).min(length / INSTRUCTIONS_PER_STRAY_MOVE) };
     extra.retain(|_, count| *count > 0);
     let overhead = counter + extra.values().sum::<u32>();
     if overhead > allowed + stray_moves {
         return Err(format!(
             "beside {counter} instructions of loop control, the loop holds an undeclared {}",
-            listed(extra)
+            listed(&extra)
         ));
     }
 
     let own = audit.own(tally(work.clone()), extra)?;
-    if own.keys().all(|name| audit.work_of(name) == GLUE || name.starts_with("CALL")) {
-        return Err("all the work is in a subroutine, and the audit cannot tell which of its paths runs".into());
-    }
-    let is_a_pipe = |(name, count): &(&String, &u32)| audit.work_of(name) != GLUE && (!is_chain || **count > n / 20);
-    if is_lone_instruction && own.iter().filter(is_a_pipe).count() > 1 {
-        return Err(format!("the opcode became {}, which run on different pipes", spelled(&own)));
-    }
+    audit.check_own(&own, &due)?;
     if benchmark.role.has_row() && f64::from(overhead) > MOST_CONTROL * f64::from(length) {
         return Err(format!(
             "{overhead} of the loop's {length} instructions are its own control, which is over 5 %; raise `steps`"
         ));
     }
-    let instances = || work.iter().copied().filter(|each| own.contains_key(&each.mnemonic));
-    let in_loop = || {
-        let firsts: Vec<&Instruction> =
-            own.keys().filter_map(|name| instances().find(|each| each.mnemonic == *name)).collect();
-        Some(machine_code(&firsts)).filter(|code| !code.is_empty()).unwrap_or_else(|| spelled(instance))
+    let machine_code = match &single {
+        Some(single) => single.machine_code.clone(),
+        None => machine_code_in_loop(&work, &own, instance),
     };
     Ok(Verdict::Passed {
-        reuse_share: reuse_share(instances()),
-        machine_code: single.as_ref().map_or_else(in_loop, |single| single.machine_code.clone()),
-        sass: own.iter().map(|(name, &count)| (name.clone(), f64::from(count) / f64::from(n))).collect(),
+        reuse_share: reuse_share(work.iter().copied().filter(|each| own.contains_key(&each.mnemonic))),
+        machine_code,
+        sass: own.iter().map(|(name, &count)| (name.clone(), f64::from(count) / f64::from(instances))).collect(),
         loop_instructions: length,
         overhead_instructions: overhead,
     })
 }
 
-impl<'a> Audit<'a> {
-    fn work_of<'m>(&self, mnemonic: &'m str) -> &'m str {
-        let mut starts = self.kernel.recipe.expect.split_whitespace();
-        starts
-            .find(|start| mnemonic.starts_with(start))
-            .map_or_else(|| work_of(mnemonic), |start| &mnemonic[..start.len()])
+impl Audit<'_> {
+    /// Only a chain's length in time matters, and what runs beside it adds nothing to that.
+    fn is_chain(&self) -> bool {
+        self.kernel.benchmark.role == Role::Latency
     }
 
-    fn by_work<'m>(&self, census: &'m Census) -> BTreeMap<&'m str, u32> {
+    /// Takes the opcode's instances out of `found`, each of which is `due`. `all` is the whole loop, for the reason.
+    fn remove_instances<'m>(&self, found: &mut ByWork<'m>, due: &ByWork<'m>, all: &Census) -> Result<(), String> {
+        let instances = self.kernel.benchmark.ops_per_iteration;
+        for (&work, &per_instance) in due {
+            let total = per_instance * instances;
+            let present = found.entry(work).or_default();
+            // Within an expansion, the odd selection becomes a guard on its neighbour.
+            let may_be_guard = work.ends_with("SEL") && !is_lone_instruction(due);
+            if may_be_guard && (self.is_chain() || *present + instances / 16 >= total) {
+                *present = (*present).max(total);
+            }
+            if *present < total {
+                return Err(format!("{total} {work} are due but {present} are there; the loop holds {}", listed(all)));
+            }
+            *present -= total;
+        }
+        Ok(())
+    }
+
+    /// The row's own instructions must be in plain sight, and a lone one must stay on one pipe.
+    fn check_own(&self, own: &Census, due: &ByWork) -> Result<(), String> {
+        if own.keys().all(|name| self.work_of(name) == GLUE || name.starts_with("CALL")) {
+            return Err("all the work is in a subroutine, and the audit cannot tell which of its paths runs".into());
+        }
+        let rare = self.kernel.benchmark.ops_per_iteration / 20;
+        let work = own.iter().filter(|(name, _)| self.work_of(name) != GLUE);
+        let pipes = work.filter(|(_, count)| !self.is_chain() || **count > rare).count();
+        if is_lone_instruction(due) && pipes > 1 {
+            return Err(format!("the opcode became {}, which run on different pipes", listed(own)));
+        }
+        Ok(())
+    }
+
+    fn work_of<'m>(&self, mnemonic: &'m str) -> &'m str {
+        match self.kernel.recipe.expect.split_whitespace().find(|start| mnemonic.starts_with(start)) {
+            Some(start) => &mnemonic[..start.len()],
+            None => work_of(mnemonic),
+        }
+    }
+
+    fn by_work<'m>(&self, census: &'m Census) -> ByWork<'m> {
         let mut work = BTreeMap::new();
         for (mnemonic, count) in census {
             *work.entry(self.work_of(mnemonic)).or_default() += count;
@@ -151,14 +209,15 @@ impl<'a> Audit<'a> {
     }
 
     /// What the row is said to be: the loop's own instructions, less the overhead. A subroutine shows as its call.
-    fn own(&self, mut own: Census, overhead: BTreeMap<&str, u32>) -> Result<Census, String> {
+    fn own(&self, mut own: Census, overhead: ByWork) -> Result<Census, String> {
         self.remove_companions(&mut own)?;
         for (work, mut count) in overhead {
             let mut rarest_first: Vec<_> = own.iter_mut().filter(|(name, _)| self.work_of(name) == work).collect();
             rarest_first.sort_by_key(|(_, present)| **present);
             for (_, present) in rarest_first {
                 let taken = count.min(*present);
-                (*present, count) = (*present - taken, count - taken);
+                *present -= taken;
+                count -= taken;
             }
         }
         own.retain(|_, count| *count > 0);
@@ -175,9 +234,11 @@ impl<'a> Audit<'a> {
             for (mnemonic, per_instance) in sass.iter().filter(|(mnemonic, _)| work_of(mnemonic) != GLUE) {
                 let due = (per_instance * f64::from(companion.per_iteration)).round() as u32;
                 let present = found.entry(mnemonic.clone()).or_default();
-                let too_few =
-                    || format!("its companion `{}` is due as {due} {mnemonic}, but {present} are there", companion.row);
-                *present = present.checked_sub(due).ok_or_else(too_few)?;
+                if *present < due {
+                    let row = &companion.row;
+                    return Err(format!("its companion `{row}` is due as {due} {mnemonic}, but {present} are there"));
+                }
+                *present -= due;
             }
         }
         found.retain(|_, count| *count > 0);

@@ -3,7 +3,7 @@
 use crate::generate::{Kernel, Rows, companions};
 use crate::source::{self, Source};
 use crate::{Recipe, aliases::claimed};
-use globset::Glob;
+use globset::{Glob, GlobMatcher};
 use include_dir::{Dir, include_dir};
 use picojoule_types::{DEEPEST_COMPANION, Role};
 use rayon::prelude::*;
@@ -12,26 +12,58 @@ use std::collections::{BTreeSet, HashMap};
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/microbench-ptx/recipes");
 
 const LONGEST_ID: usize = 100;
+/// How like a pattern an id must be, from 0 to 1, to be suggested in its place.
+const LEAST_LIKENESS: f64 = 0.8;
 
+/// What is wrong with a recipe file, or with a choice of rows. Every code starts with `recipe-`.
 #[derive(Debug, thiserror::Error, strum::AsRefStr)]
 #[strum(serialize_all = "kebab-case", prefix = "recipe-")]
 pub enum CatalogueError {
+    /// The file is not TOML, or has a key that no recipe file has.
     #[error("{file}: {}", source.to_string().trim_end())]
-    Syntax { file: String, source: Box<toml::de::Error> },
+    Syntax {
+        /// Its path.
+        file: String,
+        /// Where and how it is wrong.
+        source: Box<toml::de::Error>,
+    },
+    /// One recipe or shape in the file is faulty.
     #[error("{file}: recipe `{id}`: {problem}")]
     #[strum(serialize = "invalid")]
-    Recipe { file: String, id: String, problem: String },
+    Recipe {
+        /// The file's path.
+        file: String,
+        /// The recipe's id or opcode, or the shape's name.
+        id: String,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// A pattern for ids is not a glob.
     #[error("`{pattern}` is not a valid pattern: {}", source.kind())]
-    Pattern { pattern: String, source: globset::Error },
+    Pattern {
+        /// As it was given.
+        pattern: String,
+        /// What is wrong with it.
+        source: globset::Error,
+    },
+    /// A pattern selects no row.
     #[error("no benchmark matches `{pattern}`")]
-    NoMatch { pattern: String, nearest: Option<String> },
+    NoMatch {
+        /// As it was given.
+        pattern: String,
+        /// An id that may have been meant.
+        nearest: Option<String>,
+    },
 }
 
 /// One row, or one of the method's own kernels.
 #[derive(Clone, Debug)]
 pub struct Entry {
+    /// Unique in the catalogue, and most often the opcode.
     pub id: String,
+    /// The name of its recipe file, without the extension.
     pub family: String,
+    /// Whether the `quick` profile measures it.
     pub is_core: bool,
     /// The ways to write its loop. The first that passes the audit is used.
     pub(crate) recipes: Vec<Recipe>,
@@ -42,6 +74,7 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// The first and best of the ways to write its loop.
     pub fn recipe(&self) -> &Recipe {
         &self.recipes[0]
     }
@@ -53,10 +86,22 @@ impl Entry {
 
     /// If its recipe expects no machine code, the other spellings that it claims.
     pub fn free_aliases(&self) -> Option<Vec<String>> {
-        self.recipe().free.then(|| claimed(self.recipe()))
+        if self.recipe().free { Some(self.claimed_aliases()) } else { None }
     }
 }
 
+/// Every kernel that can be built, and the ways to choose among them.
+///
+/// ```
+/// use picojoule_microbench::{Catalogue, Extras, build};
+/// use picojoule_types::Arch;
+///
+/// let catalogue = Catalogue::new(&[])?;
+/// let chosen = catalogue.matching(&["fma.rn.f32".into()])?;
+/// let built = build(&catalogue.completed(&chosen, &[]), Arch::new(90), None, Extras::default())?;
+/// assert!(built.modules.iter().any(|each| each.module.ptx.contains("fma.rn.f32")));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Catalogue {
     entries: Vec<Entry>,
@@ -65,90 +110,78 @@ pub struct Catalogue {
 impl Catalogue {
     /// The built-in recipes, and those in `user_files`: pairs of a path and its text.
     pub fn new(user_files: &[(String, String)]) -> Result<Self, CatalogueError> {
-        let built_in = BUILT_IN.files().filter_map(|file| Some((file.path().to_str()?, file.contents_utf8()?)));
-        let mut built_in: Vec<(&str, &str)> = built_in.collect();
-        built_in.sort_unstable();
-        let sources = source::read(
-            built_in.iter().copied().chain(user_files.iter().map(|(file, text)| (file.as_str(), text.as_str()))),
-        )?;
-        let recipes = || sources.iter().map(|source| &source.recipes[0]);
-        let rows: Rows = recipes()
-            .rev()
-            .filter(|each| each.role.has_row())
-            .map(|each| (each.id.as_str(), each.opcode.as_str()))
-            .collect();
-        let fault = |source: &Source, problem| CatalogueError::Recipe {
-            file: source.file.into(),
-            id: source.recipes[0].id.clone(),
-            problem,
-        };
+        let built_in = built_in_files();
+        let users = user_files.iter().map(|(file, text)| (file.as_str(), text.as_str()));
+        let sources = source::read(built_in.iter().copied().chain(users))?;
+        // Backwards, so that of two with one id the first stands until the clash is reported.
+        let mut rows = Rows::new();
+        for recipe in sources.iter().rev().map(|source| &source.recipes[0]) {
+            if recipe.role.has_row() {
+                rows.insert(&recipe.id, &recipe.opcode);
+            }
+        }
 
         // The tests write out every built-in loop, so only a user's are tried here.
         let is_users = |source: &Source| built_in.iter().all(|(file, _)| !std::ptr::eq(*file, source.file));
-        let entries: Vec<_> = sources
-            .par_iter()
-            .map(|source| new_entry(source, &rows, is_users(source)).map_err(|problem| fault(source, problem)))
-            .collect();
-        let mut entries: Vec<Entry> = entries.into_iter().collect::<Result<_, _>>()?;
-        let (mut kernels, mut roles) = (HashMap::new(), Vec::new());
-        let by_id: HashMap<&str, &Entry> = entries.iter().rev().map(|entry| (entry.id.as_str(), entry)).collect();
-        let mut depths = Vec::new();
-        for (entry, source) in entries.iter().zip(&sources) {
-            let role = entry.recipe().role;
-            if let Some(twin) = kernels.insert(entry.id.replace(['.', ':', '-'], "_"), entry) {
-                return Err(fault(
-                    source,
-                    format!("its id clashes with `{}` in `{}`; give it another `id`", twin.id, twin.family),
-                ));
-            }
-            if let Some((_, holder)) = roles.iter().find(|(held, _)| *held == role) {
-                return Err(fault(source, format!("`{holder}` already has that role")));
-            }
-            roles.extend((!matches!(role, Role::Row | Role::Check | Role::Mix)).then_some((role, &entry.id)));
-            depths.push(companion_depth(entry, &by_id, 0).map_err(|problem| fault(source, problem))?);
+        let outcomes: Vec<_> = sources.par_iter().map(|source| new_entry(source, &rows, is_users(source))).collect();
+        let mut entries = Vec::new();
+        for (outcome, source) in outcomes.into_iter().zip(&sources) {
+            entries.push(outcome.map_err(|problem| fault(source, problem))?);
         }
-        entries.iter_mut().zip(depths).for_each(|(entry, depth)| entry.companion_depth = depth);
+        let depths = check_together(&entries, &sources)?;
+        for (entry, depth) in entries.iter_mut().zip(depths) {
+            entry.companion_depth = depth;
+        }
         Ok(Self { entries })
     }
 
+    /// The rows and the method's own kernels, in the order of their files.
     pub fn entries(&self) -> &[Entry] {
         &self.entries
     }
 
+    /// The entries that get a row in the table.
     pub fn rows(&self) -> impl Iterator<Item = &Entry> {
         self.entries.iter().filter(|entry| entry.recipe().role.has_row())
     }
 
-    /// The rows whose id or opcode matches any pattern, or else one of whose aliases does; all rows when there is none. Every pattern must match.
+    /// The rows that match any pattern, or all rows when there is none. Every pattern must match.
+    /// A pattern is held against ids and opcodes, and only if none matches against the aliases.
     pub fn matching(&self, patterns: &[String]) -> Result<Vec<&Entry>, CatalogueError> {
         let mut chosen = BTreeSet::new();
         for pattern in patterns {
-            let glob =
-                Glob::new(pattern).map_err(|source| CatalogueError::Pattern { pattern: pattern.clone(), source })?;
-            let glob = glob.compile_matcher();
-            // `add.f32` means that row alone, and not also `add.f32-immediate`.
-            let is_taken = |opcode: &str| !pattern.contains(['*', '?']) && self.rows().any(|entry| entry.id == opcode);
-            let matches = |entry: &&Entry| {
-                glob.is_match(&entry.id) || glob.is_match(&entry.recipe().opcode) && !is_taken(&entry.recipe().opcode)
-            };
-            let is_known = self.rows().any(|entry| matches(&entry));
-            let matches = |entry: &&Entry| {
-                if is_known { matches(entry) } else { claimed(entry.recipe()).iter().any(|other| glob.is_match(other)) }
-            };
-            let ids: Vec<&str> = self.rows().filter(matches).map(|entry| entry.id.as_str()).collect();
-            if ids.is_empty() {
-                let likeness =
-                    |entry: &Entry| strsim::jaro_winkler(pattern, &entry.id) + if entry.is_core { 0.01 } else { 0.0 };
-                let likeness = self.rows().map(|entry| (likeness(entry), &entry.id));
-                let nearest = likeness.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0));
-                return Err(CatalogueError::NoMatch {
-                    pattern: pattern.clone(),
-                    nearest: nearest.map(|(_, id)| id.into()),
-                });
-            }
-            chosen.extend(ids);
+            chosen.extend(self.ids_matching(pattern)?);
         }
         Ok(self.rows().filter(|entry| patterns.is_empty() || chosen.contains(entry.id.as_str())).collect())
+    }
+
+    fn ids_matching(&self, pattern: &str) -> Result<Vec<&str>, CatalogueError> {
+        let glob = Glob::new(pattern).map_err(|source| CatalogueError::Pattern { pattern: pattern.into(), source })?;
+        let glob = glob.compile_matcher();
+        let mut found: Vec<&Entry> = self.rows().filter(|entry| self.is_named_by(entry, pattern, &glob)).collect();
+        if found.is_empty() {
+            found.extend(self.rows().filter(|entry| entry.claimed_aliases().iter().any(|alias| glob.is_match(alias))));
+        }
+        if found.is_empty() {
+            return Err(CatalogueError::NoMatch { pattern: pattern.into(), nearest: self.nearest_id(pattern) });
+        }
+        Ok(found.into_iter().map(|entry| entry.id.as_str()).collect())
+    }
+
+    fn is_named_by(&self, entry: &Entry, pattern: &str, glob: &GlobMatcher) -> bool {
+        if glob.is_match(&entry.id) {
+            return true;
+        }
+        let opcode = &entry.recipe().opcode;
+        // `add.f32` means that row alone, and not also `add.f32-immediate`.
+        glob.is_match(opcode) && (pattern.contains(['*', '?']) || self.rows().all(|row| row.id != *opcode))
+    }
+
+    fn nearest_id(&self, pattern: &str) -> Option<String> {
+        let scored = self.rows().map(|entry| (likeness(pattern, entry), &entry.id));
+        let close = scored.filter(|(score, _)| *score > LEAST_LIKENESS);
+        let (_, id) = close.max_by(|a, b| a.0.total_cmp(&b.0))?;
+        Some(id.clone())
     }
 
     /// The mixed kernels whose every opcode has its row among `entries`.
@@ -170,19 +203,65 @@ impl Catalogue {
     }
 }
 
+/// A core row wins a near tie.
+fn likeness(pattern: &str, entry: &Entry) -> f64 {
+    let bonus = if entry.is_core { 0.01 } else { 0.0 };
+    strsim::jaro_winkler(pattern, &entry.id) + bonus
+}
+
+/// Pairs of a path and its text, by path.
+fn built_in_files() -> Vec<(&'static str, &'static str)> {
+    let mut files = Vec::new();
+    for file in BUILT_IN.files() {
+        files.extend(file.path().to_str().zip(file.contents_utf8()));
+    }
+    files.sort_unstable();
+    files
+}
+
+fn fault(source: &Source, problem: String) -> CatalogueError {
+    CatalogueError::Recipe { file: source.file.into(), id: source.recipes[0].id.clone(), problem }
+}
+
+/// Checks that no two entries share a kernel's name or a role of the method's. Returns each one's companion depth.
+fn check_together(entries: &[Entry], sources: &[Source]) -> Result<Vec<u32>, CatalogueError> {
+    let by_id: HashMap<&str, &Entry> = entries.iter().rev().map(|entry| (entry.id.as_str(), entry)).collect();
+    let mut kernels = HashMap::new();
+    let mut roles = Vec::new();
+    let mut depths = Vec::new();
+    for (entry, source) in entries.iter().zip(sources) {
+        if let Some(twin) = kernels.insert(entry.id.replace(['.', ':', '-'], "_"), entry) {
+            let problem = format!("its id clashes with `{}` in `{}`; give it another `id`", twin.id, twin.family);
+            return Err(fault(source, problem));
+        }
+        let role = entry.recipe().role;
+        if let Some((_, holder)) = roles.iter().find(|(held, _)| *held == role) {
+            return Err(fault(source, format!("`{holder}` already has that role")));
+        }
+        if !matches!(role, Role::Row | Role::Check | Role::Mix) {
+            roles.push((role, &entry.id));
+        }
+        depths.push(companion_depth(entry, &by_id, 0).map_err(|problem| fault(source, problem))?);
+    }
+    Ok(depths)
+}
+
+/// Ids become file names, kernel names and CSV cells, so they are kept plain.
+fn check_name(name: &str) -> Result<(), String> {
+    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || ".:_-".contains(c));
+    if !name.starts_with(|c: char| c.is_ascii_alphabetic()) || !is_plain || name.len() > LONGEST_ID {
+        return Err(format!("`{name}` must be a letter, then letters, digits or . : _ - up to {LONGEST_ID} in all"));
+    }
+    Ok(())
+}
+
 fn new_entry(source: &Source, rows: &Rows, must_be_tried: bool) -> Result<Entry, String> {
     let family = std::path::Path::new(source.file).file_stem().unwrap_or_default().to_string_lossy().into_owned();
-    let (id, mut borrowed) = (source.recipes[0].id.clone(), BTreeSet::new());
+    let id = source.recipes[0].id.clone();
+    let mut borrowed = BTreeSet::new();
     for recipe in &source.recipes {
-        // Ids become file names, kernel names and CSV cells, so they are kept plain.
-        for name in [&recipe.id, &recipe.opcode] {
-            let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || ".:_-".contains(c));
-            if !name.starts_with(|c: char| c.is_ascii_alphabetic()) || !is_plain || name.len() > LONGEST_ID {
-                return Err(format!(
-                    "`{name}` must be a letter, then letters, digits or . : _ - up to {LONGEST_ID} in all"
-                ));
-            }
-        }
+        check_name(&recipe.id)?;
+        check_name(&recipe.opcode)?;
         if recipe.id != id || recipe.role == Role::Latency {
             return Err("its forms must share one id, and `latency` is no role for a recipe".into());
         }
@@ -205,6 +284,9 @@ fn companion_depth(entry: &Entry, by_id: &HashMap<&str, &Entry>, level: u32) -> 
     if level > DEEPEST_COMPANION {
         return Err(format!("its companions lead back to it, or more than {DEEPEST_COMPANION} levels down"));
     }
-    let mut companions = entry.companions.iter().filter_map(|id| by_id.get(id.as_str()));
-    companions.try_fold(0, |deepest, companion| Ok(deepest.max(1 + companion_depth(companion, by_id, level + 1)?)))
+    let mut deepest = 0;
+    for companion in entry.companions.iter().filter_map(|id| by_id.get(id.as_str())) {
+        deepest = deepest.max(1 + companion_depth(companion, by_id, level + 1)?);
+    }
+    Ok(deepest)
 }

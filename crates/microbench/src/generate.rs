@@ -1,9 +1,9 @@
 //! Writes one recipe out as a kernel.
 
-use crate::frame::Layout;
+use crate::Recipe;
+use crate::layout::Layout;
 use crate::registers::{MOST_STATE_BYTES, Registers};
 use crate::template::{resolved, unrolled};
-use crate::{Recipe, recipe::RegisterType};
 use picojoule_ptx::{Instruction, element_type, parse_instructions};
 use picojoule_types::{Benchmark, Companion, MemoryLevel, Needs, Verdict, WARP_SIZE};
 use std::collections::{BTreeSet, HashMap};
@@ -33,6 +33,7 @@ pub struct Kernel {
     pub trip: Vec<Instruction>,
 }
 
+/// Parses one of a recipe's texts. An error names the `field` that it came from.
 pub fn instructions(ptx: &str, field: &str) -> Result<Vec<Instruction>, String> {
     parse_instructions(ptx).map_err(|diagnostic| format!("in its {field}, {diagnostic}"))
 }
@@ -59,20 +60,27 @@ pub fn companions(recipe: &Recipe, rows: &Rows) -> Result<Vec<(String, String)>,
         (&recipe.latency, "`latency`"),
         (&recipe.latency_tail, "`latency_tail`"),
     ];
-    let written =
-        texts.into_iter().map(|(text, field)| as_written(recipe, text, field)).collect::<Result<Vec<_>, _>>()?.concat();
+    let mut written = Vec::new();
+    for (text, field) in texts {
+        written.extend(as_written(recipe, text, field)?);
+    }
     let others = written.iter().filter(|each| each.opcode != recipe.opcode && !is_renaming(each));
-    let row_of = |opcode: &str| {
+    let opcodes: BTreeSet<&str> = others.map(|each| each.opcode.as_str()).collect();
+    let mut companions = Vec::new();
+    for opcode in opcodes {
         let mut ids = recipe.companions.iter().map(String::as_str).chain([opcode]);
-        let id = ids.find(|id| rows.get(id) == Some(&opcode));
-        let missing =
-            || format!("its step uses `{opcode}`, which is neither its opcode nor a row that can be its companion");
-        Ok((id.ok_or_else(missing)?.to_owned(), opcode.to_owned()))
-    };
-    others.map(|each| each.opcode.as_str()).collect::<BTreeSet<_>>().into_iter().map(row_of).collect()
+        let Some(id) = ids.find(|id| rows.get(id) == Some(&opcode)) else {
+            return Err(format!(
+                "its step uses `{opcode}`, which is neither its opcode nor a row that can be its companion"
+            ));
+        };
+        companions.push((id.to_owned(), opcode.to_owned()));
+    }
+    Ok(companions)
 }
 
 impl Kernel {
+    /// Writes the recipe out, or says what is wrong with it. The kernel is not audited yet.
     pub fn new(recipe: &Recipe, family: &str, rows: &Rows) -> Result<Self, String> {
         Self::rotated(recipe, family, rows, |step| step)
     }
@@ -81,38 +89,50 @@ impl Kernel {
     pub fn rotated(recipe: &Recipe, family: &str, rows: &Rows, rotation: impl Fn(u32) -> u32) -> Result<Self, String> {
         let registers = Registers(&recipe.registers);
         registers.check()?;
-        let (step, mut companions) = (as_written(recipe, &recipe.step, "step")?, companions(recipe, rows)?);
+        let step = as_written(recipe, &recipe.step, "step")?;
+        let companion_rows = companions(recipe, rows)?;
         let target = check_step(recipe, &step)?;
         let access_bytes = recipe.bytes.or(target.access_bytes());
-        let [step_text, tail, before, after] =
-            [&recipe.step, &recipe.tail, &recipe.before, &recipe.after].map(|text| resolved(recipe, text));
-        let work = unrolled(recipe, &step_text?, (0..recipe.steps).map(rotation), &tail?);
+        let step_text = resolved(recipe, &recipe.step)?;
+        let tail = resolved(recipe, &recipe.tail)?;
+        let work = unrolled(recipe, &step_text, (0..recipe.steps).map(rotation), &tail);
         let layout = Layout::new(recipe, access_bytes.unwrap_or(0), work.matches("${row}").count() as u64)?;
-        let (frame, texts) = (layout.parts()?, [before?, layout.placed(&work), after?]);
-        let parts = [
-            instructions(&texts[0], "`before`")?,
-            instructions(&texts[1], "step")?,
-            instructions(&texts[2], "`after`")?,
-        ];
-        let per_trip = |opcode: &str| parts[1].iter().filter(|each| each.opcode == opcode).count() as u32;
-        companions.retain(|(_, opcode)| per_trip(opcode) > 0);
-        let control =
-            COUNTER_INSTRUCTIONS + parts[0].len() + parts[2].len() + instructions(&frame.advance, "frame")?.len();
+        let frame = layout.parts()?;
 
-        let trip = parts.concat();
+        let before_text = resolved(recipe, &recipe.before)?;
+        let work_text = layout.placed(&work);
+        let after_text = resolved(recipe, &recipe.after)?;
+        let before = instructions(&before_text, "`before`")?;
+        let work = instructions(&work_text, "step")?;
+        let after = instructions(&after_text, "`after`")?;
+        let advance = instructions(&frame.advance, "frame")?;
+        let control = COUNTER_INSTRUCTIONS + before.len() + after.len() + advance.len();
+
+        let ops_per_iteration = count(&work, &recipe.opcode);
+        let mut contents = format!("{ops_per_iteration} {}", recipe.opcode);
+        let mut companions = Vec::new();
+        for (row, opcode) in companion_rows {
+            let per_iteration = count(&work, &opcode);
+            if per_iteration > 0 {
+                contents += &format!(", {per_iteration} {opcode}");
+                companions.push(Companion { row, per_iteration });
+            }
+        }
+
+        let trip = [before, work, after].concat();
         let needs = needs(recipe, target, &trip, &layout)?;
         let written: BTreeSet<&str> = trip.iter().flat_map(Instruction::written).collect();
-        let kernel: String = recipe.id.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
-        let opcodes = std::iter::once(&recipe.opcode).chain(companions.iter().map(|(_, opcode)| opcode));
+        let mut results = registers.storing(&written);
+        if needs.inexact.is_some() {
+            results += &last_result(recipe, &trip);
+        }
+        let kernel = recipe.id.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
         let [first_stamps, idle_lanes, last_stamps] =
             if recipe.stamps { [FIRST_STAMPS, STAMPED_IDLE_LANES, LAST_STAMPS] } else { ["", IDLE_LANES, ""] };
         let ptx = fill_slots(&[
             ("id", &recipe.id),
             ("summary", &recipe.summary.split_whitespace().collect::<Vec<_>>().join(" ")),
-            (
-                "contents",
-                &opcodes.map(|opcode| format!("{} {opcode}", per_trip(opcode))).collect::<Vec<_>>().join(", "),
-            ),
+            ("contents", &contents),
             ("kernel", &kernel),
             ("most_threads", &(recipe.most_warps * WARP_SIZE).to_string()),
             ("parameters", &frame.parameters),
@@ -122,13 +142,9 @@ impl Kernel {
             ("operands", &(registers.seeding()? + &setup(recipe)?)),
             ("first_stamps", first_stamps),
             ("idle_lanes", if needs.whole_warp { "" } else { idle_lanes }),
-            ("body", texts.join("\n\n").trim()),
+            ("body", [before_text, work_text, after_text].join("\n\n").trim()),
             ("advance", &frame.advance),
-            (
-                "results",
-                &(registers.storing(&written)
-                    + &if needs.inexact.is_some() { last_result(recipe, &trip) } else { String::new() }),
-            ),
+            ("results", &results),
             ("epilogue", &frame.epilogue),
             ("last_stamps", last_stamps),
         ]);
@@ -140,11 +156,8 @@ impl Kernel {
             frame: recipe.frame,
             level: layout.level(),
             kernel,
-            ops_per_iteration: per_trip(&recipe.opcode),
-            companions: companions
-                .into_iter()
-                .map(|(row, opcode)| Companion { row, per_iteration: per_trip(&opcode) })
-                .collect(),
+            ops_per_iteration,
+            companions,
             control_per_iteration: control as u32,
             bytes_per_op: access_bytes.map(|bytes| bytes as u32),
             needs,
@@ -164,9 +177,14 @@ impl Kernel {
         Ok(Self { recipe: recipe.clone(), benchmark, step, trip })
     }
 
+    /// The instances of the measured opcode in one step.
     pub fn targets(&self) -> impl Iterator<Item = &Instruction> {
         self.step.iter().filter(|each| each.opcode == self.recipe.opcode)
     }
+}
+
+fn count(code: &[Instruction], opcode: &str) -> u32 {
+    code.iter().filter(|each| each.opcode == opcode).count() as u32
 }
 
 /// Returns the first instance of the opcode.
@@ -195,19 +213,14 @@ fn needs(recipe: &Recipe, target: &Instruction, trip: &[Instruction], layout: &L
     if !is_sound || !(0.0..=1.0).contains(&companion_share) {
         return Err("`warp_group`, `most_warps` and `lanes` must be 1 to 32, and `companion_share` 0 to 1".into());
     }
-    let (most_warps, tile_bytes) = (most_warps.min(layout.most_warps()), layout.tile_bytes());
+    let most_warps = most_warps.min(layout.most_warps());
+    let tile_bytes = layout.tile_bytes();
     let passes_l1 =
         ["cg", "cv", "volatile", "relaxed", "acquire", "store"].iter().any(|name| target.has_modifier(name));
     if recipe.level == Some(MemoryLevel::L1) && (passes_l1 || matches!(target.stem(), "st" | "atom" | "red")) {
         return Err(format!("`{}` always goes on to L2, so its `level` cannot be l1", recipe.opcode));
     }
-    let is_collective =
-        |each: &Instruction| each.has_modifier("sync") || matches!(each.stem(), "bar" | "barrier" | "bra" | "mbarrier");
-    let is_inexact =
-        ["approx", "full", "mma", "mma_async"].iter().any(|name| target.has_modifier(name) || target.stem() == *name);
-    let result_type =
-        target.modifiers().map(|name| name.trim_end_matches("x2")).find_map(|name| Some((name, element_type(name)?)));
-    let inexact = result_type.filter(|(_, ty)| is_inexact && ty.format.is_some()).map(|(name, _)| name.to_owned());
+    let inexact = inexact_type(target).map(str::to_owned);
     Ok(Needs {
         warp_group,
         most_warps,
@@ -219,20 +232,38 @@ fn needs(recipe: &Recipe, target: &Instruction, trip: &[Instruction], layout: &L
     })
 }
 
+/// Whether it needs every lane of the warp.
+fn is_collective(each: &Instruction) -> bool {
+    each.has_modifier("sync") || matches!(each.stem(), "bar" | "barrier" | "bra" | "mbarrier")
+}
+
+/// The type of its result, if a GPU may round that otherwise than the interpreter does.
+fn inexact_type(target: &Instruction) -> Option<&str> {
+    let signs = ["approx", "full", "mma", "mma_async"];
+    if !signs.iter().any(|name| target.has_modifier(name) || target.stem() == *name) {
+        return None;
+    }
+    let mut names = target.modifiers().map(|name| name.trim_end_matches("x2"));
+    let (name, ty) = names.find_map(|name| Some((name, element_type(name)?)))?;
+    if ty.format.is_some() { Some(name) } else { None }
+}
+
 /// A fold would blow a rounding error up, so an inexact result is also stored as it is.
 fn last_result(recipe: &Recipe, trip: &[Instruction]) -> String {
     let registers = Registers(&recipe.registers);
     let names = trip.iter().rfind(|each| each.opcode == recipe.opcode).map(Instruction::written).unwrap_or_default();
     let typed = names.into_iter().filter_map(|name| Some((name, registers.locate(name)?.1.ty)));
-    let store = |((name, ty), at): ((&str, RegisterType), u32)| {
-        format!("st.global.{} [%result+{}], {name};\n", ty.name(), MOST_STATE_BYTES + 8 * at)
-    };
-    typed.take(LAST_RESULT_REGISTERS).zip(0..).map(store).collect()
+    let mut stores = String::new();
+    for ((name, ty), at) in typed.take(LAST_RESULT_REGISTERS).zip(0..) {
+        stores += &format!("st.global.{} [%result+{}], {name};\n", ty.name(), MOST_STATE_BYTES + 8 * at);
+    }
+    stores
 }
 
 /// The set-up, once for each register of the largest bank that it writes.
 fn setup(recipe: &Recipe) -> Result<String, String> {
-    let (registers, text) = (Registers(&recipe.registers), resolved(recipe, &recipe.setup)?);
+    let registers = Registers(&recipe.registers);
+    let text = resolved(recipe, &recipe.setup)?;
     let setup = instructions(&text, "setup")?;
     let banks = setup.iter().flat_map(Instruction::written).filter_map(|name| registers.locate(name));
     let rounds = banks.map(|(_, bank, _)| bank.count / bank.stride.max(1)).max().unwrap_or(setup.len().min(1) as u32);
@@ -244,12 +275,21 @@ fn fill_slots(slots: &[(&str, &str)]) -> String {
     let slots: Vec<(String, &str)> = slots.iter().map(|(name, text)| (format!("${{{name}}}"), *text)).collect();
     let mut lines = Vec::new();
     for line in KERNEL.lines() {
-        match slots.iter().find(|(slot, _)| slot == line.trim()) {
-            Some((_, block)) => lines.extend(block.lines().map(str::trim).map(|inner| {
-                if inner.is_empty() || inner.ends_with(':') { inner.to_owned() } else { format!("    {inner}") }
-            })),
-            None => lines.push(slots.iter().fold(line.to_owned(), |line, (slot, text)| line.replace(slot, text))),
+        if let Some((_, block)) = slots.iter().find(|(slot, _)| slot == line.trim()) {
+            lines.extend(block.lines().map(indented));
+            continue;
         }
+        let mut line = line.to_owned();
+        for (slot, text) in &slots {
+            line = line.replace(slot, text);
+        }
+        lines.push(line);
     }
     lines.join("\n") + "\n"
+}
+
+/// Labels stay at the margin.
+fn indented(line: &str) -> String {
+    let line = line.trim();
+    if line.is_empty() || line.ends_with(':') { line.to_owned() } else { format!("    {line}") }
 }

@@ -1,5 +1,7 @@
 //! Turns recipes into PTX loops, and audits their machine code and their values. Launches nothing.
 
+#![warn(missing_docs)]
+
 mod aliases;
 mod assemble;
 mod audit;
@@ -7,9 +9,12 @@ mod build;
 mod catalogue;
 mod frame;
 mod generate;
+mod judge;
 mod latency;
+mod layout;
 mod liveness;
 mod memo;
+mod merge;
 mod probe;
 mod recipe;
 mod registers;

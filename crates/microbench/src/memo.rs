@@ -7,25 +7,29 @@ use picojoule_types::{Arch, Benchmark, Module, Verdict};
 /// The benchmarks, and each module's text and ids. The cubins stay in the assembly cache.
 type Memo = (Vec<Benchmark>, Vec<(String, Vec<String>)>);
 
+/// The build that this program made of `subject` before, with the same tools.
 pub fn recall(subject: &str, arch: Arch, toolkit: &Toolkit) -> Option<Build> {
-    let (benchmarks, modules): Memo = serde_json::from_slice(&toolkit.recall(subject)?).ok()?;
-    let is_audited =
-        |ids: &[String]| benchmarks.iter().any(|each| ids.contains(&each.id) && !each.verdict.is_unaudited());
-    let module = |(ptx, ids): (String, Vec<String>)| {
-        let cubin = if is_audited(&ids) { Some(toolkit.build(&ptx, arch).ok()?.cubin) } else { None };
-        Some(BuiltModule { module: Module { ptx, cubin }, benchmarks: ids })
-    };
-    Some(Build { modules: modules.into_iter().map(module).collect::<Option<_>>()?, benchmarks })
+    let (benchmarks, texts): Memo = serde_json::from_slice(&toolkit.recall(subject)?).ok()?;
+    let mut modules = Vec::new();
+    for (ptx, ids) in texts {
+        let is_audited = benchmarks.iter().any(|each| ids.contains(&each.id) && !each.verdict.is_unaudited());
+        let cubin = if is_audited { Some(toolkit.build(&ptx, arch).ok()?.cubin) } else { None };
+        modules.push(BuiltModule { module: Module { ptx, cubin }, benchmarks: ids });
+    }
+    Some(Build { benchmarks, modules })
 }
 
+/// Keeps `build` for [`recall`], unless ptxas refused a kernel: a full disk reads like that, and need not come again.
 pub fn remember(subject: &str, build: &Build, toolkit: &Toolkit) {
-    // A full disk reads like a complaint, and need not come again.
-    let is_refused =
-        |each: &Benchmark| matches!(&each.verdict, Verdict::Rejected { reason } if reason.starts_with("ptxas"));
+    if build.benchmarks.iter().any(is_refused_by_ptxas) {
+        return;
+    }
     let modules: Vec<_> = build.modules.iter().map(|each| (&each.module.ptx, &each.benchmarks)).collect();
-    if let (Ok(note), false) =
-        (serde_json::to_vec(&(&build.benchmarks, modules)), build.benchmarks.iter().any(is_refused))
-    {
+    if let Ok(note) = serde_json::to_vec(&(&build.benchmarks, modules)) {
         toolkit.note(subject, &note);
     }
+}
+
+fn is_refused_by_ptxas(benchmark: &Benchmark) -> bool {
+    matches!(&benchmark.verdict, Verdict::Rejected { reason } if reason.starts_with("ptxas"))
 }

@@ -3,10 +3,11 @@
 use crate::generate::Kernel;
 use crate::recipe::{Recipe, RegisterType};
 use crate::registers::Registers;
-use crate::sass::{Census, Function, NOP, machine_code};
+use crate::sass::{self, Census, Function, NOP, machine_code};
 use picojoule_ptx::Instruction;
 use std::collections::BTreeSet;
 
+/// The kernel, and what to take out of its machine code to leave the instance.
 #[derive(Clone, Debug)]
 pub struct Probe {
     pub kernel: String,
@@ -37,19 +38,9 @@ impl Probe {
     /// Their address is made of the thread's index, or it would use that all lanes agree. A probe is never launched.
     pub fn new(recipe: &Recipe, kernel: &str, instance: &Instruction) -> Self {
         let registers = Registers(&recipe.registers);
-        let address_type = if recipe.frame.has_window() { RegisterType::B64 } else { RegisterType::B32 };
-        let type_of = |name: &str| match name {
-            "%address" | "%base" => Some(address_type),
-            _ if FRAME_WORDS.contains(&name) => Some(RegisterType::B32),
-            _ => registers.locate(name).map(|(_, bank, _)| bank.ty),
-        };
-        let typed = |names: Vec<&'_ str>| -> Vec<(String, RegisterType)> {
-            let distinct: BTreeSet<&str> = names.into_iter().collect();
-            distinct.into_iter().filter_map(|name| Some((name.to_owned(), type_of(name)?))).collect()
-        };
-
-        let (mut code, mut scaffolding) = (String::new(), Vec::new());
-        for (slot, (name, ty)) in typed(instance.read()).iter().enumerate() {
+        let mut code = String::new();
+        let mut scaffolding = Vec::new();
+        for (slot, (name, ty)) in typed(recipe, instance.read()).iter().enumerate() {
             let at = format!("[%io+{}]", slot * 16);
             scaffolding.push("LDG");
             code += &if *ty == RegisterType::Pred {
@@ -65,9 +56,10 @@ impl Probe {
         let operands: Vec<String> = instance.operands.iter().map(ToString::to_string).collect();
         code += &format!("{} {};\n", instance.opcode, operands.join(", "));
         // Sources stay live too, or a select would merge into the loads that feed it.
-        let data_sources =
-            instance.read().into_iter().filter(|name| !recipe.consumes && type_of(name) != Some(RegisterType::Pred));
-        for (slot, (name, ty)) in typed(data_sources.chain(instance.written()).collect()).iter().enumerate() {
+        let mut stored = if recipe.consumes { Vec::new() } else { instance.read() };
+        stored.retain(|name| type_of(recipe, name) != Some(RegisterType::Pred));
+        stored.extend(instance.written());
+        for (slot, (name, ty)) in typed(recipe, stored).iter().enumerate() {
             let at = format!("[%io+{}]", slot * 16);
             scaffolding.push("STG");
             code += &if *ty == RegisterType::Pred {
@@ -83,21 +75,19 @@ impl Probe {
             ".visible .entry {kernel}()\n{{\n.reg .b64 %io;\n.reg .b16 %upper;\n.reg .b32 %bits, %high, {};\n.reg .{} %address, %base;\n{}\
              mov.u32 %bits, %tid.x;\nmov.u32 %high, %tid.y;\nmov.b64 %io, {{%bits, %high}};\n{code}ret;\n}}\n",
             FRAME_WORDS.join(", "),
-            address_type.name(),
+            address_type(recipe).name(),
             registers.declarations(),
         );
         Self { kernel, ptx, scaffolding }
     }
 
+    /// Isolates the instance in `function`, the probe's own machine code.
     pub fn lowering(&self, function: &Function) -> Result<Lowering, String> {
         let mut code: Vec<_> = function.main().iter().filter(|each| !each.is_framing()).collect();
         for wanted in &self.scaffolding {
-            // The probe's own accesses are the strong ones; the instance may be a weak access.
-            let is_access = matches!(*wanted, "LDG" | "STG");
-            let matches =
-                |mnemonic: &str| mnemonic.starts_with(wanted) && (!is_access || mnemonic.ends_with("STRONG.SYS"));
-            let mut found = code.iter().enumerate().filter(|(_, each)| matches(&each.mnemonic)).map(|(at, _)| at);
-            let at = if matches!(*wanted, "STG" | "SEL") { found.next_back() } else { found.next() };
+            let is_wanted = |each: &&sass::Instruction| is_scaffolding(&each.mnemonic, wanted);
+            let drains = matches!(*wanted, "STG" | "SEL");
+            let at = if drains { code.iter().rposition(is_wanted) } else { code.iter().position(is_wanted) };
             code.remove(at.ok_or_else(|| format!("a single instance could not be isolated: its {wanted} is missing"))?);
         }
         let machine_code = machine_code(&code);
@@ -105,4 +95,28 @@ impl Probe {
         census.remove(NOP);
         Ok(Lowering { machine_code, census })
     }
+}
+
+/// The probe's own accesses are the strong ones; the instance may be a weak access.
+fn is_scaffolding(mnemonic: &str, start: &str) -> bool {
+    let is_access = matches!(start, "LDG" | "STG");
+    mnemonic.starts_with(start) && (!is_access || mnemonic.ends_with("STRONG.SYS"))
+}
+
+fn address_type(recipe: &Recipe) -> RegisterType {
+    if recipe.frame.has_window() { RegisterType::B64 } else { RegisterType::B32 }
+}
+
+fn type_of(recipe: &Recipe, name: &str) -> Option<RegisterType> {
+    match name {
+        "%address" | "%base" => Some(address_type(recipe)),
+        _ if FRAME_WORDS.contains(&name) => Some(RegisterType::B32),
+        _ => Registers(&recipe.registers).locate(name).map(|(_, bank, _)| bank.ty),
+    }
+}
+
+/// The registers among `names`, each once and with its type.
+fn typed<'a>(recipe: &Recipe, names: Vec<&'a str>) -> Vec<(&'a str, RegisterType)> {
+    let distinct: BTreeSet<&str> = names.into_iter().collect();
+    distinct.into_iter().filter_map(|name| Some((name, type_of(recipe, name)?))).collect()
 }

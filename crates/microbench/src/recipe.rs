@@ -1,20 +1,25 @@
-//! A recipe, once its shapes are merged in. `docs/recipes.md` describes every field.
+//! A recipe, once its shapes are merged in.
 
 use picojoule_types::{Arch, Frame, MemoryLevel, Role, Verdict, WARP_SIZE};
 use serde::Deserialize;
 use std::collections::BTreeMap;
 
+/// One way to write the loop that measures an opcode. The fields are the keys of a `[[recipe]]` table.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Recipe {
+    /// The name of its row.
     #[serde(default)]
     pub id: String,
     #[serde(default)]
     pub(crate) suffix: String,
+    /// The measured instruction, with all its modifiers.
     pub opcode: String,
+    /// One line for a list of rows.
     pub summary: String,
     #[serde(default)]
     pub(crate) role: Role,
+    /// The oldest architecture that has the opcode. It counts only where there is no ptxas to ask.
     #[serde(default = "first_with_nanosleep")]
     pub min_arch: Arch,
     /// The PTX version that it needs, where that is above 8.0.
@@ -23,10 +28,13 @@ pub struct Recipe {
     /// By modifier, those that may stand in its place.
     #[serde(default)]
     pub(crate) aliases: BTreeMap<String, String>,
+    /// The memory that the kernel sets up around the loop.
     #[serde(default)]
     pub frame: Frame,
+    /// Where its accesses are served, for a frame that streams through global memory.
     pub level: Option<MemoryLevel>,
     pub(crate) lane_stride: Option<u64>,
+    /// What one lane's access moves, where the opcode does not say.
     pub bytes: Option<u64>,
     pub(crate) tile: Option<Pattern>,
     /// The rows of companions whose ids are not their opcodes.
@@ -85,15 +93,18 @@ pub struct Recipe {
 impl Recipe {
     /// The same loop with fewer registers or more steps. Stray moves gather where a loop comes round, and go with either.
     pub(crate) fn reshaped(&self) -> impl Iterator<Item = Self> {
-        [(2, 1), (2, 2), (4, 2), (1, 2)].into_iter().map(|(fewer, longer)| {
-            let mut recipe = Self { steps: self.steps.saturating_mul(longer), ..self.clone() };
-            let large = recipe
-                .registers
-                .values_mut()
-                .filter(|bank| bank.count >= 8 && bank.stride == 1 && bank.values.is_some());
-            large.for_each(|bank| bank.count /= fewer);
-            recipe
-        })
+        [(2, 1), (2, 2), (4, 2), (1, 2)].into_iter().map(|(fewer, longer)| self.scaled(fewer, longer))
+    }
+
+    fn scaled(&self, times_fewer_registers: u32, times_more_steps: u32) -> Self {
+        let mut recipe = self.clone();
+        recipe.steps = self.steps.saturating_mul(times_more_steps);
+        for bank in recipe.registers.values_mut() {
+            if bank.count >= 8 && bank.stride == 1 && bank.values.is_some() {
+                bank.count /= times_fewer_registers;
+            }
+        }
+        recipe
     }
 
     /// What can be said of it without ptxas.
@@ -133,6 +144,7 @@ pub struct Bank {
     pub values: Option<Values>,
 }
 
+/// The PTX type that a bank is declared with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum RegisterType {
@@ -145,6 +157,7 @@ pub enum RegisterType {
 }
 
 impl RegisterType {
+    /// As PTX spells it, without the dot.
     pub fn name(self) -> &'static str {
         match self {
             Self::Pred => "pred",
@@ -166,6 +179,7 @@ impl RegisterType {
     }
 }
 
+/// What a bank holds when the loop starts.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(
     untagged,
@@ -191,6 +205,7 @@ pub struct Pattern {
     pub fixed: u32,
 }
 
+/// Random bits. Multiplying by an odd word can be undone, so it loses nothing.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Bits {

@@ -7,9 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 pub const MOST_STATE_BYTES: u32 = 232;
 const MOST_REGISTERS_PER_BANK: u32 = 128;
 
+/// A recipe's banks, by name.
 pub struct Registers<'a>(pub &'a BTreeMap<String, Bank>);
 
 impl<'a> Registers<'a> {
+    /// Refuses a bank that cannot be declared, or more seeded registers than a thread has seeds.
     pub fn check(&self) -> Result<(), String> {
         for (name, bank) in self.0 {
             if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_lowercase()) {
@@ -28,7 +30,8 @@ impl<'a> Registers<'a> {
 
     /// The bank and index of a name such as `%x3`.
     pub fn locate(&self, register: &str) -> Option<(&'a str, &'a Bank, u32)> {
-        let (name, index) = register.strip_prefix('%')?.split_at(register.find(|c: char| c.is_ascii_digit())? - 1);
+        let bare = register.strip_prefix('%')?;
+        let (name, index) = bare.split_at(bare.find(|c: char| c.is_ascii_digit())?);
         let (name, bank) = self.0.get_key_value(name)?;
         Some((name, bank, index.parse().ok()?))
     }
@@ -43,8 +46,8 @@ impl<'a> Registers<'a> {
             rotated += &rest[..start];
             match self.locate(&rest[start..end]).filter(|(_, bank, index)| moves(bank) && *index < bank.count) {
                 Some((name, bank, index)) => {
-                    rotated +=
-                        &format!("%{name}{}", (index + by % bank.count * (bank.stride % bank.count)) % bank.count);
+                    let shift = by % bank.count * (bank.stride % bank.count);
+                    rotated += &format!("%{name}{}", (index + shift) % bank.count);
                 }
                 None => rotated += &rest[start..end],
             }
@@ -53,6 +56,7 @@ impl<'a> Registers<'a> {
         rotated + rest
     }
 
+    /// One `.reg` line for each bank.
     pub fn declarations(&self) -> String {
         self.0.iter().map(|(name, bank)| format!(".reg .{} %{name}<{}>;\n", bank.ty.name(), bank.count)).collect()
     }
@@ -71,29 +75,36 @@ impl<'a> Registers<'a> {
         slots
     }
 
+    /// Gives every register but the scratch ones its first value.
     pub fn seeding(&self) -> Result<String, String> {
-        let constants = self.0.iter().filter_map(|(name, bank)| Some((name, bank, constant(bank)?)));
-        let constants = constants.flat_map(|(name, bank, value)| {
-            (0..bank.count).map(move |index| Ok(format!("and.b32 %{name}{index}, {value};\n")))
-        });
-        self.slots()
-            .into_iter()
-            .map(|(register, bank, offset)| seed(&register, bank, offset))
-            .chain(constants)
-            .collect()
+        let mut code = String::new();
+        for (register, bank, offset) in self.slots() {
+            code += &seed(&register, bank, offset)?;
+        }
+        for (name, bank) in self.0 {
+            let Some(operands) = constant(bank) else { continue };
+            for index in 0..bank.count {
+                code += &format!("and.b32 %{name}{index}, {operands};\n");
+            }
+        }
+        Ok(code)
     }
 
     /// Stores the seeded registers that the loop changes.
     pub fn storing(&self, written: &BTreeSet<&str>) -> String {
-        let changed = self.slots().into_iter().filter(|(register, ..)| written.contains(register.as_str()));
-        changed
-            .map(|(register, bank, offset)| match bank.ty {
+        let mut code = String::new();
+        for (register, bank, offset) in self.slots() {
+            if !written.contains(register.as_str()) {
+                continue;
+            }
+            code += &match bank.ty {
                 RegisterType::Pred => {
                     format!("selp.b32 %bits, 1, 0, {register};\nst.global.b32 [%result+{offset}], %bits;\n")
                 }
                 ty => format!("st.global.{} [%result+{offset}], {register};\n", ty.name()),
-            })
-            .collect()
+            };
+        }
+        code
     }
 }
 
@@ -130,7 +141,8 @@ fn seed(register: &str, bank: &Bank, offset: u32) -> Result<String, String> {
                 + &format!("mov.b64 {register}, {{%low, %bits}};\n")
         }
         (B32, Some(Values::Range([low, high]))) if 0.0 <= low && low < high && high <= f64::from(u32::MAX) => {
-            let (low, span) = (low as u32, high as u32 - low as u32);
+            let low = low as u32;
+            let span = high as u32 - low;
             load(ty, register) + &format!("mad.hi.u32 {register}, {register}, {span}, {low};\n")
         }
         (F32 | F64, Some(Values::Range([low, high]))) if low < high && (high - low).is_finite() => {

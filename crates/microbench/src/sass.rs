@@ -5,11 +5,13 @@ use std::collections::{BTreeMap, HashMap};
 /// Subroutines call each other at most this deep.
 const DEEPEST_CALL: u32 = 4;
 
+/// Also stands for any instruction whose guard is never true.
 pub const NOP: &str = "NOP";
 
 /// Instructions by mnemonic, modifiers included.
 pub type Census = BTreeMap<String, u32>;
 
+/// One line of a listing. A move or a branch in disguise gets the mnemonic of what it does.
 #[derive(Clone, Debug)]
 pub struct Instruction {
     pub guard: Option<String>,
@@ -19,6 +21,7 @@ pub struct Instruction {
     pub text: String,
 }
 
+/// A kernel's machine code, with the subroutines that follow it.
 #[derive(Clone, Debug, Default)]
 pub struct Function {
     code: Vec<Instruction>,
@@ -29,22 +32,29 @@ pub struct Function {
 
 impl Instruction {
     fn parse(line: &str) -> Option<Self> {
-        let whole = line.strip_prefix("/*")?.split_once("*/")?.1.split_once(';')?.0.trim();
-        let (guard, text) = match whole.strip_prefix('@') {
-            Some(rest) => rest.split_once(' ').map(|(guard, rest)| (Some(guard.replace('!', "")), rest.trim()))?,
-            None => (None, whole),
-        };
+        let (_address, rest) = line.strip_prefix("/*")?.split_once("*/")?;
+        let whole = rest.split_once(';')?.0.trim();
+        let mut guard = None;
+        let mut text = whole;
+        if let Some(guarded) = whole.strip_prefix('@') {
+            let (predicate, rest) = guarded.split_once(' ')?;
+            guard = Some(predicate.replace('!', ""));
+            text = rest.trim();
+        }
         let (mnemonic, operands) = text.split_once(' ').unwrap_or((text, ""));
         // Multiplying zero by zero is how ptxas loads a constant through an idle pipe.
         let is_disguised_move = mnemonic.starts_with("HFMA2") && operands.contains("-RZ, RZ")
             || mnemonic == "IMAD.U32" && operands.contains("RZ, RZ, UR");
         // On Ampere and Ada, a long loop is left by a call to a plain label.
         let is_disguised_branch = mnemonic.starts_with("CALL") && operands.contains("`(.L");
-        let mnemonic = match (is_disguised_move, is_disguised_branch) {
-            _ if line.contains("@!PT ") || line.contains("@!UPT ") => NOP,
-            (true, _) => "MOV",
-            (_, true) => "BRA",
-            _ => mnemonic,
+        let mnemonic = if line.contains("@!PT ") || line.contains("@!UPT ") {
+            NOP
+        } else if is_disguised_move {
+            "MOV"
+        } else if is_disguised_branch {
+            "BRA"
+        } else {
+            mnemonic
         };
         Some(Self { guard, mnemonic: mnemonic.to_owned(), operands: operands.to_owned(), text: whole.to_owned() })
     }
@@ -58,26 +68,36 @@ impl Instruction {
 
     /// Its operands without their numbers, such as `R, -R, I`. A truth table is part of the operation, and stays.
     fn operand_kinds(&self) -> String {
-        let operands: Vec<&str> =
-            self.operands.split(',').map(|operand| operand.trim().trim_end_matches(".reuse")).collect();
-        let kind = |(at, operand): (usize, &&str)| {
-            let bare = operand.trim_start_matches(['-', '!', '~', '|']);
-            let sign = &operand[..operand.len() - bare.len()];
-            let selector =
-                bare.split_once('.').map_or("", |(_, selector)| selector).replace("reuse", "").replace('.', "");
-            match bare.chars().next() {
-                _ if self.mnemonic.ends_with("LOP3.LUT") && at + 2 == operands.len() => bare.to_owned(),
-                _ if bare.contains('[') => "[]".into(),
-                Some('P') if bare != "PT" || self.mnemonic.contains("SETP") => "P".into(),
-                Some('R') if bare.starts_with("RZ") => "RZ".into(),
-                Some('R') => format!("{sign}R.{selector}").trim_end_matches('.').into(),
-                Some('U') => "U".into(),
-                Some('P' | 'S') => (*operand).into(),
-                Some(_) => "I".into(),
-                None => String::new(),
-            }
-        };
-        operands.iter().enumerate().map(kind).collect::<Vec<String>>().join(", ")
+        let operands: Vec<&str> = self.operands.split(',').collect();
+        let mut kinds = Vec::new();
+        for (at, operand) in operands.iter().enumerate() {
+            let is_truth_table = self.mnemonic.ends_with("LOP3.LUT") && at + 2 == operands.len();
+            kinds.push(self.kind_of(operand.trim().trim_end_matches(".reuse"), is_truth_table));
+        }
+        kinds.join(", ")
+    }
+
+    fn kind_of(&self, operand: &str, is_truth_table: bool) -> String {
+        let bare = operand.trim_start_matches(['-', '!', '~', '|']);
+        let sign = &operand[..operand.len() - bare.len()];
+        let selector = bare.split_once('.').map_or("", |(_, selector)| selector);
+        let selector = selector.replace("reuse", "").replace('.', "");
+        match bare.chars().next() {
+            _ if is_truth_table => bare.to_owned(),
+            _ if bare.contains('[') => "[]".into(),
+            Some('P') if bare != "PT" || self.mnemonic.contains("SETP") => "P".into(),
+            Some('R') if bare.starts_with("RZ") => "RZ".into(),
+            Some('R') => format!("{sign}R.{selector}").trim_end_matches('.').into(),
+            Some('U') => "U".into(),
+            Some('P' | 'S') => operand.into(),
+            Some(_) => "I".into(),
+            None => String::new(),
+        }
+    }
+
+    /// Its first operand is an address, so it has no destination register.
+    fn is_store(&self) -> bool {
+        self.operands.split(',').next().is_some_and(|first| first.contains('['))
     }
 
     fn target(&self) -> Option<&str> {
@@ -86,38 +106,53 @@ impl Instruction {
 
     /// The registers and predicates that it names, destination first.
     fn registers(&self) -> impl Iterator<Item = &str> {
-        let is_register = |word: &&str| {
-            let number = word.trim_start_matches('U').strip_prefix(['R', 'P']);
-            number.is_some_and(|number| number.parse::<u8>().is_ok())
-        };
-        self.operands.split(|c: char| !c.is_ascii_alphanumeric()).filter(is_register)
+        words(&self.operands).filter(|word| is_numbered(word.trim_start_matches('U'), &['R', 'P']))
     }
 }
 
+fn words(operands: &str) -> impl Iterator<Item = &str> {
+    operands.split(|c: char| !c.is_ascii_alphanumeric())
+}
+
+/// Whether `word` is one of `letters` and a register's number.
+fn is_numbered(word: &str, letters: &[char]) -> bool {
+    word.strip_prefix(letters).is_some_and(|number| number.parse::<u8>().is_ok())
+}
+
+/// Each kernel in a listing, by name.
 pub fn parse_listing(listing: &str) -> HashMap<String, Function> {
     let mut functions: Vec<(String, Function)> = Vec::new();
     for line in listing.lines().map(str::trim) {
-        let label = line.strip_suffix(':');
-        if let Some(name) = label.and_then(|label| label.strip_prefix(".text.")) {
+        if let Some(name) = line.strip_suffix(':').and_then(|label| label.strip_prefix(".text.")) {
             functions.push((name.to_owned(), Function::default()));
         } else if let Some((_, function)) = functions.last_mut() {
-            if let Some(label) = label {
-                function.labels.insert(label.to_owned(), function.code.len());
-                function.subroutines.extend(label.starts_with('$').then_some(function.code.len()));
-            } else if let Some(instruction) = Instruction::parse(line) {
-                // A function is padded with a branch to itself and NOPs.
-                let here = Some(&function.code.len());
-                let is_trap = instruction.target().and_then(|label| function.labels.get(label)) == here;
-                if !is_trap {
-                    function.code.push(instruction);
-                }
-            }
+            function.add_line(line);
         }
     }
     functions.into_iter().collect()
 }
 
 impl Function {
+    fn add_line(&mut self, line: &str) {
+        let here = self.code.len();
+        if let Some(label) = line.strip_suffix(':') {
+            self.labels.insert(label.to_owned(), here);
+            if label.starts_with('$') {
+                self.subroutines.push(here);
+            }
+        } else if let Some(instruction) = Instruction::parse(line) {
+            // A function is padded with a branch to itself and NOPs.
+            if self.target_of(&instruction) != Some(here) {
+                self.code.push(instruction);
+            }
+        }
+    }
+
+    /// The index of the instruction that it branches to or calls.
+    fn target_of(&self, instruction: &Instruction) -> Option<usize> {
+        self.labels.get(instruction.target()?).copied()
+    }
+
     /// The code before the subroutines.
     pub fn main(&self) -> &[Instruction] {
         &self.code[..self.subroutines.first().copied().unwrap_or(self.code.len())]
@@ -125,11 +160,17 @@ impl Function {
 
     /// The last loop, up to its backward branch. A frame's own loops come before it, and rare paths after the exit.
     pub fn last_loop(&self) -> Option<&[Instruction]> {
-        let exit = self.main().iter().position(|each| each.mnemonic == "EXIT" && each.guard.is_none());
-        self.main()[..exit.unwrap_or(self.main().len())].iter().enumerate().rev().find_map(|(at, each)| {
-            let start = *self.labels.get(each.target().filter(|_| each.mnemonic.starts_with("BRA"))?)?;
-            (start <= at).then(|| &self.code[start..=at])
-        })
+        let main = self.main();
+        let exit = main.iter().position(|each| each.mnemonic == "EXIT" && each.guard.is_none());
+        for at in (0..exit.unwrap_or(main.len())).rev() {
+            if main[at].mnemonic.starts_with("BRA")
+                && let Some(start) = self.target_of(&main[at])
+                && start <= at
+            {
+                return Some(&main[start..=at]);
+            }
+        }
+        None
     }
 
     /// Counts `code`, and each subroutine once for every call of it.
@@ -138,8 +179,10 @@ impl Function {
         let mut pending: Vec<(&Instruction, u32)> = code.into_iter().map(|each| (each, 0)).collect();
         while let Some((each, depth)) = pending.pop() {
             reached.push(each);
-            let callee = each.target().filter(|_| each.mnemonic.starts_with("CALL") && depth < DEEPEST_CALL);
-            if let Some(&start) = callee.and_then(|label| self.labels.get(label)) {
+            if each.mnemonic.starts_with("CALL")
+                && depth < DEEPEST_CALL
+                && let Some(start) = self.target_of(each)
+            {
                 let end = self.subroutines.iter().copied().find(|&next| next > start).unwrap_or(self.code.len());
                 pending.extend(self.code[start..end].iter().map(|inner| (inner, depth + 1)));
             }
@@ -153,6 +196,7 @@ impl Function {
     }
 }
 
+/// Counts `code` alone, without the subroutines that it calls.
 pub fn tally(code: Vec<&Instruction>) -> Census {
     let mut census = Census::new();
     for each in code {
@@ -164,6 +208,7 @@ pub fn tally(code: Vec<&Instruction>) -> Census {
 /// How many of these an expansion needs depends on register allocation and block layout.
 const GLUE_MNEMONICS: [&str; 10] =
     ["MOV", "BMOV", "UMOV", "IMAD.MOV", "CS2R", "BRA", "BSSY", "BSYNC", "YIELD", "WARPSYNC"];
+/// What [`work_of`] calls all of those.
 pub const GLUE: &str = "moves and branches";
 
 /// One name for instructions that do the same work on different pipes.
@@ -187,23 +232,24 @@ pub fn machine_code(code: &[&Instruction]) -> String {
     let mut lines: Vec<String> =
         work.map(|each| format!("{} {}", each.mnemonic, each.operand_kinds()).trim().into()).collect();
     lines.sort();
-    let counted =
-        |alike: &[String]| if let [one] = alike { one.clone() } else { format!("{} x {}", alike.len(), alike[0]) };
-    lines.chunk_by(|a, b| a == b).map(counted).collect::<Vec<_>>().join("; ")
+    let mut counted = Vec::new();
+    for alike in lines.chunk_by(|a, b| a == b) {
+        counted.push(if let [one] = alike { one.clone() } else { format!("{} x {}", alike.len(), alike[0]) });
+    }
+    counted.join("; ")
 }
 
 /// The share of the source registers that are marked for the operand reuse cache.
 pub fn reuse_share<'a>(code: impl Iterator<Item = &'a Instruction>) -> Option<f64> {
-    let (reused, sources) = code.fold((0, 0), |(reused, sources), each| {
-        let (first, rest) = each.operands.split_once(',').unwrap_or((&each.operands, ""));
-        let read = if first.contains('[') { &each.operands } else { rest };
-        let is_register = |word: &&str| word.strip_prefix('R').is_some_and(|number| number.parse::<u8>().is_ok());
-        (
-            reused + read.matches(".reuse").count(),
-            sources + read.split(|c: char| !c.is_ascii_alphanumeric()).filter(is_register).count(),
-        )
-    });
-    (sources > 0).then(|| reused as f64 / sources as f64)
+    let mut reused = 0;
+    let mut sources = 0;
+    for each in code {
+        let after_first = each.operands.split_once(',').map_or("", |(_, rest)| rest);
+        let read = if each.is_store() { &each.operands } else { after_first };
+        reused += read.matches(".reuse").count();
+        sources += words(read).filter(|word| is_numbered(word, &['R'])).count();
+    }
+    if sources == 0 { None } else { Some(reused as f64 / sources as f64) }
 }
 
 /// The loop without its branch and the instructions that compute the branch's condition.
@@ -216,9 +262,10 @@ pub fn without_counter(body: &[Instruction]) -> Vec<&Instruction> {
     let mut needed: Vec<&str> = branch.guard.as_deref().into_iter().chain(branch.registers()).collect();
     for at in (0..work.len()).rev() {
         let mut registers = work[at].registers();
-        let writes =
-            registers.next().filter(|_| !work[at].operands.split(',').next().is_some_and(|first| first.contains('[')));
-        if let Some(written) = writes.filter(|written| needed.contains(written)) {
+        if let Some(written) = registers.next()
+            && !work[at].is_store()
+            && needed.contains(&written)
+        {
             needed.retain(|name| *name != written);
             needed.extend(registers);
             work.remove(at);

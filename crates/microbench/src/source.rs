@@ -27,13 +27,23 @@ pub struct Source<'a> {
     pub recipes: Vec<Recipe>,
 }
 
+/// The shapes of all files, by name.
+type Shapes<'a> = BTreeMap<&'a str, &'a Table>;
+
+/// What lies before, within and after the first pair of braces to close.
+fn first_braces(word: &str) -> Option<(&str, &str, &str)> {
+    let (rest, tail) = word.split_once('}')?;
+    let (head, choices) = rest.rsplit_once('{')?;
+    Some((head, choices, tail))
+}
+
 /// `{add,mul}{,.ftz}.f32` as its four words. Blanks separate patterns.
 pub fn spelled_out(patterns: &str) -> Result<Vec<String>, String> {
-    let (mut words, mut pending) =
-        (Vec::new(), patterns.split_whitespace().rev().map(str::to_owned).collect::<Vec<_>>());
+    let mut words = Vec::new();
+    let mut pending: Vec<String> = patterns.split_whitespace().rev().map(str::to_owned).collect();
     while let Some(word) = pending.pop() {
-        match word.split_once('}').and_then(|(head, tail)| Some((head.rsplit_once('{')?, tail))) {
-            Some(((head, choices), tail)) => {
+        match first_braces(&word) {
+            Some((head, choices, tail)) => {
                 pending.extend(choices.rsplit(',').map(|each| format!("{head}{each}{tail}")))
             }
             None => words.push(word),
@@ -55,7 +65,7 @@ fn merge(base: &mut Table, over: &Table) {
     }
 }
 
-fn with_shapes(own: &Table, like: &str, shapes: &BTreeMap<&str, &Table>, depth: u32) -> Result<Table, String> {
+fn with_shapes(own: &Table, like: &str, shapes: &Shapes, depth: u32) -> Result<Table, String> {
     if depth > DEEPEST_SHAPE {
         return Err(format!("its shapes lead back to each other, or more than {DEEPEST_SHAPE} levels down"));
     }
@@ -69,45 +79,69 @@ fn with_shapes(own: &Table, like: &str, shapes: &BTreeMap<&str, &Table>, depth: 
     Ok(merged)
 }
 
+/// A recipe's `like` and its `forms`, or `None` if either is of the wrong type.
+fn like_and_forms(table: &Table) -> Option<(&str, Vec<&str>)> {
+    let like = match table.get("like") {
+        Some(like) => like.as_str()?,
+        None => "",
+    };
+    let forms: Vec<&str> = match table.get("forms") {
+        Some(forms) => forms.as_array()?.iter().map(Value::as_str).collect::<Option<_>>()?,
+        None => vec![""],
+    };
+    if forms.is_empty() { None } else { Some((like, forms)) }
+}
+
+fn for_opcode(recipe: &Recipe, opcode: &str) -> Recipe {
+    let id = match (recipe.id.as_str(), recipe.suffix.as_str()) {
+        ("", "") => opcode.to_owned(),
+        ("", suffix) => format!("{opcode}-{suffix}"),
+        (id, _) => id.to_owned(),
+    };
+    Recipe { id, opcode: opcode.to_owned(), ..recipe.clone() }
+}
+
+fn on_one_line(error: toml::de::Error) -> String {
+    error.to_string().trim_end().replace('\n', " ")
+}
+
 /// For each opcode, its alternatives.
-fn expanded(table: &Table, shapes: &BTreeMap<&str, &Table>) -> Result<Vec<Vec<Recipe>>, String> {
-    let text = |key: &str| table.get(key).map_or(Some(""), Value::as_str);
-    let forms =
-        table.get("forms").map_or(Some(vec![""]), |forms| forms.as_array()?.iter().map(Value::as_str).collect());
-    let (like, forms) = text("like")
-        .zip(forms.filter(|forms| !forms.is_empty()))
-        .ok_or("`like` must be a text, and `forms` a list of texts")?;
+fn expanded(table: &Table, shapes: &Shapes) -> Result<Vec<Vec<Recipe>>, String> {
+    let (like, forms) = like_and_forms(table).ok_or("`like` must be a text, and `forms` a list of texts")?;
     let mut own = table.clone();
     own.remove("forms");
-    let alternative = |form: &str| -> Result<Recipe, String> {
+    let mut alternatives: Vec<Recipe> = Vec::new();
+    for form in forms {
         let merged = with_shapes(&own, &format!("{like} {form}"), shapes, 0)?;
-        merged.try_into().map_err(|error: toml::de::Error| error.to_string().trim_end().replace('\n', " "))
-    };
-    let alternatives: Vec<Recipe> = forms.into_iter().map(alternative).collect::<Result<_, _>>()?;
-    let named = |opcode: &str, recipe: &Recipe| {
-        let id = match (recipe.id.as_str(), recipe.suffix.as_str()) {
-            ("", "") => opcode.to_owned(),
-            ("", suffix) => format!("{opcode}-{suffix}"),
-            (id, _) => id.to_owned(),
-        };
-        Recipe { id, opcode: opcode.to_owned(), ..recipe.clone() }
-    };
-    let opcodes =
-        Some(spelled_out(&alternatives[0].opcode)?).filter(|all| !all.is_empty()).ok_or("its opcode is empty")?;
-    Ok(opcodes.iter().map(|opcode| alternatives.iter().map(|recipe| named(opcode, recipe)).collect()).collect())
+        alternatives.push(merged.try_into().map_err(on_one_line)?);
+    }
+    let opcodes = spelled_out(&alternatives[0].opcode)?;
+    if opcodes.is_empty() {
+        return Err("its opcode is empty".into());
+    }
+    let mut rows = Vec::new();
+    for opcode in &opcodes {
+        rows.push(alternatives.iter().map(|recipe| for_opcode(recipe, opcode)).collect());
+    }
+    Ok(rows)
+}
+
+fn parse(file: &str, text: &str) -> Result<File, CatalogueError> {
+    toml::from_str(text).map_err(|source| CatalogueError::Syntax { file: file.into(), source: Box::new(source) })
+}
+
+fn fault(file: &str, id: &str, problem: String) -> CatalogueError {
+    CatalogueError::Recipe { file: file.into(), id: id.into(), problem }
 }
 
 /// `files` are pairs of a path and its text. Every file may use the shapes of all.
 pub fn read<'a>(files: impl Iterator<Item = (&'a str, &'a str)>) -> Result<Vec<Source<'a>>, CatalogueError> {
-    let parse = |(file, text): (&'a str, &str)| {
-        let syntax = |source| CatalogueError::Syntax { file: file.into(), source: Box::new(source) };
-        Ok((file, toml::from_str::<File>(text).map_err(syntax)?))
-    };
-    let files: Vec<(&str, File)> = files.map(parse).collect::<Result<_, _>>()?;
-    let fault =
-        |file: &str, id: &str, problem: String| CatalogueError::Recipe { file: file.into(), id: id.into(), problem };
-    let mut shapes = BTreeMap::new();
-    for (file, parsed) in &files {
+    let mut parsed_files = Vec::new();
+    for (file, text) in files {
+        parsed_files.push((file, parse(file, text)?));
+    }
+    let mut shapes = Shapes::new();
+    for (file, parsed) in &parsed_files {
         for (name, shape) in &parsed.shape {
             if shapes.insert(name.as_str(), shape).is_some() {
                 return Err(fault(file, name, "a shape of that name exists; give yours another".into()));
@@ -115,16 +149,15 @@ pub fn read<'a>(files: impl Iterator<Item = (&'a str, &'a str)>) -> Result<Vec<S
         }
     }
     let mut sources = Vec::new();
-    for (file, parsed) in &files {
+    for (file, parsed) in &parsed_files {
         let first = sources.len();
         for table in &parsed.recipe {
             let name = table.get("id").or(table.get("opcode")).and_then(Value::as_str).unwrap_or_default();
             let rows = expanded(table, &shapes).map_err(|problem| fault(file, name, problem))?;
-            sources.extend(rows.into_iter().map(|recipes| Source {
-                file,
-                is_core: parsed.core.contains(&recipes[0].id),
-                recipes,
-            }));
+            for recipes in rows {
+                let is_core = parsed.core.contains(&recipes[0].id);
+                sources.push(Source { file, is_core, recipes });
+            }
         }
         if let Some(id) = parsed.core.iter().find(|id| sources[first..].iter().all(|each| each.recipes[0].id != **id)) {
             return Err(fault(file, id, "it is listed in `core`, but this file has no such recipe".into()));

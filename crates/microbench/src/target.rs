@@ -20,10 +20,14 @@ fn release(version: &str) -> Vec<u32> {
 /// A stand-alone module of `kernels`. PTX for an older target assembles for every later one, so an architecture
 /// that is not in the list gets the nearest below it.
 pub fn module_text<'a>(arch: Arch, least_version: &str, kernels: impl IntoIterator<Item = &'a str>) -> String {
-    let (number, version) =
-        TARGETS.into_iter().rfind(|(number, _)| *number <= arch.number).unwrap_or((arch.number, "8.0"));
+    let nearest = TARGETS.into_iter().rfind(|(number, _)| *number <= arch.number);
+    let (number, version) = nearest.unwrap_or((arch.number, "8.0"));
     let target = if arch == HOPPER { HOPPER } else { Arch::new(number) };
     let version = std::cmp::max_by_key(version, least_version, |each| release(each));
-    let header = format!(".version {version}\n.target {target}\n.address_size 64\n");
-    kernels.into_iter().fold(header, |text, kernel| text + "\n" + kernel)
+    let mut text = format!(".version {version}\n.target {target}\n.address_size 64\n");
+    for kernel in kernels {
+        text.push('\n');
+        text += kernel;
+    }
+    text
 }

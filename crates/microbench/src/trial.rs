@@ -3,7 +3,8 @@
 use crate::frame::{Parameter, RESULT_BYTES_PER_THREAD, parameters};
 use crate::module_text;
 use picojoule_ptx::{
-    Argument, Contents, Emulation, KernelLaunch, Problem, element_type, emulate_watching, numbers, parse,
+    Argument, Contents, Emulation, Format, Instruction, KernelLaunch, Problem, element_type, emulate_watching, numbers,
+    parse,
 };
 use picojoule_types::{Arch, Benchmark, WARP_SIZE, narrow};
 use std::sync::LazyLock;
@@ -16,22 +17,27 @@ const COMPARED_TRIPS: u32 = 2;
 
 /// A fixed stream, so that a kernel's text and its verdict never change: SplitMix64.
 pub fn random_words() -> impl Iterator<Item = u32> {
-    (1_u64..).map(|at| {
-        let mix = |word: u64, (shift, factor): (u32, u64)| (word ^ word >> shift).wrapping_mul(factor);
-        let rounds = [(30, 0xBF58_476D_1CE4_E5B9), (27, 0x94D0_49BB_1331_11EB)];
-        (rounds.into_iter().fold(at.wrapping_mul(0x9E37_79B9_7F4A_7C15), mix) >> 32) as u32
-    })
+    (1_u64..).map(random_word)
+}
+
+fn random_word(at: u64) -> u32 {
+    let word = at.wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    let word = (word ^ word >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+    let word = (word ^ word >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
+    (word >> 32) as u32
 }
 
 static RANDOM: LazyLock<Vec<u8>> =
     LazyLock::new(|| random_words().flat_map(u32::to_le_bytes).take(RANDOM_BYTES).collect());
 
+/// Why a trial does not vouch for a loop. Every code starts with `trial-`.
 #[derive(Debug, thiserror::Error, strum::AsRefStr)]
 #[strum(serialize_all = "kebab-case", prefix = "trial-")]
 pub enum TrialError {
-    /// This says nothing against the loop.
+    /// The loop has an instruction that the interpreter lacks. This says nothing against the loop.
     #[error("the interpreter cannot compute {0}")]
     NotEmulated(String),
+    /// The loop is at fault, for this reason.
     #[error("{0}")]
     Failed(String),
 }
@@ -39,14 +45,18 @@ pub enum TrialError {
 /// One block, of the fewest warps that the kernel takes.
 pub struct Trial<'a> {
     benchmark: &'a Benchmark,
+    /// The size of the block.
     pub threads: u32,
+    /// What the kernel takes, in order. [`Self::contents`] gives the bytes of each.
     pub parameters: Vec<Parameter>,
 }
 
 impl<'a> Trial<'a> {
-    /// A fold would blow a rounding error up, so folds are off where a GPU and the interpreter may round apart.
+    /// A trial whose buffers a GPU should leave as the interpreter does.
+    /// A fold would blow a rounding error up, so folds are off where the two may round apart.
     pub fn for_comparison(benchmark: &'a Benchmark) -> Self {
-        Self::new(benchmark, if benchmark.needs.inexact.is_some() { 0 } else { u32::MAX }, COMPARED_TRIPS)
+        let live_bits = if benchmark.needs.inexact.is_some() { 0 } else { u32::MAX };
+        Self::new(benchmark, live_bits, COMPARED_TRIPS)
     }
 
     pub(crate) fn new(benchmark: &'a Benchmark, live_bits: u32, trips: u32) -> Self {
@@ -57,16 +67,26 @@ impl<'a> Trial<'a> {
     /// What a parameter's buffer holds at the start.
     pub fn contents(&self, parameter: Parameter) -> Vec<u8> {
         let threads_bytes = self.threads as usize * RESULT_BYTES_PER_THREAD as usize;
-        let narrowed = |random: &[u8]| {
-            let mut bytes = random.to_vec();
-            narrow(&mut bytes, self.benchmark.data().live_bits());
-            bytes
-        };
         match parameter {
-            Parameter::Window => narrowed(&RANDOM[RANDOM_BYTES - window_bytes(self.benchmark)..]),
-            Parameter::Seeds => narrowed(&RANDOM[..SEED_BYTES.max(threads_bytes)]),
+            Parameter::Window => self.narrowed(&RANDOM[RANDOM_BYTES - window_bytes(self.benchmark)..]),
+            Parameter::Seeds => self.narrowed(&RANDOM[..SEED_BYTES.max(threads_bytes)]),
             Parameter::Results => vec![0; threads_bytes],
             Parameter::Word(word) | Parameter::Lanes(word) => word.to_le_bytes().to_vec(),
+        }
+    }
+
+    /// Random bytes as the benchmark's kind of data.
+    fn narrowed(&self, random: &[u8]) -> Vec<u8> {
+        let mut bytes = random.to_vec();
+        narrow(&mut bytes, self.benchmark.data().live_bits());
+        bytes
+    }
+
+    fn argument(&self, parameter: Parameter) -> Argument {
+        let bytes = self.contents(parameter);
+        match parameter {
+            Parameter::Word(_) | Parameter::Lanes(_) => Argument::Scalar(bytes),
+            _ => Argument::Buffer { bytes: bytes.len() as u64, contents: Contents::Bytes(bytes) },
         }
     }
 
@@ -74,21 +94,14 @@ impl<'a> Trial<'a> {
     pub fn emulate(&self) -> Result<Emulation, TrialError> {
         let text = module_text(Arch::new(90), "", [self.benchmark.ptx.as_str()]);
         let module = parse(&text);
-        let kernel = module
-            .kernel(&self.benchmark.kernel)
-            .ok_or_else(|| TrialError::Failed("the interpreter cannot read it".into()))?;
-        let argument = |&parameter: &Parameter| match (parameter, self.contents(parameter)) {
-            (Parameter::Word(_) | Parameter::Lanes(_), bytes) => Argument::Scalar(bytes),
-            (_, bytes) => Argument::Buffer { bytes: bytes.len() as u64, contents: Contents::Bytes(bytes) },
+        let Some(kernel) = module.kernel(&self.benchmark.kernel) else {
+            return Err(TrialError::Failed("the interpreter cannot read it".into()));
         };
-        let arguments = self.parameters.iter().map(argument).collect();
+        let arguments = self.parameters.iter().map(|&parameter| self.argument(parameter)).collect();
         let launch = KernelLaunch { grid: [1; 3], block: [self.threads, 1, 1], shared_bytes: 0, arguments };
-        let line_of = |end: &str| text.lines().position(|line| line.ends_with(end)).unwrap_or(0) as u32 + 1;
-        let in_loop = line_of("loop:")..line_of("bra loop;");
-        emulate_watching(&module, kernel, &launch, MOST_STEPS, |each| {
-            each.opcode == self.benchmark.opcode && in_loop.contains(&each.position.line)
-        })
-        .map_err(|error| match error.problem {
+        let in_loop = line_ending_with(&text, "loop:")..line_ending_with(&text, "bra loop;");
+        let is_watched = |it: &Instruction| it.opcode == self.benchmark.opcode && in_loop.contains(&it.position.line);
+        emulate_watching(&module, kernel, &launch, MOST_STEPS, is_watched).map_err(|error| match error.problem {
             Problem::NotEmulated(what) => TrialError::NotEmulated(what),
             problem => TrialError::Failed(format!("on the interpreter, {problem}")),
         })
@@ -104,16 +117,11 @@ impl<'a> Trial<'a> {
             32 => (4, 4e-3),
             _ => (2, 4e-2),
         };
-        let word = |bytes: &[u8]| bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
-        let words = expected.chunks(word_bytes).map(word).zip(found.chunks(word_bytes).map(word));
+        let words = expected.chunks(word_bytes).map(word_of).zip(found.chunks(word_bytes).map(word_of));
         let unlike: Vec<(usize, (u64, u64))> = words.enumerate().filter(|(_, (due, got))| due != got).collect();
-        let value = |word| {
-            format
-                .and_then(|format| numbers(format, word, word_bytes as u32 * 8).next())
-                .map_or(f64::NAN, |(value, _)| value)
-        };
-        let scale =
-            unlike.iter().map(|(_, (due, _))| value(*due).abs()).filter(|size| size.is_finite()).fold(1.0, f64::max);
+        let value = |word| first_number(format, word, word_bytes as u32 * 8);
+        let sizes = unlike.iter().map(|(_, (due, _))| value(*due).abs());
+        let scale = sizes.filter(|size| size.is_finite()).fold(1.0, f64::max);
         let is_close = |due, got| (value(due) - value(got)).abs() <= tolerance * scale;
         let (at, (due, got)) = unlike.into_iter().find(|(_, (due, got))| !is_close(*due, *got))?;
         Some(format!("at byte {}, the GPU has {got:#x} and the interpreter {due:#x}", at * word_bytes))
@@ -123,4 +131,20 @@ impl<'a> Trial<'a> {
 /// Two tiles, so that the cursor moves and wraps.
 fn window_bytes(benchmark: &Benchmark) -> usize {
     (2 * benchmark.needs.tile_bytes as usize).min(RANDOM_BYTES / 2)
+}
+
+/// The number of the first such line, from 1.
+fn line_ending_with(text: &str, end: &str) -> u32 {
+    text.lines().position(|line| line.ends_with(end)).unwrap_or(0) as u32 + 1
+}
+
+/// Of up to eight little-endian bytes.
+fn word_of(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
+}
+
+/// NaN for an integer, which is close to nothing.
+fn first_number(format: Option<Format>, word: u64, bits: u32) -> f64 {
+    let Some(format) = format else { return f64::NAN };
+    numbers(format, word, bits).next().map_or(f64::NAN, |(value, _)| value)
 }

@@ -51,33 +51,51 @@ fn varied(row: &Benchmark, axis: Axis) -> Benchmark {
     }
 }
 
-/// Adds a benchmark for each measured row, and for loop control, on each of `axes` that it can take.
-pub fn add_variants(benchmarks: &mut Vec<Benchmark>, axes: &[Axis]) {
-    // Behind a divergent branch, companions run on part of a warp, and must borrow from rows that do too.
-    let (mut borrowed, mut divergent) = (Vec::new(), Vec::new());
-    for row in benchmarks.iter_mut().filter(|each| each.is_measured() && each.needs.companion_share.fract() > 0.0) {
-        let axis = Axis::Lanes((row.companion_lanes().round() as u32).max(1));
-        borrowed.extend(row.companions.iter().map(|companion| (companion.row.clone(), axis)));
-        row.companions = borrowing(&row.companions, axis);
-        divergent.push(row.id.clone());
+/// Behind a divergent branch, companions run on part of a warp, and must borrow from rows that do too.
+fn is_divergent(row: &Benchmark) -> bool {
+    row.is_measured() && row.needs.companion_share.fract() > 0.0
+}
+
+/// The axes that a row is varied on: those asked for, and those on which a divergent row borrows from it.
+fn axes_of(row: &Benchmark, asked: &[Axis], borrowed: &[(String, Axis)]) -> BTreeSet<Axis> {
+    let mut axes: BTreeSet<Axis> = asked.iter().copied().collect();
+    if is_divergent(row) {
+        axes.retain(|axis| !axis.changes_costs());
     }
-    let mut added = Vec::new();
-    for row in
-        benchmarks.iter().filter(|each| each.is_measured() && (each.role.has_row() || each.role == Role::LoopControl))
-    {
-        let lent =
-            borrowed.iter().filter(|(id, _)| *id == row.id || row.role == Role::LoopControl).map(|(_, axis)| *axis);
-        let asked = axes.iter().copied().filter(|axis| !axis.changes_costs() || !divergent.contains(&row.id));
-        let own: BTreeSet<Axis> = asked.chain(lent).filter(|&axis| applies(row, axis)).collect();
-        added.extend(own.into_iter().map(|axis| varied(row, axis)));
+    for (lender, axis) in borrowed {
+        if *lender == row.id || row.role == Role::LoopControl {
+            axes.insert(*axis);
+        }
     }
-    benchmarks.par_extend(added.into_par_iter().filter_map(with_toggles));
+    axes.retain(|&axis| applies(row, axis));
+    axes
+}
+
+/// Drops each variant whose companion has no variant to borrow from, until none is left.
+fn drop_orphans(benchmarks: &mut Vec<Benchmark>) {
     loop {
         let ids: HashSet<String> = benchmarks.iter().map(|each| each.id.clone()).collect();
-        benchmarks
-            .retain(|each| each.axis.is_none() || each.companions.iter().all(|companion| ids.contains(&companion.row)));
+        benchmarks.retain(|each| each.axis.is_none() || each.companions.iter().all(|it| ids.contains(&it.row)));
         if benchmarks.len() == ids.len() {
             break;
         }
     }
+}
+
+/// Adds a benchmark for each measured row, and for loop control, on each of `axes` that it can take.
+pub fn add_variants(benchmarks: &mut Vec<Benchmark>, axes: &[Axis]) {
+    let mut borrowed = Vec::new();
+    for row in benchmarks.iter_mut().filter(|each| is_divergent(each)) {
+        let axis = Axis::Lanes((row.companion_lanes().round() as u32).max(1));
+        borrowed.extend(row.companions.iter().map(|companion| (companion.row.clone(), axis)));
+        row.companions = borrowing(&row.companions, axis);
+    }
+    let mut added = Vec::new();
+    for row in benchmarks.iter() {
+        if row.is_measured() && (row.role.has_row() || row.role == Role::LoopControl) {
+            added.extend(axes_of(row, axes, &borrowed).into_iter().map(|axis| varied(row, axis)));
+        }
+    }
+    benchmarks.par_extend(added.into_par_iter().filter_map(with_toggles));
+    drop_orphans(benchmarks);
 }

@@ -5,15 +5,15 @@ use picojoule_ptx::{Problem, RunError};
 use picojoule_toolkit::ToolError;
 use picojoule_types::Diagnostic;
 
-fn code_for_recipes(text: &str) -> String {
-    let error = Catalogue::new(&[("mine.toml".into(), text.into())]).unwrap_err();
-    error.code().to_owned()
+fn code_for_recipes(text: &str) -> Option<String> {
+    let error = Catalogue::new(&[("mine.toml".into(), text.into())]).err()?;
+    Some(error.code().to_owned())
 }
 
 #[test]
 fn a_faulty_recipe_file_has_a_code_for_its_fault() {
-    assert_eq!(code_for_recipes("[[recipe"), "recipe-syntax");
-    assert_eq!(code_for_recipes("[[recipe]]\nlike = 'no-such-shape'"), "recipe-invalid");
+    assert_eq!(code_for_recipes("[[recipe").unwrap(), "recipe-syntax");
+    assert_eq!(code_for_recipes("[[recipe]]\nlike = 'no-such-shape'").unwrap(), "recipe-invalid");
 }
 
 #[test]
