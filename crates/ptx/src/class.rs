@@ -25,25 +25,38 @@ const ARITHMETIC: &str =
     "add addc sub subc mul mul24 mad madc mad24 fma div rem abs neg min max sad dp4a dp2a copysign";
 const VIDEO: [&str; 10] = ["vadd", "vsub", "vabsdiff", "vmin", "vmax", "vshl", "vshr", "vmad", "vset", "vavrg"];
 
+static CLASSES: LazyLock<FxHashMap<&str, &str>> = LazyLock::new(classes_by_stem);
+
+/// The class of an opcode that is in no other.
 pub const UNKNOWN_CLASS: &str = "unknown";
 
+fn classes_by_stem() -> FxHashMap<&'static str, &'static str> {
+    let mut classes = FxHashMap::default();
+    for (class, stems) in BY_STEM {
+        classes.extend(stems.split(' ').map(|stem| (stem, class)));
+    }
+    classes
+}
+
+fn memory_class(modifier: &str) -> Option<&'static str> {
+    match modifier.split("::").next()? {
+        "global" => Some("global memory"),
+        "shared" => Some("shared memory"),
+        "local" => Some("local memory"),
+        "const" | "param" => Some("constants and parameters"),
+        _ => None,
+    }
+}
+
+/// The heading that a report lists an opcode under, such as `fp32` or `shared memory`.
 pub fn class_of(opcode: &str) -> &'static str {
-    let (stem, words) = (opcode.split('.').next().unwrap_or_default(), opcode.split('.'));
-    static CLASSES: LazyLock<FxHashMap<&str, &str>> = LazyLock::new(|| {
-        BY_STEM.iter().flat_map(|&(class, stems)| stems.split(' ').map(move |stem| (stem, class))).collect()
-    });
+    let mut words = opcode.split('.');
+    let stem = words.next().unwrap_or_default();
     if let Some(class) = CLASSES.get(stem) {
         return class;
     }
     if matches!(stem, "ld" | "ldu" | "st") {
-        let space = words.filter_map(|word| word.split("::").next()).find_map(|word| match word {
-            "global" => Some("global memory"),
-            "shared" => Some("shared memory"),
-            "local" => Some("local memory"),
-            "const" | "param" => Some("constants and parameters"),
-            _ => None,
-        });
-        return space.unwrap_or("generic memory");
+        return words.find_map(memory_class).unwrap_or("generic memory");
     }
     if ARITHMETIC.split(' ').any(|known| known == stem) || VIDEO.contains(&stem.trim_end_matches(['2', '4'])) {
         return match words.filter_map(Type::named).find_map(|ty| ty.format) {

@@ -4,6 +4,7 @@ use crate::machine::{LARGEST_SPELLED_BYTES, Machine, Mode, Stop};
 use crate::program::{Program, Space};
 use crate::{Function, Instruction, KernelLaunch, Module, Problem, RunError, Sighting, check};
 
+/// What a launch left in memory, and what it did on the way.
 pub struct Emulation {
     /// Each buffer's place among the arguments, and its bytes.
     pub buffers: Vec<(usize, Vec<u8>)>,
@@ -17,6 +18,7 @@ pub struct Emulation {
     pub sightings: Vec<Sighting>,
 }
 
+/// Runs a launch on known values, for at most `most_steps` warp instructions. A bad access is an error.
 /// Blocks run one after another, and a block's warps in turns.
 pub fn emulate(
     module: &Module,
@@ -27,6 +29,7 @@ pub fn emulate(
     emulate_watching(module, kernel, launch, most_steps, |_| false)
 }
 
+/// As [`emulate`], and keeps the operands that each block's first warp gives to the instructions that are watched.
 pub fn emulate_watching(
     module: &Module,
     kernel: &Function,
@@ -49,7 +52,8 @@ pub fn emulate_watching(
     if let Err(Stop::Failed(error)) = machine.run() {
         return Err(error);
     }
-    let (mut buffers, mut variables) = (Vec::new(), Vec::new());
+    let mut buffers = Vec::new();
+    let mut variables = Vec::new();
     for region in machine.memory.0 {
         match region.argument {
             Some(argument) => buffers.push((argument, region.into_bytes())),

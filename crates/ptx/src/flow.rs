@@ -10,12 +10,16 @@ use std::ops::Range;
 /// Real kernels nest loops under ten deep.
 pub const DEEPEST_LOOP: usize = 64;
 
+/// A basic block. Other blocks and loops are named by their indices in the [`Flow`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct Block {
+    /// Its part of the function's instructions.
     pub instructions: Range<usize>,
     /// Where its last instruction may jump, in the order of its list. `None` is past the function's end.
     pub targets: Vec<Option<usize>>,
+    /// Whether a thread can run on past its last instruction.
     pub falls_through: bool,
+    /// Where that leads, unless it is the function's end.
     pub next: Option<usize>,
     /// Its immediate dominator.
     pub dominator: Option<usize>,
@@ -24,15 +28,18 @@ pub struct Block {
 }
 
 impl Block {
+    /// The blocks that a thread may run next.
     pub fn successors(&self) -> impl Iterator<Item = usize> {
         self.targets.iter().flatten().copied().chain(self.next)
     }
 }
 
+/// A cycle of blocks, with all the loops inside it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Loop {
     /// Its blocks, the header first.
     pub blocks: Range<usize>,
+    /// The loop just around it.
     pub parent: Option<usize>,
     /// From 1.
     pub depth: usize,
@@ -44,17 +51,31 @@ pub struct Loop {
 /// that a loop's blocks lie together. Outer loops come before the loops in them.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Flow {
+    /// The entry comes first.
     pub blocks: Vec<Block>,
+    /// Each after the loops around it.
     pub loops: Vec<Loop>,
 }
 
-struct Labels<'a>(&'a Function, FxHashMap<(u32, &'a str), &'a Label>);
+struct Labels<'a> {
+    function: &'a Function,
+    by_scope_and_name: FxHashMap<(u32, &'a str), &'a Label>,
+}
 
 impl<'a> Labels<'a> {
+    fn of(function: &'a Function) -> Self {
+        let entries = function.labels.iter().map(|label| ((label.scope, label.name.as_str()), label));
+        Self { function, by_scope_and_name: entries.collect() }
+    }
+
     fn find(&self, name: Option<&str>, user: &Instruction) -> Result<&'a Label, Diagnostic> {
         let name = name.unwrap_or_default();
-        let found = self.0.scopes_around(user.scope).find_map(|scope| self.1.get(&(scope, name)).copied());
-        found.ok_or_else(|| Diagnostic { position: user.position, message: format!("there is no label `{name}`") })
+        for scope in self.function.scopes_around(user.scope) {
+            if let Some(label) = self.by_scope_and_name.get(&(scope, name)) {
+                return Ok(label);
+            }
+        }
+        Err(Diagnostic { position: user.position, message: format!("there is no label `{name}`") })
     }
 
     /// The instructions that `branch` may jump to.
@@ -68,30 +89,27 @@ impl<'a> Labels<'a> {
     }
 }
 
-fn ends_a_block(instruction: &Instruction) -> bool {
-    matches!(instruction.stem(), "bra" | "brx" | "ret" | "exit" | "trap")
-}
-
 /// In the order of the text.
 fn split(function: &Function) -> Result<Vec<Block>, Diagnostic> {
     let code = &function.instructions;
-    let labels =
-        Labels(function, function.labels.iter().map(|label| ((label.scope, label.name.as_str()), label)).collect());
+    let labels = Labels::of(function);
     let mut starts = vec![0, code.len()];
-    for (at, instruction) in code.iter().enumerate().filter(|(_, instruction)| ends_a_block(instruction)) {
-        starts.extend(labels.targets(instruction)?.into_iter().chain([at + 1]));
+    for (at, instruction) in code.iter().enumerate().filter(|(_, instruction)| instruction.ends_a_block()) {
+        starts.extend(labels.targets(instruction)?);
+        starts.push(at + 1);
     }
     starts.sort_unstable();
     starts.dedup();
     let block_at = |at: usize| starts.binary_search(&at).ok().filter(|_| at < code.len());
-    let block = |ends: &[usize]| {
-        let last = &code[ends[1] - 1];
-        let falls_through = !ends_a_block(last) || last.guard.is_some();
-        let (targets, next) =
-            (labels.targets(last)?.into_iter().map(block_at).collect(), block_at(ends[1]).filter(|_| falls_through));
-        Ok(Block { instructions: ends[0]..ends[1], targets, falls_through, next, dominator: None, within: None })
-    };
-    starts.windows(2).map(block).collect()
+    let mut blocks = Vec::new();
+    for (&start, &end) in starts.iter().zip(&starts[1..]) {
+        let last = &code[end - 1];
+        let falls_through = !last.ends_a_block() || last.guard.is_some();
+        let targets = labels.targets(last)?.into_iter().map(block_at).collect();
+        let next = if falls_through { block_at(end) } else { None };
+        blocks.push(Block { instructions: start..end, targets, falls_through, next, dominator: None, within: None });
+    }
+    Ok(blocks)
 }
 
 /// The graph among `members`, whose nodes are numbered as they are. Edges to `cut` are left out.
@@ -127,8 +145,9 @@ impl Nester<'_> {
                 self.order.push(inner[0]);
                 continue;
             }
-            let (id, start, depth) =
-                (self.loops.len(), self.order.len(), parent.map_or(1, |parent| self.loops[parent].depth + 1));
+            let id = self.loops.len();
+            let start = self.order.len();
+            let depth = parent.map_or(1, |parent| self.loops[parent].depth + 1);
             if depth > DEEPEST_LOOP {
                 return Err(inner[0]);
             }
@@ -139,15 +158,36 @@ impl Nester<'_> {
     }
 }
 
+/// The blocks in `order`, renumbered to match, and each with its dominator in `graph`.
+fn reordered(blocks: &[Block], order: &[usize], graph: &DiGraph<usize, ()>) -> Vec<Block> {
+    let mut place = vec![0; blocks.len()];
+    for (new, &old) in order.iter().enumerate() {
+        place[old] = new;
+    }
+    let moved = |block: Option<usize>| block.map(|block| place[block]);
+    let tree = dominators::simple_fast(graph, NodeIndex::new(0));
+    let mut placed = Vec::new();
+    for &old in order {
+        let mut block = blocks[old].clone();
+        block.targets = block.targets.into_iter().map(moved).collect();
+        block.next = moved(block.next);
+        block.dominator = moved(tree.immediate_dominator(NodeIndex::new(old)).map(NodeIndex::index));
+        placed.push(block);
+    }
+    placed
+}
+
 impl Flow {
+    /// Fails on a branch to a label that does not exist, and on loops nested too deep.
     pub fn new(function: &Function) -> Result<Self, Diagnostic> {
         let mut blocks = split(function)?;
         if blocks.is_empty() {
             return Ok(Self::default());
         }
         let graph = graph_of(&blocks, &(0..blocks.len()).collect::<Vec<_>>(), None);
-        let (mut search, mut reachable, mut met) =
-            (Dfs::new(&graph, NodeIndex::new(0)), Vec::new(), vec![0; blocks.len()]);
+        let mut search = Dfs::new(&graph, NodeIndex::new(0));
+        let mut reachable = Vec::new();
+        let mut met = vec![0; blocks.len()];
         while let Some(node) = search.next(&graph) {
             met[node.index()] = reachable.len();
             reachable.push(node.index());
@@ -155,25 +195,12 @@ impl Flow {
         let mut nester = Nester { blocks: &mut blocks, met, order: Vec::new(), loops: Vec::new() };
         let nested = nester.nest(&reachable, None, None);
         let Nester { order, mut loops, .. } = nester;
-        nested.map_err(|block| Diagnostic {
-            position: function.instructions[blocks[block].instructions.start].position,
-            message: format!("loops are nested more than {DEEPEST_LOOP} deep"),
-        })?;
+        if let Err(block) = nested {
+            let position = function.instructions[blocks[block].instructions.start].position;
+            return Err(Diagnostic { position, message: format!("loops are nested more than {DEEPEST_LOOP} deep") });
+        }
 
-        let mut place = vec![0; blocks.len()];
-        order.iter().enumerate().for_each(|(at, &block)| place[block] = at);
-        let tree = dominators::simple_fast(&graph, NodeIndex::new(0));
-        let placed = order.iter().map(|&old| {
-            let (block, moved) = (blocks[old].clone(), |block: Option<usize>| block.map(|block| place[block]));
-            let dominator = moved(tree.immediate_dominator(NodeIndex::new(old)).map(NodeIndex::index));
-            Block {
-                targets: block.targets.iter().copied().map(moved).collect(),
-                next: moved(block.next),
-                dominator,
-                ..block
-            }
-        });
-        let blocks: Vec<Block> = placed.collect();
+        let blocks = reordered(&blocks, &order, &graph);
         for each in &mut loops {
             let is_entered_from_outside = |block: &Block| block.dominator.is_some_and(|at| !each.blocks.contains(&at));
             each.is_irreducible = blocks[each.blocks.clone()].iter().skip(1).any(is_entered_from_outside);

@@ -2,41 +2,53 @@
 
 use crate::Diagnostic;
 
+/// The shape and the arguments of one launch.
 #[derive(Clone, Debug, PartialEq)]
 pub struct KernelLaunch {
+    /// Blocks along x, y and z.
     pub grid: [u32; 3],
+    /// A block's threads along x, y and z.
     pub block: [u32; 3],
     /// Dynamic shared memory.
     pub shared_bytes: u32,
+    /// One for each of the kernel's parameters, in order.
     pub arguments: Vec<Argument>,
 }
 
 impl KernelLaunch {
+    /// Saturates, since the sizes are a user's and may not have been checked yet.
     pub fn threads_per_block(&self) -> u64 {
         self.block.iter().fold(1, |all: u64, &size| all.saturating_mul(size.into()))
     }
 
+    /// A last warp that is not full counts too.
     pub fn warps_per_block(&self) -> u64 {
         self.threads_per_block().div_ceil(32)
     }
 }
 
+/// What one parameter is given.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Argument {
     /// Little-endian.
     Scalar(Vec<u8>),
+    /// Global memory, whose address the kernel gets.
     Buffer {
+        /// Its size.
         bytes: u64,
+        /// What it holds when the launch starts.
         contents: Contents,
     },
 }
 
+/// What a buffer holds.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Contents {
     /// To an analysis. An emulation starts it at zero.
     Unknown,
     /// One element, over and over.
     Repeated(Vec<u8>),
+    /// Its first bytes. Any others are zero.
     Bytes(Vec<u8>),
 }
 
@@ -51,10 +63,13 @@ pub enum Override {
     Callee(usize),
 }
 
+/// Why a launch could not be counted or emulated to its end.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("line {line}: {problem}")]
 pub struct RunError {
+    /// Of the PTX, from 1.
     pub line: u32,
+    /// What happened there.
     pub problem: Problem,
 }
 
@@ -65,29 +80,41 @@ impl AsRef<str> for RunError {
     }
 }
 
-/// Each text names a thread, unless it says otherwise.
+/// What stops a launch. Each text names a thread, unless it says otherwise. Every code starts with `kernel-`.
 #[derive(Clone, Debug, PartialEq, thiserror::Error, strum::AsRefStr)]
 #[strum(serialize_all = "kebab-case", prefix = "kernel-")]
 pub enum Problem {
     /// What is wrong with the PTX, or with the launch.
     #[error("{0}")]
     Invalid(String),
+    /// Nothing in the loop can end it.
     #[error("this loop never ends")]
     Endless,
+    /// The run used up its steps.
     #[error("still running here after {steps} warp instructions; the loop is too long to follow, or never ends")]
-    TooLong { steps: u64 },
+    TooLong {
+        /// The warp instructions that it was allowed.
+        steps: u64,
+    },
+    /// The stack of calls, or its local memory, is full.
     #[error("calls are nested {calls} deep here; the recursion may never end")]
-    TooDeep { calls: usize },
+    TooDeep {
+        /// How many were under way.
+        calls: usize,
+    },
     /// The instruction, or a description of it.
     #[error("the emulator cannot compute {0}")]
     NotEmulated(String),
     /// Who accessed what.
     #[error("{0}")]
     BadAddress(String),
+    /// An indirect branch or call has an index or an address out of range.
     #[error("{0} jumps to a target that does not exist")]
     BadTarget(String),
+    /// The kernel ended its own launch.
     #[error("{0} traps or fails an assertion")]
     Trap(String),
+    /// No warp of a block can go on.
     #[error("{0} waits at a barrier that the others never reach")]
     Deadlock(String),
 }

@@ -6,19 +6,31 @@ const SCHEDULERS: u64 = 4;
 /// One SM's room, from NVIDIA's tables of compute capabilities.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct SmLimits {
+    /// The most that can be resident.
     pub warps: u64,
+    /// The most that can be resident, however small.
     pub blocks: u64,
+    /// The most that its blocks can have together.
     pub shared_bytes: u64,
     /// What the driver takes of that for each block.
     pub reserved_bytes: u64,
 }
 
+/// How full a kernel's blocks make an SM.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Occupancy {
+    /// 0 if not even one fits.
     pub blocks_per_sm: u64,
     /// Of the warps that an SM can hold.
     pub share: f64,
+    /// `warps`, `blocks`, `registers` or `shared memory`.
     pub limited_by: &'static str,
+}
+
+/// The warps that fit an SM's registers, which a thread gets eight at a time.
+fn warps_by_registers(per_thread: u64) -> u64 {
+    let per_warp = 32 * per_thread.max(1).next_multiple_of(8);
+    REGISTERS_PER_SCHEDULER / per_warp * SCHEDULERS
 }
 
 impl SmLimits {
@@ -40,19 +52,14 @@ impl SmLimits {
 
     /// Without `registers`, which only the assembler knows, this is an upper bound.
     pub fn occupancy(self, warps_per_block: u64, registers: Option<u64>, shared_bytes: u64) -> Occupancy {
-        let warps_by_registers =
-            |registers: u64| REGISTERS_PER_SCHEDULER / (32 * registers.max(1).next_multiple_of(8)) * SCHEDULERS;
-        let shared_bytes = shared_bytes
-            .saturating_add(self.reserved_bytes)
-            .min(1 << 40)
-            .next_multiple_of(if self.reserved_bytes > 0 { 128 } else { 256 });
+        let warps = warps_per_block.max(1);
+        let granule_bytes = if self.reserved_bytes > 0 { 128 } else { 256 };
+        let shared_bytes = shared_bytes.saturating_add(self.reserved_bytes).min(1 << 40);
+        let shared_bytes = shared_bytes.next_multiple_of(granule_bytes);
         let limits = [
-            (self.warps / warps_per_block.max(1), "warps"),
+            (self.warps / warps, "warps"),
             (self.blocks, "blocks"),
-            (
-                registers.map_or(u64::MAX, |registers| warps_by_registers(registers) / warps_per_block.max(1)),
-                "registers",
-            ),
+            (registers.map_or(u64::MAX, |registers| warps_by_registers(registers) / warps), "registers"),
             (self.shared_bytes.checked_div(shared_bytes).unwrap_or(u64::MAX), "shared memory"),
         ];
         let (blocks_per_sm, limited_by) = limits.into_iter().min_by_key(|(blocks, _)| *blocks).unwrap_or(limits[0]);

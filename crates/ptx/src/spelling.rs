@@ -26,6 +26,25 @@ pub fn canonical(opcode: &str) -> String {
     format!("{stem}.{}", words.join("."))
 }
 
+fn type_distance(a: Type, b: Type) -> u32 {
+    20 * u32::from(a.format != b.format) + 10 * a.bits.ilog2().abs_diff(b.bits.ilog2()) + u32::from(a != b)
+}
+
+/// How much it matters that only one of two opcodes has this modifier.
+fn weight(modifier: &str) -> u32 {
+    match modifier {
+        _ if type_of(modifier).is_some() => 1,
+        "v2" | "v4" | "v8" | "hi" | "wide" | "approx" => 12,
+        _ if is_space(modifier) => 30,
+        _ => 3,
+    }
+}
+
+/// The weight of the modifiers among `words` that `others` lacks.
+fn missing_weight(words: &[&str], others: &[&str]) -> u32 {
+    words[1..].iter().filter(|word| !others.contains(word)).map(|word| weight(word)).sum()
+}
+
 /// Lower is nearer. What sets an instruction's cost most counts most: its class, stem, types, then the rest.
 fn distance(opcode: &str, other: &str) -> Option<u32> {
     let [own, others] = [opcode, other].map(|text| text.split('.').collect::<Vec<_>>());
@@ -34,20 +53,9 @@ fn distance(opcode: &str, other: &str) -> Option<u32> {
         return None;
     }
     let [own_types, other_types] = [&own, &others].map(|words| words.iter().filter_map(|word| type_of(word)));
-    let between = |(a, b): (Type, Type)| {
-        20 * u32::from(a.format != b.format) + 10 * a.bits.ilog2().abs_diff(b.bits.ilog2()) + u32::from(a != b)
-    };
-    let weight = |word: &str| match word {
-        _ if type_of(word).is_some() => 1,
-        "v2" | "v4" | "v8" | "hi" | "wide" | "approx" => 12,
-        _ if is_space(word) => 30,
-        _ => 3,
-    };
-    let missing = |from: &[&str], to: &[&str]| -> u32 {
-        from[1..].iter().filter(|word| !to.contains(word)).map(|word| weight(word)).sum()
-    };
+    let types: u32 = own_types.zip(other_types).map(|(a, b)| type_distance(a, b)).sum();
     let stems = 100 * u32::from(own[0] != others[0]) + 200 * u32::from(!is_same_class);
-    Some(stems + own_types.zip(other_types).map(between).sum::<u32>() + missing(&own, &others) + missing(&others, &own))
+    Some(stems + types + missing_weight(&own, &others) + missing_weight(&others, &own))
 }
 
 /// The place of the first candidate that is nearest to `opcode`. `None` if none is even of its class.

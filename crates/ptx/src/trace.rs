@@ -1,23 +1,28 @@
 //! One block's instructions and addresses, warp by warp, for a model of time.
 
 use crate::machine::{Machine, Mode, Recorder};
-use crate::program::Program;
+use crate::program::{Program, Space};
 use crate::{Function, KernelLaunch, Module, Override, RunError, Traffic, check};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+/// The memory that a request goes to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Area {
     /// In which of the trace's regions, if that is known.
     Global(Option<usize>),
+    /// The block's own.
     Shared,
+    /// Each thread's own, which also holds the arguments of calls.
     Local,
+    /// Constant memory, and the kernel's parameters.
     Constant,
 }
 
 /// One warp's access. Where its addresses depend on data, each lane is given a sector or a bank of its own.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Request {
+    /// Where it goes, once generic addresses are resolved.
     pub area: Area,
     /// Whether it loads, stores or does both, in any area.
     pub traffic: Traffic,
@@ -27,8 +32,11 @@ pub struct Request {
     pub sectors: Range<u32>,
     /// Of 128 bytes.
     pub lines: u8,
+    /// What each lane moves.
     pub lane_bytes: u8,
+    /// Among its lanes.
     pub distinct_addresses: u8,
+    /// The most lanes that share an address, which for an atomic must take turns.
     pub most_on_one_address: u8,
     /// Passes through the 32 banks.
     pub wavefronts: u8,
@@ -36,6 +44,7 @@ pub struct Request {
     pub widened_wavefronts: [u8; 2],
 }
 
+/// One instruction, as one warp issued it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {
     /// The instruction's number among all of the module's.
@@ -46,40 +55,53 @@ pub struct Step {
     pub lanes: u8,
 }
 
+/// What the warps of one block did. Steps and requests point into shared lists, which keeps a long trace small.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Trace {
+    /// Each warp's steps, in its own order.
     pub warps: Vec<Vec<Step>>,
+    /// Those of all warps.
     pub requests: Vec<Request>,
     /// Global addresses, divided by 32.
     pub sectors: Vec<u64>,
+    /// In the order of their addresses. [`Area::Global`] holds an index into them.
     pub regions: Vec<TracedRegion>,
     /// The block did not run to its end.
     pub is_cut: bool,
 }
 
+/// A buffer, a variable, shared memory or the parameters.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TracedRegion {
+    /// As a message names it, such as `argument 2`.
     pub name: String,
+    /// A generic address.
     pub start: u64,
+    /// Its size.
     pub bytes: u64,
+    /// Whether it lies in global memory.
     pub is_global: bool,
 }
 
 /// Which part of a launch to record.
 #[derive(Clone, Copy, Debug)]
 pub struct Excerpt {
+    /// Its indices in the grid.
     pub block: [u64; 3],
     /// The block's first so many.
     pub warps: u64,
     /// A loop is left after this many trips, whatever its test says.
     pub most_trips: u64,
+    /// The trace is cut after about this many warp instructions.
     pub most_steps: u64,
 }
 
 /// The loads whose unknown values are taken to be random indices, and how wide those are.
 #[derive(Clone, Debug, Default)]
 pub struct Invented {
+    /// By their numbers among all of the module's instructions.
     pub sites: BTreeSet<usize>,
+    /// Each index is below 2 to this power.
     pub bits: u32,
 }
 
@@ -88,10 +110,12 @@ pub struct Tracer<'m> {
     program: Program<'m>,
     launch: &'m KernelLaunch,
     overrides: &'m BTreeMap<u32, Override>,
+    /// None, until a caller names some.
     pub invented: Invented,
 }
 
 impl<'m> Tracer<'m> {
+    /// Checks the launch's shape, and lays the kernel out once for all its traces. `overrides` are by line.
     pub fn new(
         module: &'m Module,
         kernel: &Function,
@@ -117,12 +141,12 @@ impl<'m> Tracer<'m> {
         machine.overrides = self.overrides.clone();
         machine.cuts_recursion = true;
         machine.recorder = Some(Recorder::new(warps as usize, excerpt.most_trips, self.invented.clone()));
-        let is_cut = machine.record_block(excerpt.block, warps).is_err();
+        let is_cut = machine.run_block(excerpt.block, warps).is_err();
         let regions = machine.memory.0.iter().map(|region| TracedRegion {
             name: region.name.clone(),
             start: region.start,
             bytes: region.bytes,
-            is_global: region.space == crate::program::Space::Global,
+            is_global: region.space == Space::Global,
         });
         Trace { regions: regions.collect(), is_cut, ..machine.recorder.map(|it| it.trace).unwrap_or_default() }
     }

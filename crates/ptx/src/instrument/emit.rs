@@ -28,7 +28,8 @@ impl Editor<'_> {
 
     /// Up to and with its semicolon.
     fn statement(&self, position: Position) -> Range<usize> {
-        let (start, mut at) = (self.byte(position), self.byte(position));
+        let start = self.byte(position);
+        let mut at = self.byte(position);
         while let Some(found) = self.text[at..].find([';', '/']) {
             let rest = &self.text[at + found..];
             let skipped = match rest.as_bytes() {
@@ -51,13 +52,14 @@ impl Editor<'_> {
     }
 
     fn function(&mut self, plan: &FunctionPlan, probes: &Probes) {
-        let (function, code) = (plan.function, &plan.function.instructions);
+        let function = plan.function;
+        let code = &plan.function.instructions;
         let start = self.byte(function.braces[0]) + 1;
         self.insert(start, lines(&probes.opening()));
         let mut counting = probes.counting();
-        counting.retain(|it| !it.1.is_empty());
+        counting.retain(|(_, probe)| !probe.is_empty());
         // Where two edges' code touches, that of the way in comes before that of the way out.
-        counting.sort_by_key(|it| !matches!(it.0, Place::Start | Place::After(_)));
+        counting.sort_by_key(|(place, _)| !matches!(place, Place::Start | Place::After(_)));
         for (place, probe) in counting {
             match place {
                 Place::Start => self.insert(start, lines(&probe)),
@@ -73,52 +75,58 @@ impl Editor<'_> {
 
     /// Every way out leads through a flush at the function's end. Outside a kernel, `exit` has one of its own.
     fn ends(&mut self, plan: &FunctionPlan, probes: &Probes) {
-        let (function, graph, mut needed) = (plan.function, &plan.graph, [false; 2]);
+        let function = plan.function;
+        let graph = &plan.graph;
+        let mut needed = [false; 2];
         for edge in graph.edges.iter().filter(|it| it.to == graph.exit() && it.way != Way::Vanishes) {
             let at = graph.nodes[edge.from].instructions.end - 1;
             let it = &function.instructions[at];
             let is_explicit = edge.way == Way::Jumps && matches!(it.stem(), "ret" | "exit");
             let kind = usize::from(is_explicit && it.stem() == "exit" && !function.is_kernel);
             needed[kind] = true;
+            if !is_explicit {
+                continue;
+            }
             let jump = match &it.guard {
-                _ if !is_explicit => continue,
+                Some(guard) => format!("@{} bra $picojoule_end{kind};", spelled(guard)),
                 None if at + 1 == function.instructions.len() && kind == 0 => String::new(),
-                guard => format!(
-                    "{}bra $picojoule_end{kind};",
-                    guard.as_ref().map(|it| format!("@{} ", spelled(it))).unwrap_or_default()
-                ),
+                None => format!("bra $picojoule_end{kind};"),
             };
             self.edits.push((self.statement(it.position), jump));
         }
-        for (kind, last) in ["ret", "exit"].into_iter().enumerate().filter(|it| needed[it.0]) {
-            self.insert(
-                self.byte(function.braces[1]),
-                format!("\n$picojoule_end{kind}:{}\n\t{last};\n", lines(&probes.closing())),
-            );
+        for (kind, last) in ["ret", "exit"].into_iter().enumerate() {
+            if needed[kind] {
+                let end = format!("\n$picojoule_end{kind}:{}\n\t{last};\n", lines(&probes.closing()));
+                self.insert(self.byte(function.braces[1]), end);
+            }
         }
     }
 }
 
 impl Plan<'_> {
-    /// `text` is what the module was parsed from.
+    /// The module's text with the counters in it. `text` is what the module was parsed from.
     pub fn rewrite(&self, text: &str) -> String {
         let line_starts = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
         let mut editor = Editor { text, line_starts, edits: Vec::new() };
         if !self.functions.is_empty() {
             let counts = format!(".global .align 8 .u64 {COUNTS}[{}] = {{{}}};", self.words(), self.fingerprint());
-            editor.insert(
-                editor.byte(self.module.after_header),
-                format!("{counts}\n.global .align 4 .u32 {PAUSED};\n\n"),
-            );
+            let variables = format!("{counts}\n.global .align 4 .u32 {PAUSED};\n\n");
+            editor.insert(editor.byte(self.module.after_header), variables);
         }
-        let unbounded =
-            self.functions.iter().map(|it| it.function).filter(|it| it.is_kernel && it.max_threads.is_none());
-        for (kernel, threads) in unbounded.zip(self.options.most_threads.into_iter().cycle()) {
-            editor.insert(editor.byte(kernel.braces[0]), format!("\n.maxntid {threads}\n"));
+        for FunctionPlan { function, .. } in &self.functions {
+            if let Some(threads) = self.options.most_threads
+                && function.is_kernel
+                && function.max_threads.is_none()
+            {
+                editor.insert(editor.byte(function.braces[0]), format!("\n.maxntid {threads}\n"));
+            }
         }
-        self.functions.iter().for_each(|plan| editor.function(plan, &Probes::new(self, plan)));
-        editor.edits.sort_by_key(|edit| (edit.0.start, edit.0.end));
-        let (mut rewritten, mut done) = (String::new(), 0);
+        for plan in &self.functions {
+            editor.function(plan, &Probes::new(self, plan));
+        }
+        editor.edits.sort_by_key(|(range, _)| (range.start, range.end));
+        let mut rewritten = String::new();
+        let mut done = 0;
         for (range, new) in editor.edits {
             rewritten.extend([&text[done..range.start.max(done)], &new]);
             done = done.max(range.end);

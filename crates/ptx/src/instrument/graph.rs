@@ -1,8 +1,9 @@
 //! A function's flow of threads: every way into and out of each block, and how often it is likely to be taken.
 
-use crate::{Flow, Function, Instruction};
+use crate::{Block, Flow, Function, Instruction};
 use petgraph::algo::dominators;
 use petgraph::graph::{DiGraph, NodeIndex};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 const LIKELY_TRIPS: f64 = 8.0;
@@ -17,6 +18,7 @@ pub struct Node {
     pub frequency: f64,
 }
 
+/// How a thread comes to take an edge.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Way {
     /// From the exit to the entry, which closes the flow.
@@ -31,6 +33,7 @@ pub enum Way {
     Vanishes,
 }
 
+/// From one node to another, or to or from [`Graph::exit`].
 pub struct Edge {
     pub from: usize,
     pub to: usize,
@@ -56,42 +59,49 @@ pub struct Graph {
     pub edges: Vec<Edge>,
 }
 
+/// The ways out of an indirect branch: each target once, with its places in the list.
+fn listed_ways(targets: impl Iterator<Item = usize>) -> Vec<(usize, Way)> {
+    let mut places: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+    for (place, target) in targets.enumerate() {
+        places.entry(target).or_default().push(place);
+    }
+    places.into_iter().map(|(target, places)| (target, Way::Listed(places))).collect()
+}
+
 impl Graph {
+    /// `may_exit` says which calls a thread may not come back from. An error is the reason why there is no graph.
     pub fn new<'m>(function: &'m Function, may_exit: &dyn Fn(&'m Instruction) -> bool) -> Result<Self, String> {
-        let (flow, code) = (Flow::new(function).map_err(|fault| fault.to_string())?, &function.instructions);
+        let flow = Flow::new(function).map_err(|fault| fault.to_string())?;
+        let code = &function.instructions;
         if let Some(branch) = code.iter().find(|it| it.stem() == "bra" && it.operands.len() > 1) {
             return Err(format!("{} branches to an address", branch.position));
         }
-        let (mut nodes, mut firsts) = (Vec::new(), Vec::new());
-        for (block, Range { mut start, end }) in flow.blocks.iter().map(|it| it.instructions.clone()).enumerate() {
-            firsts.push(nodes.len());
+        let mut nodes = Vec::new();
+        let mut first_nodes = Vec::new();
+        for (block, Block { instructions, .. }) in flow.blocks.iter().enumerate() {
+            first_nodes.push(nodes.len());
+            let Range { mut start, end } = *instructions;
             for last in (start..end).filter(|&at| at + 1 == end || may_exit(&code[at])) {
-                nodes.push(Node {
-                    instructions: start..last + 1,
-                    block,
-                    ins: Vec::new(),
-                    outs: Vec::new(),
-                    frequency: 0.0,
-                });
+                let instructions = start..last + 1;
+                nodes.push(Node { instructions, block, ins: Vec::new(), outs: Vec::new(), frequency: 0.0 });
                 start = last + 1;
             }
         }
         let exit = nodes.len();
+        let node_of = |block: Option<usize>| block.map_or(exit, |block| first_nodes[block]);
         let mut edges = vec![Edge { from: exit, to: 0, way: Way::Enters, frequency: 1.0 }];
         for (from, node) in nodes.iter().enumerate() {
-            let (block, last) = (&flow.blocks[node.block], &code[node.instructions.end - 1]);
-            let node_of = |block: Option<usize>| block.map_or(exit, |block| firsts[block]);
-            let mut ways: Vec<(usize, Way)> = may_exit(last).then_some((exit, Way::Vanishes)).into_iter().collect();
+            let block = &flow.blocks[node.block];
+            let last = &code[node.instructions.end - 1];
+            let targets = block.targets.iter().copied().map(node_of);
+            let mut ways = Vec::new();
+            if may_exit(last) {
+                ways.push((exit, Way::Vanishes));
+            }
             match last.stem() {
-                "bra" => ways.extend(block.targets.iter().map(|&to| (node_of(to), Way::Jumps))),
+                "bra" => ways.extend(targets.map(|to| (to, Way::Jumps))),
                 "ret" | "exit" => ways.push((exit, Way::Jumps)),
-                "brx" => {
-                    let mut places: Vec<(usize, usize)> =
-                        block.targets.iter().map(|&to| node_of(to)).zip(0..).collect();
-                    places.sort_unstable();
-                    let alike = places.chunk_by(|a, b| a.0 == b.0);
-                    ways.extend(alike.map(|own| (own[0].0, Way::Listed(own.iter().map(|it| it.1).collect()))));
-                }
+                "brx" => ways.extend(listed_ways(targets)),
                 _ => {}
             }
             if node.instructions.end < block.instructions.end {
@@ -102,14 +112,19 @@ impl Graph {
             edges.extend(ways.into_iter().map(|(to, way)| Edge { from, to, way, frequency: 0.0 }));
         }
         for (at, edge) in edges.iter().enumerate() {
-            nodes.get_mut(edge.from).into_iter().for_each(|node| node.outs.push(at));
-            nodes.get_mut(edge.to).into_iter().for_each(|node| node.ins.push(at));
+            if let Some(node) = nodes.get_mut(edge.from) {
+                node.outs.push(at);
+            }
+            if let Some(node) = nodes.get_mut(edge.to) {
+                node.ins.push(at);
+            }
         }
         let mut graph = Self { flow, nodes, edges };
         graph.estimate();
         Ok(graph)
     }
 
+    /// The number that stands for all outside the function. It is no index of `nodes`.
     pub fn exit(&self) -> usize {
         self.nodes.len()
     }
@@ -125,39 +140,47 @@ impl Graph {
         (0..self.exit()).map(|at| after.immediate_dominator(NodeIndex::new(at)).map(NodeIndex::index)).collect()
     }
 
+    /// Whether the loop `id` holds the node, at any depth. No loop holds the exit.
     pub fn is_in_loop(&self, node: usize, id: usize) -> bool {
         self.nodes.get(node).is_some_and(|node| self.flow.loops[id].blocks.contains(&node.block))
     }
 
     /// The loops that hold both nodes.
     pub fn depth(&self, from: usize, to: usize) -> usize {
-        self.nodes
-            .get(from)
-            .map_or(0, |node| self.flow.loops_around(node.block).filter(|&id| self.is_in_loop(to, id)).count())
+        let Some(node) = self.nodes.get(from) else { return 0 };
+        self.flow.loops_around(node.block).filter(|&id| self.is_in_loop(to, id)).count()
     }
 
     /// Branches split evenly, and a loop's ways out share one trip of several.
     fn estimate(&mut self) {
         for at in 0..self.nodes.len() {
-            let (node, depth) = (&self.nodes[at], self.depth(at, at));
+            let node = &self.nodes[at];
+            let depth = self.depth(at, at);
             let forward =
                 node.ins.iter().map(|&edge| &self.edges[edge]).filter(|it| it.from < at || it.way == Way::Enters);
             let deeper = |edge: &Edge| LIKELY_TRIPS.powi((depth - self.depth(edge.from, at)) as i32);
             let frequency: f64 = forward.map(|edge| edge.frequency * deeper(edge)).sum();
-            let weight =
-                |edge: usize| if self.depth(at, self.edges[edge].to) < depth { 1.0 } else { LIKELY_TRIPS - 1.0 };
-            let weights: Vec<(usize, f64)> = node.outs.iter().map(|&edge| (edge, weight(edge))).collect();
-            let all: f64 = weights.iter().map(|it| it.1).sum();
-            weights.into_iter().for_each(|(edge, weight)| self.edges[edge].frequency = frequency * weight / all);
+            let weights: Vec<(usize, f64)> = node.outs.iter().map(|&edge| (edge, self.weight(edge, depth))).collect();
+            let all: f64 = weights.iter().map(|(_, weight)| weight).sum();
+            for (edge, weight) in weights {
+                self.edges[edge].frequency = frequency * weight / all;
+            }
             self.nodes[at].frequency = frequency;
         }
+    }
+
+    /// How likely an edge is beside the others out of its node, which lies in `depth` loops.
+    fn weight(&self, edge: usize, depth: usize) -> f64 {
+        let leaves_a_loop = self.depth(self.edges[edge].from, self.edges[edge].to) < depth;
+        if leaves_a_loop { 1.0 } else { LIKELY_TRIPS - 1.0 }
     }
 
     /// No place adds a branch, so warps part and meet where they did.
     pub fn place(&self, edge: usize) -> Place {
         let Edge { from, to, way, .. } = &self.edges[edge];
         let Some(source) = self.nodes.get(*from) else { return Place::Start };
-        let (last, only_way_in) = (source.instructions.end - 1, self.nodes.get(*to).filter(|it| it.ins.len() == 1));
+        let last = source.instructions.end - 1;
+        let only_way_in = self.nodes.get(*to).filter(|it| it.ins.len() == 1);
         match (way, only_way_in) {
             (Way::Falls, _) => Place::After(last),
             (_, Some(target)) => Place::Before(target.instructions.start),

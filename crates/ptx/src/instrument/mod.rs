@@ -1,5 +1,6 @@
 //! Rewrites PTX to count with few counters, and rebuilds every block's counts from them.
 
+mod calls;
 mod emit;
 mod graph;
 mod path;
@@ -17,22 +18,23 @@ pub use path::{Call, LanePath, WarpPath};
 pub use rebuild::{BlockCount, FunctionCounts, RebuildError};
 
 use crate::check::{parse_version, target_of};
-use crate::{Function, Instruction, Module};
+use crate::{Function, Module};
+use calls::{Calls, unread};
 use plan::FunctionPlan;
-use std::collections::{BTreeMap, BTreeSet};
 
 /// The module's array of 64-bit words: a fingerprint, the counters, and the traces.
 pub const COUNTS: &str = "picojoule_counts";
 /// A 32-bit variable. While it is not zero, nothing is added to the array.
 pub const PAUSED: &str = "picojoule_paused";
-/// The driver's own functions, which return or else end the whole launch.
-const RETURNING: [&str; 5] = ["vprintf", "malloc", "free", "__assertfail", "__assert_fail"];
 
+/// What to count beside the threads in each block.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// The kernels to instrument, with all that they call. None means every function.
     pub kernels: Vec<String>,
+    /// Also the warps that run each block.
     pub counts_warps: bool,
+    /// Also the threads for which each guard holds, where it guards no branch.
     pub counts_guards: bool,
     /// By their number in the launch: the block's, times the warps in a block, plus the warp's own.
     pub traced_warps: Vec<u64>,
@@ -42,16 +44,23 @@ pub struct Options {
     pub most_threads: Option<u64>,
 }
 
+/// How many counters one function gets, beside its size.
 pub struct Summary<'m> {
+    /// The kernel or function.
     pub function: &'m Function,
+    /// Basic blocks that can be reached.
     pub blocks: usize,
     /// With those that leave the function.
     pub edges: usize,
+    /// Those from which every block's threads follow.
     pub thread_counters: usize,
+    /// 0 without [`Options::counts_warps`].
     pub warp_counters: usize,
+    /// 0 without [`Options::counts_guards`].
     pub guard_counters: usize,
 }
 
+/// Where a module's counters go. The same plan rewrites its text, and later reads the counters.
 pub struct Plan<'m> {
     module: &'m Module,
     options: Options,
@@ -62,69 +71,6 @@ pub struct Plan<'m> {
     pub flushes_by_warp: bool,
     /// Where the traces start, after the fingerprint and the counters.
     first_trace_word: usize,
-}
-
-fn callee(call: &Instruction) -> Option<&str> {
-    call.operands.iter().find_map(|operand| operand.name()).filter(|_| call.stem() == "call")
-}
-
-struct Calls<'m> {
-    module: &'m Module,
-    by_name: BTreeMap<&'m str, &'m Function>,
-    /// Functions from which every thread comes back.
-    returning: BTreeSet<&'m str>,
-}
-
-impl<'m> Calls<'m> {
-    fn new(module: &'m Module) -> Self {
-        let by_name: BTreeMap<_, _> = module.functions.iter().map(|it| (it.name.as_str(), it)).collect();
-        let is_plain =
-            |it: &&Function| unread(module, it).is_none() && it.instructions.iter().all(|it| it.stem() != "exit");
-        let returning = module.functions.iter().filter(is_plain).map(|it| it.name.as_str()).chain(RETURNING).collect();
-        let mut calls = Self { module, by_name, returning };
-        loop {
-            let may_exit = |it: &&Function| it.instructions.iter().any(|call| calls.may_exit(call));
-            let doubtful: Vec<_> = module.functions.iter().filter(may_exit).collect();
-            if doubtful.into_iter().filter(|it| calls.returning.remove(it.name.as_str())).count() == 0 {
-                return calls;
-            }
-        }
-    }
-
-    fn resolve(&self, name: &'m str) -> &'m str {
-        self.module.aliases.get(name).map_or(name, String::as_str)
-    }
-
-    fn may_exit(&self, call: &'m Instruction) -> bool {
-        callee(call).is_some_and(|name| !self.returning.contains(self.resolve(name)))
-    }
-
-    /// A call through a pointer may reach any function.
-    fn reached_from(&self, kernels: &[String]) -> BTreeSet<&'m str> {
-        let (mut found, mut open): (BTreeSet<_>, Vec<_>) =
-            (BTreeSet::new(), self.module.kernels().filter(|it| kernels.contains(&it.name)).collect());
-        while let Some(function) = open.pop() {
-            if !found.insert(function.name.as_str()) {
-                continue;
-            }
-            for name in function.instructions.iter().filter_map(callee).filter(|name| !RETURNING.contains(name)) {
-                match self.by_name.get(self.resolve(name)) {
-                    Some(called) => open.push(called),
-                    None => open.extend(
-                        self.module.functions.iter().filter(|it| !it.is_kernel && !found.contains(it.name.as_str())),
-                    ),
-                }
-            }
-        }
-        found
-    }
-}
-
-/// A statement that was not read may be a branch.
-fn unread(module: &Module, function: &Function) -> Option<String> {
-    let lines = function.position.line..=function.braces[1].line;
-    let fault = module.diagnostics.iter().find(|it| lines.contains(&it.position.line) || lines.is_empty());
-    fault.map(|fault| format!("a statement cannot be read: {fault}"))
 }
 
 /// Whether the module can count warps, and trace them.
@@ -143,19 +89,27 @@ fn refusal(module: &Module, options: &Options) -> Option<&'static str> {
         Some("its module has no header for sm_20 or later")
     } else if (options.counts_warps || is_tracing) && !has_active_masks(module) {
         Some("warps can be told apart only from PTX ISA 6.2 and sm_30 on")
+    } else if is_tracing && module.address_size != Some(64) {
+        Some("a trace needs 64-bit addresses")
     } else {
-        (is_tracing && module.address_size != Some(64)).then_some("a trace needs 64-bit addresses")
+        None
     }
 }
 
 impl<'m> Plan<'m> {
+    /// A function that cannot be instrumented is no error: it is listed in [`Self::left_alone`].
     pub fn new(module: &'m Module, options: &Options) -> Self {
-        let (calls, refusal) = (Calls::new(module), refusal(module, options));
-        let (wanted, mut functions, mut left_alone, mut words) =
-            (calls.reached_from(&options.kernels), Vec::new(), Vec::new(), 1);
-        for function in
-            module.functions.iter().filter(|it| options.kernels.is_empty() || wanted.contains(it.name.as_str()))
-        {
+        let calls = Calls::new(module);
+        let refusal = refusal(module, options);
+        let wanted = calls.reached_from(&options.kernels);
+        let mut functions = Vec::new();
+        let mut left_alone = Vec::new();
+        // The first word is the fingerprint.
+        let mut words = 1;
+        for function in &module.functions {
+            if !options.kernels.is_empty() && !wanted.contains(function.name.as_str()) {
+                continue;
+            }
             let planned = match refusal.map(String::from).or_else(|| unread(module, function)) {
                 Some(reason) => Err(reason),
                 None => FunctionPlan::new(function, options, words, &|call| calls.may_exit(call)),
@@ -172,6 +126,7 @@ impl<'m> Plan<'m> {
         Self { module, options: options.clone(), functions, left_alone, flushes_by_warp, first_trace_word: words }
     }
 
+    /// One for each function that is instrumented.
     pub fn summaries(&self) -> impl Iterator<Item = Summary<'m>> {
         self.functions.iter().map(FunctionPlan::summary)
     }
@@ -201,15 +156,16 @@ fn hash(texts: impl Iterator<Item = String>) -> u64 {
 
 /// Of a function's instructions, whatever lines they stand on.
 pub fn fingerprint(function: &Function) -> u64 {
-    let guard = |it: &Instruction| it.guard.as_ref().map(|guard| format!("{}{}", guard.negated, guard.predicate));
-    let words = |it: &'_ Instruction| -> Vec<String> {
-        guard(it).into_iter().chain([it.opcode.clone()]).chain(it.operands.iter().map(ToString::to_string)).collect()
-    };
-    hash(
-        function
-            .instructions
-            .iter()
-            .flat_map(words)
-            .chain(function.labels.iter().map(|it| format!("{} {} {:?}", it.name, it.at, it.targets))),
-    )
+    let mut texts = Vec::new();
+    for instruction in &function.instructions {
+        if let Some(guard) = &instruction.guard {
+            texts.push(format!("{}{}", guard.negated, guard.predicate));
+        }
+        texts.push(instruction.opcode.clone());
+        texts.extend(instruction.operands.iter().map(ToString::to_string));
+    }
+    for label in &function.labels {
+        texts.push(format!("{} {} {:?}", label.name, label.at, label.targets));
+    }
+    hash(texts.into_iter())
 }

@@ -4,8 +4,10 @@ use super::plan::FunctionPlan;
 use super::{Plan, RebuildError};
 use crate::Function;
 
+/// One lane's way through one call of a function, or through the kernel itself.
 #[derive(Clone, Debug)]
 pub struct Call<'m> {
+    /// The function that was called.
     pub function: &'m Function,
     /// The calls that it is inside of.
     pub depth: usize,
@@ -13,6 +15,7 @@ pub struct Call<'m> {
     pub blocks: Vec<usize>,
 }
 
+/// One way through a launch.
 pub struct LanePath<'m> {
     /// Those that went this way, as a mask.
     pub lanes: u32,
@@ -20,11 +23,15 @@ pub struct LanePath<'m> {
     pub calls: Vec<Call<'m>>,
 }
 
+/// What one traced warp did.
 pub struct WarpPath<'m> {
+    /// Its number in the launch.
     pub warp: u64,
+    /// The points that it passed, whether they were kept or not.
     pub events: u64,
     /// They did not fit, so the paths end early.
     pub lost_events: u64,
+    /// One for each group of lanes that went the same way.
     pub paths: Vec<LanePath<'m>>,
 }
 
@@ -42,19 +49,47 @@ impl Open<'_, '_> {
     }
 
     fn walk_to(&mut self, goal: usize, calls: &mut [Call]) -> Option<()> {
-        let (graph, mut open, mut way) = (&self.plan.graph, vec![(self.node, 0)], Vec::new());
+        let graph = &self.plan.graph;
+        let mut open = vec![(self.node, 0)];
+        let mut way = Vec::new();
         while way.last() != Some(&goal) {
             let (node, length) = open.pop()?;
             way.truncate(length);
             way.push(node);
-            let outs = graph.nodes.get(node).into_iter().flat_map(|it| &it.outs);
-            open.extend(
-                outs.filter(|&&edge| self.plan.threads.holds[edge]).map(|&edge| (graph.edges[edge].to, length + 1)),
-            );
+            let Some(node) = graph.nodes.get(node) else { continue };
+            for &edge in node.outs.iter().filter(|&&edge| self.plan.threads.holds[edge]) {
+                open.push((graph.edges[edge].to, length + 1));
+            }
         }
-        way[1..].iter().for_each(|&node| self.visit(node, calls));
+        for &node in way[1..].iter() {
+            self.visit(node, calls);
+        }
         Some(())
     }
+}
+
+/// Callers that are still open at a thread's end were left by an `exit` further in.
+fn end_all(stack: &mut Vec<Open>, calls: &mut [Call]) -> Option<()> {
+    for mut open in stack.drain(..) {
+        open.walk_to(open.plan.graph.exit(), calls)?;
+    }
+    Some(())
+}
+
+/// Each distinct run of points among the lanes, with the mask of those that passed it.
+/// An event has its point in the low half, and its lanes in the high half.
+fn points_by_lanes(events: &[u64]) -> Vec<(u32, Vec<usize>)> {
+    let mut groups: Vec<(u32, Vec<usize>)> = Vec::new();
+    for lane in 0..32 {
+        let own = events.iter().filter(|&event| event >> (32 + lane) & 1 == 1);
+        let points: Vec<usize> = own.map(|&event| event as u32 as usize).collect();
+        match groups.iter_mut().find(|(_, known)| *known == points) {
+            Some((lanes, _)) => *lanes |= 1 << lane,
+            None if points.is_empty() => {}
+            None => groups.push((1 << lane, points)),
+        }
+    }
+    groups
 }
 
 impl<'m> Plan<'m> {
@@ -70,11 +105,8 @@ impl<'m> Plan<'m> {
     }
 
     fn follow(&self, points: &[usize], is_whole: bool) -> Option<Vec<Call<'m>>> {
-        let (mut calls, mut stack) = (Vec::<Call>::new(), Vec::<Open>::new());
-        // Callers that are still open at a thread's end were left by an `exit` further in.
-        let end_all = |stack: &mut Vec<Open>, calls: &mut [Call]| {
-            stack.drain(..).try_for_each(|mut it| it.walk_to(it.plan.graph.exit(), calls))
-        };
+        let mut calls = Vec::<Call>::new();
+        let mut stack = Vec::<Open>::new();
         for &point in points {
             let (plan, edge) = self.locate(point)?;
             if edge == 0 {
@@ -99,27 +131,25 @@ impl<'m> Plan<'m> {
         Some(calls)
     }
 
+    fn path(&self, warp: u64, trace: &[u64]) -> Option<WarpPath<'m>> {
+        let events = trace[0];
+        let room = u64::from(self.options.trace_events);
+        let kept = &trace[1..][..events.min(room) as usize];
+        let mut paths = Vec::new();
+        for (lanes, points) in points_by_lanes(kept) {
+            paths.push(LanePath { lanes, calls: self.follow(&points, events <= room)? });
+        }
+        Some(WarpPath { warp, events, lost_events: events.saturating_sub(room), paths })
+    }
+
+    /// The blocks that each traced warp ran. `bytes` are those of [`super::COUNTS`].
     pub fn paths(&self, bytes: &[u8]) -> Result<Vec<WarpPath<'m>>, RebuildError> {
         let words = self.checked_words(bytes)?;
-        let path = |(at, &warp): (usize, &u64)| {
-            let (events, room) = (words[self.trace_word(at)], u64::from(self.options.trace_events));
-            let (kept, mut groups) =
-                (&words[self.trace_word(at) + 1..][..events.min(room) as usize], Vec::<(u32, Vec<usize>)>::new());
-            for lane in 0..32 {
-                let points: Vec<usize> =
-                    kept.iter().filter(|&it| it >> (32 + lane) & 1 == 1).map(|&it| it as u32 as usize).collect();
-                match groups.iter_mut().find(|it| it.1 == points) {
-                    Some(group) => group.0 |= 1 << lane,
-                    None => groups.extend((!points.is_empty()).then_some((1 << lane, points))),
-                }
-            }
-            let paths = groups
-                .iter()
-                .map(|(lanes, points)| Some(LanePath { lanes: *lanes, calls: self.follow(points, events <= room)? }));
-            let paths =
-                paths.collect::<Option<_>>().ok_or_else(|| RebuildError::Contradiction(format!("warp {warp}")))?;
-            Ok(WarpPath { warp, events, lost_events: events.saturating_sub(room), paths })
-        };
-        self.options.traced_warps.iter().enumerate().map(path).collect()
+        let mut paths = Vec::new();
+        for (at, &warp) in self.options.traced_warps.iter().enumerate() {
+            let path = self.path(warp, &words[self.trace_word(at)..]);
+            paths.push(path.ok_or_else(|| RebuildError::Contradiction(format!("warp {warp}")))?);
+        }
+        Ok(paths)
     }
 }

@@ -21,6 +21,7 @@ enum Home {
     Nowhere,
 }
 
+/// Writes one function's added code, and knows which register holds each counter.
 pub struct Probes<'a> {
     module: &'a Plan<'a>,
     plan: &'a FunctionPlan<'a>,
@@ -35,29 +36,47 @@ fn at_sign(condition: Option<&str>) -> String {
     condition.map(|it| format!("@{it} ")).unwrap_or_default()
 }
 
+/// A guard without its `@`.
 pub fn spelled(guard: &Guard) -> String {
     format!("{}{}", if guard.negated { "!" } else { "" }, guard.predicate)
 }
 
+/// The modifier and the last operand that make a `setp` hold only where `condition` does too.
+fn conjunction(condition: Option<&str>) -> (&'static str, String) {
+    match condition {
+        Some(condition) => (".and", format!(", {condition}")),
+        None => ("", String::new()),
+    }
+}
+
+/// Returns the count, and raises it by one.
+fn take_next(count: &mut usize) -> usize {
+    *count += 1;
+    *count - 1
+}
+
 /// `§lead` holds in the lowest lane of `§mask`, if `condition` does too.
 fn leader(condition: Option<&str>) -> String {
-    let (join, operand) = condition.map_or(("", String::new()), |it| (".and", format!(", {it}")));
+    let (join, operand) = conjunction(condition);
     format!("and.b32 §t, §mask, §below; setp.eq{join}.u32 §lead, §t, 0{operand};")
 }
 
 impl<'a> Probes<'a> {
+    /// Gives each of `plan`'s counters its register.
     pub fn new(module: &'a Plan<'a>, plan: &'a FunctionPlan<'a>) -> Self {
-        let (mut probes, mut flags, mut register) =
-            (Self { module, plan, homes: Vec::new(), narrow: 0, wide: 0 }, 0, 0);
-        let next = |count: &mut usize| std::mem::replace(count, *count + 1);
+        let mut probes = Self { module, plan, homes: Vec::new(), narrow: 0, wide: 0 };
+        let mut flags = 0;
+        let mut register = 0;
         for counter in &plan.counters {
             let home = match (&counter.counted, counter.repeats) {
                 (Counted::Threads(0), _) if plan.last_calls().next().is_none() => Home::Nowhere,
-                (_, true) => Home::Wide(next(&mut probes.wide)),
-                (Counted::Distance(_), _) => Home::Narrow(next(&mut probes.narrow)),
+                (_, true) => Home::Wide(take_next(&mut probes.wide)),
+                (Counted::Distance(_), _) => Home::Narrow(take_next(&mut probes.narrow)),
                 _ => {
-                    let bit = next(&mut flags) % FLAGS_PER_REGISTER;
-                    register = if bit == 0 { next(&mut probes.narrow) } else { register };
+                    let bit = take_next(&mut flags) % FLAGS_PER_REGISTER;
+                    if bit == 0 {
+                        register = take_next(&mut probes.narrow);
+                    }
                     Home::Flag { register, bit }
                 }
             };
@@ -70,11 +89,13 @@ impl<'a> Probes<'a> {
         !self.module.options.traced_warps.is_empty()
     }
 
+    /// Sets every counter's register to zero.
     pub fn clear(&self) -> String {
         let narrow = (0..self.narrow).map(|at| format!("mov.b32 §n{at}, 0;"));
         narrow.chain((0..self.wide).map(|at| format!("mov.b64 §w{at}, 0;"))).collect()
     }
 
+    /// What goes at the function's start: the declarations, and the first event of a trace.
     pub fn opening(&self) -> String {
         let arrays = [("b32 §n", self.narrow), ("b64 §w", self.wide), ("b32 §start", self.plan.loops.len())];
         let mut code: String =
@@ -85,7 +106,11 @@ impl<'a> Probes<'a> {
         if self.plan.warps.is_some() || self.is_tracing() {
             code += "mov.u32 §below, %lanemask_lt;";
         }
-        if self.is_tracing() { code + &self.find_trace() + &self.event(self.point(0), None) } else { code }
+        if self.is_tracing() {
+            code += &self.find_trace();
+            code += &self.event(self.point(0), None);
+        }
+        code
     }
 
     /// Sets `§traced`, and `§trace` to this warp's own.
@@ -134,13 +159,15 @@ impl<'a> Probes<'a> {
         match place {
             Place::Guarded(at) => body(guard(*at).as_deref()),
             Place::Listed(at, places) => {
-                let index =
-                    self.plan.function.instructions[*at].operands.first().map(ToString::to_string).unwrap_or_default();
-                let (join, operand) = guard(*at).map_or(("", String::new()), |it| (".and", format!(", {it}")));
-                places
-                    .iter()
-                    .map(|place| format!("setp.eq{join}.u32 §is, {index}, {place}{operand};") + &body(Some("§is")))
-                    .collect()
+                let operands = &self.plan.function.instructions[*at].operands;
+                let index = operands.first().map(ToString::to_string).unwrap_or_default();
+                let (join, operand) = conjunction(guard(*at).as_deref());
+                let mut code = String::new();
+                for place in places {
+                    code += &format!("setp.eq{join}.u32 §is, {index}, {place}{operand};");
+                    code += &body(Some("§is"));
+                }
+                code
             }
             _ => body(None),
         }
@@ -156,33 +183,43 @@ impl<'a> Probes<'a> {
         }
     }
 
+    /// Adds one for the warp, in its lowest lane.
+    fn add_warp(home: Home, condition: Option<&str>) -> String {
+        format!("activemask.b32 §mask; {} {}", leader(condition), Self::add_one(home, Some("§lead")))
+    }
+
+    fn placed(&self, place: &Place, body: impl Fn(Option<&str>) -> String) -> (Place, String) {
+        (place.clone(), self.under(place, body))
+    }
+
+    /// Notes a loop's variable on the way in, and takes the difference at `exit`.
+    fn distance(&self, id: usize, home: Home, exit: &Place) -> Vec<(Place, String)> {
+        let Trips::Moved { register, step } = &self.plan.loops[id].trips else { return Vec::new() };
+        let start = if let Home::Narrow(own) = home { format!("§n{own}") } else { format!("§start{id}") };
+        let ends = if *step > 0 { format!("{register}, {start}") } else { format!("{start}, {register}") };
+        let subtraction = match home {
+            Home::Wide(own) => format!("sub.u32 §t, {ends}; mad.wide.u32 §w{own}, §t, 1, §w{own};"),
+            _ => format!("sub.u32 {start}, {ends};"),
+        };
+        let entry = self.plan.graph.place(self.plan.loops[id].entry);
+        vec![
+            self.placed(&entry, |it| format!("{}mov.b32 {start}, {register};", at_sign(it))),
+            self.placed(exit, |_| subtraction.clone()),
+        ]
+    }
+
     /// The code of every counter, and where it goes.
     pub fn counting(&self) -> Vec<(Place, String)> {
         let mut all = Vec::new();
         for (counter, &home) in self.plan.counters.iter().zip(&self.homes) {
-            let mut add = |place: &Place, body: &dyn Fn(Option<&str>) -> String| {
-                all.push((place.clone(), self.under(place, body)))
-            };
+            let place = &counter.place;
             match counter.counted {
                 Counted::Threads(edge @ 1..) if self.is_tracing() => {
-                    add(&counter.place, &|it| Self::add_one(home, it) + &self.event(self.point(edge), it));
+                    all.push(self.placed(place, |it| Self::add_one(home, it) + &self.event(self.point(edge), it)));
                 }
-                Counted::Threads(_) | Counted::Guard => add(&counter.place, &|it| Self::add_one(home, it)),
-                Counted::Warps(_) => add(&counter.place, &|it| {
-                    format!("activemask.b32 §mask; {} {}", leader(it), Self::add_one(home, Some("§lead")))
-                }),
-                Counted::Distance(at) => {
-                    let Trips::Moved { register, step } = &self.plan.loops[at].trips else { continue };
-                    let start = if let Home::Narrow(own) = home { format!("§n{own}") } else { format!("§start{at}") };
-                    add(&self.plan.graph.place(self.plan.loops[at].entry), &|it| {
-                        format!("{}mov.b32 {start}, {register};", at_sign(it))
-                    });
-                    let ends = if *step > 0 { format!("{register}, {start}") } else { format!("{start}, {register}") };
-                    add(&counter.place, &|_| match home {
-                        Home::Wide(own) => format!("sub.u32 §t, {ends}; mad.wide.u32 §w{own}, §t, 1, §w{own};"),
-                        _ => format!("sub.u32 {start}, {ends};"),
-                    });
-                }
+                Counted::Threads(_) | Counted::Guard => all.push(self.placed(place, |it| Self::add_one(home, it))),
+                Counted::Warps(_) => all.push(self.placed(place, |it| Self::add_warp(home, it))),
+                Counted::Distance(id) => all.extend(self.distance(id, home, place)),
             }
         }
         all
@@ -192,12 +229,14 @@ impl<'a> Probes<'a> {
     pub fn flush(&self) -> String {
         let mut code = format!("ld.global.u32 §t, [{PAUSED}];");
         if self.module.flushes_by_warp {
-            let registers = (0..self.narrow)
-                .map(|at| (32, format!("§n{at}")))
-                .chain((0..self.wide).map(|at| (64, format!("§w{at}"))));
             code += "activemask.b32 §mask;";
             // Each match is among the lanes that the one before has left together.
-            code.extend(registers.map(|(bits, register)| format!("match.any.sync.b{bits} §mask, {register}, §mask;")));
+            for at in 0..self.narrow {
+                code += &format!("match.any.sync.b32 §mask, §n{at}, §mask;");
+            }
+            for at in 0..self.wide {
+                code += &format!("match.any.sync.b64 §mask, §w{at}, §mask;");
+            }
             // One `lop3` would do, but ptxas 13.0 crashes on it here.
             code +=
                 "mov.u32 §below, %lanemask_lt; and.b32 §u, §mask, §below; or.b32 §t, §t, §u; popc.b32 §lanes, §mask;";
@@ -220,6 +259,7 @@ impl<'a> Probes<'a> {
         code
     }
 
+    /// What goes at the function's end: the last event of a trace, and the flush.
     pub fn closing(&self) -> String {
         let end =
             if self.is_tracing() { self.event(self.point(self.plan.graph.edges.len()), None) } else { String::new() };

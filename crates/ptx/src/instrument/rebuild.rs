@@ -7,26 +7,41 @@ use super::trips::Trips;
 use crate::Function;
 use std::ops::Range;
 
+/// Why some bytes are not the counters of this plan. Every code starts with `counters-`.
 #[derive(Debug, PartialEq, thiserror::Error, strum::AsRefStr)]
 #[strum(serialize_all = "kebab-case", prefix = "counters-")]
 pub enum RebuildError {
+    /// There are too many or too few.
     #[error("it has {found} bytes, and the counters take {wanted}")]
-    Length { found: usize, wanted: usize },
+    Length {
+        /// The bytes that were given.
+        found: usize,
+        /// The bytes of this plan's array.
+        wanted: usize,
+    },
     #[error(
         "its first word is not this module's fingerprint, so it is of other code or other flags, or was overwritten"
     )]
+    /// Another plan's code wrote them.
     OtherPlan,
+    /// No flow of threads through the named function, or traced warp, gives these counters.
     #[error("the counters of `{0}` contradict each other, as they do if a launch was cut short or paused halfway")]
     Contradiction(String),
 }
 
+/// How often one basic block ran.
 pub struct BlockCount {
+    /// Its part of the function's instructions.
     pub instructions: Range<usize>,
+    /// Those that entered it.
     pub threads: u64,
+    /// `None` if warps were not counted.
     pub warps: Option<u64>,
 }
 
+/// What one function executed, summed over all its calls and launches.
 pub struct FunctionCounts<'m> {
+    /// The kernel or function.
     pub function: &'m Function,
     /// The threads that came in.
     pub entries: u64,
@@ -38,7 +53,8 @@ pub struct FunctionCounts<'m> {
 
 impl<'m> FunctionPlan<'m> {
     fn thread_flows(&self, words: &[u64]) -> Option<Vec<i128>> {
-        let (mut flows, mut distances) = (vec![0; self.graph.edges.len()], vec![0; self.loops.len()]);
+        let mut flows = vec![0; self.graph.edges.len()];
+        let mut distances = vec![0; self.loops.len()];
         for (counter, &word) in self.counters.iter().zip(words) {
             match counter.counted {
                 Counted::Threads(edge) => flows[edge] = word.into(),
@@ -46,16 +62,17 @@ impl<'m> FunctionPlan<'m> {
                 _ => {}
             }
         }
-        self.copies.iter().for_each(|(&edge, &counted)| flows[edge] = flows[counted]);
+        for (&edge, &counted) in &self.copies {
+            flows[edge] = flows[counted];
+        }
         // A loop's entries do not depend on its own trips, so each round settles one more depth.
         for _ in 0..self.graph.flow.loops.iter().map(|it| it.depth).max().unwrap_or(0) {
             self.threads.solve(&mut flows);
             for (counted, distance) in self.loops.iter().zip(&distances) {
                 let trips = match counted.trips {
                     Trips::Constant(trips) => flows[counted.entry].saturating_mul(trips.into()),
-                    Trips::Moved { step, .. } => {
-                        Some(distance / i128::from(step.abs())).filter(|_| distance % i128::from(step) == 0)?
-                    }
+                    Trips::Moved { step, .. } if distance % i128::from(step) != 0 => return None,
+                    Trips::Moved { step, .. } => distance / i128::from(step.abs()),
                 };
                 flows[counted.back] = trips.saturating_sub(flows[counted.entry]);
             }
@@ -66,7 +83,8 @@ impl<'m> FunctionPlan<'m> {
 
     /// By node.
     fn warp_counts(&self, words: &[u64]) -> Option<Vec<i128>> {
-        let (warps, edges) = (self.warps.as_ref()?, self.graph.edges.len());
+        let warps = self.warps.as_ref()?;
+        let edges = self.graph.edges.len();
         let mut flows = vec![0; warps.tree.ends.len()];
         for (counter, &word) in self.counters.iter().zip(words) {
             if let Counted::Warps(edge) = counter.counted {
@@ -74,15 +92,21 @@ impl<'m> FunctionPlan<'m> {
             }
         }
         warps.tree.solve(&mut flows);
-        warps.last_node.into_iter().for_each(|node| flows[edges + node] = flows[0]);
+        if let Some(node) = warps.last_node {
+            flows[edges + node] = flows[0];
+        }
         Some(flows.split_off(edges))
     }
 
     fn counts(&self, words: &[u64]) -> Option<FunctionCounts<'m>> {
-        let flows: Vec<u64> =
-            self.thread_flows(words)?.into_iter().map(|it| it.try_into().ok()).collect::<Option<_>>()?;
-        let (code, warps) = (&self.function.instructions, self.warp_counts(words));
-        let (mut blocks, mut threads) = (Vec::new(), vec![Some(0); code.len()]);
+        let mut flows = Vec::new();
+        for flow in self.thread_flows(words)? {
+            flows.push(u64::try_from(flow).ok()?);
+        }
+        let code = &self.function.instructions;
+        let warps = self.warp_counts(words);
+        let mut blocks = Vec::new();
+        let mut threads = vec![Some(0); code.len()];
         for (id, node) in self.graph.nodes.iter().enumerate() {
             let reached = node.ins.iter().try_fold(0_u64, |sum, &edge| sum.checked_add(flows[edge]))?;
             let fallen =
@@ -92,8 +116,8 @@ impl<'m> FunctionPlan<'m> {
                     _ if code[at].guard.is_none() || reached == 0 => Some(reached),
                     Some(&(counter, true)) => Some(reached.checked_sub(words[counter])?),
                     Some(&(counter, false)) => Some(words[counter]),
-                    None => matches!(code[at].stem(), "bra" | "brx" | "ret" | "exit" | "trap")
-                        .then(|| reached.saturating_sub(fallen)),
+                    None if code[at].ends_a_block() => Some(reached.saturating_sub(fallen)),
+                    None => None,
                 };
             }
             let warps = warps.as_ref().map(|all| u64::try_from(all[id])).transpose().ok()?;
@@ -116,10 +140,11 @@ impl<'m> Plan<'m> {
     /// `bytes` are those of [`super::COUNTS`], after any number of whole launches.
     pub fn rebuild(&self, bytes: &[u8]) -> Result<Vec<FunctionCounts<'m>>, RebuildError> {
         let words = self.checked_words(bytes)?;
-        let counts = |plan: &FunctionPlan<'m>| {
-            plan.counts(&words[plan.first_word..])
-                .ok_or_else(|| RebuildError::Contradiction(plan.function.name.clone()))
-        };
-        self.functions.iter().map(counts).collect()
+        let mut all = Vec::new();
+        for plan in &self.functions {
+            let counts = plan.counts(&words[plan.first_word..]);
+            all.push(counts.ok_or_else(|| RebuildError::Contradiction(plan.function.name.clone()))?);
+        }
+        Ok(all)
     }
 }

@@ -12,6 +12,7 @@ pub fn whole(name: &str) -> &str {
 pub struct PlainRegisters<'a>(FxHashSet<&'a str>);
 
 impl<'a> PlainRegisters<'a> {
+    /// Those of one function.
     pub fn new(function: &'a Function) -> Self {
         let inner: FxHashSet<&str> =
             function.variables.iter().filter(|it| it.scope != 0).map(|it| it.name.as_str()).collect();
@@ -21,6 +22,7 @@ impl<'a> PlainRegisters<'a> {
         Self(written.filter(|name| !name.contains('.') && !is_inner(name)).collect())
     }
 
+    /// Whether `name` means the same register wherever it stands.
     pub fn contains(&self, name: &str) -> bool {
         self.0.contains(name)
     }

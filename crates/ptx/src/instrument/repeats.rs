@@ -15,7 +15,8 @@ pub type Outcomes = [usize; 2];
 /// The nodes between the two, if each thread runs them strictly in turn.
 fn between(graph: &Graph, first: usize, second: usize) -> Option<FxHashSet<usize>> {
     let next = |node: usize| graph.nodes[node].outs.iter().map(|&edge| graph.edges[edge].to);
-    let (mut seen, mut open) = (FxHashSet::default(), next(first).collect::<Vec<_>>());
+    let mut seen = FxHashSet::default();
+    let mut open = next(first).collect::<Vec<_>>();
     while let Some(node) = open.pop() {
         if node == first || node == graph.exit() || seen.len() > MOST_NODES_BETWEEN {
             return None;
@@ -26,7 +27,7 @@ fn between(graph: &Graph, first: usize, second: usize) -> Option<FxHashSet<usize
     }
     let ins = seen.iter().chain([&second]).flat_map(|&node| &graph.nodes[node].ins);
     let is_closed = ins.map(|&edge| graph.edges[edge].from).all(|from| from == first || seen.contains(&from));
-    is_closed.then_some(seen)
+    if is_closed { Some(seen) } else { None }
 }
 
 /// The next node that runs in turn with `node`, and those between.
@@ -40,16 +41,20 @@ fn successor(graph: &Graph, after: &[Option<usize>], node: usize) -> Option<(usi
 
 /// Groups of two or more branches, for which equally many threads find the test to hold.
 pub fn repeated_tests(function: &Function, graph: &Graph) -> Vec<Vec<Outcomes>> {
-    let (after, mut values) = (graph.post_dominators(), Values::new(function));
-    let (mut is_seen, mut groups) = (vec![false; graph.nodes.len()], BTreeMap::<usize, Vec<Outcomes>>::new());
+    let after = graph.post_dominators();
+    let mut values = Values::new(function);
+    let mut is_seen = vec![false; graph.nodes.len()];
+    let mut groups = BTreeMap::<usize, Vec<Outcomes>>::new();
     let code = |node: usize| &function.instructions[graph.nodes[node].instructions.clone()];
     for start in 0..graph.nodes.len() {
         values.forget_all();
         let mut node = start;
         while !std::mem::replace(&mut is_seen[node], true) {
-            code(node).iter().for_each(|it| values.run(it));
-            if let (&[jumps, falls], Some(guard)) =
-                (&graph.nodes[node].outs[..], code(node).last().and_then(|it| it.guard.as_ref()))
+            for it in code(node).iter() {
+                values.run(it);
+            }
+            if let [jumps, falls] = graph.nodes[node].outs[..]
+                && let Some(guard) = code(node).last().and_then(|it| it.guard.as_ref())
                 && graph.edges[jumps].way == Way::Jumps
             {
                 let test = values.of(&guard.predicate);
@@ -57,7 +62,9 @@ pub fn repeated_tests(function: &Function, graph: &Graph) -> Vec<Vec<Outcomes>> 
                 groups.entry(test.number).or_default().push(outcomes);
             }
             let Some((next, between)) = successor(graph, &after, node) else { break };
-            between.into_iter().flat_map(code).for_each(|it| values.forget_results(it));
+            for it in between.into_iter().flat_map(code) {
+                values.forget_results(it);
+            }
             node = next;
         }
     }

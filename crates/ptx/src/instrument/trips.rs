@@ -8,6 +8,7 @@ use crate::{Function, Instruction, Operand};
 const LARGEST_STEP: i32 = 4096;
 const MOST_CONSTANT_TRIPS: u32 = 1 << 16;
 
+/// How the trips of a loop follow from its entries.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Trips {
     Constant(u32),
@@ -42,7 +43,8 @@ struct Finder<'a> {
 
 impl<'a> Finder<'a> {
     fn dominates(&self, a: usize, b: usize) -> bool {
-        let (blocks, nodes) = (&self.graph.flow.blocks, &self.graph.nodes);
+        let blocks = &self.graph.flow.blocks;
+        let nodes = &self.graph.nodes;
         std::iter::successors(Some(nodes[b].block), |&block| blocks[block].dominator)
             .any(|block| block == nodes[a].block)
     }
@@ -55,14 +57,17 @@ impl<'a> Finder<'a> {
                 Operand::Integer(value) => return Some(*value as i32),
                 operand => operand.name().filter(|name| self.plain.contains(name))?,
             };
-            match (nodes[node].instructions.start..end)
-                .rev()
-                .find(|&at| writes(&self.function.instructions[at], register))
-            {
+            let mut earlier = nodes[node].instructions.start..end;
+            match earlier.rfind(|&at| writes(&self.function.instructions[at], register)) {
                 Some(at) => {
                     let it = &self.function.instructions[at];
                     let is_move = it.guard.is_none() && matches!(it.opcode.as_str(), "mov.u32" | "mov.s32" | "mov.b32");
-                    (operand, end) = (it.operands.get(1).filter(|_| is_move && it.operands[0].name().is_some())?, at);
+                    let [Operand::Name(_), source, ..] = &it.operands[..] else { return None };
+                    if !is_move {
+                        return None;
+                    }
+                    operand = source;
+                    end = at;
                 }
                 None => {
                     node = edges[only(nodes[node].ins.iter().copied())?].from;
@@ -72,9 +77,11 @@ impl<'a> Finder<'a> {
         }
     }
 
-    /// The loop's only write of `register`, if it adds a literal once in each trip before `tester` ends: its step and index.
+    /// The loop's only write of `register`, if it adds a literal once in each trip before `tester` ends.
+    /// Returns the literal, and the write's node and index.
     fn step(&self, register: &str, id: usize, members: &[usize], tester: usize) -> Option<(i32, usize, usize)> {
-        let (code, graph) = (&self.function.instructions, self.graph);
+        let code = &self.function.instructions;
+        let graph = self.graph;
         let all = members.iter().flat_map(|&node| graph.nodes[node].instructions.clone().map(move |at| (node, at)));
         let (node, at) = only(all.filter(|&(_, at)| writes(&code[at], register)))?;
         let [_, Operand::Name(source), Operand::Integer(amount)] = &code[at].operands[..] else { return None };
@@ -85,12 +92,13 @@ impl<'a> Finder<'a> {
         };
         let is_once = graph.flow.blocks[graph.nodes[node].block].within == Some(id) && self.dominates(node, tester);
         let is_small = step != 0 && (-LARGEST_STEP..=LARGEST_STEP).contains(&step);
-        (is_once && is_small && source == register && code[at].guard.is_none() && self.plain.contains(register))
-            .then_some((step, node, at))
+        let is_in_place = source == register && code[at].guard.is_none() && self.plain.contains(register);
+        if is_once && is_small && is_in_place { Some((step, node, at)) } else { None }
     }
 
     fn counted(&self, id: usize) -> Option<CountedLoop> {
-        let (code, graph) = (&self.function.instructions, self.graph);
+        let code = &self.function.instructions;
+        let graph = self.graph;
         let Graph { nodes, edges, flow } = graph;
         let header = nodes.partition_point(|it| it.block < flow.loops[id].blocks.start);
         let members: Vec<usize> = (header..nodes.len()).take_while(|&node| graph.is_in_loop(node, id)).collect();
@@ -99,33 +107,52 @@ impl<'a> Finder<'a> {
         let entry = only(ins.filter(|&edge| !graph.is_in_loop(edges[edge].from, id)))?;
         let exit = only(outs.filter(|&edge| !graph.is_in_loop(edges[edge].to, id)))?;
         let back = only(nodes[header].ins.iter().copied().filter(|&edge| edge != entry))?;
-        let (tester, before) = (edges[exit].from, nodes.get(edges[entry].from)?);
+        let tester = edges[exit].from;
+        let before = nodes.get(edges[entry].from)?;
         let branch = &code[nodes[tester].instructions.end - 1];
         let guard =
             branch.guard.as_ref().filter(|guard| branch.stem() == "bra" && self.plain.contains(&guard.predicate))?;
-        (flow.blocks[nodes[tester].block].within == Some(id) && self.dominates(tester, edges[back].from))
-            .then_some(())?;
+        let tests_each_trip =
+            flow.blocks[nodes[tester].block].within == Some(id) && self.dominates(tester, edges[back].from);
+        if !tests_each_trip {
+            return None;
+        }
         let test_at = nodes[tester].instructions.clone().rev().find(|&at| writes(&code[at], &guard.predicate))?;
-        let test = Some(&code[test_at]).filter(|it| it.stem() == "setp" && it.guard.is_none())?;
+        let test = &code[test_at];
+        if test.stem() != "setp" || test.guard.is_some() {
+            return None;
+        }
         let [Operand::Name(_), a, b] = &test.operands[..] else { return None };
         let stepped = |operand: &Operand| self.step(operand.name()?, id, &members, tester);
         let (variable, (step, node, at)) = [a, b].into_iter().find_map(|it| Some((it, stepped(it)?)))?;
-        let constant = || {
-            let start = self.constant(variable, edges[entry].from, before.instructions.end)?;
-            let (Operand::Integer(limit), &[relation, kind]) = (b, &test.modifiers().collect::<Vec<_>>()[..]) else {
-                return None;
-            };
+        if let Some(start) = self.constant(variable, edges[entry].from, before.instructions.end) {
             let leaves_if = guard.negated != (edges[exit].way == Way::Jumps);
             let first = if node == tester && at > test_at { start } else { start.wrapping_add(step) };
-            let holds =
-                |trip: u32| compare(relation, kind, first.wrapping_add(step.wrapping_mul(trip as i32)), *limit as i32);
-            (0..MOST_CONSTANT_TRIPS).find(|&trip| holds(trip) == Some(leaves_if)).map(|trip| Trips::Constant(trip + 1))
-        };
+            if let Some(trips) = constant_trips(test, first, step, leaves_if) {
+                return Some(CountedLoop { entry, back, exit, trips: Trips::Constant(trips) });
+            }
+        }
         // Code under the exit's guard would run in every trip.
-        let is_outside = matches!(graph.place(exit), Place::Before(_) | Place::After(_));
-        let moved = || Some(Trips::Moved { register: variable.name()?.into(), step }).filter(|_| is_outside);
-        Some(CountedLoop { entry, back, exit, trips: constant().or_else(moved)? })
+        if !matches!(graph.place(exit), Place::Before(_) | Place::After(_)) {
+            return None;
+        }
+        let trips = Trips::Moved { register: variable.name()?.into(), step };
+        Some(CountedLoop { entry, back, exit, trips })
     }
+}
+
+/// The trips until `test`, a comparison with a literal, gives `leaves_if`. It sees `first`, and then `step` more each time.
+fn constant_trips(test: &Instruction, first: i32, step: i32, leaves_if: bool) -> Option<u32> {
+    let [_, _, Operand::Integer(limit)] = test.operands[..] else { return None };
+    let [relation, kind] = test.modifiers().collect::<Vec<_>>()[..] else { return None };
+    let mut value = first;
+    for trips in 1..=MOST_CONSTANT_TRIPS {
+        if compare(relation, kind, value, limit as i32)? == leaves_if {
+            return Some(trips);
+        }
+        value = value.wrapping_add(step);
+    }
+    None
 }
 
 fn compare(relation: &str, kind: &str, a: i32, b: i32) -> Option<bool> {
@@ -145,6 +172,7 @@ fn compare(relation: &str, kind: &str, a: i32, b: i32) -> Option<bool> {
     })
 }
 
+/// The loops with one way in, back and out, whose test looks at a variable that moves evenly.
 pub fn counted_loops(function: &Function, graph: &Graph) -> Vec<CountedLoop> {
     let finder = Finder { function, graph, plain: PlainRegisters::new(function) };
     (0..graph.flow.loops.len()).filter_map(|id| finder.counted(id)).collect()

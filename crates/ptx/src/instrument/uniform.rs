@@ -12,6 +12,7 @@ const PURE: [&str; 22] = [
 ];
 const UNIFORM_REGISTERS: [&str; 3] = ["%ctaid", "%ntid", "%nctaid"];
 
+/// Which registers may differ between a warp's lanes, and where those lanes may be apart.
 pub struct Uniformity<'a> {
     function: &'a Function,
     graph: &'a Graph,
@@ -22,6 +23,7 @@ pub struct Uniformity<'a> {
 }
 
 impl<'a> Uniformity<'a> {
+    /// Spreads both from the threads' own indices and data, until nothing changes.
     pub fn new(function: &'a Function, graph: &'a Graph) -> Self {
         let written = function.instructions.iter().flat_map(Instruction::written).map(whole).collect();
         let varying = function.parameters.iter().filter(|_| !function.is_kernel).map(|it| it.name.as_str()).collect();
@@ -33,11 +35,14 @@ impl<'a> Uniformity<'a> {
             for (at, node) in graph.nodes.iter().enumerate() {
                 for it in &function.instructions[node.instructions.clone()] {
                     if found.is_parted[at] || !found.is_uniform(it) {
-                        it.written().into_iter().for_each(|name| has_changed |= found.varying.insert(whole(name)));
+                        for name in it.written() {
+                            has_changed |= found.varying.insert(whole(name));
+                        }
                     }
                 }
                 if !has_parted[at] && (found.is_parted[at] && node.outs.len() > 1 || !found.leaves_whole(at)) {
-                    (has_parted[at], has_changed) = (true, true);
+                    has_parted[at] = true;
+                    has_changed = true;
                     found.part(at, after[at]);
                 }
             }
@@ -53,50 +58,67 @@ impl<'a> Uniformity<'a> {
             || name.starts_with('%') && !self.written.contains(name) && !UNIFORM_REGISTERS.contains(&name)
     }
 
+    fn loads_kernel_argument(&self, load: &Instruction) -> bool {
+        let is_parameter = |name: &&str| self.function.parameters.iter().any(|it| it.name == *name);
+        self.function.is_kernel && load.has_modifier("param") && load.read().iter().any(is_parameter)
+    }
+
     fn is_uniform(&self, it: &Instruction) -> bool {
-        let is_argument = || {
-            self.function.is_kernel
-                && it.read().iter().any(|name| self.function.parameters.iter().any(|it| it.name == *name))
-        };
-        let is_fixed = it.stem() == "ld" && (it.has_modifier("const") || it.has_modifier("param") && is_argument());
+        let is_fixed = it.stem() == "ld" && (it.has_modifier("const") || self.loads_kernel_argument(it));
         (is_fixed || PURE.contains(&it.stem())) && !it.read().into_iter().any(|name| self.varies(name))
     }
 
     /// Nothing is left to do there but return.
     pub fn only_returns(&self, node: usize) -> bool {
-        self.graph.nodes.get(node).is_none_or(|node| {
-            matches!(&self.function.instructions[node.instructions.clone()], [it] if it.guard.is_none() && matches!(it.stem(), "ret" | "exit"))
-        })
+        let Some(node) = self.graph.nodes.get(node) else { return true };
+        let [only] = &self.function.instructions[node.instructions.clone()] else { return false };
+        only.guard.is_none() && matches!(only.stem(), "ret" | "exit")
+    }
+
+    /// The nodes right after this one, without the exit.
+    fn next(&self, node: usize) -> impl Iterator<Item = usize> {
+        let targets = self.graph.nodes[node].outs.iter().map(|&edge| self.graph.edges[edge].to);
+        targets.filter(|&to| to != self.graph.exit())
+    }
+
+    /// All that can run after `branch` and before `stop`.
+    fn reach(&self, branch: usize, stop: Option<usize>) -> FxHashSet<usize> {
+        let mut seen = FxHashSet::default();
+        let mut open: Vec<usize> = self.next(branch).collect();
+        while let Some(node) = open.pop() {
+            if Some(node) != stop && seen.insert(node) {
+                open.extend(self.next(node));
+            }
+        }
+        seen
+    }
+
+    /// Whether lanes that are parted in `region` may come to the header of the loop `id` apart.
+    fn is_entered_again(&self, id: usize, region: &FxHashSet<usize>, meeting: Option<usize>) -> bool {
+        let header = self.graph.nodes.partition_point(|it| it.block < self.graph.flow.loops[id].blocks.start);
+        region.contains(&header)
+            || Some(header) == meeting && region.iter().any(|&node| !self.graph.is_in_loop(node, id))
     }
 
     /// Marks all that the lanes which part at `branch` may run before they are sure to have met.
     fn part(&mut self, branch: usize, meeting: Option<usize>) {
-        let Graph { nodes, edges, flow } = self.graph;
-        let next = |node: usize| nodes[node].outs.iter().map(|&edge| edges[edge].to).filter(|&to| to < nodes.len());
-        let (leavers, stayers): (Vec<usize>, Vec<usize>) = next(branch).partition(|&to| self.only_returns(to));
+        let Graph { nodes, flow, .. } = self.graph;
+        let (leavers, stayers): (Vec<usize>, Vec<usize>) = self.next(branch).partition(|&to| self.only_returns(to));
         if stayers.len() <= 1 {
-            return leavers.into_iter().for_each(|node| self.is_parted[node] = true);
-        }
-        let reach = |stop: Option<usize>| {
-            let (mut seen, mut open) = (FxHashSet::default(), next(branch).collect::<Vec<_>>());
-            while let Some(node) = open.pop() {
-                open.extend((Some(node) != stop && seen.insert(node)).then(|| next(node)).into_iter().flatten());
+            for node in leavers {
+                self.is_parted[node] = true;
             }
-            seen
-        };
-        let mut region = reach(meeting);
+            return;
+        }
+        let mut region = self.reach(branch, meeting);
         // Lanes that wait at a barrier let the others pass the meeting.
         let mut code = region.iter().flat_map(|&node| &self.function.instructions[nodes[node].instructions.clone()]);
         if code.any(|it| matches!(it.stem(), "bar" | "barrier") && !it.has_modifier("warp")) {
-            region = reach(None);
+            region = self.reach(branch, None);
         }
         // Lanes that go round a loop while others do not are parted in all of it.
-        let is_entered_again = |&id: &usize| {
-            let header = nodes.partition_point(|it| it.block < flow.loops[id].blocks.start);
-            region.contains(&header)
-                || Some(header) == meeting && region.iter().any(|&node| !self.graph.is_in_loop(node, id))
-        };
-        let around = flow.loops_around(nodes[branch].block).filter(is_entered_again).last();
+        let loops = flow.loops_around(nodes[branch].block);
+        let around = loops.filter(|&id| self.is_entered_again(id, &region, meeting)).last();
         for (node, is_parted) in self.is_parted.iter_mut().enumerate() {
             *is_parted |= region.contains(&node) || around.is_some_and(|id| self.graph.is_in_loop(node, id));
         }

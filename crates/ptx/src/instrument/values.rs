@@ -9,6 +9,7 @@ const EXACT: [&str; 15] =
     ["add", "sub", "mul", "mad", "min", "max", "and", "or", "xor", "not", "shl", "shr", "bfe", "selp", "cvt"];
 const FIXED_REGISTERS: [&str; 5] = ["%tid", "%ntid", "%ctaid", "%nctaid", "%laneid"];
 
+/// A predicate and its opposite share a number.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Value {
     pub number: usize,
@@ -28,6 +29,7 @@ enum Term<'a> {
     Float(&'a str),
 }
 
+/// What each register is known to hold, at one point of a walk through the code.
 pub struct Values<'a> {
     plain: PlainRegisters<'a>,
     registers: FxHashMap<&'a str, Value>,
@@ -48,9 +50,10 @@ fn comparison(it: &Instruction) -> Option<(String, bool)> {
 }
 
 impl<'a> Values<'a> {
+    /// Knows no register yet.
     pub fn new(function: &'a Function) -> Self {
-        let (registers, results) = Default::default();
-        Self { plain: PlainRegisters::new(function), registers, results, numbers: 0 }
+        let plain = PlainRegisters::new(function);
+        Self { plain, registers: FxHashMap::default(), results: FxHashMap::default(), numbers: 0 }
     }
 
     fn fresh(&mut self) -> Value {
@@ -58,6 +61,7 @@ impl<'a> Values<'a> {
         Value { number: self.numbers, is_negated: false }
     }
 
+    /// What a register holds now. One that may change unseen gets a new number each time.
     pub fn of(&mut self, name: &'a str) -> Value {
         let fresh = self.fresh();
         let is_steady = self.plain.contains(name) || FIXED_REGISTERS.contains(&whole(name));
@@ -78,7 +82,10 @@ impl<'a> Values<'a> {
         // The assembler may fuse floating-point arithmetic in one place and not in another.
         let is_integer = || !["f16", "f32", "f64"].iter().any(|kind| it.opcode.contains(kind));
         let is_exact = matches!(it.stem(), "mov" | "setp") || EXACT.contains(&it.stem()) && is_integer();
-        let sources = it.operands.get(1..).filter(|_| is_exact && it.guard.is_none())?;
+        if !is_exact || it.guard.is_some() {
+            return None;
+        }
+        let sources = it.operands.get(1..)?;
         let terms = sources.iter().map(|operand| self.term(operand)).collect::<Option<Vec<_>>>()?;
         let (operation, negates) = match (it.stem(), &terms[..]) {
             ("mov", [Term::Value(value)]) => return Some(*value),
@@ -90,6 +97,7 @@ impl<'a> Values<'a> {
         Some(self.results.entry((operation, terms)).or_insert(fresh).negated_if(negates))
     }
 
+    /// For an instruction that is sure to have run.
     pub fn run(&mut self, it: &'a Instruction) {
         let result = self.result(it);
         self.forget_results(it);
@@ -107,6 +115,7 @@ impl<'a> Values<'a> {
 
     /// Numbers are never used again.
     pub fn forget_all(&mut self) {
-        (self.registers, self.results) = Default::default();
+        self.registers = FxHashMap::default();
+        self.results = FxHashMap::default();
     }
 }

@@ -8,6 +8,7 @@ use super::value::{Term, Trend, Value, lanes_of};
 use crate::semantics::{Alu, Half, Operation, Relation, Type, sign_extend};
 use std::cmp::Ordering;
 
+/// Works out trends for the `active` lanes. It notes on the axes where values wrap.
 pub struct Rules<'a> {
     pub axes: &'a mut Axes,
     pub active: u32,
@@ -19,21 +20,37 @@ fn scaled(trend: &Trend, factor: i64) -> Trend {
     result
 }
 
+/// `trend`, for as long as `others` stand still.
+fn while_still(mut trend: Trend, others: &[&Value]) -> Trend {
+    for other in others {
+        trend.add_opaque(&other.trend);
+    }
+    trend
+}
+
+/// Whether a modifier or a type keeps the result from being a line, whatever the operation.
+fn is_never_a_line(alu: &Alu) -> bool {
+    let uses_carry = alu.reads_carry || alu.writes_carry;
+    alu.sat || alu.relu || uses_carry || alu.ty.is_pair || alu.last_type.format.is_some()
+}
+
 impl Rules<'_> {
     fn bounds(&self, of: impl Fn(usize) -> i128) -> (i128, i128) {
-        lanes_of(self.active)
-            .map(of)
-            .fold((i128::MAX, i128::MIN), |(least, most), value| (least.min(value), most.max(value)))
+        let mut least = i128::MAX;
+        let mut most = i128::MIN;
+        for value in lanes_of(self.active).map(of) {
+            least = least.min(value);
+            most = most.max(value);
+        }
+        (least, most)
     }
 
     /// Limits `trend` so that each lane's value stays within `least..=most`.
     fn within(&self, mut trend: Trend, of: impl Fn(usize) -> i128, least: i128, most: i128) -> Trend {
         if trend.moves() {
             let (low, high) = self.bounds(of);
-            self.axes.confine(
-                &mut trend,
-                [low.saturating_sub(least), most.saturating_sub(high)].map(|room| room.max(0) as u128),
-            );
+            let room = [low.saturating_sub(least), most.saturating_sub(high)];
+            self.axes.confine(&mut trend, room.map(|room| room.max(0) as u128));
         }
         trend
     }
@@ -43,8 +60,9 @@ impl Rules<'_> {
         let mut trend = value.trend.clone();
         trend.tidy(ty.bits);
         // Compilers test `i % 3 == 0` by multiplying with 3's inverse, which wraps at every step.
-        let wraps_often = trend.terms.iter().filter(|term| term.slope.unsigned_abs() > ty.mask() / LONGEST_PERIOD);
-        wraps_often.for_each(|term| self.axes.note_wrap(term.axis, term.slope.into(), 1 << ty.bits));
+        for term in trend.terms.iter().filter(|term| term.slope.unsigned_abs() > ty.mask() / LONGEST_PERIOD) {
+            self.axes.note_wrap(term.axis, term.slope.into(), 1 << ty.bits);
+        }
         self.within(trend, |lane| ty.read(value.lanes[lane]), ty.least(), ty.most())
     }
 
@@ -105,7 +123,8 @@ impl Rules<'_> {
         scale: i128,
         modulus: i128,
     ) -> Option<(Trend, Trend)> {
-        let (mut quotient, mut rest) = (Trend::default(), Trend::default());
+        let mut quotient = Trend::default();
+        let mut rest = Trend::default();
         for term in &trend.terms {
             let slope = i128::from(term.slope).checked_mul(scale)?;
             let left_over = centred(slope, modulus);
@@ -126,7 +145,8 @@ impl Rules<'_> {
         let (always, ever) =
             lanes_of(self.active).map(mask).fold((u64::MAX, 0), |(always, ever), mask| (always & mask, ever | mask));
         let run_of = |bit: u32| (always >> bit & 1, ever >> bit & 1);
-        let (mut result, mut start) = (scaled(&value.trend, 0), 0);
+        let mut result = scaled(&value.trend, 0);
+        let mut start = 0;
         while start < bits {
             let end = (start..bits).find(|&bit| run_of(bit) != run_of(start)).unwrap_or(bits);
             let own = value.trend.terms.iter().filter(|term| (start..end).contains(&term.slope.trailing_zeros()));
@@ -135,7 +155,9 @@ impl Rules<'_> {
                 unknown: None,
             };
             if end < bits && !run.terms.is_empty() {
-                run.terms.iter().for_each(|term| self.axes.note_wrap(term.axis, term.slope.into(), 1 << end));
+                for term in &run.terms {
+                    self.axes.note_wrap(term.axis, term.slope.into(), 1 << end);
+                }
                 run = self.within(run, |lane| i128::from(value.lanes[lane]) & ((1 << end) - 1), 0, (1 << end) - 1);
             }
             match run_of(start) {
@@ -159,32 +181,37 @@ impl Rules<'_> {
             return Some(trend);
         }
         // Fields side by side are a sum, which is how compilers often write one.
-        let zeros = |value: &Value| {
-            let slopes = value.trend.terms.iter().map(|term| term.slope as u64);
-            lanes_of(self.active)
-                .map(|lane| value.lanes[lane])
-                .chain(slopes)
-                .fold(1 << (ty.bits - 1), |all, each| all | each)
-                .trailing_zeros()
-        };
-        let (high, low) = if zeros(a) >= zeros(b) { (a, b) } else { (b, a) };
-        let (most, low_value) = ((1 << zeros(high)) - 1, |lane: usize| i128::from(low.lanes[lane] & ty.mask()));
+        let (high, low) = if self.low_zeros(a, ty) >= self.low_zeros(b, ty) { (a, b) } else { (b, a) };
+        let most = (1 << self.low_zeros(high, ty)) - 1;
+        let low_value = |lane: usize| i128::from(low.lanes[lane] & ty.mask());
+        if operation == Operation::And || self.bounds(low_value).1 > most {
+            return None;
+        }
         let mut trend = self.within(low.trend.clone(), low_value, 0, most);
         trend.add_scaled(&high.trend, 1);
-        (operation != Operation::And && self.bounds(low_value).1 <= most).then_some(trend)
+        Some(trend)
+    }
+
+    /// How many of its low bits are zero in every active lane, at every step.
+    fn low_zeros(&self, value: &Value, ty: Type) -> u32 {
+        let mut ever_set = 1_u64 << (ty.bits - 1);
+        for lane in lanes_of(self.active) {
+            ever_set |= value.lanes[lane];
+        }
+        for term in &value.trend.terms {
+            ever_set |= term.slope as u64;
+        }
+        ever_set.trailing_zeros()
     }
 
     /// `None` when the result is no line.
     fn line(&mut self, alu: &Alu, [a, b, c]: [&Value; 3]) -> Option<Trend> {
         use Operation::*;
-        let (ty, active) = (alu.last_type, self.active);
+        let ty = alu.last_type;
+        let active = self.active;
         let read = |value: &Value, lane: usize| ty.read(value.lanes[lane]);
         let constant = |value: &Value, ty| value.uniform(ty, active);
         let shift = |value: &Value| constant(value, Type::unsigned(32)).filter(|&count| count < ty.bits.into());
-        let with = |mut trend: Trend, others: &[&Value]| {
-            others.iter().for_each(|other| trend.add_opaque(&other.trend));
-            trend
-        };
         let narrow = Type { bits: if alu.is_24_bit { 24 } else { ty.bits }, ..ty };
         let needs_integers = matches!(alu.operation, Shr | Div | Rem | Bfe) || alu.half != Half::Low || alu.is_24_bit;
         let [whole_a, whole_b] =
@@ -202,24 +229,31 @@ impl Rules<'_> {
                     Half::Low | Half::Wide => self.product((a, &whole_a), (b, &whole_b), narrow),
                     Half::High if alu.is_24_bit => return None,
                     Half::High => {
-                        with(self.division(&whole_a, |lane| read(a, lane), constant(b, ty)?, 1 << ty.bits)?.0, &[b])
+                        let (high, _) =
+                            self.division(&whole_a, |lane| read(a, lane), constant(b, ty)?, 1 << ty.bits)?;
+                        while_still(high, &[b])
                     }
                 };
                 trend.add_scaled(&c.trend, 1);
                 trend
             }
-            Shl => with(scaled(&a.trend, 1 << shift(b)?), &[b]),
-            Shr => with(self.division(&whole_a, |lane| read(a, lane), 1, 1 << shift(b)?)?.0, &[b]),
+            Shl => while_still(scaled(&a.trend, 1 << shift(b)?), &[b]),
+            Shr => {
+                let (quotient, _) = self.division(&whole_a, |lane| read(a, lane), 1, 1 << shift(b)?)?;
+                while_still(quotient, &[b])
+            }
             Div | Rem if self.bounds(|lane| read(a, lane)).0 >= 0 => {
                 let positive = self.within(whole_a, |lane| read(a, lane), 0, ty.most());
-                let (quotient, rest) =
-                    self.division(&positive, |lane| read(a, lane), 1, constant(b, ty).filter(|&by| by > 0)?)?;
-                with(if alu.operation == Div { quotient } else { rest }, &[b])
+                let divisor = constant(b, ty).filter(|&by| by > 0)?;
+                let (quotient, rest) = self.division(&positive, |lane| read(a, lane), 1, divisor)?;
+                while_still(if alu.operation == Div { quotient } else { rest }, &[b])
             }
             Bfe if !ty.is_signed => {
-                let (position, length) = (shift(b)?, shift(c)?);
-                let shifted = self.division(&whole_a, |lane| read(a, lane), 1, 1 << position)?.0;
-                with(self.division(&shifted, |lane| read(a, lane) >> position, 1, 1 << length)?.1, &[b, c])
+                let position = shift(b)?;
+                let length = shift(c)?;
+                let (shifted, _) = self.division(&whole_a, |lane| read(a, lane), 1, 1 << position)?;
+                let (_, field) = self.division(&shifted, |lane| read(a, lane) >> position, 1, 1 << length)?;
+                while_still(field, &[b, c])
             }
             And | Or | Xor => self.bitwise(alu.operation, a, b, ty)?,
             Min | Max => {
@@ -231,7 +265,7 @@ impl Rules<'_> {
                 let sign = self.comparison(a, &Value::default(), ty, Relation::LESS);
                 self.selection(&scaled(&a.trend, -1), &a.trend, |lane| read(a, lane) < 0, &sign)
             }
-            Setp | Set => with(self.comparison(a, b, ty, alu.relation), &[c]),
+            Setp | Set => while_still(self.comparison(a, b, ty, alu.relation), &[c]),
             Cvt if alu.ty.format.is_none() && alu.ty.bits <= ty.bits => a.trend.clone(),
             Cvt if alu.ty.format.is_none() => self.widened(a, ty),
             _ => return None,
@@ -245,25 +279,19 @@ impl Rules<'_> {
             return self.selection(&a.trend, &b.trend, |lane| c.lanes[lane] & 1 == 1, &c.trend);
         }
         // A predicate that decides the result alone makes the other's value needless, as in `i < n && x[i] > 0`.
-        let decides = |value: &&Value| {
+        if alu.ty.bits == 1 && matches!(alu.operation, Operation::And | Operation::Or) {
             let deciding = i128::from(alu.operation == Operation::Or);
-            value.trend.unknown.is_none() && value.uniform(alu.ty, self.active) == Some(deciding)
-        };
-        let is_logic = alu.ty.bits == 1 && matches!(alu.operation, Operation::And | Operation::Or);
-        if let Some(decider) = [a, b].into_iter().filter(|_| is_logic).find(decides) {
-            return decider.trend.clone();
+            for value in [a, b] {
+                if value.trend.unknown.is_none() && value.uniform(alu.ty, self.active) == Some(deciding) {
+                    return value.trend.clone();
+                }
+            }
         }
-        let is_special = alu.sat
-            || alu.relu
-            || alu.ty.is_pair
-            || alu.reads_carry
-            || alu.writes_carry
-            || alu.last_type.format.is_some();
         let is_known = sources.iter().all(|source| source.trend.unknown.is_none());
-        let may_be_line = is_known && !is_special && sources.iter().any(|source| source.trend.moves());
-        may_be_line
-            .then(|| self.line(alu, [a, b, c]))
-            .flatten()
-            .unwrap_or_else(|| Trend::opaque(sources.iter().map(|source| &source.trend)))
+        let may_be_line = is_known && !is_never_a_line(alu) && sources.iter().any(|source| source.trend.moves());
+        if may_be_line && let Some(line) = self.line(alu, [a, b, c]) {
+            return line;
+        }
+        Trend::opaque(sources.iter().map(|source| &source.trend))
     }
 }

@@ -4,7 +4,7 @@ use super::value::{Trend, Unknown, lanes_of, mask_of};
 use super::warp::Warp;
 use super::{Machine, Stop};
 use crate::Override;
-use crate::program::Op;
+use crate::program::{LoopCode, Op, Routine};
 use std::collections::{BTreeMap, BTreeSet};
 
 const USUAL_SHARE: f64 = 0.5;
@@ -38,6 +38,7 @@ pub enum Guess {
     Recursion(usize),
 }
 
+/// All that keeps a run's counts from being exact.
 #[derive(Default)]
 pub struct Doubts {
     /// By site and kind, each with the site that its value came from.
@@ -60,11 +61,24 @@ impl Doubts {
     }
 }
 
+/// That share of the `active` lanes, spread evenly among them.
 fn share_of(active: u32, share: f64) -> u32 {
-    let picks = lanes_of(active)
-        .zip(0..)
-        .filter(|&(_, rank)| (f64::from(rank + 1) * share).floor() > (f64::from(rank) * share).floor());
-    picks.fold(0, |mask, (lane, _)| mask | 1 << lane)
+    let mut picked = 0;
+    for (lane, rank) in lanes_of(active).zip(0..) {
+        if (f64::from(rank + 1) * share).floor() > (f64::from(rank) * share).floor() {
+            picked |= 1 << lane;
+        }
+    }
+    picked
+}
+
+/// The innermost loop around `op`, if `op` is a way out of it, and whether the lanes that jump are those that leave.
+fn way_out(routine: &Routine, op: &Op) -> Option<(usize, bool)> {
+    let id = op.within?;
+    match op.leaves(&routine.loops[id].range) {
+        (false, false) => None,
+        (jumpers_leave, _) => Some((id, jumpers_leave)),
+    }
 }
 
 impl Machine<'_> {
@@ -73,10 +87,10 @@ impl Machine<'_> {
         let (after, finest) =
             if is_branch { (SAMPLE_BRANCHES_AFTER, 1.0 / 512.0) } else { (SAMPLE_ADDRESSES_AFTER, 1.0 / 32.0) };
         if !trend.terms.is_empty() {
-            let coarseness = self
-                .steps
-                .checked_sub(after)
-                .map_or(0.0, |over| finest * (over as f64 / STEPS_PER_DOUBLING).min(12.0).exp2());
+            let coarseness = match self.steps.checked_sub(after) {
+                Some(over) => finest * (over as f64 / STEPS_PER_DOUBLING).min(12.0).exp2(),
+                None => 0.0,
+            };
             if self.axes.restrict(trend, coarseness, firm_from) {
                 self.doubts.sampled[usize::from(is_branch)].get_or_insert(site);
             }
@@ -106,39 +120,58 @@ impl Machine<'_> {
         left.filter_map(|run| run.axis()).min().unwrap_or(usize::MAX)
     }
 
+    fn given(&self, site: usize) -> Option<Override> {
+        self.overrides.get(&self.program.line(site)).copied()
+    }
+
+    /// The trips that the user gave for a loop, at one of its exits or at its head.
+    fn given_trips(&self, code: &LoopCode) -> Option<u64> {
+        for &site in code.exits.iter().chain([&code.site]) {
+            if let Some(Override::Trips(trips)) = self.given(site) {
+                return Some(trips);
+            }
+        }
+        None
+    }
+
+    /// What to assume of a way out of the loop `id` that depends on data, and whether it is taken in this trip.
+    fn guess_exit(&mut self, warp: &mut Warp, id: usize) -> (Guess, bool) {
+        let given = self.given_trips(&warp.frame.routine.loops[id]);
+        let run = self.loop_run(warp, id);
+        if given.is_none() && run.has_known_exit {
+            return (Guess::NeverLeaves, false);
+        }
+        let trips = given.unwrap_or(USUAL_TRIPS);
+        (Guess::Trips(trips), run.limit_to(trips, &mut self.axes))
+    }
+
     /// The active lanes whose guard holds.
     pub(super) fn decide(&mut self, warp: &mut Warp, op: &Op) -> Result<u32, Stop> {
-        let (routine, active) = (warp.frame.routine, warp.frame.active);
-        let Some(guard) = op.guard.map(|guard| self.read(warp, guard, active, op.site)) else { return Ok(active) };
-        // The innermost loop, if this is a way out of it, and whether the lanes that jump are those that leave.
-        let way_out = op.within.and_then(|id| match op.leaves(&routine.loops[id].range) {
-            (false, false) => None,
-            (jumpers_leave, _) => Some((id, jumpers_leave)),
-        });
-        if let Some((_, jumpers_leave)) = way_out.filter(|&(id, _)| self.cuts_loop_short(warp, op, id)) {
+        let active = warp.frame.active;
+        let Some(guard) = op.guard else { return Ok(active) };
+        let guard = self.read(warp, guard, active, op.site);
+        let way_out = way_out(warp.frame.routine, op);
+        if let Some((id, jumpers_leave)) = way_out
+            && self.cuts_loop_short(warp, op, id)
+        {
             return Ok(if jumpers_leave { active } else { 0 });
         }
         let Some(why) = guard.trend.unknown else {
             self.rely_on(&guard.trend, op.site, true, Self::firm_from(warp, op));
-            way_out.iter().for_each(|&(id, _)| self.loop_run(warp, id).has_known_exit = true);
+            if let Some((id, _)) = way_out {
+                self.loop_run(warp, id).has_known_exit = true;
+            }
             return Ok(mask_of(active, |lane| guard.lanes[lane] & 1 == 1));
         };
-        let given = |site: usize| self.overrides.get(&self.program.line(site)).copied();
-        let (guess, enabled) = match (given(op.site), way_out) {
+        let (guess, enabled) = match (self.given(op.site), way_out) {
             (Some(Override::Share(share)), _) => (Guess::Share(share), share_of(active, share)),
             (_, None) => (Guess::Share(USUAL_SHARE), share_of(active, USUAL_SHARE)),
             (_, Some((id, jumpers_leave))) => {
-                let code = &routine.loops[id];
-                let trips =
-                    code.exits.iter().chain([&code.site]).find_map(|&site| {
-                        if let Some(Override::Trips(trips)) = given(site) { Some(trips) } else { None }
-                    });
-                let run = self.loop_run(warp, id);
-                let trips = trips.or((!run.has_known_exit).then_some(USUAL_TRIPS));
-                let leaves = trips.is_some_and(|trips| run.limit_to(trips, &mut self.axes));
-                (trips.map_or(Guess::NeverLeaves, Guess::Trips), if leaves == jumpers_leave { active } else { 0 })
+                let (guess, leaves) = self.guess_exit(warp, id);
+                (guess, if leaves == jumpers_leave { active } else { 0 })
             }
         };
-        self.assume(op.site, guess, why).map(|()| enabled)
+        self.assume(op.site, guess, why)?;
+        Ok(enabled)
     }
 }

@@ -30,7 +30,8 @@ impl Mbarrier {
 
     fn packed(mut self) -> u64 {
         if self.pending == 0 && self.pending_bytes == 0 {
-            (self.pending, self.phase) = (self.expected, self.phase ^ 1);
+            self.pending = self.expected;
+            self.phase ^= 1;
         }
         self.expected | (self.pending & COUNT_MASK) << 20 | (self.pending_bytes as u64) << 41 >> 1 | self.phase << 63
     }
@@ -49,7 +50,8 @@ impl Machine<'_> {
         let mut barrier = Mbarrier::unpacked(self.swap(warp, op, (address, &[0; 32]), 1 << lane, 8, None)?[lane]);
         let phase = barrier.phase;
         change(&mut barrier);
-        self.swap(warp, op, (address, &[0; 32]), 1 << lane, 8, Some([barrier.packed(); 32])).map(|_| phase)
+        self.swap(warp, op, (address, &[0; 32]), 1 << lane, 8, Some([barrier.packed(); 32]))?;
+        Ok(phase)
     }
 
     pub(super) fn mbarrier(
@@ -60,7 +62,8 @@ impl Machine<'_> {
         address: Address,
         action: BarrierAction,
     ) -> Result<(), Stop> {
-        let ([given], mut results) = (self.sources(warp, op, active), Value::default());
+        let [given] = self.sources(warp, op, active);
+        let mut results = Value::default();
         for (lane, given) in lanes_of(active).map(|lane| (lane, given.lanes[lane])) {
             let phase = self.change(warp, op, address, lane, |barrier| match action {
                 BarrierAction::Init => *barrier = Mbarrier::unpacked((given & COUNT_MASK) * (1 + (1 << 20))),
@@ -73,7 +76,9 @@ impl Machine<'_> {
             // An arrival's token is its phase's parity, so both kinds of test read alike.
             results.lanes[lane] = if action == BarrierAction::Test { (phase != given & 1).into() } else { phase };
         }
-        op.destinations.iter().for_each(|&register| warp.frame.write(register, active, results.clone()));
+        for &register in &op.destinations {
+            warp.frame.write(register, active, results.clone());
+        }
         Ok(())
     }
 
@@ -96,9 +101,9 @@ impl Machine<'_> {
                 let word = self.swap(warp, op, (from, &offsets), 1 << lane, 8, None)?;
                 self.swap(warp, op, (to, &offsets), 1 << lane, 8, Some(word))?;
             }
-            barrier
-                .map(|address| self.change(warp, op, address, lane, |barrier| barrier.pending_bytes -= bytes as i64))
-                .transpose()?;
+            if let Some(address) = barrier {
+                self.change(warp, op, address, lane, |barrier| barrier.pending_bytes -= bytes as i64)?;
+            }
         }
         Ok(())
     }

@@ -1,16 +1,18 @@
 //! The box of executions that the one being run stands for. It only ever shrinks, until all in it behave alike.
 
 use super::period::common_period;
-use super::value::Trend;
+use super::value::{Term, Trend};
 use smallvec::SmallVec;
 
 /// The warp's three indices and the block's three come before the axes of loops.
 pub const GRID_AXES: usize = 6;
+/// No longer period is looked for, in steps along an axis.
 pub const LONGEST_PERIOD: u64 = 4096;
 /// A limit beyond this is a real boundary, which sampling respects.
 const LONGEST_IGNORED_LIMIT: u64 = 64;
 const MOST_WRAPS: usize = 16;
 
+/// One side of the box: an index of the warp or the block, or a loop's trips.
 #[derive(Clone, Debug, Default)]
 pub struct Axis {
     pub extent: u64,
@@ -23,17 +25,25 @@ pub struct Axis {
 }
 
 impl Axis {
+    /// One along which no remainder has been taken yet.
     pub fn new(extent: u64, behind: u64, longest_sample: u64) -> Self {
         Self { extent, behind, longest_sample, wraps: Vec::new() }
     }
 
     /// A stride at which those remainders stand still, or nearly, as with the multiplier that stands for a division.
     pub fn period(&self) -> u64 {
-        let periods = self.wraps.iter().filter_map(|&(slope, modulus)| {
-            (1..=LONGEST_PERIOD).find(|&period| centred(slope * i128::from(period), modulus).abs() <= modulus >> 16)
-        });
+        let periods = self.wraps.iter().filter_map(|&(slope, modulus)| period_of_wrap(slope, modulus));
         periods.fold(1, common_period)
     }
+}
+
+fn period_of_wrap(slope: i128, modulus: i128) -> Option<u64> {
+    (1..=LONGEST_PERIOD).find(|&period| centred(slope * i128::from(period), modulus).abs() <= modulus >> 16)
+}
+
+/// Whether a loop's axis moves the value the same way as `term`, in steps so small that it could use some of `room`.
+fn needs_room((axis, slope): (usize, i64), term: &Term, room: u128) -> bool {
+    axis >= GRID_AXES && slope.signum() == term.slope.signum() && 4 * u128::from(slope.unsigned_abs()) <= room
 }
 
 /// The remainder that is nearest to zero.
@@ -42,6 +52,7 @@ pub fn centred(value: i128, modulus: i128) -> i128 {
     if rest > modulus / 2 { rest - modulus } else { rest }
 }
 
+/// The grid's axes, and then one for each loop that is being skipped through, innermost last.
 #[derive(Default)]
 pub struct Axes(pub Vec<Axis>);
 
@@ -53,6 +64,7 @@ impl Axes {
         });
     }
 
+    /// Notes that a remainder was taken of a value that moves along `axis`. See [`Axis::period`].
     pub fn note_wrap(&mut self, axis: usize, slope: i128, modulus: i128) {
         let wraps = &mut self.0[axis].wraps;
         if wraps.len() < MOST_WRAPS && !wraps.contains(&(slope, modulus)) {
@@ -70,14 +82,11 @@ impl Axes {
         let slopes: SmallVec<[(usize, i64); 4]> =
             terms.iter().map(|term| (term.axis, if term.limit > 1 { term.slope } else { 0 })).collect();
         for (at, term) in terms.iter_mut().enumerate().filter(|(_, term)| term.slope != 0) {
-            let (room, step) = (&mut room[usize::from(term.slope > 0)], u128::from(term.slope.unsigned_abs()));
+            let room = &mut room[usize::from(term.slope > 0)];
+            let step = u128::from(term.slope.unsigned_abs());
             // An inner loop that was left no room would be stepped through.
-            let needs_room = |&(axis, slope): &(usize, i64)| {
-                axis >= GRID_AXES
-                    && slope.signum() == term.slope.signum()
-                    && 4 * u128::from(slope.unsigned_abs()) <= *room
-            };
-            let usable = if slopes[at + 1..].iter().any(needs_room) { *room / 2 } else { *room };
+            let must_share = slopes[at + 1..].iter().any(|&inner| needs_room(inner, term, *room));
+            let usable = if must_share { *room / 2 } else { *room };
             let mut extent = term.limit.min(self.0[term.axis].extent);
             if step * u128::from(extent - 1) > usable {
                 extent = (usable / step) as u64 + 1;

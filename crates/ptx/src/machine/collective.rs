@@ -1,14 +1,18 @@
 //! Instructions in which a warp's lanes exchange values.
 
-use super::value::{Trend, Value, lanes_of, mask_of};
+use super::value::{Lanes, Trend, Value, lanes_of, mask_of};
 use super::warp::{Frame, Held, Warp};
 use super::{Machine, Mode, Stop};
 use crate::Problem;
 use crate::program::{Collective, Kind, Op, Vote};
+use crate::semantics::Alu;
 
 /// The lane that `lane` reads from, and whether that is within its segment.
 fn shuffled(collective: Collective, lane: usize, by: u64, bounds: u64) -> (usize, bool) {
-    let (own, by, clamp, segment) = (lane as i64, by as i64 & 31, bounds as i64 & 31, bounds as i64 >> 8 & 31);
+    let own = lane as i64;
+    let by = by as i64 & 31;
+    let clamp = bounds as i64 & 31;
+    let segment = bounds as i64 >> 8 & 31;
     let last = own & segment | clamp & !segment;
     let (source, is_inside) = match collective {
         Collective::ShuffleUp => (own - by, own - by >= last),
@@ -19,29 +23,45 @@ fn shuffled(collective: Collective, lane: usize, by: u64, bounds: u64) -> (usize
     (if is_inside { source as usize } else { lane }, is_inside)
 }
 
+/// The result of a vote in which `ayes` are those of `members` whose predicate holds.
+fn voted(vote: Vote, ayes: u32, members: u32) -> u64 {
+    match vote {
+        Vote::All => (ayes == members).into(),
+        Vote::Any => (ayes != 0).into(),
+        Vote::Uniform => (ayes == members || ayes == 0).into(),
+        Vote::Ballot | Vote::Count => ayes.into(),
+    }
+}
+
+fn reduced(alu: &Alu, values: &Lanes, members: u32) -> u64 {
+    let values = lanes_of(members).map(|lane| values[lane]);
+    values.reduce(|all, value| alu.evaluate([all, value, 0, 0]).0).unwrap_or(0)
+}
+
+/// Whether any of `lanes` has an op ahead of it in `frame` that `is_goal` accepts. `running` are those at `frame.at`.
+fn will_reach(frame: &Frame, running: u32, lanes: u32, is_goal: impl Fn(&Op) -> bool) -> bool {
+    let mut groups = frame.waiting.iter().copied().chain([(frame.at, running)]);
+    groups.any(|(at, group)| group & lanes != 0 && frame.routine.code[at..].iter().any(&is_goal))
+}
+
 impl<'p> Machine<'p> {
     fn is_like(&self, one: &Op, other: &Op) -> bool {
         matches!(other.kind, Kind::Collective(_))
-            && self.program.site(one.site).1.opcode == self.program.site(other.site).1.opcode
+            && self.program.instruction(one.site).opcode == self.program.instruction(other.site).opcode
     }
 
     /// Whether `op` names lanes that may yet come to its like: in this function, and in a call of their own.
     fn awaits(&self, warp: &Warp, op: &Op, active: u32) -> (bool, bool) {
-        let (frame, Some(&mask)) = (&warp.frame, op.sources.last()) else { return (false, false) };
+        let Some(&mask) = op.sources.last() else { return (false, false) };
         let masks = self.read(warp, mask, active, op.site).lanes;
         let absent = lanes_of(active).fold(0, |all, lane| all | masks[lane] as u32) & !active & !warp.exited;
-        if absent == 0 || !self.program.site(op.site).1.has_modifier("sync") {
+        if absent == 0 || !self.program.instruction(op.site).has_modifier("sync") {
             return (false, false);
         }
-        let will_reach = |frame: &Frame, running: u32, is_goal: &dyn Fn(&Op) -> bool| {
-            let mut groups = frame.waiting.iter().copied().chain([(frame.at, running)]);
-            groups.any(|(at, lanes)| lanes & absent != 0 && frame.routine.code[at..].iter().any(is_goal))
-        };
         let may_meet = |other: &Op| matches!(other.kind, Kind::Call { .. }) || self.is_like(op, other);
-        (
-            will_reach(frame, frame.active, &|other| self.is_like(op, other)),
-            warp.callers.iter().any(|caller| will_reach(caller, 0, &may_meet)),
-        )
+        let here = will_reach(&warp.frame, warp.frame.active, absent, |other| self.is_like(op, other));
+        let elsewhere = warp.callers.iter().any(|caller| will_reach(caller, 0, absent, may_meet));
+        (here, elsewhere)
     }
 
     /// From sm_70 on, lanes in different branches meet in instructions that are spelled alike.
@@ -54,12 +74,12 @@ impl<'p> Machine<'p> {
     ) -> Result<(), Stop> {
         let (awaits_here, awaits_elsewhere) = self.awaits(warp, op, active);
         if awaits_elsewhere && self.mode == Mode::Emulate {
-            let what = format!("{} between threads in different calls", self.program.site(op.site).1.opcode);
+            let what = format!("{} between threads in different calls", self.program.instruction(op.site).opcode);
             return Err(self.fail(op.site, Problem::NotEmulated(what)));
         }
         // Skipping through loops relies on the earliest lanes running first.
         if awaits_elsewhere || (awaits_here && self.mode == Mode::Skip) {
-            op.destinations.iter().for_each(|&register| warp.frame.write(register, active, Value::unknown(op.site)));
+            warp.frame.forget_results(op, active);
         } else if awaits_here || !warp.frame.held.is_empty() {
             let frame = &mut warp.frame;
             let others = std::mem::take(&mut frame.active) & !active;
@@ -76,7 +96,9 @@ impl<'p> Machine<'p> {
 
     /// Lets held lanes go on once no others can run. Returns whether there were any.
     pub(super) fn meet_without_the_rest(&mut self, warp: &mut Warp<'p>) -> bool {
-        warp.frame.held.first().map(|held| held.op).map(|op| self.release_like(warp, op)).is_some()
+        let Some(&Held { op, .. }) = warp.frame.held.first() else { return false };
+        self.release_like(warp, op);
+        true
     }
 
     fn release_like(&mut self, warp: &mut Warp<'p>, op: &Op) {
@@ -84,45 +106,41 @@ impl<'p> Machine<'p> {
         if let Kind::Collective(collective) = op.kind {
             self.exchange(warp, &parts, collective);
         }
-        parts.iter().for_each(|part| warp.frame.send(part.lanes, part.at));
+        for part in &parts {
+            warp.frame.send(part.lanes, part.at);
+        }
     }
 
     fn exchange(&mut self, warp: &mut Warp, parts: &[Held], collective: Collective) {
-        let (Some(&Held { op, mut lanes, .. }), Some(others)) = (parts.first(), parts.get(1..)) else { return };
+        let &[Held { op, mut lanes, .. }, ref others @ ..] = parts else { return };
         let mut sources: [Value; 4] = self.sources(warp, op, lanes);
         for part in others {
             for (all, own) in sources.iter_mut().zip(self.sources::<4>(warp, part.op, part.lanes)) {
-                lanes_of(part.lanes).for_each(|lane| all.lanes[lane] = own.lanes[lane]);
+                for lane in lanes_of(part.lanes) {
+                    all.lanes[lane] = own.lanes[lane];
+                }
                 all.trend.add_opaque(&own.trend);
             }
             lanes |= part.lanes;
         }
-        let ([a, b, c, _], active) = (&sources, lanes);
+        let [a, b, c, _] = &sources;
+        let active = lanes;
         let members = |lane: usize| sources[op.sources.len() - 1].lanes[lane] as u32 & active;
         let trend = Trend::opaque(sources.iter().map(|source| &source.trend));
-        let (mut first, mut second) = (Value { lanes: [0; 32], trend: trend.clone() }, Value { lanes: [0; 32], trend });
+        let mut first = Value { lanes: [0; 32], trend: trend.clone() };
+        let mut second = Value { lanes: [0; 32], trend };
         let mut read = active;
         for lane in lanes_of(active) {
             let (result, flag): (u64, bool) = match collective {
                 Collective::Vote(vote) => {
                     let ayes = mask_of(members(lane), |other| a.lanes[other] & 1 == 1);
-                    let (all, any) = (ayes == members(lane), ayes != 0);
-                    let result = match vote {
-                        Vote::All => all.into(),
-                        Vote::Any => any.into(),
-                        Vote::Uniform => (all || !any).into(),
-                        Vote::Ballot | Vote::Count => ayes.into(),
-                    };
-                    (result, false)
+                    (voted(vote, ayes, members(lane)), false)
                 }
                 Collective::Match { needs_all, ty } => {
                     let alike = mask_of(members(lane), |other| (a.lanes[other] ^ a.lanes[lane]) & ty.mask() == 0);
                     (if needs_all && alike != members(lane) { 0 } else { alike.into() }, alike == members(lane))
                 }
-                Collective::Reduce(alu) => {
-                    let values = lanes_of(members(lane)).map(|other| a.lanes[other]);
-                    (values.reduce(|all, value| alu.evaluate([all, value, 0, 0]).0).unwrap_or(0), false)
-                }
+                Collective::Reduce(alu) => (reduced(&alu, &a.lanes, members(lane)), false),
                 Collective::ActiveMask | Collective::Meet => (active.into(), false),
                 Collective::Elect => {
                     (members(lane).trailing_zeros().into(), members(lane).trailing_zeros() as usize == lane)
@@ -133,7 +151,8 @@ impl<'p> Machine<'p> {
                     (a.lanes[source], is_inside)
                 }
             };
-            (first.lanes[lane], second.lanes[lane]) = (result, flag.into());
+            first.lanes[lane] = result;
+            second.lanes[lane] = flag.into();
         }
         // A shuffle only moves values between lanes that all have one trend.
         if op.sources.len() == 4 && others.is_empty() {
@@ -142,8 +161,9 @@ impl<'p> Machine<'p> {
             first.trend.add_opaque(&second.trend);
         }
         for part in parts {
-            let results = part.op.destinations.iter().zip([&first, &second]);
-            results.for_each(|(&register, value)| warp.frame.write(register, part.lanes, value.clone()));
+            for (&register, value) in part.op.destinations.iter().zip([&first, &second]) {
+                warp.frame.write(register, part.lanes, value.clone());
+            }
         }
     }
 }

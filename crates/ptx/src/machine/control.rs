@@ -1,6 +1,6 @@
 //! Branches, calls and returns.
 
-use super::value::{Trend, Value, lanes_of, mask_of};
+use super::value::{Trend, Value, first_lane, lanes_of, mask_of};
 use super::warp::{Frame, Warp};
 use super::{Guess, Machine, Mode, Stop};
 use crate::program::{Callee, Kind, Op, Routine, Slot, Source, Space};
@@ -9,6 +9,18 @@ use crate::{Override, Problem};
 /// A GPU's own stack, of a kilobyte unless it is raised, ends far sooner.
 pub const DEEPEST_CALL: usize = 512;
 const ASSUMED_RECURSION: usize = 8;
+
+/// An argument or a result, on its way from one frame to another.
+// Few are made, and only for a moment, so their size does not matter.
+#[allow(clippy::large_enum_variant)]
+enum Passed {
+    Value(Value),
+    /// It lies in the warp's local memory.
+    Memory {
+        at: u64,
+        bytes: u64,
+    },
+}
 
 impl<'p> Machine<'p> {
     pub(super) fn branch(
@@ -27,7 +39,9 @@ impl<'p> Machine<'p> {
         let [mut index] = self.sources(warp, op, jumpers);
         if let Some(why) = index.trend.unknown {
             self.assume(op.site, Guess::EvenTargets, why)?;
-            lanes_of(jumpers).zip(0..).for_each(|(lane, rank)| index.lanes[lane] = rank % targets.len() as u64);
+            for (lane, rank) in lanes_of(jumpers).zip(0..) {
+                index.lanes[lane] = rank % targets.len() as u64;
+            }
         }
         self.rely_on(&Trend::opaque([&index.trend]), op.site, true, Self::firm_from(warp, op));
         for lane in lanes_of(jumpers) {
@@ -41,27 +55,34 @@ impl<'p> Machine<'p> {
     }
 
     /// Takes a value from a slot of the current frame, whose part of local memory it may be in.
-    fn fetch(&self, warp: &Warp, slot: Slot, active: u32, site: usize) -> Result<Value, (u64, u64)> {
+    fn fetch(&self, warp: &Warp, slot: Slot, active: u32, site: usize) -> Passed {
         match slot {
-            Slot::Value(source) => Ok(self.read(warp, source, active, site)),
-            Slot::Memory { offset, bytes } => Err((warp.frame.base + offset, bytes.min(Space::WINDOW_BYTES))),
+            Slot::Value(source) => Passed::Value(self.read(warp, source, active, site)),
+            Slot::Memory { offset, bytes } => {
+                Passed::Memory { at: warp.frame.base + offset, bytes: bytes.min(Space::WINDOW_BYTES) }
+            }
         }
     }
 
     /// Puts what was fetched in another frame into a slot of the current one.
-    fn deliver(warp: &mut Warp, fetched: Result<Value, (u64, u64)>, slot: Slot, active: u32) {
+    fn deliver(warp: &mut Warp, passed: Passed, slot: Slot, active: u32) {
         let base = warp.frame.base;
-        match (fetched, slot) {
-            (Ok(value), Slot::Value(Source::Register(register))) => warp.frame.write(register, active, value),
-            (Err((from, bytes)), Slot::Value(Source::Register(register))) => {
-                warp.frame.write(register, active, warp.private.load(from, bytes.clamp(1, 8), active));
+        match (passed, slot) {
+            (Passed::Value(value), Slot::Value(Source::Register(register))) => {
+                warp.frame.write(register, active, value)
             }
-            (Ok(value), Slot::Memory { offset, bytes }) => {
-                for at in (0..bytes.min(if value.trend.unknown.is_some() { 1 << 12 } else { 8 })).step_by(8) {
+            (Passed::Memory { at, bytes }, Slot::Value(Source::Register(register))) => {
+                warp.frame.write(register, active, warp.private.load(at, bytes.clamp(1, 8), active));
+            }
+            (Passed::Value(value), Slot::Memory { offset, bytes }) => {
+                let most_bytes = if value.trend.unknown.is_some() { 1 << 12 } else { 8 };
+                for at in (0..bytes.min(most_bytes)).step_by(8) {
                     warp.private.store(base + offset + at, (bytes - at).min(8), active, value.clone());
                 }
             }
-            (Err((from, bytes)), Slot::Memory { offset, .. }) => warp.private.copy(from, base + offset, bytes, active),
+            (Passed::Memory { at, bytes }, Slot::Memory { offset, .. }) => {
+                warp.private.copy(at, base + offset, bytes, active);
+            }
             _ => {}
         }
     }
@@ -76,6 +97,56 @@ impl<'p> Machine<'p> {
         true
     }
 
+    /// A function without a body executes nothing. An emulation can do without `printf` alone.
+    fn call_external(&mut self, warp: &Warp, op: &Op, active: u32, name: &str) -> Result<(), Stop> {
+        if self.mode == Mode::Emulate && name != "vprintf" {
+            let problem = match name {
+                "__assertfail" => Problem::Trap(warp.describe(active)),
+                _ => Problem::NotEmulated(format!("a call of {name}")),
+            };
+            return Err(self.fail(op.site, problem));
+        }
+        self.doubts.external.insert(op.site);
+        Ok(())
+    }
+
+    /// The function that the user named for the call at `site`, if the kernel can reach it.
+    fn given_callee(&self, site: usize) -> Option<usize> {
+        let Some(&Override::Callee(index)) = self.overrides.get(&self.program.line(site)) else { return None };
+        if self.program.routines.get(index).is_some_and(Option::is_some) { Some(index) } else { None }
+    }
+
+    /// The function that the first active lane points to. Lanes that point elsewhere are taken out of `active`.
+    fn resolve_pointer(
+        &mut self,
+        warp: &mut Warp,
+        op: &Op,
+        active: &mut u32,
+        source: Source,
+    ) -> Result<Option<usize>, Stop> {
+        let pointer = self.read(warp, source, *active, op.site);
+        let given = self.given_callee(op.site);
+        if let Some(why) = pointer.trend.unknown {
+            let guess = if given.is_some() { Guess::GivenCall } else { Guess::EmptyCall };
+            self.assume(op.site, guess, why)?;
+        }
+        self.rely_on(&Trend::opaque([&pointer.trend]), op.site, true, usize::MAX);
+        if pointer.trend.unknown.is_some() {
+            return Ok(given);
+        }
+        let address = pointer.lanes[first_lane(*active)];
+        // Lanes that call another function come to this call again, and are counted then.
+        let others = mask_of(*active, |lane| pointer.lanes[lane] != address);
+        self.ledger.page.counts[op.site][1] -= u128::from(others.count_ones());
+        warp.frame.send(others, warp.frame.at - 1);
+        warp.frame.active &= !others;
+        *active &= !others;
+        match self.program.layout.function_at(address) {
+            Some(function) => Ok(Some(function)),
+            None => Err(self.fail(op.site, Problem::BadTarget(warp.describe(*active)))),
+        }
+    }
+
     pub(super) fn call(
         &mut self,
         warp: &mut Warp<'p>,
@@ -83,50 +154,22 @@ impl<'p> Machine<'p> {
         mut active: u32,
         callee: &Callee,
     ) -> Result<(), Stop> {
-        let (Kind::Call { arguments, results, .. }, program) = (&op.kind, self.program) else { return Ok(()) };
+        let Kind::Call { arguments, results, .. } = &op.kind else { return Ok(()) };
+        let program = self.program;
         let function = match callee {
             Callee::Function(index) => Some(*index),
+            Callee::Pointer(source) => self.resolve_pointer(warp, op, &mut active, *source)?,
             Callee::External(name) => {
-                match name.as_str() {
-                    "__assertfail" if self.mode == Mode::Emulate => {
-                        return Err(self.fail(op.site, Problem::Trap(warp.describe(active))));
-                    }
-                    "vprintf" => {}
-                    _ if self.mode == Mode::Emulate => {
-                        return Err(self.fail(op.site, Problem::NotEmulated(format!("a call of {name}"))));
-                    }
-                    _ => {}
-                }
-                self.doubts.external.insert(op.site);
+                self.call_external(warp, op, active, name)?;
                 None
-            }
-            Callee::Pointer(source) => {
-                let pointer = self.read(warp, *source, active, op.site);
-                let given = match self.overrides.get(&program.line(op.site)) {
-                    Some(&Override::Callee(index)) if program.routines.get(index).is_some_and(Option::is_some) => {
-                        Some(index)
-                    }
-                    _ => None,
-                };
-                let guess = given.map_or(Guess::EmptyCall, |_| Guess::GivenCall);
-                pointer.trend.unknown.map(|why| self.assume(op.site, guess, why)).transpose()?;
-                self.rely_on(&Trend::opaque([&pointer.trend]), op.site, true, usize::MAX);
-                let address = pointer.lanes[active.trailing_zeros() as usize & 31];
-                // Lanes that call another function come to this call again, and are counted then.
-                let others = mask_of(active, |lane| pointer.trend.unknown.is_none() && pointer.lanes[lane] != address);
-                self.ledger.page.counts[op.site][1] -= u128::from(others.count_ones());
-                warp.frame.send(others, warp.frame.at - 1);
-                (active, warp.frame.active) = (active & !others, warp.frame.active & !others);
-                match program.layout.function_at(address) {
-                    _ if pointer.trend.unknown.is_some() => given,
-                    found => Some(found.ok_or_else(|| self.fail(op.site, Problem::BadTarget(warp.describe(active))))?),
-                }
             }
         };
         let routine = function.and_then(|index| program.routines[index].as_ref());
         let Some(routine) = routine.filter(|routine| !self.cuts_call(warp, op, routine)) else {
             let result = if self.mode == Mode::Emulate { Value::default() } else { Value::unknown(op.site) };
-            results.iter().for_each(|&slot| Self::deliver(warp, Ok(result.clone()), slot, active));
+            for &slot in results {
+                Self::deliver(warp, Passed::Value(result.clone()), slot, active);
+            }
             return Ok(());
         };
         let base = warp.frame.base + warp.frame.routine.frame_bytes;
@@ -135,8 +178,11 @@ impl<'p> Machine<'p> {
         }
         self.steps += routine.register_bits.len() as u64 / 16;
         let values: Vec<_> = arguments.iter().map(|&slot| self.fetch(warp, slot, active, op.site)).collect();
-        warp.callers.push(std::mem::replace(&mut warp.frame, Frame::new(routine, base, active, Some((op, active)))));
-        values.into_iter().zip(&routine.parameters).for_each(|(value, &slot)| Self::deliver(warp, value, slot, active));
+        let callee_frame = Frame::new(routine, base, active, Some((op, active)));
+        warp.callers.push(std::mem::replace(&mut warp.frame, callee_frame));
+        for (value, &slot) in values.into_iter().zip(&routine.parameters) {
+            Self::deliver(warp, value, slot, active);
+        }
         Ok(())
     }
 
@@ -146,8 +192,12 @@ impl<'p> Machine<'p> {
         let values: Vec<_> =
             warp.frame.routine.results.iter().map(|&slot| self.fetch(warp, slot, active, op.site)).collect();
         warp.frame = Frame { active: caller.active & !warp.exited, ..caller };
-        if let (Kind::Call { results, .. }, 1..) = (&op.kind, active) {
-            values.into_iter().zip(results).for_each(|(value, &slot)| Self::deliver(warp, value, slot, active));
+        if let Kind::Call { results, .. } = &op.kind
+            && active != 0
+        {
+            for (value, &slot) in values.into_iter().zip(results) {
+                Self::deliver(warp, value, slot, active);
+            }
         }
     }
 }

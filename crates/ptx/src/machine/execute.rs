@@ -9,6 +9,7 @@ use crate::Problem;
 use crate::program::{Emulated, Kind, Op, Source, Space, Special};
 use crate::semantics::{Alu, Half, Operation, Type};
 
+/// Why a warp is not running just now.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Status {
     /// Its turn is over.
@@ -22,9 +23,13 @@ fn compute(alu: &Alu, [a, b, c, d]: &[Value; 4], active: u32) -> (Lanes, Lanes) 
     fn each(compute: impl Fn(usize) -> u64) -> (Lanes, Lanes) {
         (std::array::from_fn(compute), [0; 32])
     }
-    let (a, b, c, ty) = (&a.lanes, &b.lanes, &c.lanes, alu.ty);
-    let is_plain = alu.last_type.format.is_none()
-        && !(alu.sat || ty.is_pair || alu.reads_carry || alu.writes_carry || alu.is_24_bit || alu.half == Half::High);
+    let a = &a.lanes;
+    let b = &b.lanes;
+    let c = &c.lanes;
+    let ty = alu.ty;
+    let uses_carry = alu.reads_carry || alu.writes_carry;
+    let is_modified = alu.sat || uses_carry || alu.is_24_bit || alu.half == Half::High;
+    let is_plain = alu.last_type.format.is_none() && !ty.is_pair && !is_modified;
     match alu.operation {
         _ if !is_plain => {}
         Operation::Add => return each(|lane| a[lane].wrapping_add(b[lane])),
@@ -73,37 +78,42 @@ impl<'p> Machine<'p> {
                 self.finish_call(warp);
                 continue;
             }
-            let (routine, active): (&'p _, _) = (warp.frame.routine, warp.frame.active);
+            let routine: &'p _ = warp.frame.routine;
             let op = &routine.code[warp.frame.at];
             warp.frame.at += 1;
             match op.kind {
                 Kind::Jump(to) => warp.frame.at = to,
                 Kind::Latch(id) => self.end_trip(warp, id)?,
-                _ => {
-                    self.steps += 1;
-                    if self.steps > self.most_steps {
-                        let site = op.within.map_or(op.site, |id| routine.loops[id].site);
-                        return Err(self.fail(site, Problem::TooLong { steps: self.most_steps }));
-                    }
-                    let enabled = if op.guard.is_some() { self.decide(warp, op)? } else { active };
-                    self.ledger.page.count(op.site, 1, enabled.count_ones().into());
-                    if let Some(recorder) = &mut self.recorder {
-                        recorder.step(warp.number, op.site, enabled);
-                    }
-                    let is_watching = self.is_watching(warp, op);
-                    if is_watching {
-                        self.watch_sources(warp, op, enabled);
-                    }
-                    if enabled != 0 || matches!(op.kind, Kind::Branch { .. }) {
-                        self.execute(warp, op, enabled, barriers)?;
-                    }
-                    if is_watching {
-                        self.watch_results(warp, op, enabled);
-                    }
-                }
+                _ => self.issue(warp, op, barriers)?,
             }
         }
         Ok(Status::Ready)
+    }
+
+    /// Counts one instruction of the text, and executes it in the lanes whose guard holds.
+    #[inline]
+    fn issue(&mut self, warp: &mut Warp<'p>, op: &'p Op, barriers: &mut Barriers) -> Result<(), Stop> {
+        self.steps += 1;
+        if self.steps > self.most_steps {
+            let site = op.within.map_or(op.site, |id| warp.frame.routine.loops[id].site);
+            return Err(self.fail(site, Problem::TooLong { steps: self.most_steps }));
+        }
+        let enabled = if op.guard.is_some() { self.decide(warp, op)? } else { warp.frame.active };
+        self.ledger.page.count(op.site, 1, enabled.count_ones().into());
+        if let Some(recorder) = &mut self.recorder {
+            recorder.step(warp.number, op.site, enabled);
+        }
+        let is_watching = self.is_watching(warp, op);
+        if is_watching {
+            self.watch_sources(warp, op, enabled);
+        }
+        if enabled != 0 || matches!(op.kind, Kind::Branch { .. }) {
+            self.execute(warp, op, enabled, barriers)?;
+        }
+        if is_watching {
+            self.watch_results(warp, op, enabled);
+        }
+        Ok(())
     }
 
     pub(super) fn sources<const N: usize>(&self, warp: &Warp, op: &Op, active: u32) -> [Value; N] {
@@ -114,7 +124,7 @@ impl<'p> Machine<'p> {
 
     /// Writes a value of `ty`. A wider register gets its sign or zeros.
     pub(super) fn write(&mut self, warp: &mut Warp, register: u32, active: u32, mut value: Value, ty: Type) {
-        if warp.frame.routine.register_bits.get(register as usize).is_some_and(|&bits| bits > ty.bits) {
+        if warp.frame.bits_of(register).is_some_and(|bits| bits > ty.bits) {
             value = Value {
                 lanes: value.lanes.map(|lane| ty.extend(lane)),
                 trend: Rules { axes: &mut self.axes, active }.widened(&value, ty),
@@ -123,10 +133,55 @@ impl<'p> Machine<'p> {
         warp.frame.write(register, active, value);
     }
 
-    /// Fails when emulating, since a value would have to be made up.
-    pub(super) fn require_no_emulation(&self, op: &Op) -> Result<(), Stop> {
-        let opcode = || self.program.site(op.site).1.opcode.clone();
-        if self.mode == Mode::Emulate { Err(self.fail(op.site, Problem::NotEmulated(opcode()))) } else { Ok(()) }
+    /// An op whose results are not computed. That fails an emulation, since a value would have to be made up.
+    fn pass_over(&mut self, warp: &mut Warp, op: &Op, active: u32) -> Result<(), Stop> {
+        let Kind::Foreign { touches_memory, emulated } = &op.kind else { return Ok(()) };
+        if self.mode == Mode::Emulate {
+            let opcode = self.program.instruction(op.site).opcode.clone();
+            return Err(self.fail(op.site, Problem::NotEmulated(opcode)));
+        }
+        if let Some(emulated) = emulated
+            && self.recorder.is_some()
+        {
+            self.record_fragment(warp, op, active, emulated)?;
+        }
+        if *touches_memory {
+            self.doubts.unmodelled.insert(op.site);
+            // It may have written there, as a bulk copy does.
+            self.memory.forget_shared();
+        }
+        warp.frame.forget_results(op, active);
+        Ok(())
+    }
+
+    fn pack(&self, warp: &mut Warp, op: &Op, active: u32, bits: u32) {
+        let parts: [Value; 4] = self.sources(warp, op, active);
+        let mask = Type::unsigned(bits).mask();
+        let mut lanes = [0; 32];
+        for (part, at) in parts.iter().zip(0..op.sources.len() as u32) {
+            for (whole, own) in lanes.iter_mut().zip(&part.lanes) {
+                *whole |= (own & mask) << (bits * at);
+            }
+        }
+        let trend = Trend::opaque(parts.iter().map(|part| &part.trend));
+        warp.frame.write(op.destinations[0], active, Value { lanes, trend });
+    }
+
+    fn unpack(&mut self, warp: &mut Warp, op: &Op, active: u32, bits: u32) {
+        let [whole] = self.sources(warp, op, active);
+        for (&register, at) in op.destinations.iter().zip(0..) {
+            let lanes = whole.lanes.map(|lane| lane >> (bits * at));
+            let trend = if at == 0 { whole.trend.clone() } else { Trend::opaque([&whole.trend]) };
+            self.write(warp, register, active, Value { lanes, trend }, Type::unsigned(bits));
+        }
+    }
+
+    fn test_space(&self, warp: &mut Warp, op: &Op, active: u32, space: Space) {
+        let [address] = self.sources(warp, op, active);
+        let mut value = Value::plain(address.lanes.map(|lane| (Space::of_generic(lane) == space).into()));
+        // A pointer does not walk from one space into another.
+        value.trend.add_scaled(&address.trend, 0);
+        warp.frame.write(op.destinations[0], active, value);
     }
 
     fn emulate(&mut self, warp: &mut Warp, op: &Op, active: u32, emulated: &Emulated) -> Result<(), Stop> {
@@ -149,7 +204,7 @@ impl<'p> Machine<'p> {
 
     fn execute(&mut self, warp: &mut Warp<'p>, op: &'p Op, active: u32, barriers: &mut Barriers) -> Result<(), Stop> {
         if self.mode == Mode::Emulate && op.sources.contains(&Source::Special(Special::Unpredictable)) {
-            let register = self.program.site(op.site).1.read().first().copied().unwrap_or_default().to_owned();
+            let register = self.program.instruction(op.site).read().first().copied().unwrap_or_default().to_owned();
             return Err(self.fail(op.site, Problem::NotEmulated(format!("{register}, which only a GPU has"))));
         }
         match &op.kind {
@@ -171,47 +226,13 @@ impl<'p> Machine<'p> {
             Kind::Moves => {
                 let values: smallvec::SmallVec<[Value; 1]> =
                     op.sources.iter().map(|&source| self.read(warp, source, active, op.site)).collect();
-                op.destinations
-                    .iter()
-                    .zip(values)
-                    .for_each(|(&register, value)| warp.frame.write(register, active, value));
-            }
-            Kind::Pack(bits) => {
-                let parts: [Value; 4] = self.sources(warp, op, active);
-                let part = |lane: usize, at: usize| {
-                    (parts[at].lanes[lane] & Type::unsigned(*bits).mask()) << (*bits * at as u32)
-                };
-                let lanes = std::array::from_fn(|lane| (0..op.sources.len()).map(|at| part(lane, at)).sum());
-                warp.frame.write(
-                    op.destinations[0],
-                    active,
-                    Value { lanes, trend: Trend::opaque(parts.iter().map(|part| &part.trend)) },
-                );
-            }
-            Kind::Unpack(bits) => {
-                let [whole] = self.sources(warp, op, active);
-                for (&register, at) in op.destinations.iter().zip(0..) {
-                    let trend = if at == 0 { whole.trend.clone() } else { Trend::opaque([&whole.trend]) };
-                    self.write(
-                        warp,
-                        register,
-                        active,
-                        Value { lanes: whole.lanes.map(|lane| lane >> (bits * at)), trend },
-                        Type::unsigned(*bits),
-                    );
+                for (&register, value) in op.destinations.iter().zip(values) {
+                    warp.frame.write(register, active, value);
                 }
             }
-            Kind::IsSpace(space) => {
-                let [address] = self.sources(warp, op, active);
-                let mut trend = Trend::default();
-                // A pointer does not walk from one space into another.
-                trend.add_scaled(&address.trend, 0);
-                warp.frame.write(
-                    op.destinations[0],
-                    active,
-                    Value { lanes: address.lanes.map(|lane| (Space::of_generic(lane) == *space).into()), trend },
-                );
-            }
+            Kind::Pack(bits) => self.pack(warp, op, active, *bits),
+            Kind::Unpack(bits) => self.unpack(warp, op, active, *bits),
+            Kind::IsSpace(space) => self.test_space(warp, op, active, *space),
             Kind::Load(..) | Kind::Store(..) | Kind::Atomic(..) | Kind::Copy { .. } | Kind::Matrix { .. } => {
                 self.access(warp, op, active)?
             }
@@ -223,26 +244,16 @@ impl<'p> Machine<'p> {
                 return Err(self.fail(op.site, Problem::Trap(warp.describe(active))));
             }
             Kind::Exit | Kind::Trap => {
-                self.doubts.trap = self.doubts.trap.or(matches!(op.kind, Kind::Trap).then_some(op.site));
-                (warp.exited, warp.frame.active) = (warp.exited | active, warp.frame.active & !active);
+                if matches!(op.kind, Kind::Trap) {
+                    self.doubts.trap.get_or_insert(op.site);
+                }
+                warp.exited |= active;
+                warp.frame.active &= !active;
             }
             Kind::Foreign { emulated: Some(emulated), .. } if self.mode == Mode::Emulate => {
                 self.emulate(warp, op, active, emulated)?
             }
-            Kind::Foreign { touches_memory, emulated } => {
-                self.require_no_emulation(op)?;
-                if let Some(emulated) = emulated.as_ref().filter(|_| self.recorder.is_some()) {
-                    self.record_fragment(warp, op, active, emulated)?;
-                }
-                self.doubts.unmodelled.extend(touches_memory.then_some(op.site));
-                if *touches_memory {
-                    // It may have written there, as a bulk copy does.
-                    self.memory.shared().for_each(|shared| shared.forget());
-                }
-                op.destinations
-                    .iter()
-                    .for_each(|&register| warp.frame.write(register, active, Value::unknown(op.site)));
-            }
+            Kind::Foreign { .. } => self.pass_over(warp, op, active)?,
             Kind::Nothing | Kind::Jump(_) | Kind::Latch(_) => {}
         }
         Ok(())

@@ -31,21 +31,19 @@ fn warp_box([width, height, depth]: [u64; 3]) -> Option<([u64; 3], [u64; 3])> {
 impl Machine<'_> {
     /// The box of blocks that starts at `corner`.
     pub fn cover_blocks(&mut self, corner: [u64; 3], blocks: [u64; 3]) -> Result<(), Stop> {
-        let (launch, Some(kernel)) = (self.launch, &self.program.routines[self.program.kernel]) else { return Ok(()) };
+        let Some(kernel) = self.program.kernel_routine() else { return Ok(()) };
+        let launch = self.launch;
         let block = launch.block.map(u64::from);
         let lined_up = warp_box(block);
         let (warps, thread_slopes) = lined_up.unwrap_or(([block.iter().product::<u64>().div_ceil(32), 1, 1], [0; 3]));
-        let (firsts, counts) = ([[0; 3], corner].concat(), [warps, blocks].concat());
+        let firsts = [[0; 3], corner].concat();
+        let counts = [warps, blocks].concat();
         let mut regions: Vec<(Region, u32)> =
             vec![(std::array::from_fn(|axis| Run { first: firsts[axis], step: 1, count: counts[axis] }), 0)];
         while let Some((region, cuts)) = regions.pop() {
-            let first = region.map(|run| run.first);
-            let mut warp = Warp::new(
-                kernel,
-                launch.block,
-                first[0] + warps[0] * (first[1] + warps[1] * first[2]),
-                [first[3], first[4], first[5]],
-            );
+            let [x, y, z, block_index @ ..] = region.map(|run| run.first);
+            let number = x + warps[0] * (y + warps[1] * z);
+            let mut warp = Warp::new(kernel, launch.block, number, block_index);
             warp.spread(std::array::from_fn(|axis| region[axis].step * thread_slopes.get(axis).unwrap_or(&1)));
             // A sample never stands for the last block, which is often unlike the others.
             self.axes.0 = region.iter().map(|run| Axis::new(run.count, run.first / run.step, run.count - 1)).collect();
@@ -57,28 +55,30 @@ impl Machine<'_> {
             self.run_warp(&mut warp, &mut Barriers::default(), u64::MAX)?;
             let extents: Vec<u64> = self.axes.0.iter().map(|axis| axis.extent).collect();
             self.ledger.close(0, &extents);
-
-            let mut done = region;
-            for (axis, Run { first, step, count }) in
-                region.into_iter().enumerate().filter(|(axis, run)| extents[*axis] < run.count)
-            {
-                let rest = Run { first: first + step * extents[axis], step, count: count - extents[axis] };
-                let period = Some(cuts)
-                    .filter(|cuts| cuts % CUTS_BEFORE_A_PERIOD == CUTS_BEFORE_A_PERIOD - 1)
-                    .map_or(1, |_| self.axes.0[axis].period());
-                // Striding pays when it leaves fewer boxes than cutting would.
-                let period = if 2 * period * extents[axis] < rest.count { period } else { 1 };
-                for phase in 0..period {
-                    done[axis] = Run {
-                        first: rest.first + step * phase,
-                        step: step * period,
-                        count: (rest.count - phase).div_ceil(period),
-                    };
-                    regions.push((done, cuts + 1));
-                }
-                done[axis] = Run { first, step, count: extents[axis] };
-            }
+            self.add_uncovered(region, cuts, &mut regions);
         }
         Ok(())
+    }
+
+    /// Adds to `regions` the parts of `region` that lie outside the box, which has shrunk. It was cut `cuts` times before.
+    fn add_uncovered(&self, region: Region, cuts: u32, regions: &mut Vec<(Region, u32)>) {
+        let tries_a_period = cuts % CUTS_BEFORE_A_PERIOD == CUTS_BEFORE_A_PERIOD - 1;
+        let mut part = region;
+        for (axis, Run { first, step, count }) in region.into_iter().enumerate() {
+            let extent = self.axes.0[axis].extent;
+            if extent >= count {
+                continue;
+            }
+            let rest = Run { first: first + step * extent, step, count: count - extent };
+            let period = if tries_a_period { self.axes.0[axis].period() } else { 1 };
+            // Striding pays when it leaves fewer boxes than cutting would.
+            let period = if 2 * period * extent < rest.count { period } else { 1 };
+            for phase in 0..period {
+                let count = (rest.count - phase).div_ceil(period);
+                part[axis] = Run { first: rest.first + step * phase, step: step * period, count };
+                regions.push((part, cuts + 1));
+            }
+            part[axis] = Run { first, step, count: extent };
+        }
     }
 }

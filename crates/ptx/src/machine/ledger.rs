@@ -8,14 +8,20 @@ use smallvec::SmallVec;
 const SECTOR_BYTES: u64 = 32;
 const BANKS: usize = 32;
 
+/// The kinds of access that are counted apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Traffic {
+    /// Costs sectors of 32 bytes.
     GlobalLoad,
+    /// Costs sectors, as a load does.
     GlobalStore,
+    /// An `atom` or a `red`, which also costs sectors.
     GlobalAtomic,
+    /// Any access to shared memory. It costs wavefronts.
     Shared,
 }
 
+/// The requests of one instruction that go to one region and move alike.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Stream {
     pub site: usize,
@@ -25,6 +31,7 @@ pub struct Stream {
     pub slopes: SmallVec<[(usize, i64); 4]>,
 }
 
+/// The totals of a [`Stream`].
 #[derive(Clone, Debug)]
 pub struct Requests {
     /// Sectors or wavefronts: one figure, or one for each shift of the addresses by 0 to 31 bytes.
@@ -38,23 +45,40 @@ pub struct Requests {
     pub span: (i128, i128),
 }
 
-/// Lanes that share a phase of a shared access: as many as fill the banks, or twice that if they pair up.
+/// Whether each active lane has the address of the one that differs from it in the bit `partner`.
+fn pairs_up(addresses: &Lanes, active: u32, partner: usize) -> bool {
+    lanes_of(active).all(|lane| active >> (lane ^ partner) & 1 == 0 || addresses[lane] == addresses[lane ^ partner])
+}
+
+/// The most different words that `lanes` ask of one bank.
+fn most_on_one_bank(addresses: &Lanes, lanes: u32, shift: u64) -> u8 {
+    let mut words: SmallVec<[u64; 32]> = lanes_of(lanes).map(|lane| addresses[lane].wrapping_add(shift) / 4).collect();
+    words.sort_unstable();
+    words.dedup();
+    // Aligned accesses that start in different banks share none.
+    let mut per_bank = [0_u8; BANKS];
+    for word in &words {
+        per_bank[*word as usize % BANKS] += 1;
+    }
+    per_bank.into_iter().max().unwrap_or(0)
+}
+
+/// The passes through the banks that a shared access takes, with its addresses moved by `shift` bytes.
+/// It goes in phases of as many lanes as fill the banks, or twice that if they pair up.
 pub fn wavefronts(addresses: &Lanes, active: u32, bytes: u64, shift: u64) -> u128 {
-    let pairs_up = |partner: usize| {
-        lanes_of(active).all(|lane| active >> (lane ^ partner) & 1 == 0 || addresses[lane] == addresses[lane ^ partner])
-    };
-    let lanes_per_phase = ((128 / bytes) << u32::from(bytes > 4 && (pairs_up(1) || pairs_up(2)))).min(32) as usize;
-    let phase = |first: usize| {
-        let lanes = lanes_of(active & (u32::MAX >> (32 - lanes_per_phase)) << first);
-        let mut words: SmallVec<[u64; 32]> = lanes.map(|lane| addresses[lane].wrapping_add(shift) / 4).collect();
-        words.sort_unstable();
-        words.dedup();
-        // Aligned accesses that start in different banks share none.
-        let mut per_bank = [0_u8; BANKS];
-        words.iter().for_each(|word| per_bank[*word as usize % BANKS] += 1);
-        u128::from(per_bank.into_iter().max().unwrap_or(0))
-    };
-    (0..32).step_by(lanes_per_phase).map(phase).sum()
+    let is_paired = bytes > 4 && (pairs_up(addresses, active, 1) || pairs_up(addresses, active, 2));
+    let lanes_per_phase = ((128 / bytes) << u32::from(is_paired)).min(32) as usize;
+    let first_phase = u32::MAX >> (32 - lanes_per_phase);
+    let mut total = 0;
+    for first in (0..32).step_by(lanes_per_phase) {
+        total += u128::from(most_on_one_bank(addresses, active & first_phase << first, shift));
+    }
+    total
+}
+
+fn sectors(sorted_addresses: &[u64], shift: u64) -> u128 {
+    let sector = |address: &u64| address.wrapping_add(shift) / SECTOR_BYTES;
+    sorted_addresses.chunk_by(|a, b| sector(a) == sector(b)).count() as u128
 }
 
 impl Requests {
@@ -64,24 +88,22 @@ impl Requests {
         sorted.sort_unstable();
         sorted.dedup();
         let is_shared = stream.traffic == Traffic::Shared;
-        let cost = |shift: u64| match is_shared {
-            true => wavefronts(addresses, active, bytes, shift),
-            false => sorted
-                .chunk_by(|a, b| a.wrapping_add(shift) / SECTOR_BYTES == b.wrapping_add(shift) / SECTOR_BYTES)
-                .count() as u128,
-        };
         // Moving by whole sectors, or by whole words among the banks, changes nothing.
         let period = if is_shared { 4 } else { SECTOR_BYTES };
         let finest = 1 << stream.slopes.iter().fold(period as i64, |all, (_, slope)| all | slope).trailing_zeros();
         let mut costs: SmallVec<[u128; 1]> = SmallVec::new();
-        for shift in 0..if finest == period { 1 } else { SECTOR_BYTES } {
-            costs.push(if shift >= period {
+        let shifts = if finest == period { 1 } else { SECTOR_BYTES };
+        for shift in 0..shifts {
+            let cost = if shift >= period {
                 costs[(shift % period) as usize]
-            } else if shift % finest == 0 {
-                cost(shift)
-            } else {
+            } else if shift % finest != 0 {
                 0
-            });
+            } else if is_shared {
+                wavefronts(addresses, active, bytes, shift)
+            } else {
+                sectors(&sorted, shift)
+            };
+            costs.push(cost);
         }
         let distinct_bytes = sorted.len() as u128 * u128::from(bytes);
         Self {
@@ -97,23 +119,25 @@ impl Requests {
         }
     }
 
+    /// The cost of `extent` steps of `slope` bytes from `shift` on. They fall on the 32 shifts in turn.
+    fn repeated_cost(&self, shift: u64, slope: i64, extent: u64) -> u128 {
+        let length = self.costs.len() as u64;
+        let mut total = 0_u128;
+        for step in 0..length.min(extent) {
+            let visits = u128::from((extent - step).div_ceil(length));
+            let shift = shift.wrapping_add((slope as u64).wrapping_mul(step)) % length;
+            total = total.saturating_add(visits.saturating_mul(self.costs[shift as usize]));
+        }
+        total
+    }
+
     /// Repeats them `extent` times, each `slope` bytes on.
     fn repeat(&mut self, slope: i64, extent: u64) {
-        let (times, length) = (u128::from(extent), self.costs.len() as u64);
-        let cost = |shift: u64| {
-            // The steps fall on the 32 shifts in turn.
-            let share = |step: u64| {
-                let visits = u128::from((extent - step).div_ceil(length));
-                visits.saturating_mul(
-                    self.costs[(shift.wrapping_add((slope as u64).wrapping_mul(step)) % length) as usize],
-                )
-            };
-            (0..length.min(extent)).map(share).fold(0, u128::saturating_add)
-        };
-        self.costs = (0..length).map(cost).collect();
-        [&mut self.least, &mut self.count, &mut self.bytes]
-            .into_iter()
-            .for_each(|total| *total = total.saturating_mul(times));
+        let times = u128::from(extent);
+        self.costs = (0..self.costs.len() as u64).map(|shift| self.repeated_cost(shift, slope, extent)).collect();
+        self.least = self.least.saturating_mul(times);
+        self.count = self.count.saturating_mul(times);
+        self.bytes = self.bytes.saturating_mul(times);
         self.distinct_bytes = self.distinct_bytes.saturating_mul(if slope == 0 { 1 } else { times });
         let travel = i128::from(slope) * i128::from(extent - 1);
         self.span = (self.span.0.saturating_add(travel.min(0)), self.span.1.saturating_add(travel.max(0)));
@@ -123,19 +147,18 @@ impl Requests {
         if self.costs.len() < other.costs.len() {
             self.costs = SmallVec::from_elem(self.costs[0], other.costs.len());
         }
-        self.costs
-            .iter_mut()
-            .zip(other.costs.iter().cycle())
-            .for_each(|(cost, more)| *cost = cost.saturating_add(*more));
-        let totals = [&mut self.least, &mut self.count, &mut self.bytes, &mut self.distinct_bytes];
-        totals
-            .into_iter()
-            .zip([other.least, other.count, other.bytes, other.distinct_bytes])
-            .for_each(|(total, more)| *total = total.saturating_add(more));
+        for (cost, more) in self.costs.iter_mut().zip(other.costs.iter().cycle()) {
+            *cost = cost.saturating_add(*more);
+        }
+        self.least = self.least.saturating_add(other.least);
+        self.count = self.count.saturating_add(other.count);
+        self.bytes = self.bytes.saturating_add(other.bytes);
+        self.distinct_bytes = self.distinct_bytes.saturating_add(other.distinct_bytes);
         self.span = (self.span.0.min(other.span.0), self.span.1.max(other.span.1));
     }
 }
 
+/// The counts of a whole launch, of one box of warps, or of one trip.
 #[derive(Default)]
 pub struct Page {
     /// Warps and threads, by site.
@@ -145,6 +168,7 @@ pub struct Page {
 }
 
 impl Page {
+    /// Adds executions of the instruction at `site`.
     #[inline]
     pub fn count(&mut self, site: usize, warps: u128, threads: u128) {
         let counts = &mut self.counts[site];
@@ -154,6 +178,7 @@ impl Page {
         *counts = [counts[0].saturating_add(warps), counts[1].saturating_add(threads)];
     }
 
+    /// Adds requests to their stream's totals.
     pub fn request(&mut self, stream: Stream, requests: Requests) {
         match self.streams.get_mut(&stream) {
             Some(known) => known.add(requests),
@@ -162,6 +187,7 @@ impl Page {
     }
 }
 
+/// A stack of pages, of which `page` is the one being written.
 pub struct Ledger {
     pub page: Page,
     outer: Vec<Page>,
@@ -169,10 +195,12 @@ pub struct Ledger {
 }
 
 impl Ledger {
+    /// One blank page, for a module of so many instructions.
     pub fn new(sites: usize) -> Self {
         Self { page: Page { counts: vec![[0; 2]; sites], ..Page::default() }, outer: Vec::new(), spare: Vec::new() }
     }
 
+    /// Starts a blank page, which lasts until the matching [`Self::close`].
     pub fn open(&mut self) {
         let blank = self.spare.pop().unwrap_or_else(|| Self::new(self.page.counts.len()).page);
         self.outer.push(std::mem::replace(&mut self.page, blank));
@@ -189,8 +217,8 @@ impl Ledger {
         }
         for (mut stream, mut requests) in inner.streams.drain() {
             for (axis, &extent) in (first_axis..).zip(extents).filter(|(_, extent)| **extent > 1) {
-                requests
-                    .repeat(stream.slopes.iter().find(|(own, _)| *own == axis).map_or(0, |(_, slope)| *slope), extent);
+                let slope = stream.slopes.iter().find(|(own, _)| *own == axis).map_or(0, |(_, slope)| *slope);
+                requests.repeat(slope, extent);
             }
             stream.slopes.retain(|(axis, _)| *axis < first_axis);
             self.page.request(stream, requests);

@@ -5,7 +5,7 @@
 
 use super::axes::{Axes, Axis, LONGEST_PERIOD};
 use super::period::{History, common_period};
-use super::value::{Register, Term, Trend, Unknown, Value};
+use super::value::{Register, Term, Trend, Unknown, Value, first_lane};
 use super::warp::Warp;
 use super::{Machine, Mode, Stop};
 use crate::Problem;
@@ -19,7 +19,7 @@ const LONGEST_REST_TRIPS: u64 = 256;
 const PATIENT_TRIALS: u64 = 64;
 
 /// A loop that has taken this many steps and that many trials is searched for a period, once.
-const STEPS_BEFORE_A_STUDY: u64 = 50_000;
+const STEPS_BEFORE_A_SEARCH: u64 = 50_000;
 
 /// The registers that a loop writes, then the cells of local memory.
 struct State {
@@ -35,6 +35,7 @@ struct Trial {
     began_at_step: u64,
 }
 
+/// One warp's way through one loop, from entering it to leaving it.
 #[derive(Default)]
 pub struct LoopRun {
     pub id: usize,
@@ -54,10 +55,11 @@ pub struct LoopRun {
     began_at_step: u64,
     /// Present while the loop is stepped through in search of its period.
     history: Option<History>,
-    was_studied: bool,
+    was_searched: bool,
 }
 
 impl LoopRun {
+    /// The axis of its trips, while a trial is under way.
     pub fn axis(&self) -> Option<usize> {
         self.trial.as_ref().map(|trial| trial.axis)
     }
@@ -73,7 +75,9 @@ impl LoopRun {
 }
 
 fn slots<'w>(warp: &'w mut Warp, id: usize) -> impl Iterator<Item = (&'w mut Register, u32)> {
-    let (routine, mut registers, mut passed) = (warp.frame.routine, warp.frame.registers.iter_mut(), 0);
+    let routine = warp.frame.routine;
+    let mut registers = warp.frame.registers.iter_mut();
+    let mut passed = 0;
     let written = routine.loops[id].written.iter().filter_map(move |&index| {
         let register = registers.nth(index as usize - std::mem::replace(&mut passed, index as usize + 1))?;
         Some((register, routine.register_bits[index as usize]))
@@ -84,10 +88,39 @@ fn slots<'w>(warp: &'w mut Warp, id: usize) -> impl Iterator<Item = (&'w mut Reg
 /// What all active lanes gained, if they gained the same.
 fn stride(before: &Value, after: &Value, bits: u32, active: u32) -> Option<i64> {
     let gains = Value::plain(std::array::from_fn(|lane| after.lanes[lane].wrapping_sub(before.lanes[lane])));
-    let gain = gains
-        .uniform(Type::unsigned(bits), active)
-        .filter(|_| before.trend.unknown.or(after.trend.unknown).is_none())?;
+    if before.trend.unknown.is_some() || after.trend.unknown.is_some() {
+        return None;
+    }
+    let gain = gains.uniform(Type::unsigned(bits), active)?;
     Some(sign_extend(gain as u64, bits))
+}
+
+/// How one register moved from one look to the next.
+struct Movement {
+    stride: Option<i64>,
+    /// The outer axes along which that differs, so that it is no line along them.
+    bends: Trend,
+}
+
+fn movements(start: &State, end: &State, own_axis: Option<usize>) -> Vec<Movement> {
+    let mut movements = Vec::with_capacity(end.values.len());
+    for ((before, bits), (after, _)) in start.values.iter().zip(&end.values) {
+        let mut difference = Trend::default();
+        difference.add_scaled(&after.trend, 1);
+        difference.add_scaled(&before.trend, -1);
+        difference.terms.retain(|term| term.slope != 0 && Some(term.axis) != own_axis);
+        let stride = stride(before, after, *bits, start.active & end.active);
+        movements.push(Movement { stride, bends: Trend::opaque([&difference]) });
+    }
+    movements
+}
+
+/// The strides for the next trial. A register that has spoilt two in a row gets none.
+fn strides_to_try(movements: &[Movement], state: &mut State, strikes: &[u8]) -> Vec<Option<i64>> {
+    for ((value, _), movement) in state.values.iter_mut().zip(movements) {
+        value.trend.add_scaled(&movement.bends, 0);
+    }
+    movements.iter().zip(strikes).map(|(movement, &strikes)| movement.stride.filter(|_| strikes < 2)).collect()
 }
 
 impl Machine<'_> {
@@ -102,27 +135,42 @@ impl Machine<'_> {
 
     /// Ends the runs of the loops that the warp has left: all of them, unless it `goes_on` in this function.
     pub(super) fn leave_loops(&mut self, warp: &mut Warp, goes_on: bool) {
-        let (routine, at) = (warp.frame.routine, warp.frame.at);
+        let routine = warp.frame.routine;
+        let at = warp.frame.at;
         while let Some(run) = warp.frame.loops.pop_if(|run| !goes_on || !routine.loops[run.id].range.contains(&at)) {
-            run.trial.iter().for_each(|trial| drop(self.close_axis(warp, run.id, trial, 1)));
+            if let Some(trial) = &run.trial {
+                self.close_axis(warp, run.id, trial, 1);
+            }
         }
     }
 
     fn close_axis(&mut self, warp: &mut Warp, id: usize, trial: &Trial, extent: u64) -> Axis {
         let site = warp.frame.routine.loops[id].site;
         let lost = Unknown::Skipped { site, steps: (self.steps - trial.began_at_step).saturating_mul(extent) };
-        slots(warp, id).for_each(|(slot, bits)| slot.leave(trial.axis, extent, bits, lost));
+        for (slot, bits) in slots(warp, id) {
+            slot.leave(trial.axis, extent, bits, lost);
+        }
         self.ledger.close(trial.axis, &[extent]);
         self.axes.0.pop().unwrap_or_default()
     }
 
     fn state(&mut self, warp: &mut Warp, id: usize) -> State {
-        let (active, cells) =
-            (warp.frame.active, warp.private.cells.iter().map(|(&offset, (bytes, _))| (offset, *bytes)).collect());
+        let active = warp.frame.active;
+        let cells = warp.private.cells.iter().map(|(&offset, (bytes, _))| (offset, *bytes)).collect();
         let mut values: Vec<(Value, u32)> = slots(warp, id).map(|(slot, bits)| (slot.read(active), bits)).collect();
-        values.iter_mut().for_each(|(value, _)| self.axes.prune(&mut value.trend));
+        for (value, _) in &mut values {
+            self.axes.prune(&mut value.trend);
+        }
         self.steps += values.len() as u64 / 2;
         State { active, cells, values }
+    }
+
+    /// Whether a trip left a register moving along an outer axis as it did before, and for as far.
+    fn keeps_its_trend(&self, before: &Value, after: &Value, axis: usize) -> bool {
+        let was = before.trend.along(axis);
+        let is = after.trend.along(axis);
+        let limit = was.limit.min(self.axes.0[axis].extent);
+        limit == 1 || (is.slope == was.slope && is.limit >= limit)
     }
 
     /// For how many steps along the trial's axis this register bears the induction out.
@@ -134,14 +182,10 @@ impl Machine<'_> {
         after: &Value,
         active: u32,
     ) -> u64 {
-        let holds_along = |axis: usize| {
-            let (was, is, extent) = (before.trend.along(axis), after.trend.along(axis), self.axes.0[axis].extent);
-            was.limit.min(extent) == 1 || (is.slope == was.slope && is.limit >= was.limit.min(extent))
-        };
         let own = after.trend.along(trial.axis);
         let holds = stride(before, after, *bits, active) == Some(expected)
             && own.slope == expected
-            && (0..trial.axis).all(holds_along);
+            && (0..trial.axis).all(|axis| self.keeps_its_trend(before, after, axis));
         if holds { own.limit } else { 1 }
     }
 
@@ -153,21 +197,24 @@ impl Machine<'_> {
             for (at, expected) in trial.strides.iter().enumerate().filter_map(|(at, stride)| Some((at, (*stride)?))) {
                 let steps = self.borne_out(trial, expected, &start.values[at], &end.values[at].0, end.active);
                 let spoils = steps == 1 || (steps < allowed && run.trials > PATIENT_TRIALS);
-                (run.strikes[at], extent) = (if spoils { run.strikes[at] + 1 } else { 0 }, extent.min(steps));
+                run.strikes[at] = if spoils { run.strikes[at] + 1 } else { 0 };
+                extent = extent.min(steps);
             }
         }
         (extent, self.close_axis(warp, run.id, trial, extent))
     }
 
     fn begin_trial(&mut self, warp: &mut Warp, run: &mut LoopRun, mut state: State, strides: Vec<Option<i64>>) {
-        let (axis, active) = (self.axes.0.len(), state.active);
+        let axis = self.axes.0.len();
+        let active = state.active;
         for ((slot, bits), ((value, _), stride)) in slots(warp, run.id).zip(state.values.iter_mut().zip(&strides)) {
             value.trend.add(Term { axis, slope: stride.unwrap_or(0), limit: stride.map_or(1, |_| u64::MAX) });
             slot.write(active, value.clone(), bits);
         }
         self.axes.0.push(Axis::new(MOST_TRIPS / run.period, run.trips / run.period, u64::MAX));
         self.ledger.open();
-        (run.state, run.trial) = (Some(state), Some(Trial { axis, strides, began_at_step: self.steps }));
+        run.state = Some(state);
+        run.trial = Some(Trial { axis, strides, began_at_step: self.steps });
         run.trials += 1;
     }
 
@@ -176,13 +223,14 @@ impl Machine<'_> {
         let code = &warp.frame.routine.loops[id];
         warp.frame.at = code.range.start;
         let run = self.loop_run(warp, id);
-        (run.trips, run.trips_run, run.trips_to_go) =
-            (run.trips + 1, run.trips_run + 1, run.trips_to_go.saturating_sub(1));
+        run.trips += 1;
+        run.trips_run += 1;
+        run.trips_to_go = run.trips_to_go.saturating_sub(1);
         let may_skip =
             self.mode == Mode::Skip && !self.stepped_loops.as_ref().is_some_and(|sites| sites.contains(&code.site));
         if may_skip && run.trips_to_go == 0 {
             let mut run = std::mem::take(run);
-            if !self.study(warp, &mut run) {
+            if !self.search_for_period(warp, &mut run) {
                 self.look(warp, &mut run);
             }
             warp.frame.loops.pop();
@@ -196,34 +244,27 @@ impl Machine<'_> {
     }
 
     /// Returns whether the search for a period goes on.
-    fn study(&mut self, warp: &mut Warp, run: &mut LoopRun) -> bool {
-        let (Some(history), lane) = (&mut run.history, warp.frame.active.trailing_zeros() as usize & 31) else {
-            return false;
-        };
-        if let Some(period) =
-            history.record(slots(warp, run.id).map(|(slot, _)| slot.lanes[lane]).collect(), self.steps)
-        {
-            (run.period, run.history) = (common_period(period, run.period), None);
+    fn search_for_period(&mut self, warp: &mut Warp, run: &mut LoopRun) -> bool {
+        let Some(history) = &mut run.history else { return false };
+        let lane = first_lane(warp.frame.active);
+        let registers = slots(warp, run.id).map(|(slot, _)| slot.lanes[lane]).collect();
+        if let Some(period) = history.record(registers, self.steps) {
+            run.period = common_period(period, run.period);
+            run.history = None;
         }
         run.history.is_some()
     }
 
+    /// Compares the registers with the last look: ends the trial if there is one, and begins the next if it can.
     fn look(&mut self, warp: &mut Warp, run: &mut LoopRun) {
-        let (site, end) = (warp.frame.routine.loops[run.id].site, self.state(warp, run.id));
-        run.strikes.resize(end.values.len(), 0);
+        let site = warp.frame.routine.loops[run.id].site;
+        let mut state = self.state(warp, run.id);
+        run.strikes.resize(state.values.len(), 0);
         let start = run.state.take();
-        // How each register moved, and the outer axes along which that differs, so that it is no line along them.
-        let moves = start.as_ref().filter(|start| start.cells == end.cells).map(|start| {
-            let moved = start.values.iter().zip(&end.values).map(|((before, bits), (after, _))| {
-                let mut bent = Trend::default();
-                bent.add_scaled(&after.trend, 1);
-                bent.add_scaled(&before.trend, -1);
-                bent.terms.retain(|term| term.slope != 0 && Some(term.axis) != run.axis());
-                (stride(before, after, *bits, start.active & end.active), Trend::opaque([&bent]))
-            });
-            moved.collect::<Vec<_>>()
-        });
-        let mut state = end;
+        let moved = match &start {
+            Some(start) if start.cells == state.cells => Some(movements(start, &state, run.axis())),
+            _ => None,
+        };
         if let Some((trial, start)) = run.trial.take().zip(start) {
             let (extent, axis) = self.judge(warp, run, &trial, &start, &state);
             run.trips = run.trips.saturating_add((extent - 1) * run.period);
@@ -231,43 +272,38 @@ impl Machine<'_> {
             if extent > 2 && run.period == 1 {
                 self.known_strides.insert(site, trial.strides);
             }
-            if !run.was_studied && run.trials >= PATIENT_TRIALS && self.steps - run.began_at_step > STEPS_BEFORE_A_STUDY
-            {
-                (run.history, run.was_studied, run.strikes, run.failures) =
-                    (Some(History::default()), true, Vec::new(), 0);
+            let is_slow = run.trials >= PATIENT_TRIALS && self.steps - run.began_at_step > STEPS_BEFORE_A_SEARCH;
+            if is_slow && !run.was_searched {
+                run.history = Some(History::default());
+                run.was_searched = true;
+                run.strikes.clear();
+                run.failures = 0;
                 return;
             }
             state = self.state(warp, run.id);
             // A longer period is tried once stepping has already cost a good part of what it will.
             let period = run.period * if run.trials.is_multiple_of(4) { axis.period() } else { 1 };
             if period > run.period && period <= LONGEST_PERIOD.min(8 * run.trips_run) {
-                (run.period, run.trips_to_go, run.state, run.strikes, run.failures) =
-                    (period, period, Some(state), Vec::new(), 0);
+                run.period = period;
+                run.trips_to_go = period;
+                run.state = Some(state);
+                run.strikes.clear();
+                run.failures = 0;
                 return;
             }
             if run.failures > FAILURES_BEFORE_A_REST && run.failures.is_multiple_of(4) {
-                (run.trips_to_go, run.strikes) =
-                    (1_u64.unbounded_shl(run.failures / 4).clamp(1, LONGEST_REST_TRIPS), Vec::new());
+                run.trips_to_go = 1_u64.unbounded_shl(run.failures / 4).clamp(1, LONGEST_REST_TRIPS);
+                run.strikes.clear();
                 return;
             }
         }
         run.trips_to_go = run.period;
-        let strides = match moves {
-            Some(moves) => {
-                state.values.iter_mut().zip(&moves).for_each(|((value, _), (_, bent))| value.trend.add_scaled(bent, 0));
-                Some(
-                    moves
-                        .into_iter()
-                        .zip(&run.strikes)
-                        .map(|((stride, _), &strikes)| stride.filter(|_| strikes < 2))
-                        .collect(),
-                )
+        let strides = match moved {
+            Some(moved) => Some(strides_to_try(&moved, &mut state, &run.strikes)),
+            None if run.trials == 0 => {
+                self.known_strides.get(&site).filter(|it| it.len() == state.values.len()).cloned()
             }
-            None => self
-                .known_strides
-                .get(&site)
-                .filter(|strides| run.trials == 0 && strides.len() == state.values.len())
-                .cloned(),
+            None => None,
         };
         match strides {
             Some(strides) => self.begin_trial(warp, run, state, strides),

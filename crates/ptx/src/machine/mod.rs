@@ -8,12 +8,14 @@ mod axes;
 mod block;
 mod collective;
 mod control;
+mod copy;
 mod execute;
 mod grid;
 mod ledger;
 mod loops;
 mod memory;
 mod period;
+mod place;
 mod private;
 mod record;
 mod tensor;
@@ -34,6 +36,7 @@ use ledger::Ledger;
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 
+/// How much of a launch is really run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     /// One warp stands for all that behave as it does, and one trip for many. Shared memory is unknown.
@@ -53,6 +56,7 @@ pub enum Stop {
     Lost(usize),
 }
 
+/// The state of one run: memory, what has been counted, and what had to be assumed.
 pub struct Machine<'p> {
     program: &'p Program<'p>,
     launch: &'p KernelLaunch,
@@ -76,6 +80,7 @@ pub struct Machine<'p> {
 }
 
 impl<'p> Machine<'p> {
+    /// Memory starts as the launch gives it. The run fails once it has taken `most_steps`.
     pub fn new(program: &'p Program<'p>, launch: &'p KernelLaunch, mode: Mode, most_steps: u64) -> Self {
         Self {
             program,
@@ -96,6 +101,7 @@ impl<'p> Machine<'p> {
         }
     }
 
+    /// Runs the whole launch. The results are left in the ledger, the doubts and the memory.
     pub fn run(&mut self) -> Result<(), Stop> {
         if self.mode == Mode::Skip {
             self.cover_blocks([0; 3], self.launch.grid.map(u64::from))

@@ -21,16 +21,22 @@ impl History {
         }
         self.trips.push(registers);
         let is_enough = self.trips.len() > REPEATS * LONGEST_PERIOD as usize || step - self.began_at_step > MOST_STEPS;
-        is_enough.then(|| (0..self.trips[0].len()).filter_map(|at| self.period_of(at)).fold(1, common_period))
+        if !is_enough {
+            return None;
+        }
+        let periods = (0..self.trips[0].len()).filter_map(|register| self.period_of(register));
+        Some(periods.fold(1, common_period))
     }
 
     fn period_of(&self, register: usize) -> Option<u64> {
-        let gains_evenly = |period: &usize| {
-            let pairs = self.trips.iter().zip(&self.trips[*period..]);
-            let mut gains = pairs.map(|(before, after)| after[register].wrapping_sub(before[register]));
-            gains.next().is_some_and(|first| gains.all(|gain| gain == first))
-        };
-        (1..=self.trips.len() / REPEATS).find(gains_evenly).map(|period| period as u64)
+        let period = (1..=self.trips.len() / REPEATS).find(|&period| self.gains_evenly(register, period))?;
+        Some(period as u64)
+    }
+
+    fn gains_evenly(&self, register: usize, period: usize) -> bool {
+        let pairs = self.trips.iter().zip(&self.trips[period..]);
+        let mut gains = pairs.map(|(before, after)| after[register].wrapping_sub(before[register]));
+        gains.next().is_some_and(|first| gains.all(|gain| gain == first))
     }
 }
 

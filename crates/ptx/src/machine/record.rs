@@ -1,6 +1,5 @@
 //! Writes down what each warp of one block does, in its own order.
 
-use super::execute::Status;
 use super::ledger::wavefronts;
 use super::value::{Lanes, Value, lanes_of};
 use super::warp::Warp;
@@ -12,6 +11,7 @@ use smallvec::SmallVec;
 
 const SECTORS_PER_LINE: u64 = 4;
 
+/// A trace in the making.
 pub struct Recorder {
     pub trace: Trace,
     pub most_trips: u64,
@@ -21,7 +21,14 @@ pub struct Recorder {
     visits: FxHashMap<(usize, usize), u64>,
 }
 
+/// Scrambles the bits of `key` into an index of so many bits.
+fn random_index(key: u64, bits: u32) -> u64 {
+    let mixed = key.wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    (mixed ^ mixed >> 29).wrapping_mul(0xBF58_476D_1CE4_E5B9) >> (64 - bits.clamp(1, 64))
+}
+
 impl Recorder {
+    /// An empty trace of so many warps.
     pub fn new(warps: usize, most_trips: u64, invented: Invented) -> Self {
         Self {
             trace: Trace { warps: vec![Vec::new(); warps], ..Trace::default() },
@@ -36,13 +43,11 @@ impl Recorder {
     /// It differs from trip to trip, or a chain of indices would soon close into a ring.
     pub fn invent(&self, site: usize, addresses: &Lanes, skip: u64) -> Option<Value> {
         let visit = *self.visits.get(&(self.warp, site))?;
-        let index = |address: u64| {
-            let mixed = address.wrapping_add(skip).wrapping_add(visit << 44).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-            (mixed ^ mixed >> 29).wrapping_mul(0xBF58_476D_1CE4_E5B9) >> (64 - self.invented.bits.clamp(1, 64))
-        };
-        Some(Value::plain(addresses.map(index)))
+        let salt = skip.wrapping_add(visit << 44);
+        Some(Value::plain(addresses.map(|address| random_index(address.wrapping_add(salt), self.invented.bits))))
     }
 
+    /// Notes that `warp` issued the instruction at `site`.
     pub fn step(&mut self, warp: u64, site: usize, lanes: u32) {
         self.warp = warp as usize;
         if self.invented.sites.contains(&site) {
@@ -56,7 +61,8 @@ impl Recorder {
     /// Belongs to the last step.
     pub fn request(&mut self, area: Area, traffic: Traffic, addresses: Option<&Lanes>, lanes: u32, bytes: u64) {
         let spread: Lanes = std::array::from_fn(|lane| lane as u64 * if area == Area::Shared { bytes } else { 32 });
-        let (is_known, addresses) = (addresses.is_some(), addresses.unwrap_or(&spread));
+        let is_known = addresses.is_some();
+        let addresses = addresses.unwrap_or(&spread);
         let mut sorted: SmallVec<[u64; 32]> = lanes_of(lanes).map(|lane| addresses[lane]).collect();
         sorted.sort_unstable();
         let sectors = &mut self.trace.sectors;
@@ -66,10 +72,12 @@ impl Recorder {
         }
         let lines = sectors[first_sector..].chunk_by(|a, b| a / SECTORS_PER_LINE == b / SECTORS_PER_LINE).count();
         let alignment = sorted.iter().fold(0, |all, address| all | address).trailing_zeros().min(8);
-        let if_widened = |wide: u64| match area == Area::Shared && is_known && wide > bytes && 1 << alignment >= wide {
-            true => wavefronts(addresses, lanes, wide, 0) as u8,
-            false => 0,
-        };
+        let mut widened_wavefronts = [0; 2];
+        for (widened, wide) in widened_wavefronts.iter_mut().zip([8, 16]) {
+            if area == Area::Shared && is_known && wide > bytes && 1 << alignment >= wide {
+                *widened = wavefronts(addresses, lanes, wide, 0) as u8;
+            }
+        }
         self.trace.requests.push(Request {
             area,
             traffic,
@@ -80,7 +88,7 @@ impl Recorder {
             distinct_addresses: sorted.chunk_by(|a, b| a == b).count() as u8,
             most_on_one_address: sorted.chunk_by(|a, b| a == b).map(<[u64]>::len).max().unwrap_or(0) as u8,
             wavefronts: wavefronts(addresses, lanes, bytes.clamp(1, 32), 0) as u8,
-            widened_wavefronts: [8, 16].map(if_widened),
+            widened_wavefronts,
         });
         if let Some(step) = self.trace.warps[self.warp].last_mut() {
             step.requests.end = self.trace.requests.len() as u32;
@@ -89,12 +97,6 @@ impl Recorder {
 }
 
 impl Machine<'_> {
-    pub fn record_block(&mut self, index: [u64; 3], warps: u64) -> Result<(), Stop> {
-        let (launch, Some(kernel)) = (self.launch, &self.program.routines[self.program.kernel]) else { return Ok(()) };
-        let warps = (0..warps).filter(|_| !kernel.code.is_empty());
-        self.run_block(warps.map(|number| (Warp::new(kernel, launch.block, number, index), Status::Ready)).collect())
-    }
-
     pub(super) fn area(&self, space: Space, address: Option<u64>) -> Area {
         match space {
             Space::Shared => Area::Shared,

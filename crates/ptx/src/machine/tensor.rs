@@ -18,11 +18,14 @@ fn element_of(registers: &[Lanes], ty: Type, lane: usize, index: usize) -> u64 {
 
 /// The matrix that the lanes hold between them, row by row.
 fn gathered(product: &Product, role: Role, registers: &[Lanes]) -> Vec<f64> {
-    let (ty, (rows, columns)) = (product.type_of(role), product.size(role));
+    let ty = product.type_of(role);
+    let (rows, columns) = product.size(role);
     let mut matrix = vec![0.0; rows * columns];
-    for (lane, index) in (0..32).flat_map(|lane| (0..product.per_lane(role)).map(move |index| (lane, index))) {
-        let (row, column) = product.cell(role, lane, index);
-        matrix[row * columns + column] = number(ty, element_of(registers, ty, lane, index));
+    for lane in 0..32 {
+        for index in 0..product.per_lane(role) {
+            let (row, column) = product.cell(role, lane, index);
+            matrix[row * columns + column] = number(ty, element_of(registers, ty, lane, index));
+        }
     }
     matrix
 }
@@ -69,24 +72,22 @@ impl Machine<'_> {
             return Err(self.fail(op.site, Problem::NotEmulated("a wgmma on swizzled shared memory".into())));
         }
         let [start, along_k, across] = [0, 16, 32].map(|shift| (descriptor >> shift & 0x3FFF) << 4);
-        let (ty, (rows, columns)) = (product.type_of(role), product.size(role));
+        let ty = product.type_of(role);
+        let (rows, columns) = product.size(role);
         let bytes = u64::from(ty.bits.div_ceil(8));
-        let element = |at: usize| {
-            let (row, byte) = ((first + at / columns) as u64, (at % columns) as u64 * bytes);
-            let offset =
-                start + row / 8 * across + byte / CORE_BYTES * along_k + row % 8 * CORE_BYTES + byte % CORE_BYTES;
-            let outside = || {
-                self.fail(
-                    op.site,
-                    Problem::BadAddress(format!("a descriptor reaches byte {offset}, outside shared memory")),
-                )
-            };
-            self.memory
-                .peek(Space::Shared, Space::Shared.window() + offset, bytes)
-                .map(|raw| number(ty, raw))
-                .ok_or_else(outside)
-        };
-        (0..rows * columns).map(element).collect()
+        let mut matrix = Vec::with_capacity(rows * columns);
+        for row in first as u64..(first + rows) as u64 {
+            let row_start = start + row / 8 * across + row % 8 * CORE_BYTES;
+            for byte in (0..columns as u64).map(|column| column * bytes) {
+                let offset = row_start + byte / CORE_BYTES * along_k + byte % CORE_BYTES;
+                let Some(raw) = self.memory.peek(Space::Shared, Space::Shared.window() + offset, bytes) else {
+                    let what = format!("a descriptor reaches byte {offset}, outside shared memory");
+                    return Err(self.fail(op.site, Problem::BadAddress(what)));
+                };
+                matrix.push(number(ty, raw));
+            }
+        }
+        Ok(matrix)
     }
 
     pub(super) fn wgmma(&mut self, warp: &mut Warp, op: &Op, product: &Product, length: usize) -> Result<(), Stop> {
@@ -97,16 +98,15 @@ impl Machine<'_> {
             _ => gathered(product, Role::A, &registers[..length]),
         };
         if a_sign as u32 != b_sign as u32 {
-            a.iter_mut().for_each(|element| *element = -*element);
+            for element in &mut a {
+                *element = -*element;
+            }
         }
-        let old =
-            self.lanes(warp, op, op.destinations.iter().filter(|_| adds != 0).map(|&each| Source::Register(each)));
-        self.multiply(
-            warp,
-            op,
-            product,
-            [a, self.described(op, b, product, Role::B, 0)?, gathered(product, Role::C, &old)],
-        );
+        let b = self.described(op, b, product, Role::B, 0)?;
+        let added = if adds == 0 { &[] } else { &op.destinations[..] };
+        let added = self.lanes(warp, op, added.iter().copied().map(Source::Register));
+        let c = gathered(product, Role::C, &added);
+        self.multiply(warp, op, product, [a, b, c]);
         Ok(())
     }
 
@@ -119,17 +119,22 @@ impl Machine<'_> {
         address: Address,
         is_by_rows: bool,
     ) -> Result<(), Stop> {
-        let (ty, mut registers) = (product.type_of(role), self.lanes(warp, op, op.sources.iter().copied()));
-        let (bytes, stride) = (u64::from(ty.bits / 8), registers.pop().map_or(0, |lanes| lanes[0] & 0xFFFF_FFFF));
+        let ty = product.type_of(role);
+        let mut registers = self.lanes(warp, op, op.sources.iter().copied());
+        let bytes = u64::from(ty.bits / 8);
+        let stride = registers.pop().map_or(0, |lanes| lanes[0] & 0xFFFF_FFFF);
         let mut loaded = Vec::new();
         for index in 0..product.per_lane(role) {
-            let offsets = std::array::from_fn(|lane| {
+            let mut offsets = [0; 32];
+            for (lane, offset) in offsets.iter_mut().enumerate() {
                 let (row, column) = product.cell(role, lane, index);
                 let (major, minor) = if is_by_rows { (row, column) } else { (column, row) };
-                (major as u64 * stride + minor as u64) * bytes
-            });
-            let stored =
-                op.destinations.is_empty().then(|| std::array::from_fn(|lane| element_of(&registers, ty, lane, index)));
+                *offset = (major as u64 * stride + minor as u64) * bytes;
+            }
+            let mut stored = None;
+            if op.destinations.is_empty() {
+                stored = Some(std::array::from_fn(|lane| element_of(&registers, ty, lane, index)));
+            }
             loaded.push(self.swap(warp, op, (address, &offsets), WHOLE_WARP, bytes, stored)?);
         }
         scatter(warp, op, ty, |lane, index| loaded[index % loaded.len()][lane]);
@@ -137,7 +142,8 @@ impl Machine<'_> {
     }
 
     pub(super) fn transpose(&mut self, warp: &mut Warp, op: &Op) {
-        let (half, registers) = (Type::unsigned(16), self.lanes(warp, op, op.sources.iter().copied()));
+        let half = Type::unsigned(16);
+        let registers = self.lanes(warp, op, op.sources.iter().copied());
         scatter(warp, op, half, |lane, index| {
             element_of(&registers, half, (lane % 4 * 2 + index % 2) * 4 + lane / 8, lane / 4 % 2)
         });

@@ -6,6 +6,7 @@ use super::value::{Register, Term, Value, lanes_of, mask_of};
 use super::{Machine, Mode};
 use crate::program::{Op, Routine, SINK, Source, Special};
 
+/// One call under way: its registers, and where each lane is in its code.
 pub struct Frame<'p> {
     pub routine: &'p Routine,
     pub registers: Vec<Register>,
@@ -25,12 +26,14 @@ pub struct Frame<'p> {
     pub call: Option<(&'p Op, u32)>,
 }
 
+/// Lanes that wait in a collective instruction, and will go on from `at`.
 pub struct Held<'p> {
     pub op: &'p Op,
     pub at: usize,
     pub lanes: u32,
 }
 
+/// Lanes that wait at a barrier, and will go on from `at`.
 pub struct Parked<'p> {
     pub op: &'p Op,
     pub at: usize,
@@ -39,10 +42,20 @@ pub struct Parked<'p> {
 }
 
 impl<'p> Frame<'p> {
+    /// At the start of `routine`, with every register zero.
     pub fn new(routine: &'p Routine, base: u64, active: u32, call: Option<(&'p Op, u32)>) -> Self {
-        let (registers, (waiting, parked, held, loops)) =
-            (vec![Register::default(); routine.register_bits.len()], Default::default());
-        Self { routine, registers, base, at: 0, active, waiting, parked, held, loops, call }
+        Self {
+            routine,
+            registers: vec![Register::default(); routine.register_bits.len()],
+            base,
+            at: 0,
+            active,
+            waiting: Vec::new(),
+            parked: Vec::new(),
+            held: Vec::new(),
+            loops: Vec::new(),
+            call,
+        }
     }
 
     /// Lanes that are sent past the end have returned.
@@ -62,7 +75,27 @@ impl<'p> Frame<'p> {
         }
         let active = std::mem::take(&mut self.active);
         self.send(active, self.at);
-        self.waiting.pop().map(|earliest| (self.at, self.active) = earliest).is_some()
+        let Some((at, lanes)) = self.waiting.pop() else { return false };
+        self.at = at;
+        self.active = lanes;
+        true
+    }
+
+    /// Changes the `active` lanes of a register, and cuts the value to its width.
+    /// Makes the destinations of `op` unknown, for an op that is not computed.
+    pub fn forget_results(&mut self, op: &Op, active: u32) {
+        for &register in &op.destinations {
+            self.write(register, active, Value::unknown(op.site));
+        }
+    }
+
+    /// `None` for [`SINK`].
+    pub fn bits_of(&self, register: u32) -> Option<u32> {
+        self.routine.register_bits.get(register as usize).copied()
+    }
+
+    fn read(&self, register: u32, active: u32) -> Value {
+        self.registers.get(register as usize).map_or_else(Value::default, |register| register.read(active))
     }
 
     pub fn write(&mut self, register: u32, active: u32, value: Value) {
@@ -72,6 +105,7 @@ impl<'p> Frame<'p> {
     }
 }
 
+/// Up to 32 threads that run together, with their calls and their local memory.
 pub struct Warp<'p> {
     pub frame: Frame<'p>,
     pub callers: Vec<Frame<'p>>,
@@ -111,23 +145,20 @@ impl<'p> Warp<'p> {
         }
     }
 
+    /// Names the first of `lanes`, for a message.
     pub fn describe(&self, lanes: u32) -> String {
         let lane = lanes_of(lanes).next().unwrap_or(0);
-        let [thread, block] = [&self.thread_ids, &self.block_ids]
-            .map(|ids| ids.each_ref().map(|id| id.lanes[lane].to_string()).join(","));
-        format!("thread {thread} of block {block}")
+        let indices = |ids: &[Value; 3]| ids.each_ref().map(|id| id.lanes[lane].to_string()).join(",");
+        format!("thread {} of block {}", indices(&self.thread_ids), indices(&self.block_ids))
     }
 }
 
 impl Machine<'_> {
     pub(super) fn read(&self, warp: &Warp, source: Source, active: u32, site: usize) -> Value {
-        let register = |index: u32| {
-            warp.frame.registers.get(index as usize).map_or_else(Value::default, |register| register.read(active))
-        };
         let mut value = match source {
-            Source::Register(index) => register(index),
+            Source::Register(index) => warp.frame.read(index, active),
             Source::Not(index) => {
-                let value = register(index);
+                let value = warp.frame.read(index, active);
                 Value { lanes: value.lanes.map(|lane| lane ^ 1), ..value }
             }
             Source::Constant(value) => return Value::splat(value),

@@ -1,7 +1,7 @@
 //! Records what goes into and comes out of one opcode while a launch is emulated.
 
 use super::Machine;
-use super::value::{Lanes, mask_of};
+use super::value::{Lanes, lanes_of};
 use super::warp::Warp;
 use crate::program::{Emulated, Kind, Op, Source};
 use crate::semantics::{Format, Operation, numbers};
@@ -9,16 +9,20 @@ use crate::semantics::{Format, Operation, numbers};
 /// One operand in each lane.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Seen {
+    /// The width of its register.
     pub bits: u32,
+    /// The raw bits. Those of a lane that is not active mean nothing.
     pub lanes: Lanes,
     /// The lanes that hold an infinity or a NaN.
     pub non_finite: u32,
+    /// The lanes that hold a denormal number.
     pub denormal: u32,
 }
 
 /// One execution by the block's first warp.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sighting {
+    /// The lanes whose guard held, as a mask.
     pub active: u32,
     /// The registers among them, without addresses and descriptors.
     pub sources: Vec<Seen>,
@@ -26,6 +30,7 @@ pub struct Sighting {
     pub results: Vec<Seen>,
 }
 
+/// Which instructions are watched, and what has been seen of them.
 #[derive(Default)]
 pub struct Watch {
     /// By site.
@@ -34,15 +39,15 @@ pub struct Watch {
 }
 
 fn seen(lanes: Lanes, bits: u32, format: Option<Format>, active: u32) -> Seen {
-    let having = |test: fn((f64, bool)) -> bool| {
-        format.map_or(0, |format| mask_of(active, |lane| numbers(format, lanes[lane], bits).any(test)))
-    };
-    Seen {
-        bits,
-        lanes,
-        non_finite: having(|(value, _)| !value.is_finite()),
-        denormal: having(|(_, is_denormal)| is_denormal),
+    let mut seen = Seen { bits, lanes, non_finite: 0, denormal: 0 };
+    let Some(format) = format else { return seen };
+    for lane in lanes_of(active) {
+        for (value, is_denormal) in numbers(format, lanes[lane], bits) {
+            seen.non_finite |= u32::from(!value.is_finite()) << lane;
+            seen.denormal |= u32::from(is_denormal) << lane;
+        }
     }
+    seen
 }
 
 /// The format of a source, or of the results. `None` for a source that is no data.
@@ -71,7 +76,7 @@ impl Machine<'_> {
 
     fn seen(&self, warp: &Warp, op: &Op, active: u32, source: Source, at: Option<usize>) -> Option<Seen> {
         let (Source::Register(register) | Source::Not(register)) = source else { return None };
-        let bits = *warp.frame.routine.register_bits.get(register as usize)?;
+        let bits = warp.frame.bits_of(register)?;
         Some(seen(self.read(warp, source, active, op.site).lanes, bits, format_of(op, at)?, active))
     }
 
@@ -79,7 +84,9 @@ impl Machine<'_> {
         let sources =
             op.sources.iter().enumerate().filter_map(|(at, &source)| self.seen(warp, op, active, source, Some(at)));
         let mut sighting = Sighting { active, sources: sources.collect(), results: Vec::new() };
-        if let (Kind::Atomic(address, ty, _), []) = (&op.kind, &op.destinations[..]) {
+        if let Kind::Atomic(address, ty, _) = &op.kind
+            && op.destinations.is_empty()
+        {
             let bases = self.read(warp, address.base, active, op.site).lanes;
             let addresses =
                 bases.map(|base| base.wrapping_add_signed(address.offset).wrapping_add(address.space.window()));
@@ -90,11 +97,10 @@ impl Machine<'_> {
     }
 
     pub(super) fn watch_results(&mut self, warp: &Warp, op: &Op, active: u32) {
-        let results: Vec<Seen> = op
-            .destinations
-            .iter()
-            .filter_map(|&register| self.seen(warp, op, active, Source::Register(register), None))
-            .collect();
-        self.watch.sightings.last_mut().into_iter().for_each(|last| last.results.extend_from_slice(&results));
+        let registers = op.destinations.iter().copied().map(Source::Register);
+        let results: Vec<Seen> = registers.filter_map(|register| self.seen(warp, op, active, register, None)).collect();
+        if let Some(last) = self.watch.sightings.last_mut() {
+            last.results.extend(results);
+        }
     }
 }

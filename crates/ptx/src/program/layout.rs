@@ -17,6 +17,7 @@ pub struct Global<'m> {
     pub initial: Option<Vec<u8>>,
 }
 
+/// Gives out addresses as names are first met, so that only what the kernel reaches takes room.
 pub struct Layout<'m> {
     module: &'m Module,
     pub globals: Vec<Global<'m>>,
@@ -40,6 +41,7 @@ pub fn append(end: &mut u64, variable: &Variable) -> u64 {
 }
 
 impl<'m> Layout<'m> {
+    /// Nothing is placed yet, and only the kernel is wanted.
     pub fn new(module: &'m Module, kernel: usize) -> Self {
         Self {
             module,
@@ -61,14 +63,17 @@ impl<'m> Layout<'m> {
         end.wrapping_add(2 * gap_bytes) & !(gap_bytes - 1)
     }
 
+    /// Where the launch's buffers start, after all variables.
     pub fn first_buffer(&self) -> u64 {
         self.after(self.global_end)
     }
 
+    /// The launch's shared memory follows the declared variables.
     pub fn dynamic_shared_start(&self) -> u64 {
         self.shared_bytes.next_multiple_of(16)
     }
 
+    /// The index of the function that a pointer holds.
     pub fn function_at(&self, address: u64) -> Option<usize> {
         usize::try_from(address.wrapping_sub(FIRST_FUNCTION)).ok().filter(|&index| index < self.module.functions.len())
     }
@@ -90,6 +95,7 @@ impl<'m> Layout<'m> {
         }
     }
 
+    /// A variable's address within its space. `None` for a space that is not laid out here, such as `local`.
     pub fn place(&mut self, variable: &'m Variable) -> Option<(Space, Source)> {
         if let Some(&known) = self.placed.get(&std::ptr::from_ref(variable)) {
             return Some(known);
@@ -100,13 +106,10 @@ impl<'m> Layout<'m> {
             Space::Shared => Source::Constant(append(&mut self.shared_bytes, variable)),
             Space::Global | Space::Const => {
                 self.global_end = self.after(self.global_end);
-                let start =
-                    append(if space == Space::Const { &mut self.const_bytes } else { &mut self.global_end }, variable);
-                self.globals.push(Global {
-                    variable,
-                    start: space.window() + start,
-                    initial: variable.initial.clone(),
-                });
+                let end = if space == Space::Const { &mut self.const_bytes } else { &mut self.global_end };
+                let start = append(end, variable);
+                let initial = variable.initial.clone();
+                self.globals.push(Global { variable, start: space.window() + start, initial });
                 Source::Constant(start)
             }
             _ => return None,
@@ -118,20 +121,24 @@ impl<'m> Layout<'m> {
     /// A function that is referred to and may not have been laid out yet.
     pub fn next_wanted(&mut self) -> Option<usize> {
         while let Some(variable) = self.globals.get(self.resolved).map(|global| global.variable) {
-            let size = crate::type_bytes(&variable.type_name).unwrap_or(8).min(8) as usize;
-            for reference in &variable.references {
-                let Some((space, Source::Constant(address), _)) = self.symbol(&reference.symbol) else { continue };
-                let address = (address + if reference.is_generic { space.window() } else { 0 })
-                    .wrapping_add_signed(reference.offset);
-                let bytes = (address & reference.mask).unbounded_shr(reference.mask.trailing_zeros()).to_le_bytes();
-                let initial = self.globals[self.resolved]
-                    .initial
-                    .iter_mut()
-                    .flat_map(|all| &mut all[reference.at_byte as usize..]);
-                initial.zip(&bytes[..size]).for_each(|(slot, byte)| *slot = *byte);
-            }
+            self.fill_in_addresses(self.resolved, variable);
             self.resolved += 1;
         }
         self.wanted.pop()
+    }
+
+    /// Writes the addresses that `variable`'s initialiser names into the global at `index`.
+    fn fill_in_addresses(&mut self, index: usize, variable: &Variable) {
+        let size = crate::type_bytes(&variable.type_name).unwrap_or(8).min(8) as usize;
+        for reference in &variable.references {
+            let Some((space, Source::Constant(address), _)) = self.symbol(&reference.symbol) else { continue };
+            let Some(initial) = &mut self.globals[index].initial else { continue };
+            let window = if reference.is_generic { space.window() } else { 0 };
+            let address = (address + window).wrapping_add_signed(reference.offset);
+            let bytes = (address & reference.mask).unbounded_shr(reference.mask.trailing_zeros()).to_le_bytes();
+            for (slot, byte) in initial[reference.at_byte as usize..].iter_mut().zip(&bytes[..size]) {
+                *slot = *byte;
+            }
+        }
     }
 }

@@ -21,8 +21,10 @@ const INERT: [&str; 12] = [
     "setmaxnreg",
     "createpolicy",
 ];
+/// The type of an operand whose literals are plain integers.
 pub const WORD: Type = Type::unsigned(32);
 
+/// An op in the making. A method that returns `None` has met a form that it does not understand.
 pub struct Lowering<'a, 'm, 'l> {
     pub names: &'a mut Names<'m, 'l>,
     pub instruction: &'m Instruction,
@@ -38,6 +40,30 @@ fn shifted(address: Source, offset: i64) -> Option<Source> {
     })
 }
 
+fn is_address(operand: &Operand) -> bool {
+    matches!(operand, Operand::Address { .. } | Operand::Coordinates(_))
+}
+
+/// What one unit of an operand's offset is worth: `table[2]` counts elements, and `table+8` bytes.
+fn offset_scale(operand: &Operand, element_bytes: u64) -> i64 {
+    if matches!(operand, Operand::Element(..)) { element_bytes as i64 } else { 1 }
+}
+
+fn atomic_of(instruction: &Instruction) -> Option<Atomic> {
+    let operations = ["add", "and", "or", "xor", "min", "max", "inc", "dec", "exch", "cas"];
+    Some(match instruction.modifiers().find(|name| operations.contains(name))? {
+        "inc" => Atomic::Increment,
+        "dec" => Atomic::Decrement,
+        "exch" => Atomic::Exchange,
+        "cas" => Atomic::CompareAndSwap,
+        operation => {
+            let ty = instruction.modifiers().rfind(|name| Type::named(name).is_some())?;
+            let (alu, _) = Alu::decode(&format!("{operation}.{ty}"))?;
+            Atomic::Alu(alu)
+        }
+    })
+}
+
 impl Lowering<'_, '_, '_> {
     /// `targets` and `next` are where a branch here would lead.
     pub fn lower(mut self, targets: &[usize], next: usize, diagnostics: &mut Vec<Diagnostic>) -> Op {
@@ -46,26 +72,44 @@ impl Lowering<'_, '_, '_> {
             let name = guard.predicate.clone();
             self.op.guard = self.source(&if guard.negated { Operand::Not(name) } else { Operand::Name(name) }, WORD);
         }
-        let kind = self.kind(targets, next).filter(|_| self.op.guard.is_some() == instruction.guard.is_some());
-        self.op.kind = kind.unwrap_or_else(|| {
-            let is_known = |name: &&str| *name == "_" || self.names.meaning(name, instruction.scope).is_some();
-            let mut undeclared = instruction.written().into_iter().chain(instruction.read()).filter({
-                let mut is_known = is_known;
-                move |name| !is_known(name)
-            });
-            let message = undeclared.next().map(|name| format!("`{name}` is not declared"));
-            diagnostics.extend(message.map(|message| Diagnostic { position: instruction.position, message }));
-            let emulated =
-                self.emulated().filter(|_| self.op.guard.is_some() == instruction.guard.is_some()).map(Box::new);
-            let written = instruction.written().into_iter().map(|name| Operand::Name(name.into()));
-            self.op.destinations = written.filter_map(|name| self.registers(&name)).flatten().collect();
-            let is_address = |operand: &Operand| matches!(operand, Operand::Address { .. } | Operand::Coordinates(_));
-            // These reach shared memory through descriptors.
-            let has_descriptors =
-                instruction.has_modifier("mma_async") || instruction.opcode.starts_with("tcgen05.mma");
-            Kind::Foreign { touches_memory: has_descriptors || instruction.operands.iter().any(is_address), emulated }
-        });
+        self.op.kind = match self.kind(targets, next) {
+            Some(kind) if self.is_guard_known() => kind,
+            _ => {
+                diagnostics.extend(self.undeclared_name());
+                self.foreign()
+            }
+        };
         self.op
+    }
+
+    fn is_guard_known(&self) -> bool {
+        self.op.guard.is_some() == self.instruction.guard.is_some()
+    }
+
+    fn undeclared_name(&mut self) -> Option<Diagnostic> {
+        let instruction = self.instruction;
+        let mut names = instruction.written().into_iter().chain(instruction.read());
+        let name = names.find(|name| *name != "_" && self.names.meaning(name, instruction.scope).is_none())?;
+        Some(Diagnostic { position: instruction.position, message: format!("`{name}` is not declared") })
+    }
+
+    fn foreign(&mut self) -> Kind {
+        let instruction = self.instruction;
+        let emulated = self.emulated().filter(|_| self.is_guard_known()).map(Box::new);
+        let written = instruction.written().into_iter().map(|name| Operand::Name(name.into()));
+        self.op.destinations = written.filter_map(|name| self.registers(&name)).flatten().collect();
+        // These reach shared memory through descriptors.
+        let has_descriptors = instruction.has_modifier("mma_async") || instruction.opcode.starts_with("tcgen05.mma");
+        let touches_memory = has_descriptors || instruction.operands.iter().any(is_address);
+        Kind::Foreign { touches_memory, emulated }
+    }
+
+    fn values_of_all(&mut self, operands: &[Operand], ty: Type) -> Option<Vec<Source>> {
+        let mut values = Vec::new();
+        for operand in operands {
+            values.extend(self.values(operand, ty)?);
+        }
+        Some(values)
     }
 
     pub(super) fn values(&mut self, operand: &Operand, ty: Type) -> Option<Vec<Source>> {
@@ -82,10 +126,7 @@ impl Lowering<'_, '_, '_> {
             },
             Operand::Offset(name, offset) | Operand::Element(name, offset) => {
                 let Meaning::Variable { address, element_bytes, .. } = meaning(name)? else { return None };
-                shifted(
-                    address,
-                    offset.wrapping_mul(if matches!(operand, Operand::Element(..)) { element_bytes as i64 } else { 1 }),
-                )?
+                shifted(address, offset.wrapping_mul(offset_scale(operand, element_bytes)))?
             }
             Operand::Integer(value) if ty.bits == 1 => Source::Constant((*value != 0).into()),
             Operand::Integer(value) if ty.format.is_none() || ty.bits < 32 || ty.is_pair => {
@@ -93,9 +134,7 @@ impl Lowering<'_, '_, '_> {
             }
             Operand::Integer(value) => Source::Constant(float_bits(&format!("{value}.0"), ty.bits)),
             Operand::Float(text) if ty.bits >= 32 && !ty.is_pair => Source::Constant(float_bits(text, ty.bits)),
-            Operand::Group(members) => {
-                return Some(members.iter().map(|each| self.values(each, ty)).collect::<Option<Vec<_>>>()?.concat());
-            }
+            Operand::Group(members) => return self.values_of_all(members, ty),
             _ => return None,
         }])
     }
@@ -114,7 +153,7 @@ impl Lowering<'_, '_, '_> {
     pub(super) fn with_destinations<'o>(&mut self, operands: &'o [Operand]) -> Option<&'o [Operand]> {
         let (first, rest) = operands.split_first()?;
         self.op.destinations = self.registers(first)?;
-        Some(rest).filter(|_| !self.op.destinations.is_empty())
+        if self.op.destinations.is_empty() { None } else { Some(rest) }
     }
 
     pub(super) fn take_sources(&mut self, operands: &[Operand], ty: impl Fn(usize) -> Type) -> Option<()> {
@@ -125,8 +164,10 @@ impl Lowering<'_, '_, '_> {
 
     /// `None` for a cluster's shared memory, which is not modelled.
     pub(super) fn space(&self) -> Option<Space> {
-        let named = self.instruction.modifiers().find_map(Space::named);
-        (!self.instruction.has_modifier("shared::cluster")).then_some(named.unwrap_or(Space::Generic))
+        if self.instruction.has_modifier("shared::cluster") {
+            return None;
+        }
+        Some(self.instruction.modifiers().find_map(Space::named).unwrap_or(Space::Generic))
     }
 
     pub(super) fn address(&mut self, operand: &Operand, space: Space) -> Option<Address> {
@@ -139,8 +180,7 @@ impl Lowering<'_, '_, '_> {
         };
         Some(match self.names.meaning(name, self.instruction.scope)? {
             Meaning::Variable { space, address, element_bytes, .. } => {
-                let scale = if matches!(operand, Operand::Element(..)) { element_bytes as i64 } else { 1 };
-                Address { space, base: address, offset: offset.wrapping_mul(scale) }
+                Address { space, base: address, offset: offset.wrapping_mul(offset_scale(operand, element_bytes)) }
             }
             Meaning::Values(values) => {
                 let space = if space == Space::Param && !self.names.function.is_kernel { Space::Local } else { space };
@@ -151,14 +191,17 @@ impl Lowering<'_, '_, '_> {
 
     fn kind(&mut self, targets: &[usize], next: usize) -> Option<Kind> {
         let instruction = self.instruction;
-        let (operands, has) = (&instruction.operands[..], |modifier| instruction.has_modifier(modifier));
+        let operands = &instruction.operands[..];
+        let has = |modifier| instruction.has_modifier(modifier);
         let ty = instruction.modifiers().rev().find_map(Type::named);
         Some(match instruction.stem() {
             "bra" | "brx" => {
                 self.take_sources(operands.split_last()?.1, |_| WORD)?;
                 // ISA 2's indirect `bra` takes an address, where `brx` takes an index.
-                let is_sound = !targets.is_empty() && self.op.sources.len() == usize::from(instruction.stem() == "brx");
-                is_sound.then(|| Kind::Branch { targets: targets.to_vec(), next })?
+                if targets.is_empty() || self.op.sources.len() != usize::from(instruction.stem() == "brx") {
+                    return None;
+                }
+                Kind::Branch { targets: targets.to_vec(), next }
             }
             "ret" => Kind::Branch { targets: vec![RETURN], next },
             "exit" => Kind::Exit,
@@ -172,20 +215,24 @@ impl Lowering<'_, '_, '_> {
             "cp" if has("commit_group") || has("wait_group") || has("wait_all") || has("prefetch") => Kind::Nothing,
             "wgmma" if !has("mma_async") => Kind::Nothing,
             stem if INERT.contains(&stem) => Kind::Nothing,
-            "ld" | "ldu" | "st" | "atom" | "red" | "cp" | "ldmatrix" | "stmatrix" => self.access(operands, ty)?,
+            "cp" => self.copy(operands)?,
+            "ld" | "ldu" | "st" | "atom" | "red" | "ldmatrix" | "stmatrix" => self.access(operands, ty)?,
             "shfl" | "vote" | "match" | "redux" | "activemask" | "elect" => self.collective(operands, ty)?,
             "cvta" => {
-                let (rest, window) = (self.with_destinations(operands)?, self.space()?.window());
+                let rest = self.with_destinations(operands)?;
+                let window = self.space()?.window();
                 self.take_sources(rest.get(..1)?, |_| WORD)?;
                 self.op.sources.push(Source::Constant(if has("to") { window.wrapping_neg() } else { window }));
                 Kind::Alu(Alu::decode(&format!("add.u{}", ty?.bits))?.0)
             }
             "isspacep" => {
-                self.with_destinations(operands).and_then(|rest| self.take_sources(rest.get(..1)?, |_| WORD))?;
+                let rest = self.with_destinations(operands)?;
+                self.take_sources(rest.get(..1)?, |_| WORD)?;
                 Kind::IsSpace(self.space()?)
             }
             "mov" => {
-                let ([source], ty) = (self.with_destinations(operands)?, ty?) else { return None };
+                let [source] = self.with_destinations(operands)? else { return None };
+                let ty = ty?;
                 self.op.sources = self.values(source, ty)?;
                 match (self.op.destinations.len(), self.op.sources.len()) {
                     (to, from) if to == from => Kind::Moves,
@@ -194,42 +241,49 @@ impl Lowering<'_, '_, '_> {
                     _ => return None,
                 }
             }
-            _ => {
-                let (alu, count) = Alu::decode(&instruction.opcode)?;
-                let rest = self.with_destinations(operands).filter(|rest| rest.len() == count)?;
-                self.take_sources(rest, |at| alu.source_type(at))?;
-                self.op.sources.extend(alu.reads_carry.then(|| Source::Register(self.names.carry())));
-                self.op.destinations.extend(alu.writes_carry.then(|| self.names.carry()));
-                (self.op.sources.len() <= 4 && self.op.destinations.len() <= 2).then_some(Kind::Alu(alu))?
-            }
+            _ => self.arithmetic(operands)?,
         })
+    }
+
+    fn arithmetic(&mut self, operands: &[Operand]) -> Option<Kind> {
+        let (alu, count) = Alu::decode(&self.instruction.opcode)?;
+        let rest = self.with_destinations(operands).filter(|rest| rest.len() == count)?;
+        self.take_sources(rest, |at| alu.source_type(at))?;
+        if alu.reads_carry {
+            self.op.sources.push(Source::Register(self.names.carry()));
+        }
+        if alu.writes_carry {
+            self.op.destinations.push(self.names.carry());
+        }
+        if self.op.sources.len() > 4 || self.op.destinations.len() > 2 {
+            return None;
+        }
+        Some(Kind::Alu(alu))
+    }
+
+    /// A call's list of arguments or of results, which may be left out.
+    fn slots(&mut self, list: Option<&Operand>) -> Option<Vec<Slot>> {
+        let Some(Operand::Group(members)) = list else { return Some(Vec::new()) };
+        let mut slots = Vec::new();
+        for member in members {
+            slots.push(match member {
+                Operand::Name(name) => self.names.slot(name, self.instruction.scope)?,
+                Operand::Float(text) if text.starts_with("0f") => Slot::Value(self.source(member, WORD)?),
+                _ => Slot::Value(self.source(member, Type::unsigned(64))?),
+            });
+        }
+        Some(slots)
     }
 
     fn call(&mut self, operands: &[Operand]) -> Option<Kind> {
         let at = operands.iter().position(|operand| operand.name().is_some())?;
-        let mut slots = |list: Option<&Operand>| match list {
-            Some(Operand::Group(members)) => {
-                let mut slot = |member: &Operand| match member {
-                    Operand::Name(name) => self.names.slot(name, self.instruction.scope),
-                    literal => self
-                        .source(
-                            literal,
-                            Type::unsigned(if matches!(literal, Operand::Float(text) if text.starts_with("0f")) {
-                                32
-                            } else {
-                                64
-                            }),
-                        )
-                        .map(Slot::Value),
-                };
-                members.iter().map(&mut slot).collect()
+        let results = self.slots(operands[..at].first())?;
+        let arguments = self.slots(operands.get(at + 1))?;
+        for slot in &results {
+            if let Slot::Value(Source::Register(register)) = slot {
+                self.op.destinations.push(*register);
             }
-            _ => Some(Vec::new()),
-        };
-        let (results, arguments): (Vec<Slot>, _) = (slots(operands[..at].first())?, slots(operands.get(at + 1))?);
-        let register =
-            |slot: &Slot| if let Slot::Value(Source::Register(register)) = slot { Some(*register) } else { None };
-        self.op.destinations = results.iter().filter_map(register).collect();
+        }
         let name = operands[at].name()?;
         let callee = match self.names.layout.function(name) {
             Some(index) => Callee::Function(index),
@@ -240,10 +294,8 @@ impl Lowering<'_, '_, '_> {
 
     fn barrier(&mut self, operands: &[Operand]) -> Option<Kind> {
         let has = |modifier| self.instruction.has_modifier(modifier);
-        let reduction = [("popc", Vote::Count), ("and", Vote::All), ("or", Vote::Any)]
-            .into_iter()
-            .find(|(name, _)| has(name))
-            .map(|(_, vote)| vote);
+        let votes = [("popc", Vote::Count), ("and", Vote::All), ("or", Vote::Any)];
+        let reduction = votes.into_iter().find(|(name, _)| has(name)).map(|(_, vote)| vote);
         let waits = !has("arrive");
         let rest = if reduction.is_some() { self.with_destinations(operands)? } else { operands };
         self.take_sources(rest, |_| WORD)?;
@@ -255,25 +307,41 @@ impl Lowering<'_, '_, '_> {
         Some(Kind::Barrier { waits, reduction })
     }
 
+    /// A cache policy is the last operand, and changes no value.
+    fn without_cache_hint<'o>(&self, operands: &'o [Operand]) -> Option<&'o [Operand]> {
+        if !self.instruction.has_modifier("L2::cache_hint") {
+            return Some(operands);
+        }
+        operands.split_last().map(|(_, others)| others)
+    }
+
+    fn copy(&mut self, operands: &[Operand]) -> Option<Kind> {
+        // Refuses a cluster's shared memory.
+        self.space()?;
+        let [to, from, Operand::Integer(bytes @ (4 | 8 | 16)), rest @ ..] = operands else { return None };
+        self.take_sources(self.without_cache_hint(rest)?, |_| WORD)?;
+        if self.instruction.has_modifier("bulk") || self.instruction.has_modifier("reduce") {
+            return None;
+        }
+        let to = self.address(to, Space::Shared)?;
+        let from = self.address(from, Space::Global)?;
+        Some(Kind::Copy { to, from, bytes: *bytes as u64 })
+    }
+
     fn access(&mut self, operands: &[Operand], ty: Option<Type>) -> Option<Kind> {
         let instruction = self.instruction;
-        let (stem, space, has) = (instruction.stem(), self.space()?, |modifier| instruction.has_modifier(modifier));
-        if stem == "cp" {
-            let [to, from, Operand::Integer(bytes @ (4 | 8 | 16)), rest @ ..] = operands else { return None };
-            let rest = rest.get(..rest.len().checked_sub(usize::from(has("L2::cache_hint")))?)?;
-            self.take_sources(rest, |_| WORD).filter(|()| !has("bulk") && !has("reduce"))?;
-            return Some(Kind::Copy {
-                to: self.address(to, Space::Shared)?,
-                from: self.address(from, Space::Global)?,
-                bytes: *bytes as u64,
-            });
-        }
+        let has = |modifier| instruction.has_modifier(modifier);
+        let stem = instruction.stem();
+        let space = self.space()?;
         let has_result = matches!(stem, "ld" | "ldu" | "atom" | "ldmatrix");
         let rest = if has_result { self.with_destinations(operands)? } else { operands };
-        let (address, ty) =
-            (self.address(rest.first()?, space)?, ty.filter(|ty| ty.bits >= 8 && !has("async") && !has("bulk"))?);
-        let values = rest.get(1..rest.len().checked_sub(usize::from(has("L2::cache_hint")))?)?;
-        self.op.sources = values.iter().map(|each| self.values(each, ty)).collect::<Option<Vec<_>>>()?.concat();
+        let (address, values) = rest.split_first()?;
+        let address = self.address(address, space)?;
+        let ty = ty?;
+        if ty.bits < 8 || has("async") || has("bulk") {
+            return None;
+        }
+        self.op.sources = self.values_of_all(self.without_cache_hint(values)?, ty)?;
         let count = if has_result { self.op.destinations.len() } else { self.op.sources.len() };
         let is_vector = count.is_power_of_two() && count as u32 * ty.bits <= 256;
         Some(match stem {
@@ -282,25 +350,13 @@ impl Lowering<'_, '_, '_> {
             "ldmatrix" | "stmatrix" if has("m8n8") && ty.bits == 16 && is_vector && count <= 4 => {
                 Kind::Matrix { address, is_load: has_result, is_transposed: has("trans") }
             }
-            "atom" | "red" => {
-                let name = instruction.modifiers().find(|name| {
-                    ["add", "and", "or", "xor", "min", "max", "inc", "dec", "exch", "cas"].contains(name)
-                })?;
-                let atomic = match name {
-                    "inc" => Atomic::Increment,
-                    "dec" => Atomic::Decrement,
-                    "exch" => Atomic::Exchange,
-                    "cas" => Atomic::CompareAndSwap,
-                    _ => Atomic::Alu(
-                        Alu::decode(&format!(
-                            "{name}.{}",
-                            instruction.modifiers().rfind(|name| Type::named(name).is_some())?
-                        ))?
-                        .0,
-                    ),
-                };
-                (is_vector && self.op.sources.len() == if name == "cas" { 2 } else { count })
-                    .then_some(Kind::Atomic(address, ty, atomic))?
+            "atom" | "red" if is_vector => {
+                let atomic = atomic_of(instruction)?;
+                let due = if matches!(atomic, Atomic::CompareAndSwap) { 2 } else { count };
+                if self.op.sources.len() != due {
+                    return None;
+                }
+                Kind::Atomic(address, ty, atomic)
             }
             _ => return None,
         })
@@ -320,19 +376,20 @@ impl Lowering<'_, '_, '_> {
             ("vote", "uni") => (Collective::Vote(Vote::Uniform), 1),
             ("vote", "ballot") => (Collective::Vote(Vote::Ballot), 1),
             ("match", "any" | "all") => (Collective::Match { needs_all: mode == "all", ty: ty? }, 1),
-            ("redux", _) => (
-                Collective::Reduce(
-                    Alu::decode(&instruction.opcode.replacen("redux.", "", 1).replacen("sync.", "", 1))?.0,
-                ),
-                1,
-            ),
+            ("redux", _) => {
+                let operation = instruction.opcode.replacen("redux.", "", 1).replacen("sync.", "", 1);
+                let (alu, _) = Alu::decode(&operation)?;
+                (Collective::Reduce(alu), 1)
+            }
             ("activemask", _) => (Collective::ActiveMask, 0),
             ("elect", _) => (Collective::Elect, 0),
             _ => return None,
         };
         self.take_sources(rest, |_| WORD)?;
         // The members are the last source: all lanes, for the forms without `.sync`.
-        self.op.sources.extend((rest.len() == count).then_some(Source::Constant(u32::MAX.into())));
-        (self.op.sources.len() == count + 1).then_some(Kind::Collective(collective))
+        if rest.len() == count {
+            self.op.sources.push(Source::Constant(u32::MAX.into()));
+        }
+        if self.op.sources.len() == count + 1 { Some(Kind::Collective(collective)) } else { None }
     }
 }

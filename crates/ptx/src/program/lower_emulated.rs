@@ -6,12 +6,14 @@ use crate::Operand;
 use crate::semantics::Type;
 use crate::semantics::matrix::{Product, Role, element_type, per_register, shape};
 
+const NOT_EMULATED: [&str; 6] = ["sp", "sp::ordered_metadata", "block_scale", "tensor", "reduce", "multicast::cluster"];
+
 impl Lowering<'_, '_, '_> {
     pub(super) fn emulated(&mut self) -> Option<Emulated> {
-        let (instruction, operands) = (self.instruction, &self.instruction.operands[..]);
+        let instruction = self.instruction;
+        let operands = &self.instruction.operands[..];
         let has = |modifier| instruction.has_modifier(modifier);
-        if ["sp", "sp::ordered_metadata", "block_scale", "tensor", "reduce", "multicast::cluster"].into_iter().any(has)
-        {
+        if NOT_EMULATED.into_iter().any(has) {
             return None;
         }
         match instruction.stem() {
@@ -31,7 +33,7 @@ impl Lowering<'_, '_, '_> {
         let m = if self.instruction.stem() == "wgmma" { m / 4 } else { m };
         let is_covered = self.instruction.stem() != "wmma" || ([m, n, k] == [16; 3] && types[0].bits == 16);
         let product = Product { m, n, k, types, satfinite: self.instruction.has_modifier("satfinite") };
-        Some(product).filter(|product| is_covered && product.is_laid_out())
+        if is_covered && product.is_laid_out() { Some(product) } else { None }
     }
 
     fn named_types(&self) -> Vec<Type> {
@@ -40,10 +42,12 @@ impl Lowering<'_, '_, '_> {
 
     /// Appends a fragment to the sources, and returns its length. `wmma`'s repeat their elements.
     fn take_fragment(&mut self, operand: &Operand, product: &Product, role: Role) -> Option<usize> {
-        let (ty, before) = (product.type_of(role), self.op.sources.len());
+        let ty = product.type_of(role);
+        let before = self.op.sources.len();
         let values = self.values(operand, ty)?;
         self.op.sources.extend(values);
-        Some(self.op.sources.len() - before).filter(|&count| count * per_register(ty) >= product.per_lane(role))
+        let count = self.op.sources.len() - before;
+        if count * per_register(ty) >= product.per_lane(role) { Some(count) } else { None }
     }
 
     fn mma(&mut self) -> Option<Emulated> {
@@ -56,36 +60,40 @@ impl Lowering<'_, '_, '_> {
         let [_, a, b, c] = &self.instruction.operands[..] else { return None };
         self.op.sources.clear();
         let lengths = [self.take_fragment(a, &product, Role::A)?, self.take_fragment(b, &product, Role::B)?];
-        self.take_fragment(c, &product, Role::C).map(|_| Emulated::Mma(product, lengths))
+        self.take_fragment(c, &product, Role::C)?;
+        Some(Emulated::Mma(product, lengths))
     }
 
     fn wgmma(&mut self) -> Option<Emulated> {
         let [d, a, b] = self.named_types()[..] else { return None };
-        let (product, [_, a, rest @ ..]) = (self.product([a, b, d, d])?, &self.instruction.operands[..]) else {
-            return None;
-        };
+        let product = self.product([a, b, d, d])?;
+        let [_, a, rest @ ..] = &self.instruction.operands[..] else { return None };
         let (scalars, transposes) = rest.split_at(rest.len().min(4));
         let mut sources = self.values(a, WORD)?;
         let length = sources.len();
-        self.take_sources(scalars, |_| WORD).filter(|()| scalars.len() >= 2)?;
+        self.take_sources(scalars, |_| WORD)?;
+        if scalars.len() < 2 {
+            return None;
+        }
         self.op.sources.resize(4, Source::Constant(1));
         sources.append(&mut self.op.sources);
         self.op.sources = sources;
         let is_covered = matches!(length, 1 | 4) && transposes.iter().all(|each| *each == Operand::Integer(0));
-        is_covered.then_some(Emulated::Wgmma(product, length))
+        if is_covered { Some(Emulated::Wgmma(product, length)) } else { None }
     }
 
     fn fragment(&mut self) -> Option<Emulated> {
         let instruction = self.instruction;
         let roles = [("a", Role::A), ("b", Role::B), ("c", Role::C), ("d", Role::C)];
-        let (role, ty) =
-            (roles.into_iter().find(|(name, _)| instruction.has_modifier(name))?.1, *self.named_types().first()?);
+        let (_, role) = roles.into_iter().find(|(name, _)| instruction.has_modifier(name))?;
+        let ty = *self.named_types().first()?;
         let input = if role == Role::C { Type::named("f16")? } else { ty };
         let product = self.product([input, input, ty, ty])?;
         let ([first, second], stride) = instruction.operands.split_first_chunk()?;
         self.op.sources.clear();
         let address = if instruction.has_modifier("store") {
-            self.take_fragment(second, &product, role).map(|_| first)?
+            self.take_fragment(second, &product, role)?;
+            first
         } else {
             second
         };
@@ -93,12 +101,8 @@ impl Lowering<'_, '_, '_> {
         self.op.sources.push(stride);
         let address = self.address(address, self.space()?)?;
         // B is held transposed.
-        Some(Emulated::Fragment {
-            product,
-            role,
-            address,
-            is_by_rows: instruction.has_modifier("row") != (role == Role::B),
-        })
+        let is_by_rows = instruction.has_modifier("row") != (role == Role::B);
+        Some(Emulated::Fragment { product, role, address, is_by_rows })
     }
 
     fn mbarrier(&mut self) -> Option<Emulated> {

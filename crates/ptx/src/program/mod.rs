@@ -17,6 +17,7 @@ use std::ops::Range;
 /// Jumping here returns.
 pub const RETURN: usize = usize::MAX;
 
+/// A loop's place in a routine's code.
 pub struct LoopCode {
     /// From its header to its latch.
     pub range: Range<usize>,
@@ -39,6 +40,7 @@ pub struct Routine {
     pub results: Vec<Slot>,
 }
 
+/// What the machine runs. A *site* is an instruction's number among all of the module's.
 pub struct Program<'m> {
     pub module: &'m Module,
     pub kernel: usize,
@@ -52,15 +54,19 @@ pub struct Program<'m> {
 }
 
 impl<'m> Program<'m> {
+    /// Lowers `kernel`, which must be one of `module`'s own, and each function that it may reach.
     pub fn new(module: &'m Module, kernel: &Function) -> Result<Self, Diagnostic> {
-        let foreign = || Diagnostic { position: kernel.position, message: "the kernel is not this module's".into() };
-        let kernel = module.functions.iter().position(|each| std::ptr::eq(each, kernel)).ok_or_else(foreign)?;
+        let Some(kernel) = module.functions.iter().position(|each| std::ptr::eq(each, kernel)) else {
+            return Err(Diagnostic { position: kernel.position, message: "the kernel is not this module's".into() });
+        };
         let mut first_sites = vec![0];
-        module
-            .functions
-            .iter()
-            .for_each(|each| first_sites.push(first_sites[first_sites.len() - 1] + each.instructions.len()));
-        let (routines, layout) = (module.functions.iter().map(|_| None).collect(), Layout::new(module, kernel));
+        let mut sites = 0;
+        for function in &module.functions {
+            sites += function.instructions.len();
+            first_sites.push(sites);
+        }
+        let routines = module.functions.iter().map(|_| None).collect();
+        let layout = Layout::new(module, kernel);
         let mut program = Self { module, kernel, routines, layout, first_sites, diagnostics: Vec::new() };
         while let Some(index) = program.layout.next_wanted() {
             if program.routines[index].is_none() {
@@ -70,65 +76,56 @@ impl<'m> Program<'m> {
         Ok(program)
     }
 
+    /// The instruction at a site, with its function.
     pub fn site(&self, site: usize) -> (&'m Function, &'m Instruction) {
         let index = self.first_sites.partition_point(|&first| first <= site) - 1;
         let function = &self.module.functions[index];
         (function, &function.instructions[site - self.first_sites[index]])
     }
 
+    /// The instruction at a site.
+    pub fn instruction(&self, site: usize) -> &'m Instruction {
+        self.site(site).1
+    }
+
+    /// The line of the text that a site stands on.
     pub fn line(&self, site: usize) -> u32 {
-        self.site(site).1.position.line
+        self.instruction(site).position.line
+    }
+
+    /// The code that a launch starts in.
+    pub fn kernel_routine(&self) -> Option<&Routine> {
+        self.routines[self.kernel].as_ref()
     }
 
     fn routine(&mut self, index: usize) -> Result<Routine, Diagnostic> {
-        let (function, first_site) = (&self.module.functions[index], self.first_sites[index]);
+        let function = &self.module.functions[index];
+        let first_site = self.first_sites[index];
         let flow = Flow::new(function)?;
         let mut names = Names::new(function, &mut self.layout);
-        let (parameters, results) = names.signature();
+        let parameters = names.slots(&function.parameters);
+        let results = names.slots(&function.results);
 
-        // Each block takes one place more than its instructions, for a jump or nothing; a latch follows its loop.
-        let (mut starts, mut latches, mut at) = (Vec::new(), vec![0; flow.loops.len()], 0);
-        let ending_with = |block: usize| {
-            flow.loops_around(block).filter(|&id| flow.loops[id].blocks.end == block + 1).collect::<Vec<_>>()
-        };
+        let places = Places::new(&flow);
+        let mut code = Vec::with_capacity(places.end);
         for (id, block) in flow.blocks.iter().enumerate() {
-            starts.push(at);
-            at += block.instructions.len() + 1;
-            for ended in ending_with(id) {
-                (latches[ended], at) = (at, at + 1);
-            }
-        }
-        let mut code = Vec::with_capacity(at);
-        for (id, block) in flow.blocks.iter().enumerate() {
-            let place = |to: Option<usize>| match to {
-                Some(to) if to <= id => flow.blocks[to].within.map_or(starts[to], |headed| latches[headed]),
-                Some(to) => starts[to],
-                None => RETURN,
-            };
-            let (targets, next) = (block.targets.iter().copied().map(place).collect::<Vec<_>>(), place(block.next));
-            let bare = |kind, site, within| Op {
-                kind,
-                guard: None,
-                destinations: Vec::new(),
-                sources: Vec::new(),
-                site,
-                within,
-            };
+            let targets: Vec<usize> = block.targets.iter().map(|&to| places.of_edge(&flow, id, to)).collect();
+            let next = places.of_edge(&flow, id, block.next);
             for at in block.instructions.clone() {
-                let op = bare(Kind::Nothing, first_site + at, block.within);
+                let op = Op::bare(Kind::Nothing, first_site + at, block.within);
                 let lowering = Lowering { names: &mut names, instruction: &function.instructions[at], op };
                 code.push(lowering.lower(&targets, next, &mut self.diagnostics));
             }
             let site = first_site + block.instructions.end - 1;
-            code.push(bare(Kind::Jump(next), site, block.within));
-            code.extend(ending_with(id).into_iter().map(|ended| bare(Kind::Latch(ended), site, Some(ended))));
+            code.push(Op::bare(Kind::Jump(next), site, block.within));
+            for ended in loops_ending_with(&flow, id) {
+                code.push(Op::bare(Kind::Latch(ended), site, Some(ended)));
+            }
         }
-        let loops = flow
-            .loops
-            .iter()
-            .zip(latches)
-            .map(|(each, latch)| loop_code(&code, starts[each.blocks.start]..latch + 1))
-            .collect();
+        let mut loops = Vec::new();
+        for (each, latch) in flow.loops.iter().zip(&places.latches) {
+            loops.push(loop_code(&code, places.starts[each.blocks.start]..latch + 1));
+        }
         Ok(Routine {
             code,
             loops,
@@ -140,7 +137,49 @@ impl<'m> Program<'m> {
     }
 }
 
+fn loops_ending_with(flow: &Flow, block: usize) -> impl Iterator<Item = usize> {
+    flow.loops_around(block).filter(move |&id| flow.loops[id].blocks.end == block + 1)
+}
+
+/// Where a function's blocks and latches go in its code.
+struct Places {
+    /// By block.
+    starts: Vec<usize>,
+    /// By loop.
+    latches: Vec<usize>,
+    end: usize,
+}
+
+impl Places {
+    /// Each block takes one place more than its instructions, for a jump; a latch follows its loop.
+    fn new(flow: &Flow) -> Self {
+        let mut places = Self { starts: Vec::new(), latches: vec![0; flow.loops.len()], end: 0 };
+        for (id, block) in flow.blocks.iter().enumerate() {
+            places.starts.push(places.end);
+            places.end += block.instructions.len() + 1;
+            for ended in loops_ending_with(flow, id) {
+                places.latches[ended] = places.end;
+                places.end += 1;
+            }
+        }
+        places
+    }
+
+    /// Where an edge between two blocks leads. One that goes back to a loop's header leads to its latch.
+    fn of_edge(&self, flow: &Flow, from: usize, to: Option<usize>) -> usize {
+        let Some(to) = to else { return RETURN };
+        match flow.blocks[to].within {
+            Some(headed) if to <= from => self.latches[headed],
+            _ => self.starts[to],
+        }
+    }
+}
+
 impl Op {
+    fn bare(kind: Kind, site: usize, within: Option<usize>) -> Self {
+        Self { kind, guard: None, destinations: Vec::new(), sources: Vec::new(), site, within }
+    }
+
     /// Whether the threads that jump leave `range`, and whether the others do.
     pub fn leaves(&self, range: &Range<usize>) -> (bool, bool) {
         match &self.kind {

@@ -6,6 +6,7 @@ use crate::semantics::Relation;
 use crate::{Function, Variable, type_bytes};
 use rustc_hash::FxHashMap;
 
+/// What a name stands for: values that can be read at once, or a place in memory.
 pub enum Meaning {
     /// Several for a vector.
     Values(Vec<Source>),
@@ -17,6 +18,7 @@ pub enum Meaning {
     },
 }
 
+/// Numbers a function's registers, and lays out its frame, as their names are first met.
 pub struct Names<'m, 'l> {
     pub function: &'m Function,
     pub layout: &'l mut Layout<'m>,
@@ -30,27 +32,31 @@ pub struct Names<'m, 'l> {
     carry: Option<u32>,
 }
 
+/// The starts of the special registers that only a real run has.
+const UNPREDICTABLE: [&str; 16] = [
+    "%clock",
+    "%globaltimer",
+    "%smid",
+    "%nsmid",
+    "%warpid",
+    "%nwarpid",
+    "%gridid",
+    "%pm",
+    "%envreg",
+    "%cluster",
+    "%ncluster",
+    "%is_explicit",
+    "%total_smem",
+    "%aggr_smem",
+    "%reserved_smem",
+    "%current_graph",
+];
+/// Two sets of names for a vector's four components.
+const COMPONENTS: [&str; 8] = ["x", "y", "z", "w", "r", "g", "b", "a"];
+
 fn special(name: &str) -> Option<Special> {
     let (stem, axis) = name.split_once('.').unwrap_or((name, "x"));
     let axis = ["x", "y", "z"].iter().position(|known| *known == axis);
-    let unpredictable = [
-        "%clock",
-        "%globaltimer",
-        "%smid",
-        "%nsmid",
-        "%warpid",
-        "%nwarpid",
-        "%gridid",
-        "%pm",
-        "%envreg",
-        "%cluster",
-        "%ncluster",
-        "%is_explicit",
-        "%total_smem",
-        "%aggr_smem",
-        "%reserved_smem",
-        "%current_graph",
-    ];
     Some(match stem {
         "%tid" => Special::Tid(axis?),
         "%ntid" => Special::Ntid(axis?),
@@ -63,18 +69,23 @@ fn special(name: &str) -> Option<Special> {
         "%lanemask_gt" => Special::LaneMask(Relation(0b100)),
         "%lanemask_ge" => Special::LaneMask(Relation(0b110)),
         "%dynamic_smem_size" => Special::DynamicSharedBytes,
-        _ if unpredictable.iter().any(|start| stem.starts_with(start)) => Special::Unpredictable,
+        _ if UNPREDICTABLE.iter().any(|start| stem.starts_with(start)) => Special::Unpredictable,
         _ => return None,
     })
 }
 
 impl<'m, 'l> Names<'m, 'l> {
+    /// A kernel's parameters get their addresses at once, since the launch fixes their order.
     pub fn new(function: &'m Function, layout: &'l mut Layout<'m>) -> Self {
         let all = function.results.iter().chain(&function.parameters).chain(&function.variables);
         let declared = all.map(|each| ((each.scope, each.name.as_str(), each.count.is_some()), each)).collect();
-        let (registers, mut addresses, mut end): (_, FxHashMap<*const Variable, _>, _) = Default::default();
-        for parameter in function.parameters.iter().filter(|_| function.is_kernel) {
-            addresses.insert(parameter, (Space::Param, Source::Constant(append(&mut end, parameter))));
+        let registers = FxHashMap::default();
+        let mut addresses: FxHashMap<*const Variable, _> = FxHashMap::default();
+        if function.is_kernel {
+            let mut end = 0;
+            for parameter in &function.parameters {
+                addresses.insert(parameter, (Space::Param, Source::Constant(append(&mut end, parameter))));
+            }
         }
         Self {
             function,
@@ -88,14 +99,13 @@ impl<'m, 'l> Names<'m, 'l> {
         }
     }
 
-    pub fn signature(&mut self) -> (Vec<Slot>, Vec<Slot>) {
-        let Function { parameters, results, .. } = self.function;
-        let mut slots = |all: &[Variable]| {
-            all.iter().map(|each| self.slot(&each.name, 0).unwrap_or(Slot::Value(Source::Register(SINK)))).collect()
-        };
-        (slots(parameters), slots(results))
+    /// Where a caller leaves or finds each of these parameters or results.
+    pub fn slots(&mut self, variables: &[Variable]) -> Vec<Slot> {
+        let discarded = Slot::Value(Source::Register(SINK));
+        variables.iter().map(|each| self.slot(&each.name, 0).unwrap_or(discarded)).collect()
     }
 
+    /// Where a call's argument or result of this name is kept.
     pub fn slot(&mut self, name: &str, scope: u32) -> Option<Slot> {
         Some(match self.meaning(name, scope)? {
             Meaning::Variable { address: Source::Frame(offset), bytes, .. } => Slot::Memory { offset, bytes },
@@ -109,6 +119,7 @@ impl<'m, 'l> Names<'m, 'l> {
         (self.register_bits.len() - count as usize) as u32
     }
 
+    /// The register that stands for the carry flag.
     pub fn carry(&mut self) -> u32 {
         let carry = self.carry.unwrap_or_else(|| self.new_registers(1, 1));
         *self.carry.insert(carry)
@@ -116,23 +127,37 @@ impl<'m, 'l> Names<'m, 'l> {
 
     fn declaration(&self, name: &str, scope: u32) -> Option<(&'m Variable, u64)> {
         let digits = name.bytes().rev().take_while(u8::is_ascii_digit).count();
-        let in_range = |scope: u32, split: usize| {
-            let (variable, index) = (*self.declared.get(&(scope, &name[..split], true))?, name[split..].parse().ok()?);
-            (Some(index) < variable.count).then_some((variable, index))
-        };
-        self.function.scopes_around(scope).find_map(|scope| {
-            let single = self.declared.get(&(scope, name, false)).map(|variable| (*variable, 0));
-            single.or_else(|| (name.len() - digits..name.len()).find_map(|split| in_range(scope, split)))
-        })
+        for scope in self.function.scopes_around(scope) {
+            if let Some(variable) = self.declared.get(&(scope, name, false)) {
+                return Some((variable, 0));
+            }
+            // `%r12` may be of `%r<20>` or of `%r1<5>`.
+            for split in name.len() - digits..name.len() {
+                if let Some(variable) = self.declared.get(&(scope, &name[..split], true))
+                    && let Ok(index) = name[split..].parse()
+                    && Some(index) < variable.count
+                {
+                    return Some((variable, index));
+                }
+            }
+        }
+        None
     }
 
+    /// For a name that the function does not declare.
+    fn outer_meaning(&mut self, name: &str) -> Option<Meaning> {
+        if let Some(special) = special(name) {
+            return Some(Meaning::Values(vec![Source::Special(special)]));
+        }
+        let (space, address, type_name) = self.layout.symbol(name)?;
+        Some(Meaning::Variable { space, address, element_bytes: type_bytes(type_name).unwrap_or(1), bytes: 0 })
+    }
+
+    /// `None` if nothing of that name is visible in `scope`.
     pub fn meaning(&mut self, name: &str, scope: u32) -> Option<Meaning> {
-        let (stem, component) = name.split_once('.').map_or((name, None), |(stem, component)| (stem, Some(component)));
+        let (stem, component) = name.split_once('.').unwrap_or((name, ""));
         let Some((variable, index)) = self.declaration(stem, scope) else {
-            return special(name).map(|special| Meaning::Values(vec![Source::Special(special)])).or_else(|| {
-                let (space, address, type_name) = self.layout.symbol(name)?;
-                Some(Meaning::Variable { space, address, element_bytes: type_bytes(type_name).unwrap_or(1), bytes: 0 })
-            });
+            return self.outer_meaning(name);
         };
         let element_bytes = type_bytes(&variable.type_name);
         if variable.space == "reg" {
@@ -142,8 +167,7 @@ impl<'m, 'l> Names<'m, 'l> {
             };
             self.registers.insert((variable, index), first);
             // A suffix on a scalar picks bytes for a video instruction, which is not computed.
-            let picked = component
-                .and_then(|name| ["x", "y", "z", "w", "r", "g", "b", "a"].iter().position(|known| *known == name));
+            let picked = COMPONENTS.iter().position(|known| *known == component);
             let lanes = (0..variable.lanes as u32).filter(|lane| picked.is_none_or(|at| at as u32 % 4 == *lane));
             return Some(Meaning::Values(lanes.map(|lane| Source::Register(first + lane)).collect()));
         }

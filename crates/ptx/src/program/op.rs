@@ -6,6 +6,7 @@ use crate::semantics::{Alu, Type};
 /// A destination that is thrown away.
 pub const SINK: u32 = u32::MAX;
 
+/// A state space of memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Space {
     Generic,
@@ -19,6 +20,7 @@ pub enum Space {
 }
 
 impl Space {
+    /// The room that each space but global memory has among the generic addresses.
     pub const WINDOW_BYTES: u64 = 1 << 27;
 
     /// Where its addresses lie among the generic ones. All fit 32 bits, for old modules.
@@ -32,6 +34,7 @@ impl Space {
         }
     }
 
+    /// The space that a generic address lies in.
     pub fn of_generic(address: u64) -> Self {
         let windows = [Self::Shared, Self::Local, Self::Const, Self::Param];
         windows
@@ -40,6 +43,7 @@ impl Space {
             .unwrap_or(Self::Global)
     }
 
+    /// The space that an opcode's modifier names, if it names one.
     pub fn named(modifier: &str) -> Option<Self> {
         Some(match modifier {
             "global" => Self::Global,
@@ -52,6 +56,7 @@ impl Space {
     }
 }
 
+/// A special register. The numbers are axes: 0 for x.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Special {
     Tid(usize),
@@ -66,6 +71,7 @@ pub enum Special {
     Unpredictable,
 }
 
+/// Where an operand's value comes from.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Source {
     Register(u32),
@@ -78,6 +84,7 @@ pub enum Source {
     Special(Special),
 }
 
+/// `[base+offset]` in some space.
 #[derive(Clone, Copy, Debug)]
 pub struct Address {
     pub space: Space,
@@ -92,6 +99,7 @@ pub enum Slot {
     Memory { offset: u64, bytes: u64 },
 }
 
+/// What a call calls. An external function has no body in the module.
 #[derive(Clone, Debug)]
 pub enum Callee {
     /// By its index in the module.
@@ -100,6 +108,7 @@ pub enum Callee {
     External(String),
 }
 
+/// How an atomic makes the new value from the old.
 #[derive(Clone, Copy, Debug)]
 pub enum Atomic {
     Alu(Alu),
@@ -109,6 +118,7 @@ pub enum Atomic {
     CompareAndSwap,
 }
 
+/// How the predicates of several threads are combined.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Vote {
     All,
@@ -118,6 +128,7 @@ pub enum Vote {
     Count,
 }
 
+/// An instruction in which a warp's lanes take part together.
 #[derive(Clone, Copy, Debug)]
 pub enum Collective {
     ShuffleUp,
@@ -136,6 +147,7 @@ pub enum Collective {
     Meet,
 }
 
+/// What is done to an `mbarrier`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum BarrierAction {
     Init,
@@ -168,6 +180,7 @@ pub enum Emulated {
     },
 }
 
+/// What an [`Op`] does.
 #[derive(Clone, Debug)]
 pub enum Kind {
     Alu(Alu),
@@ -222,6 +235,7 @@ pub enum Kind {
     Latch(usize),
 }
 
+/// One step of a routine. Registers are named by their numbers in it.
 #[derive(Clone, Debug)]
 pub struct Op {
     pub kind: Kind,

@@ -1,4 +1,4 @@
-//! `cvt`
+//! Conversions between integers and floating-point formats.
 
 use super::{Alu, Format, float};
 use rustc_apfloat::Round;
@@ -45,8 +45,10 @@ pub fn pack(alu: &Alu, a: u64, b: u64, c: u64) -> u64 {
     c << (2 * to.bits) | part(a) << to.bits | part(b)
 }
 
+/// The result of a `cvt`. `b` is used only where two values become a pair.
 pub fn convert(alu: &Alu, a: u64, b: u64) -> u64 {
-    let (to, from) = (alu.ty, alu.last_type);
+    let to = alu.ty;
+    let from = alu.last_type;
     let real = |format: Format, raw: u64| float::value(format, raw, alu.ftz && format == Format::F32);
     match (to.format, from.format) {
         (None, None) if alu.sat => from.read(a).clamp(to.least(), to.most()) as u64,

@@ -25,11 +25,9 @@ const MODES: [&str; 16] = [
 /// The operation, how many sources it has, and whether it takes integers and floating point.
 fn operation(stem: &str) -> Option<(Operation, usize, bool, bool)> {
     use Operation::*;
-    let (both, integer, float) = (
-        |op, count| (op, count, true, true),
-        |op, count| (op, count, true, false),
-        |op, count| (op, count, false, true),
-    );
+    let both = |operation, count| (operation, count, true, true);
+    let integer = |operation, count| (operation, count, true, false);
+    let float = |operation, count| (operation, count, false, true);
     Some(match stem {
         "mov" => both(Mov, 1),
         "add" | "addc" => both(Add, 2),
@@ -83,8 +81,9 @@ fn operation(stem: &str) -> Option<(Operation, usize, bool, bool)> {
     })
 }
 
-fn relation(name: &str) -> Option<Relation> {
-    let ordered = |name| match name {
+/// The bits of a [`Relation`] that has no `u`.
+fn plain_relation(name: &str) -> Option<u8> {
+    match name {
         "lt" | "lo" => Some(0b001),
         "eq" => Some(0b010),
         "le" | "ls" => Some(0b011),
@@ -94,8 +93,15 @@ fn relation(name: &str) -> Option<Relation> {
         "num" => Some(0b111),
         "nan" => Some(0b1000),
         _ => None,
-    };
-    ordered(name).or_else(|| Some(ordered(name.strip_suffix('u')?)? | 0b1000)).map(Relation)
+    }
+}
+
+/// A `u` at the end makes it hold for a NaN too.
+fn relation(name: &str) -> Option<Relation> {
+    match name.strip_suffix('u') {
+        Some(plain) => Some(Relation(plain_relation(plain)? | 0b1000)),
+        None => plain_relation(name).map(Relation),
+    }
 }
 
 fn rounding(name: &str) -> Option<Round> {
@@ -137,7 +143,9 @@ impl Alu {
             keeps_nan: false,
             mode: "",
         };
-        words.filter(|word| Type::named(word).is_none()).try_for_each(|word| alu.modify(word))?;
+        for word in words.filter(|word| Type::named(word).is_none()) {
+            alu.modify(word)?;
+        }
         let takes_two = operation == Operation::Cvt && ty.is_pair && !alu.last_type.is_pair;
         let count = match (alu.mode, opcode.ends_with(".b32")) {
             ("pack", true) if ty.bits == 8 => 3,
@@ -150,7 +158,10 @@ impl Alu {
         } else {
             takes_integers && (alu.half != Half::Wide || ty.bits <= 32)
         };
-        is_sound.then_some((alu, count + usize::from(takes_two || alu.combine.is_some())))
+        if !is_sound {
+            return None;
+        }
+        Some((alu, count + usize::from(takes_two || alu.combine.is_some())))
     }
 
     fn modify(&mut self, word: &str) -> Option<()> {
@@ -174,7 +185,8 @@ impl Alu {
             _ => match MODES.into_iter().find(|mode| *mode == word) {
                 Some(mode) => self.mode = mode,
                 None => {
-                    (self.round, self.rounds_to_integer) = (rounding(word.trim_end_matches('i'))?, word.ends_with('i'))
+                    self.round = rounding(word.trim_end_matches('i'))?;
+                    self.rounds_to_integer = word.ends_with('i');
                 }
             },
         }

@@ -22,6 +22,7 @@ macro_rules! in_format {
 }
 
 impl Format {
+    /// The mask of its highest bit.
     pub fn sign_bit(self) -> u64 {
         match self {
             Self::E4m3 | Self::E5m2 => 1 << 7,
@@ -66,6 +67,7 @@ pub fn value(format: Format, raw: u64, ftz: bool) -> f64 {
     if ftz && value.abs() < format.smallest_normal() { 0_f64.copysign(value) } else { value }
 }
 
+/// `value`, rounded to `format`. Every NaN gets the same bits.
 pub fn bits(format: Format, value: f64, round: Round) -> u64 {
     match (format, round) {
         _ if value.is_nan() => format.sign_bit() - 1,
@@ -79,6 +81,7 @@ fn rounded_integer<F: Float>(value: i128, round: Round) -> u64 {
     F::from_i128_r(value, round).value.to_bits() as u64
 }
 
+/// The bits of `value`, rounded once.
 pub fn from_integer(format: Format, value: i128, round: Round) -> u64 {
     in_format!(format, rounded_integer(value, round))
 }
@@ -145,11 +148,14 @@ fn test(mode: &str, format: Format, x: f64) -> bool {
     }
 }
 
+/// The result of an instruction on single values of `format`.
 pub fn evaluate(alu: &Alu, format: Format, operands: [u64; 3]) -> u64 {
     use Operation::*;
     let [x, y, z] = operands.map(|raw| value(format, raw, alu.ftz));
     let flushed = |raw: u64, value: f64| if value == 0.0 { raw & format.sign_bit() } else { raw };
-    let (a, b, c) = (flushed(operands[0], x), flushed(operands[1], y), flushed(operands[2], z));
+    let a = flushed(operands[0], x);
+    let b = flushed(operands[1], y);
+    let c = flushed(operands[2], z);
     let is_native = alu.round == Round::NearestTiesToEven && matches!(format, Format::F32 | Format::F64);
     let nearest = |value: f64| bits(format, value, Round::NearestTiesToEven);
     let raw = match alu.operation {
@@ -160,12 +166,8 @@ pub fn evaluate(alu: &Alu, format: Format, operands: [u64; 3]) -> u64 {
         // These work on the upper word alone.
         Rcp | Rsqrt if alu.is_approximate && alu.ftz && format == Format::F64 => {
             let upper = f64::from_bits(a & UPPER_WORD);
-            return finish(
-                alu,
-                format,
-                (if alu.operation == Rcp { upper } else { upper.sqrt() }).recip().to_bits(),
-                true,
-            ) & UPPER_WORD;
+            let divisor = if alu.operation == Rcp { upper } else { upper.sqrt() };
+            return finish(alu, format, divisor.recip().to_bits(), true) & UPPER_WORD;
         }
         // It multiplies by a reciprocal, which is flushed to zero here.
         Div if alu.is_approximate && y.is_finite() && y.abs() > 2_f64.powi(126) => nearest(x * 0_f64.copysign(y)),

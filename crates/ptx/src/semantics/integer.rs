@@ -18,11 +18,13 @@ fn product(alu: &Alu, a: u64, b: u64) -> u64 {
 
 /// The sum and its carry. A subtraction adds the complement, so its carry is the opposite of a borrow.
 fn sum(alu: &Alu, a: u64, b: u64, carry: u64) -> (u64, u64) {
-    let (ty, sign) = (alu.result_type(), if alu.operation == Operation::Sub { -1 } else { 1 });
+    let ty = alu.result_type();
+    let sign = if alu.operation == Operation::Sub { -1 } else { 1 };
     if alu.sat {
         return ((ty.read(a) + sign * ty.read(b)).clamp(ty.least(), ty.most()) as u64, 0);
     }
-    let (b, carry) = (if sign < 0 { !b } else { b }, if alu.reads_carry { carry & 1 } else { (sign < 0).into() });
+    let b = if sign < 0 { !b } else { b };
+    let carry = if alu.reads_carry { carry & 1 } else { (sign < 0).into() };
     let total = u128::from(a & ty.mask()) + u128::from(b & ty.mask()) + u128::from(carry);
     (total as u64, u64::from(total >> ty.bits != 0))
 }
@@ -33,8 +35,10 @@ fn extract(ty: Type, a: u64, position: u64, length: u64) -> u64 {
 }
 
 fn permute(mode: &str, a: u64, b: u64, c: u64) -> u64 {
-    let (bytes, way) = ((a & 0xFFFF_FFFF | b << 32).to_le_bytes(), c & 3);
-    let byte = |at: u64| {
+    let bytes = (a & 0xFFFF_FFFF | b << 32).to_le_bytes();
+    let way = c & 3;
+    let mut result = 0;
+    for at in 0..4 {
         let selector = match mode {
             "f4e" => way + at,
             "b4e" => way.wrapping_sub(at) & 7,
@@ -45,15 +49,28 @@ fn permute(mode: &str, a: u64, b: u64, c: u64) -> u64 {
             _ => c >> (4 * at) & 15,
         };
         let byte = bytes[selector as usize & 7];
-        u64::from(if selector >= 8 { (byte as i8 >> 7) as u8 } else { byte }) << (8 * at)
-    };
-    (0..4).map(byte).sum()
+        // A selector's top bit asks for the byte's sign in all eight bits.
+        let byte = if selector >= 8 { (byte as i8 >> 7) as u8 } else { byte };
+        result |= u64::from(byte) << (8 * at);
+    }
+    result
+}
+
+/// `lop3`: the OR of the rows of `table` that are set.
+fn look_up(table: u64, a: u64, b: u64, c: u64) -> u64 {
+    let side = |value: u64, is_set: bool| if is_set { value } else { !value };
+    let mut result = 0;
+    for row in (0..8).filter(|row| table >> row & 1 == 1) {
+        result |= side(a, row & 4 != 0) & side(b, row & 2 != 0) & side(c, row & 1 != 0);
+    }
+    result
 }
 
 fn dot(alu: &Alu, a: u64, b: u64) -> u64 {
     let count = if alu.operation == Operation::Dp4a { 4 } else { 2 };
     let b = if alu.half == Half::High { b >> 16 } else { b };
-    let (left, right) = (Type { bits: 32 / count, ..alu.ty }, Type { bits: 8, ..alu.last_type });
+    let left = Type { bits: 32 / count, ..alu.ty };
+    let right = Type { bits: 8, ..alu.last_type };
     (0..count).map(|at| left.read(a >> (left.bits * at)) * right.read(b >> (8 * at))).sum::<i128>() as u64
 }
 
@@ -68,10 +85,13 @@ fn nth_set(mask: u64, base: u32, offset: i32) -> u64 {
     found.map_or(u64::MAX, u64::from)
 }
 
+/// The result of an instruction on single integers, and its carry.
 pub fn evaluate(alu: &Alu, [a, b, c, d]: [u64; 4]) -> (u64, u64) {
     use Operation::*;
     let ty = alu.ty;
-    let (x, y, raw) = (ty.read(a), ty.read(b), a & ty.mask());
+    let x = ty.read(a);
+    let y = ty.read(b);
+    let raw = a & ty.mask();
     let count = |raw: u64| if alu.mode == "clamp" { u64::from(raw as u32).min(32) } else { raw & 31 };
     let rectified = |value: i128| if alu.relu { value.max(0) } else { value } as u64;
     let result = match alu.operation {
@@ -91,12 +111,7 @@ pub fn evaluate(alu: &Alu, [a, b, c, d]: [u64; 4]) -> (u64, u64) {
         Xor => a ^ b,
         Not => !a,
         Cnot => (raw == 0).into(),
-        Lop3 => {
-            let side = |value: u64, is_set: bool| if is_set { value } else { !value };
-            (0..8)
-                .filter(|row| d >> row & 1 == 1)
-                .fold(0, |all, row| all | side(a, row & 4 != 0) & side(b, row & 2 != 0) & side(c, row & 1 != 0))
-        }
+        Lop3 => look_up(d, a, b, c),
         Shl => a.unbounded_shl(b as u32),
         Shr => (x >> (b as u32).min(127)) as u64,
         FunnelLeft => (b << 32 | raw) << count(c) >> 32,
@@ -110,7 +125,8 @@ pub fn evaluate(alu: &Alu, [a, b, c, d]: [u64; 4]) -> (u64, u64) {
         Brev => raw.reverse_bits() >> (64 - ty.bits),
         Bfe => extract(ty, a, b & 0xFF, c & 0xFF),
         Bfi => {
-            let (position, field) = (c as u8 as u32, low_bits(d & 0xFF));
+            let position = c as u8 as u32;
+            let field = low_bits(d & 0xFF);
             b & !field.unbounded_shl(position) | (a & field).unbounded_shl(position)
         }
         Fns => nth_set(raw, b as u32 & 31, c as i32),

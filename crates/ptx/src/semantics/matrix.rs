@@ -11,6 +11,7 @@ pub enum Role {
     C,
 }
 
+/// The sizes and types of one matrix instruction. A is `m` by `k`, and B is `k` by `n`.
 #[derive(Clone, Copy, Debug)]
 pub struct Product {
     /// For one warp, so `m` is at most 16.
@@ -33,14 +34,15 @@ pub fn element_type(name: &str) -> Option<Type> {
     }
 }
 
-/// `m16n8k16`
+/// The sizes in a modifier such as `m16n8k16`.
 pub fn shape(name: &str) -> Option<[usize; 3]> {
     let (m, rest) = name.strip_prefix('m')?.split_once('n')?;
     let (n, k) = rest.split_once('k')?;
-    Some([m.parse().ok()?, n.parse().ok()?, k.parse().ok()?])
-        .filter(|sizes| sizes.iter().all(|size| (4..=256).contains(size)))
+    let sizes = [m.parse().ok()?, n.parse().ok()?, k.parse().ok()?];
+    if sizes.iter().all(|size| (4..=256).contains(size)) { Some(sizes) } else { None }
 }
 
+/// The elements that are packed into one register.
 pub fn per_register(ty: Type) -> usize {
     (32 / ty.bits as usize).max(1)
 }
@@ -55,6 +57,7 @@ pub fn number(ty: Type, raw: u64) -> f64 {
 }
 
 impl Product {
+    /// The type of one matrix's elements.
     pub fn type_of(&self, role: Role) -> Type {
         self.types[role as usize]
     }
@@ -76,7 +79,9 @@ impl Product {
     /// The row and column of a lane's `index`th element.
     pub fn cell(&self, role: Role, lane: usize, index: usize) -> (usize, usize) {
         let packed = per_register(self.type_of(role));
-        let (group, member, register) = (lane / 4, lane % 4, index / packed);
+        let group = lane / 4;
+        let member = lane % 4;
+        let register = index / packed;
         let along_k = |chunk: usize| (4 * chunk + member) * packed + index % packed;
         let chunks = (self.k / (4 * packed)).max(1);
         match role {
@@ -88,11 +93,15 @@ impl Product {
 
     /// Whether every lane's elements fill whole registers and fall inside the matrices.
     pub fn is_laid_out(&self) -> bool {
-        [Role::A, Role::B, Role::C].into_iter().all(|role| {
-            let (count, (rows, columns)) = (self.per_lane(role), self.size(role));
-            let is_inside = |index| self.cell(role, 31, index).0 < rows && self.cell(role, 31, index).1 < columns;
-            count > 0 && count.is_multiple_of(per_register(self.type_of(role))) && (0..count).all(is_inside)
-        })
+        [Role::A, Role::B, Role::C].into_iter().all(|role| self.is_matrix_laid_out(role))
+    }
+
+    fn is_matrix_laid_out(&self, role: Role) -> bool {
+        let count = self.per_lane(role);
+        let (rows, columns) = self.size(role);
+        let fills_registers = count > 0 && count.is_multiple_of(per_register(self.type_of(role)));
+        let mut last_lane = (0..count).map(|index| self.cell(role, 31, index));
+        fills_registers && last_lane.all(|(row, column)| row < rows && column < columns)
     }
 
     /// One element of D. Sums are rounded once, at the end; a GPU rounds sooner, and differs in the last bits.

@@ -12,6 +12,7 @@ pub use types::{Format, Type, sign_extend};
 use rustc_apfloat::Round;
 use std::cmp::Ordering;
 
+/// What an arithmetic instruction does, whatever its type and modifiers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
     Mov,
@@ -65,6 +66,7 @@ pub enum Operation {
     Copysign,
 }
 
+/// Which part of an integer product is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Half {
     Low,
@@ -77,8 +79,10 @@ pub enum Half {
 pub struct Relation(pub u8);
 
 impl Relation {
+    /// `lt`, by which `min`, `max` and `abs` choose.
     pub const LESS: Self = Self(0b0001);
 
+    /// `None` is the order of a NaN.
     #[inline]
     pub fn holds(self, order: Option<Ordering>) -> bool {
         self.0 >> order.map_or(3, |order| (order as i8 + 1) as u8) & 1 == 1
@@ -115,13 +119,17 @@ pub struct Alu {
 /// The floating-point numbers in the low `bits` of `raw`, each with whether it is denormal.
 pub fn numbers(format: Format, raw: u64, bits: u32) -> impl Iterator<Item = (f64, bool)> {
     let width = format.sign_bit().ilog2() + 1;
-    (0..bits / width).map(move |at| {
-        let [value, flushed] = [false, true].map(|ftz| float::value(format, raw >> (width * at), ftz));
-        (value, value != 0.0 && flushed == 0.0)
-    })
+    (0..bits / width).map(move |at| number(format, raw >> (width * at)))
+}
+
+fn number(format: Format, raw: u64) -> (f64, bool) {
+    let value = float::value(format, raw, false);
+    let is_denormal = value != 0.0 && float::value(format, raw, true) == 0.0;
+    (value, is_denormal)
 }
 
 impl Alu {
+    /// The type of its first destination.
     pub fn result_type(&self) -> Type {
         match self.operation {
             Operation::Setp | Operation::Testp => Type::unsigned(1),
@@ -153,13 +161,16 @@ impl Alu {
     fn compare(&self, a: u64, b: u64, predicate: u64) -> (bool, bool) {
         let first = self.relation.holds(self.order(a, b));
         let second = if self.last_type.is_pair { self.relation.holds(self.order(a >> 16, b >> 16)) } else { !first };
-        let combined = |truth: bool| match self.combine {
-            Some(Operation::And) => truth && predicate != 0,
-            Some(Operation::Or) => truth || predicate != 0,
-            Some(_) => truth != (predicate != 0),
+        (self.combined(first, predicate != 0), self.combined(second, predicate != 0))
+    }
+
+    fn combined(&self, truth: bool, predicate: bool) -> bool {
+        match self.combine {
+            Some(Operation::And) => truth && predicate,
+            Some(Operation::Or) => truth || predicate,
+            Some(_) => truth != predicate,
             None => truth,
-        };
-        (combined(first), combined(second))
+        }
     }
 
     /// The result, and the carry or the second predicate. Bits above the result's type mean nothing.
@@ -183,16 +194,17 @@ impl Alu {
             (Operation::Cvt, _) => convert::convert(self, a, b),
             (_, Some(format)) if self.ty.is_pair => {
                 let width = self.ty.bits / 2;
-                let part = |shift: u32| {
-                    float::evaluate(self, format, [a, b, c].map(|raw| raw >> shift & self.ty.mask() >> width)) << shift
-                };
-                part(0) | part(width)
+                let mask = self.ty.mask() >> width;
+                let low = float::evaluate(self, format, [a, b, c].map(|raw| raw & mask));
+                let high = float::evaluate(self, format, [a, b, c].map(|raw| raw >> width & mask));
+                low | high << width
             }
             (_, Some(format)) => float::evaluate(self, format, [a, b, c].map(|raw| raw & self.ty.mask())),
             (_, None) if self.ty.is_pair => {
                 let half = Self { ty: Type { bits: 16, is_pair: false, ..self.ty }, ..*self };
-                let part = |shift: u32| (integer::evaluate(&half, sources.map(|raw| raw >> shift)).0 & 0xFFFF) << shift;
-                part(0) | part(16)
+                let (low, _) = integer::evaluate(&half, sources);
+                let (high, _) = integer::evaluate(&half, sources.map(|raw| raw >> 16));
+                low & 0xFFFF | (high & 0xFFFF) << 16
             }
             (_, None) => return integer::evaluate(self, sources),
         };

@@ -1,16 +1,25 @@
 //! PTX's scalar types.
 
+/// A binary floating-point format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
+    /// 8 bits: 4 of exponent and 3 of fraction. It has no infinity.
     E4m3,
+    /// 8 bits: 5 of exponent and 2 of fraction.
     E5m2,
+    /// IEEE half precision.
     F16,
+    /// The upper half of a single.
     Bf16,
+    /// A single whose lowest 13 bits do not count.
     Tf32,
+    /// IEEE single precision.
     F32,
+    /// IEEE double precision.
     F64,
 }
 
+/// How an instruction reads the bits of an operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Type {
     /// Of the whole, also for a pair. A predicate has one.
@@ -22,10 +31,12 @@ pub struct Type {
 }
 
 impl Type {
+    /// Also what `.b32` and the like are taken as.
     pub const fn unsigned(bits: u32) -> Self {
         Self { bits, is_signed: false, format: None, is_pair: false }
     }
 
+    /// The type that a modifier names, if it names one.
     pub fn named(name: &str) -> Option<Self> {
         let (single, is_pair) = name.strip_suffix("x2").map_or((name, false), |single| (single, true));
         let (format, bits) = match (single, is_pair) {
@@ -49,6 +60,7 @@ impl Type {
         Some(Self { bits, is_signed: false, format: Some(format), is_pair })
     }
 
+    /// Ones in all of its bits.
     #[inline]
     pub fn mask(self) -> u64 {
         u64::MAX >> (64 - self.bits)
@@ -66,15 +78,18 @@ impl Type {
         if self.is_signed { sign_extend(raw, self.bits).into() } else { (raw & self.mask()).into() }
     }
 
+    /// The smallest integer that it holds.
     pub fn least(self) -> i128 {
         if self.is_signed { -1 << (self.bits - 1) } else { 0 }
     }
 
+    /// The largest integer that it holds.
     pub fn most(self) -> i128 {
         self.least() + i128::from(self.mask())
     }
 }
 
+/// The low `bits` of `raw` as a signed integer.
 #[inline]
 pub fn sign_extend(raw: u64, bits: u32) -> i64 {
     (raw << (64 - bits)) as i64 >> (64 - bits)

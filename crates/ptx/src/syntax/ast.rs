@@ -1,9 +1,13 @@
+//! The syntax tree. Names and opcodes stay as they are spelled.
+
 use std::{collections::BTreeMap, fmt};
 
 /// Line and column, both from 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Position {
+    /// LF, CR LF and a lone CR each end one.
     pub line: u32,
+    /// In bytes.
     pub column: u32,
 }
 
@@ -11,14 +15,20 @@ pub struct Position {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {}, column {}: {message}", position.line, position.column)]
 pub struct Diagnostic {
+    /// Where the trouble is.
     pub position: Position,
+    /// What was expected there, and what was found.
     pub message: String,
 }
 
+/// One PTX text, as far as it could be read.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Module {
+    /// The ISA of its `.version`, such as `8.0`.
     pub version: Option<String>,
+    /// The words of its `.target`, such as `sm_90a` and `debug`.
     pub targets: Vec<String>,
+    /// The bits in a pointer, if it says.
     pub address_size: Option<u32>,
     /// The lines of those three directives, or 0.
     pub header_lines: [u32; 3],
@@ -28,18 +38,23 @@ pub struct Module {
     pub files: BTreeMap<u32, String>,
     /// Each `.alias`, and the function that it stands for.
     pub aliases: BTreeMap<String, String>,
+    /// Those declared outside any function.
     pub variables: Vec<Variable>,
+    /// The kernels and functions that have a body, in the order of the text.
     pub functions: Vec<Function>,
+    /// One for each statement that was left out.
     pub diagnostics: Vec<Diagnostic>,
     /// A limit was passed, so the text after the last diagnostic was not read.
     pub is_abandoned: bool,
 }
 
 impl Module {
+    /// The kernel of exactly this name. [`crate::check::find_kernel`] also takes a C++ name.
     pub fn kernel(&self, name: &str) -> Option<&Function> {
         self.kernels().find(|function| function.name == name)
     }
 
+    /// The functions that a host can launch.
     pub fn kernels(&self) -> impl Iterator<Item = &Function> {
         self.functions.iter().filter(|function| function.is_kernel)
     }
@@ -51,21 +66,30 @@ impl Module {
     }
 }
 
+/// An `.entry` or a `.func`, with its body.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Function {
+    /// Mangled, if it came from C++.
     pub name: String,
+    /// Whether it is an `.entry`.
     pub is_kernel: bool,
+    /// Of its `.entry` or `.func`.
     pub position: Position,
     /// Of its `{` and its `}`.
     pub braces: [Position; 2],
+    /// What it returns. A kernel returns nothing.
     pub results: Vec<Variable>,
+    /// What it takes, in order.
     pub parameters: Vec<Variable>,
     /// The product of `.maxntid` or `.reqntid`.
     pub max_threads: Option<u64>,
     /// `.reqntid`
     pub required_block: Option<[u64; 3]>,
+    /// Those declared in its body, in any scope. Registers are among them.
     pub variables: Vec<Variable>,
+    /// In the order of the text, with the scopes flattened.
     pub instructions: Vec<Instruction>,
+    /// In the order of the text, too.
     pub labels: Vec<Label>,
     /// For each scope but the outermost, which is 0, the one around it. Scope n is entry n - 1.
     pub scope_parents: Vec<u32>,
@@ -78,9 +102,12 @@ impl Function {
     }
 }
 
+/// A place that a branch can name.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Label {
+    /// Without its colon.
     pub name: String,
+    /// The braces that it is visible in. See [`Function::scopes_around`].
     pub scope: u32,
     /// The index of the instruction that follows it.
     pub at: usize,
@@ -91,28 +118,38 @@ pub struct Label {
 /// An address in an initialiser.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reference {
+    /// Where it goes in the variable's bytes.
     pub at_byte: u64,
+    /// The variable or function whose address it is.
     pub symbol: String,
+    /// Bytes to add to that address.
     pub offset: i64,
+    /// Whether it is written `generic(table)`, and so is not relative to the symbol's own space.
     pub is_generic: bool,
     /// The bits of the address that are wanted, as in `0xFF00(table)`.
     pub mask: u64,
 }
 
+/// A declared register, parameter or piece of memory.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Variable {
+    /// For `%r<9>`, the part before the count.
     pub name: String,
+    /// Of its name.
     pub position: Position,
+    /// The braces that it is visible in. See [`Function::scopes_around`].
     pub scope: u32,
     /// Without its dot: `u64`, `pred`, `texref`, ...
     pub type_name: String,
     /// 2, 4 or 8 for a vector, and otherwise 1.
     pub lanes: u64,
+    /// Its `.align`, and at least the size of one element.
     pub align_bytes: u64,
     /// How many registers `%r<count>` declares.
     pub count: Option<u64>,
     /// Its first bytes, if it has an initialiser. The rest are zero.
     pub initial: Option<Vec<u8>>,
+    /// The addresses in its initialiser, for which `initial` has zeros.
     pub references: Vec<Reference>,
     /// Without its dot: `reg`, `param`, `shared`, ...
     pub space: String,
@@ -120,36 +157,48 @@ pub struct Variable {
     pub size_bytes: Option<u64>,
 }
 
+/// One statement that executes. The parser takes any opcode, known or not.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Instruction {
+    /// Without one, every active thread executes it.
     pub guard: Option<Guard>,
     /// As spelled, modifiers included.
     pub opcode: String,
+    /// In the order of the text, so any destination comes first.
     pub operands: Vec<Operand>,
+    /// Of its guard, or else its opcode.
     pub position: Position,
+    /// The braces that it stands in. See [`Function::scopes_around`].
     pub scope: u32,
     /// The file's number and the line, by the last `.loc`.
     pub source: Option<(u32, u32)>,
 }
 
+/// The `@%p` or `@!%p` before an instruction.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Guard {
+    /// The register's name.
     pub predicate: String,
+    /// The instruction runs where the predicate is false.
     pub negated: bool,
 }
 
+/// What stands between an instruction's commas.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Operand {
     /// A register, variable, label or function.
     Name(String),
     /// `!%p`
     Not(String),
+    /// A literal or a constant expression, worked out.
     Integer(i64),
     /// A floating-point literal, as written.
     Float(String),
     /// `[base+offset]`; an absolute address has no base.
     Address {
+        /// A register or a variable.
         base: Option<String>,
+        /// In bytes.
         offset: i64,
     },
     /// `{a, b}`, `(a, b)` or `a|b`.
@@ -165,6 +214,7 @@ pub enum Operand {
 }
 
 impl Operand {
+    /// The name, if the operand is that and nothing more.
     pub fn name(&self) -> Option<&str> {
         match self {
             Self::Name(name) => Some(name),
@@ -191,10 +241,12 @@ impl Instruction {
         self.opcode.split_once('.').map_or(&self.opcode, |(stem, _)| stem)
     }
 
+    /// `global`, `v4` and `b32` of `ld.global.v4.b32`.
     pub fn modifiers(&self) -> impl DoubleEndedIterator<Item = &str> {
         self.opcode.split_once('.').into_iter().flat_map(|(_, rest)| rest.split('.'))
     }
 
+    /// `wanted` is one whole modifier, without its dot.
     pub fn has_modifier(&self, wanted: &str) -> bool {
         self.modifiers().any(|modifier| modifier == wanted)
     }
@@ -206,8 +258,17 @@ impl Instruction {
         is_register && (!only_reads || self.has_modifier("red"))
     }
 
+    /// The names in its destination. A store has none.
     pub fn written(&self) -> Vec<&str> {
-        self.operands.first().filter(|_| self.has_destination()).map(Operand::names).unwrap_or_default()
+        match self.operands.first() {
+            Some(destination) if self.has_destination() => destination.names(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Whether it may send a thread anywhere but to the next instruction, calls aside.
+    pub(crate) fn ends_a_block(&self) -> bool {
+        matches!(self.stem(), "bra" | "brx" | "ret" | "exit" | "trap")
     }
 
     /// The names among the sources, and the guard.
@@ -218,15 +279,21 @@ impl Instruction {
 
     /// Bytes that one thread moves, for an instruction with an address.
     pub fn access_bytes(&self) -> Option<u64> {
-        self.operands.iter().find(|operand| matches!(operand, Operand::Address { .. }))?;
+        if !self.operands.iter().any(|operand| matches!(operand, Operand::Address { .. })) {
+            return None;
+        }
         let lanes = self.modifiers().find_map(vector_lanes).unwrap_or(1);
         Some(lanes * self.modifiers().rev().find_map(type_bytes)?)
     }
 }
 
+fn listed(members: &[Operand]) -> String {
+    let texts: Vec<String> = members.iter().map(Operand::to_string).collect();
+    texts.join(", ")
+}
+
 impl fmt::Display for Operand {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let listed = |members: &[Self]| members.iter().map(Self::to_string).collect::<Vec<_>>().join(", ");
         match self {
             Self::Name(text) | Self::Float(text) => write!(out, "{text}"),
             Self::Not(name) => write!(out, "!{name}"),

@@ -9,6 +9,15 @@ const MOST_DIMENSIONS: usize = 32;
 /// What an initialiser may spell out or skip over.
 const LARGEST_INITIALISER_BYTES: u64 = 1 << 28;
 
+/// The bytes of an array with these lengths, if all are known.
+fn array_bytes(element_bytes: Option<u64>, lengths: &[Option<u64>]) -> Option<u64> {
+    let mut bytes = element_bytes?;
+    for &length in lengths {
+        bytes = bytes.checked_mul(length?)?;
+    }
+    Some(bytes)
+}
+
 impl Parser<'_> {
     /// Reads `.space .align 8 .v4 .type` as a variable that has no name yet.
     fn variable_type(&mut self) -> Parsed<Variable> {
@@ -42,13 +51,19 @@ impl Parser<'_> {
 
     /// The `<5>` of `%r<5>`.
     pub(super) fn name_count(&mut self) -> Parsed<Option<u64>> {
-        let count = if self.accept("<") { self.integer()? as u64 } else { return Ok(None) };
-        self.require(">").map(|()| Some(count))
+        if !self.accept("<") {
+            return Ok(None);
+        }
+        let count = self.integer()? as u64;
+        self.require(">")?;
+        Ok(Some(count))
     }
 
     fn variable(&mut self, kind: &Variable) -> Parsed<Variable> {
-        let mut variable =
-            Variable { position: self.token.position, name: self.name()?, count: self.name_count()?, ..kind.clone() };
+        let position = self.token.position;
+        let name = self.name()?;
+        let count = self.name_count()?;
+        let mut variable = Variable { position, name, count, ..kind.clone() };
         let mut lengths: Vec<Option<u64>> = Vec::new();
         while self.accept("[") {
             lengths.push(if self.token.text == "]" { None } else { u64::try_from(self.integer_expression()?).ok() });
@@ -57,17 +72,17 @@ impl Parser<'_> {
                 return Err(self.unexpected(&format!("at most {MOST_DIMENSIONS} dimensions")));
             }
         }
-        lengths.extend((kind.lanes > 1).then_some(Some(kind.lanes)));
+        if kind.lanes > 1 {
+            lengths.push(Some(kind.lanes));
+        }
         // The bytes of the whole, then of one step along each dimension.
         let element_bytes = type_bytes(&kind.type_name);
-        let bytes_within = |from: usize| {
-            lengths[from..].iter().try_fold(element_bytes?, |bytes, length| bytes.checked_mul((*length)?))
-        };
-        let strides: Vec<Option<u64>> = (0..=lengths.len()).map(bytes_within).collect();
+        let strides: Vec<_> = (0..=lengths.len()).map(|from| array_bytes(element_bytes, &lengths[from..])).collect();
         variable.size_bytes = strides[0];
         if self.accept("=") {
             if element_bytes.is_none() {
-                return self.skip_brackets("{", "}").map(|()| variable);
+                self.skip_brackets("{", "}")?;
+                return Ok(variable);
             }
             let mut bytes = Vec::new();
             self.initialiser(&mut variable, &mut bytes, &strides)?;
@@ -83,15 +98,21 @@ impl Parser<'_> {
         }
         while self.token.text != "}" {
             // A row that is given in part is padded with zeros.
-            if let Some(stride) = strides[1].filter(|&stride| stride > 0 && self.token.text == "{") {
-                let start = (bytes.len() as u64)
-                    .checked_next_multiple_of(stride)
-                    .filter(|&start| start <= LARGEST_INITIALISER_BYTES);
-                bytes.resize(start.ok_or_else(|| self.unexpected("an initialiser of at most 256 MiB"))? as usize, 0);
+            if let Some(stride @ 1..) = strides[1]
+                && self.token.text == "{"
+            {
+                let start = (bytes.len() as u64).checked_next_multiple_of(stride);
+                let Some(start @ ..=LARGEST_INITIALISER_BYTES) = start else {
+                    return Err(self.unexpected("an initialiser of at most 256 MiB"));
+                };
+                bytes.resize(start as usize, 0);
             }
             self.initialiser(variable, bytes, &strides[1..])?;
             let is_integer = variable.type_name.starts_with(['b', 'u', 's']);
-            if let ([_, Some(size @ ..=8)], ",", true) = (strides, self.token.text, is_integer) {
+            if let [_, Some(size @ ..=8)] = strides
+                && self.token.text == ","
+                && is_integer
+            {
                 while let Some(value) = self.lexer.listed_integer() {
                     bytes.extend(value.to_le_bytes().into_iter().take(*size as usize));
                 }
@@ -106,11 +127,17 @@ impl Parser<'_> {
     fn element(&mut self, variable: &mut Variable, bytes: &mut Vec<u8>) -> Parsed<()> {
         let size = type_bytes(&variable.type_name).unwrap_or(1);
         let is_masked = self.token.text.starts_with("0x") && self.peek().text == "(";
-        let mask =
-            if is_masked { self.integer().and_then(|mask| self.require("(").map(|()| mask as u64))? } else { u64::MAX };
+        let mut mask = u64::MAX;
+        if is_masked {
+            mask = self.integer()? as u64;
+            self.require("(")?;
+        }
         let value = if self.token.kind == Kind::Word && self.token.text != "WARP_SZ" {
-            let is_generic =
-                self.token.text == "generic" && self.peek().text == "(" && self.accept("generic") && self.accept("(");
+            let is_generic = self.token.text == "generic" && self.peek().text == "(";
+            if is_generic {
+                self.advance();
+                self.advance();
+            }
             let symbol = self.name()?;
             if is_generic {
                 self.require(")")?;
@@ -134,7 +161,8 @@ impl Parser<'_> {
     pub(super) fn declaration(&mut self) -> Parsed<Vec<Variable>> {
         let kind = self.variable_type()?;
         let variables = self.list(|parser| parser.variable(&kind))?;
-        self.require(";").map(|()| variables)
+        self.require(";")?;
+        Ok(variables)
     }
 
     pub(super) fn parameters(&mut self) -> Parsed<Vec<Variable>> {
@@ -142,6 +170,7 @@ impl Parser<'_> {
             return Ok(Vec::new());
         }
         let parameters = self.list(|parser| parser.variable_type().and_then(|kind| parser.variable(&kind)))?;
-        self.require(")").map(|()| parameters)
+        self.require(")")?;
+        Ok(parameters)
     }
 }

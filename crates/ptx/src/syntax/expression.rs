@@ -53,6 +53,13 @@ fn is_float(text: &str) -> bool {
     }
 }
 
+fn parse_number(text: &str) -> Option<Number> {
+    if let Some(value) = parse_integer(text) {
+        return Some(Number::Integer(value));
+    }
+    if is_float(text) { Some(Number::Float(text.into())) } else { None }
+}
+
 fn precedence(operator: &str) -> Option<u8> {
     Some(match operator {
         "||" => 1,
@@ -150,11 +157,7 @@ impl Parser<'_> {
             return Err(self.unexpected(&format!("an expression nested at most {DEEPEST_EXPRESSION} deep")));
         }
         if self.token.kind == Kind::Number {
-            let float = || is_float(self.token.text).then(|| Number::Float(self.token.text.into()));
-            let number = parse_integer(self.token.text)
-                .map(Number::Integer)
-                .or_else(float)
-                .ok_or_else(|| self.unexpected("a number"))?;
+            let number = parse_number(self.token.text).ok_or_else(|| self.unexpected("a number"))?;
             self.advance();
             return Ok(number);
         }
@@ -162,10 +165,13 @@ impl Parser<'_> {
             return Ok(Number::Integer(32));
         }
         if self.accept("(") {
-            let is_cast = self.accept(".s64") || self.accept(".u64");
-            let inner = if is_cast { None } else { Some(self.choice(depth + 1)?) };
+            if self.accept(".s64") || self.accept(".u64") {
+                self.require(")")?;
+                return self.unary(depth + 1);
+            }
+            let inner = self.choice(depth + 1)?;
             self.require(")")?;
-            return inner.map_or_else(|| self.unary(depth + 1), Ok);
+            return Ok(inner);
         }
         if !matches!(self.token.text, "+" | "-" | "!" | "~") {
             return Err(self.unexpected("an operand"));

@@ -1,5 +1,8 @@
+//! Text to tokens, without blanks and comments.
+
 use super::Position;
 
+/// What sort of token it is. `Text` is a string in quotes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// An identifier or opcode, with any `.modifiers`.
@@ -12,6 +15,7 @@ pub enum Kind {
     End,
 }
 
+/// A slice of the source.
 #[derive(Clone, Copy, Debug)]
 pub struct Token<'a> {
     pub kind: Kind,
@@ -19,6 +23,7 @@ pub struct Token<'a> {
     pub position: Position,
 }
 
+/// Cheap to clone, which is how the parser looks ahead.
 #[derive(Clone)]
 pub struct Lexer<'a> {
     source: &'a str,
@@ -31,7 +36,12 @@ fn is_name_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$')
 }
 
+fn is_operator_pair(first: u8, second: u8) -> bool {
+    matches!(&[first, second], b"<=" | b">=" | b"==" | b"!=" | b"<<" | b">>" | b"&&" | b"||")
+}
+
 impl<'a> Lexer<'a> {
+    /// Ignores a byte-order mark, and the padding that an embedded module ends with.
     pub fn new(source: &'a str) -> Self {
         Self {
             source: source.trim_start_matches('\u{feff}').trim_end_matches(['\0', '\n', '\r', '\x1A']),
@@ -67,7 +77,9 @@ impl<'a> Lexer<'a> {
                 (Some(b'/'), Some(b'*')) => {
                     let rest = &self.source[self.at + 2..];
                     let length = rest.find("*/").map_or(rest.len(), |end| end + 2) + 2;
-                    (0..length).for_each(|_| self.step());
+                    for _ in 0..length {
+                        self.step();
+                    }
                 }
                 _ => return,
             }
@@ -100,17 +112,21 @@ impl<'a> Lexer<'a> {
     pub fn listed_integer(&mut self) -> Option<u64> {
         let rest = &self.source.as_bytes()[self.at..];
         let start = usize::from(rest.first() == Some(&b' '));
-        let (mut end, mut value) = (start, 0_u64);
+        let mut end = start;
+        let mut value = 0_u64;
         while let Some(digit @ b'0'..=b'9') = rest.get(end) {
-            (end, value) = (end + 1, value.checked_mul(10)?.checked_add((digit - b'0').into())?);
+            value = value.checked_mul(10)?.checked_add((digit - b'0').into())?;
+            end += 1;
         }
         let is_octal = end > start + 1 && rest[start] == b'0';
-        (end > start && !is_octal && rest.get(end) == Some(&b',')).then(|| {
-            self.at += end + 1;
-            value
-        })
+        if end == start || is_octal || rest.get(end) != Some(&b',') {
+            return None;
+        }
+        self.at += end + 1;
+        Some(value)
     }
 
+    /// Gives [`Kind::End`] for ever once the text is used up.
     pub fn next_token(&mut self) -> Token<'a> {
         self.skip_blanks_and_comments();
         let start = self.at;
@@ -141,15 +157,7 @@ impl<'a> Lexer<'a> {
                 self.word();
                 Kind::Word
             }
-            _ if matches!(
-                (first, self.byte(0)),
-                (b'<' | b'>' | b'=' | b'!', Some(b'='))
-                    | (b'<', Some(b'<'))
-                    | (b'>', Some(b'>'))
-                    | (b'&', Some(b'&'))
-                    | (b'|', Some(b'|'))
-            ) =>
-            {
+            _ if self.byte(0).is_some_and(|second| is_operator_pair(first, second)) => {
                 self.step();
                 Kind::Symbol
             }

@@ -1,7 +1,7 @@
 //! Modules, functions and statements. It needs to know no opcode, and one bad statement costs one statement.
 
 use super::lexer::{Kind, Lexer, Token};
-use super::{Diagnostic, Function, Guard, Instruction, Label, Module};
+use super::{Diagnostic, Function, Guard, Instruction, Label, Module, Operand};
 
 const SPACES: [&str; 7] = [".reg", ".param", ".shared", ".global", ".const", ".local", ".tex"];
 const LINKAGES: [&str; 4] = [".visible", ".extern", ".weak", ".common"];
@@ -69,6 +69,7 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// Moves on by one token, and returns the text of the one that it passed.
     pub fn advance(&mut self) -> &'a str {
         self.previous = std::mem::replace(&mut self.token, self.lexer.next_token());
         match self.previous.text {
@@ -79,10 +80,12 @@ impl<'a> Parser<'a> {
         self.previous.text
     }
 
+    /// The token after the current one.
     pub fn peek(&self) -> Token<'a> {
         self.lexer.clone().next_token()
     }
 
+    /// Passes the current token if it is `text`, and says whether it was.
     pub fn accept(&mut self, text: &str) -> bool {
         let found = self.token.text == text;
         if found {
@@ -99,6 +102,7 @@ impl<'a> Parser<'a> {
         self.token.position.line > self.previous.position.line
     }
 
+    /// A complaint that the current token is not what is `wanted`.
     pub fn unexpected(&self, wanted: &str) -> Diagnostic {
         let found = match self.token.kind {
             Kind::End => "the end of the text".to_owned(),
@@ -107,6 +111,7 @@ impl<'a> Parser<'a> {
         Diagnostic { position: self.token.position, message: format!("expected {wanted}, found {found}") }
     }
 
+    /// Passes the current token, which must be `text`.
     pub fn require(&mut self, text: &str) -> Parsed<()> {
         if self.accept(text) {
             return Ok(());
@@ -120,14 +125,17 @@ impl<'a> Parser<'a> {
         Err(diagnostic)
     }
 
+    /// Passes the current token, which must be of this kind. `wanted` describes it for the complaint.
     pub fn take(&mut self, kind: Kind, wanted: &str) -> Parsed<&'a str> {
         if self.token.kind == kind { Ok(self.advance()) } else { Err(self.unexpected(wanted)) }
     }
 
+    /// Passes a word, and returns it.
     pub fn name(&mut self) -> Parsed<String> {
         self.take(Kind::Word, "a name").map(str::to_owned)
     }
 
+    /// One or more items, with commas between them.
     pub fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
         let mut items = Vec::with_capacity(4);
         items.push(item(self)?);
@@ -190,21 +198,26 @@ impl<'a> Parser<'a> {
     }
 
     fn module_item(&mut self, module: &mut Module) -> Parsed<()> {
-        (self.scope, self.open_braces) = (0, 0);
+        self.scope = 0;
+        self.open_braces = 0;
         while LINKAGES.contains(&self.token.text) {
             self.advance();
         }
-        let (line, is_header) =
-            (self.token.position.line, matches!(self.token.text, ".version" | ".target" | ".address_size"));
+        let line = self.token.position.line;
+        let is_header = matches!(self.token.text, ".version" | ".target" | ".address_size");
         if self.accept(".version") {
-            (module.version, module.header_lines[0]) = (Some(self.take(Kind::Number, "a version")?.to_owned()), line);
+            module.version = Some(self.take(Kind::Number, "a version")?.to_owned());
+            module.header_lines[0] = line;
         } else if self.accept(".target") {
-            (module.targets, module.header_lines[1]) = (self.list(Self::name)?, line);
+            module.targets = self.list(Self::name)?;
+            module.header_lines[1] = line;
         } else if self.accept(".address_size") {
-            (module.address_size, module.header_lines[2]) = (u32::try_from(self.integer()?).ok(), line);
+            module.address_size = u32::try_from(self.integer()?).ok();
+            module.header_lines[2] = line;
         } else if self.accept(".alias") {
-            let names = self.list(Self::name)?;
-            module.aliases.extend(names.first().cloned().zip(names.get(1).cloned()));
+            if let [alias, function, ..] = &self.list(Self::name)?[..] {
+                module.aliases.insert(alias.clone(), function.clone());
+            }
             self.require(";")?;
         } else if self.accept(".section") {
             while matches!(self.token.kind, Kind::Directive | Kind::Word | Kind::Text) {
@@ -232,14 +245,16 @@ impl<'a> Parser<'a> {
                 self.source = Some((self.integer()? as u32, self.integer()? as u32));
                 while !self.starts_a_line() && (self.token.kind == Kind::Number || self.token.text == ",") {
                     // `, function_name label+4` and `, inlined_at 1 2 3`
-                    if self.advance() == "," && self.name()? == "function_name" {
-                        self.operand(0).map(drop).or_else(|_| self.take(Kind::Directive, "a label").map(drop))?;
+                    let names_a_function = self.advance() == "," && self.name()? == "function_name";
+                    if names_a_function && self.operand(0).is_err() {
+                        self.take(Kind::Directive, "a label")?;
                     }
                 }
             }
             ".file" => {
                 self.advance();
-                let (number, mut name) = (self.integer()? as u32, String::new());
+                let number = self.integer()? as u32;
+                let mut name = String::new();
                 while self.token.kind != Kind::End && !self.starts_a_line() {
                     // clang writes the folder and the file apart.
                     if let Some(text) = self.advance().strip_prefix('"') {
@@ -275,15 +290,18 @@ impl<'a> Parser<'a> {
                 if matches!(directive, ".maxntid" | ".reqntid") {
                     function.max_threads = Some(sizes.into_iter().fold(1, u64::saturating_mul));
                 }
-                function.required_block = function.required_block.or((directive == ".reqntid").then_some(sizes));
+                if directive == ".reqntid" {
+                    function.required_block.get_or_insert(sizes);
+                }
             }
         }
         Ok(())
     }
 
     fn function(&mut self, module: &mut Module) -> Parsed<()> {
-        let mut function =
-            Function { position: self.token.position, is_kernel: self.advance() == ".entry", ..Function::default() };
+        let position = self.token.position;
+        let is_kernel = self.advance() == ".entry";
+        let mut function = Function { position, is_kernel, ..Function::default() };
         self.source = None;
         if let Err(diagnostic) = self.signature(&mut function) {
             self.diagnostics.push(diagnostic);
@@ -298,19 +316,22 @@ impl<'a> Parser<'a> {
         function.braces[0] = self.token.position;
         self.require("{")?;
         let outcome = self.body(&mut function, module);
-        module.functions.extend((!function.name.is_empty()).then_some(function));
+        if !function.name.is_empty() {
+            module.functions.push(function);
+        }
         outcome
     }
 
     fn body(&mut self, function: &mut Function, module: &mut Module) -> Parsed<()> {
         let mut scopes = vec![0];
         while let Some(&scope) = scopes.last() {
-            (self.scope, self.open_braces) = (scope, 0);
+            self.scope = scope;
+            self.open_braces = 0;
             let start = self.token;
             if start.kind == Kind::End || matches!(start.text, ".entry" | ".func" | ".visible") {
-                self.diagnostics.extend(
-                    (!self.is_abandoned).then(|| self.unexpected(&format!("the `}}` that ends `{}`", function.name))),
-                );
+                if !self.is_abandoned {
+                    self.diagnostics.push(self.unexpected(&format!("the `}}` that ends `{}`", function.name)));
+                }
                 break;
             } else if start.text == "{" && scopes.len() == DEEPEST_SCOPE {
                 self.abandon(format!("braces are nested more than {DEEPEST_SCOPE} deep"));
@@ -335,8 +356,9 @@ impl<'a> Parser<'a> {
             ".callprototype" | ".calltargets" => self.skip_past_semicolon(),
             ".branchtargets" => {
                 self.advance();
-                let targets = self.branch_targets()?;
-                function.labels.last_mut().ok_or_else(|| self.unexpected("a label before the list"))?.targets = targets;
+                let targets = self.list(Self::branch_targets)?.concat();
+                let label = function.labels.last_mut().ok_or_else(|| self.unexpected("a label before the list"))?;
+                label.targets = targets;
                 self.require(";")?;
             }
             ".extern" => drop(self.advance()),
@@ -355,19 +377,27 @@ impl<'a> Parser<'a> {
 
     /// `N<3>` stands for `N0, N1, N2`.
     fn branch_targets(&mut self) -> Parsed<Vec<String>> {
-        let runs = self.list(|parser| {
-            let name = parser.name()?;
-            Ok(parser
-                .name_count()?
-                .map_or(vec![name.clone()], |count| (0..count.min(1 << 16)).map(|at| format!("{name}{at}")).collect()))
-        })?;
-        Ok(runs.concat())
+        let name = self.name()?;
+        let Some(count) = self.name_count()? else { return Ok(vec![name]) };
+        Ok((0..count.min(1 << 16)).map(|at| format!("{name}{at}")).collect())
+    }
+
+    fn guard(&mut self) -> Parsed<Option<Guard>> {
+        if !self.accept("@") {
+            return Ok(None);
+        }
+        let negated = self.accept("!");
+        Ok(Some(Guard { negated, predicate: self.name()? }))
+    }
+
+    /// In a call, a parenthesis opens a list and never an expression.
+    fn call_operand(&mut self) -> Parsed<Operand> {
+        if self.token.text == "(" { self.group(")", 0) } else { self.operand(0) }
     }
 
     fn instruction(&mut self) -> Parsed<Instruction> {
         let position = self.token.position;
-        let guard =
-            if self.accept("@") { Some(Guard { negated: self.accept("!"), predicate: self.name()? }) } else { None };
+        let guard = self.guard()?;
         if !self.token.text.starts_with(|first: char| first.is_ascii_alphabetic()) {
             return Err(self.unexpected("an instruction"));
         }
@@ -375,16 +405,15 @@ impl<'a> Parser<'a> {
         while self.token.kind == Kind::Directive && !self.starts_a_line() {
             opcode += self.advance();
         }
-        let is_call = opcode.starts_with("call");
-        let operands =
-            match self.token.text {
-                ";" => Vec::new(),
-                // Otherwise a missing semicolon would make the next opcode an operand.
-                _ if matches!(opcode.as_str(), "ret" | "exit" | "trap") => Vec::new(),
-                _ => self.list(|parser| {
-                    if is_call && parser.token.text == "(" { parser.group(")", 0) } else { parser.operand(0) }
-                })?,
-            };
+        // Otherwise a missing semicolon would make the next opcode an operand.
+        let takes_none = matches!(opcode.as_str(), "ret" | "exit" | "trap");
+        let operands = if takes_none || self.token.text == ";" {
+            Vec::new()
+        } else if opcode.starts_with("call") {
+            self.list(Self::call_operand)?
+        } else {
+            self.list(|parser| parser.operand(0))?
+        };
         self.require(";")?;
         Ok(Instruction { guard, opcode, operands, position, scope: self.scope, source: self.source })
     }
