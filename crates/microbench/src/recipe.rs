@@ -91,7 +91,8 @@ pub struct Recipe {
 }
 
 impl Recipe {
-    /// The same loop with fewer registers or more steps. Stray moves gather where a loop comes round, and go with either.
+    /// The same loop with fewer registers or more steps.
+    /// Stray moves gather where a loop comes round, and go with either.
     pub(crate) fn reshaped(&self) -> impl Iterator<Item = Self> {
         [(2, 1), (2, 2), (4, 2), (1, 2)].into_iter().map(|(fewer, longer)| self.scaled(fewer, longer))
     }

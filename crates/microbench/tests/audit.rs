@@ -45,7 +45,8 @@ fn hopper_has_four_hundred_distinct_loops_and_no_thin_family() {
     let entries: Vec<&Entry> = catalogue.entries().iter().collect();
     let benchmarks =
         build(&entries, "sm_90a".parse().unwrap(), Some(&toolkit()), Extras::default()).unwrap().benchmarks;
-    let (mut seen, mut families) = (BTreeSet::new(), Vec::new());
+    let mut seen = BTreeSet::new();
+    let mut families = Vec::new();
     for each in benchmarks.iter().filter(|each| each.verdict != Verdict::Free) {
         let Verdict::Passed { machine_code, loop_instructions, overhead_instructions, .. } = &each.verdict else {
             panic!("{}: {:?}", each.id, each.verdict)
@@ -150,8 +151,11 @@ fn only_spellings_with_the_same_machine_code_become_aliases() {
     else {
         panic!()
     };
-    assert!(signed.is_measured() && signed.aliases.is_empty(), "{signed:?}");
-    assert!(other.aliases == ["mad.lo.s32"] && other.alias_of.as_deref() == Some("twin") && twin.is_measured());
+    assert!(signed.is_measured(), "{signed:?}");
+    assert!(signed.aliases.is_empty(), "{signed:?}");
+    assert_eq!(other.aliases, ["mad.lo.s32"]);
+    assert_eq!(other.alias_of.as_deref(), Some("twin"));
+    assert!(twin.is_measured());
 }
 
 #[test]
@@ -204,7 +208,8 @@ fn stamps_land_where_they_are_read_and_are_left_out_where_they_would_change_the_
     let built = build(&chosen, "sm_90a".parse().unwrap(), Some(&toolkit()), Extras::default()).unwrap().benchmarks;
     let [add, mad] = ["add.s32", "mad.lo.s32"].map(|id| built.iter().find(|each| each.id == id).unwrap());
     // With stamps, ptxas moves some of its additions to the other pipe.
-    assert!(add.verdict.has_passed() && !add.has_stamps());
+    assert!(add.verdict.has_passed());
+    assert!(!add.has_stamps());
 
     // The interpreter has no clock, so each reading becomes a number of its own.
     let mut asked = mad.clone();
@@ -215,7 +220,8 @@ fn stamps_land_where_they_are_read_and_are_left_out_where_they_would_change_the_
         asked.ptx = asked.ptx.replacen(register, &value.to_string(), 1);
     }
     let results = |benchmark| Trial::for_comparison(benchmark).emulate().unwrap().buffers.pop().unwrap().1;
-    let (plain, stamped) = (results(mad), results(&asked));
+    let plain = results(mad);
+    let stamped = results(&asked);
     let stamp = Stamp::read_all(&stamped)[0];
     assert_eq!((stamp.sm, stamp.cycles, stamp.times_ns), (7, [10, 30], [20, 40]));
     assert_eq!(plain.iter().zip(&stamped).filter(|(a, b)| a != b).count(), 5);

@@ -33,10 +33,8 @@ fn each_kernel_stays_alive_and_executes_per_trip_what_its_benchmark_declares() {
         unaudited(&catalogue.entries().iter().collect::<Vec<_>>()).iter().filter(|each| each.verdict != Verdict::Free)
     {
         assert_eq!(benchmark.verdict, Verdict::Unaudited, "{}", benchmark.id);
-        let (module, trial) = (
-            parse(&module_text("sm_90a".parse().unwrap(), "", [benchmark.ptx.as_str()])),
-            Trial::for_comparison(benchmark),
-        );
+        let module = parse(&module_text("sm_90a".parse().unwrap(), "", [benchmark.ptx.as_str()]));
+        let trial = Trial::for_comparison(benchmark);
         let executed = |trips: u32| -> u128 {
             let argument = |&parameter: &Parameter| match parameter {
                 Parameter::Word(word) | Parameter::Lanes(word) => Argument::Scalar(word.to_le_bytes().into()),
@@ -99,7 +97,8 @@ fn a_gpu_may_round_an_approximation_otherwise_but_nothing_else() {
             && differs("ex2.approx.ftz.f32", 1.55)
             && differs("ex2.approx.ftz.f32", f32::NAN)
     );
-    assert!(!differs("lop3.b32", 1.5) && differs("lop3.b32", 1.5001));
+    assert!(!differs("lop3.b32", 1.5));
+    assert!(differs("lop3.b32", 1.5001));
 }
 
 #[test]
@@ -132,6 +131,7 @@ fn a_faulty_recipe_is_named_with_its_fault() {
         ("opcode =", "role = \"floor\"\nopcode =", "already has that role"),
     ] {
         let message = with_recipe(&RECIPE.replace(from, to)).unwrap_err().to_string();
-        assert!(message.starts_with("mine.toml") && message.contains(complaint), "{to}: {message}");
+        assert!(message.starts_with("mine.toml"), "{to}: {message}");
+        assert!(message.contains(complaint), "{to}: {message}");
     }
 }

@@ -14,8 +14,9 @@ const HEADER: &str = ".version 7.8\n.target sm_75\n.address_size 64\n";
 /// One of a few tests that are alike, opposite or nearly so, around code that may change what the next one finds.
 fn repeated_test(random: &mut ChaCha8Rng, label: &str, next_block: usize) -> String {
     let mut one_of = |choices: &[&str]| choices[random.random_range(0..choices.len())].to_owned();
-    let (relation, kind, sign) =
-        (one_of(&["eq", "ne", "lt", "ge", "gt", "le"]), one_of(&["u32", "s32"]), one_of(&["", "!"]));
+    let relation = one_of(&["eq", "ne", "lt", "ge", "gt", "le"]);
+    let kind = one_of(&["u32", "s32"]);
+    let sign = one_of(&["", "!"]);
     let compare = format!("setp.{relation}.{kind} p, t, 0x40000000;");
     let full = format!("and.b32 t, x, 0xC0000000; {compare}");
     let test = one_of(&[
@@ -34,7 +35,8 @@ fn repeated_test(random: &mut ChaCha8Rng, label: &str, next_block: usize) -> Str
 
 /// `x` differs between threads, and `u` only once they have parted. Each block spends `fuel`, and is left forwards without.
 fn body(random: &mut ChaCha8Rng, callee: Option<&str>, is_kernel: bool) -> String {
-    let (blocks, mut text) = (random.random_range(1..9), String::new());
+    let blocks = random.random_range(1..9);
+    let mut text = String::new();
     let varying_share = [0.0, 0.2, 0.7][random.random_range(0..3)];
     for at in 0..blocks {
         let mut test = || {
@@ -44,11 +46,13 @@ fn body(random: &mut ChaCha8Rng, callee: Option<&str>, is_kernel: bool) -> Strin
                 16 << random.random_range(0..9)
             )
         };
-        let (first, second) = (test(), test());
+        let first = test();
+        let second = test();
         text += &format!("B{at}: mad.lo.u32 x, x, 1664525, 1013904223; sub.s32 fuel, fuel, 1;\n");
         text += ["", "mad.lo.u32 u, u, 22695477, 12345;\n"][random.random_range(0..2)];
         let (step, relation) = [(1, "lt"), (3, "le"), (-2, "gt"), (1, "ne")][random.random_range(0..4)];
-        let (add, compare) = (format!("add.s32 i, i, {step};"), format!("setp.{relation}.s32 q, i,"));
+        let add = format!("add.s32 i, i, {step};");
+        let compare = format!("setp.{relation}.s32 q, i,");
         text += &match (random.random_range(0..9), callee) {
             (0, _) => format!("{first} @p add.u32 x, x, 7; @!p xor.b32 x, x, 99; {second} @p add.u32 x, x, 1;\n"),
             (1, Some(callee)) => format!("{first} {{ .param .b32 a; .param .b32 r; st.param.b32 [a], x; @p call (r), {callee}, (a); }}\n"),
@@ -61,7 +65,8 @@ fn body(random: &mut ChaCha8Rng, callee: Option<&str>, is_kernel: bool) -> Strin
             (5 | 6, _) => (0..4).map(|part| repeated_test(random, &format!("R{at}_{part}"), at + 1)).collect(),
             _ => String::new(),
         };
-        let (anywhere, later) = (random.random_range(0..=blocks), random.random_range(at + 1..=blocks));
+        let anywhere = random.random_range(0..=blocks);
+        let later = random.random_range(at + 1..=blocks);
         let sign = ["", "!"][random.random_range(0..2)];
         text += &match random.random_range(0..12) {
             0..5 => format!("{second} setp.gt.and.s32 p, fuel, 0, {sign}p; @p bra B{anywhere};\n"),
@@ -81,8 +86,8 @@ fn body(random: &mut ChaCha8Rng, callee: Option<&str>, is_kernel: bool) -> Strin
 }
 
 fn module(seed: u64) -> String {
-    let (random, registers) =
-        (&mut ChaCha8Rng::seed_from_u64(seed), ".reg .b32 x, u, t, i, j, n, fuel; .reg .pred p, q;");
+    let random = &mut ChaCha8Rng::seed_from_u64(seed);
+    let registers = ".reg .b32 x, u, t, i, j, n, fuel; .reg .pred p, q;";
     let opening = |name| {
         format!(
             ".func (.param .b32 result) {name}(.param .b32 in) {{ {registers} ld.param.b32 x, [in]; mov.u32 u, %ctaid.x;\n"
@@ -140,12 +145,13 @@ fn an_old_target_is_counted_thread_by_thread() {
 #[test]
 fn the_traces_of_all_warps_add_up_to_the_counts_or_report_their_loss() {
     for seed in 0..300 {
-        let (text, all) =
-            (module(seed), Options { traced_warps: vec![3, 0, 1, 2], trace_events: 30_000, ..everything() });
-        let (module, short) = (parse(&text), Options { trace_events: 2, ..all.clone() });
+        let text = module(seed);
+        let all = Options { traced_warps: vec![3, 0, 1, 2], trace_events: 30_000, ..everything() };
+        let module = parse(&text);
+        let short = Options { trace_events: 2, ..all.clone() };
         let [(counts, whole), (_, cut)] = [&all, &short].map(|options| {
-            let (plan, bytes) =
-                (Plan::new(&module, options), assert_counts_match(&module, &text, "k", &launch(seed), options));
+            let plan = Plan::new(&module, options);
+            let bytes = assert_counts_match(&module, &text, "k", &launch(seed), options);
             (plan.rebuild(&bytes).unwrap(), plan.paths(&bytes).unwrap())
         });
         for (function, block) in counts.iter().flat_map(|it| it.blocks.iter().map(|block| (it.function, block))) {
@@ -177,7 +183,8 @@ fn loops_that_count_themselves_hold_no_counter() {
         let text = kernel(&format!(
             "mov.u32 i, 0; top: add.s32 i, i, 2; setp.lt.s32 p, i, {limit}; @p bra /* ; */ top; // ;\n ret;"
         ));
-        let (module, options) = (parse(&text), Options::default());
+        let module = parse(&text);
+        let options = Options::default();
         assert_counts_match(&module, &text, "k", &launch(0), &options);
         let plan = Plan::new(&module, &options);
         assert!(plan.rewrite(&text).contains(&format!("top: add.s32 i, i, 2; setp.lt.s32 p, i, {limit}; @p bra")));
@@ -197,7 +204,8 @@ fn a_repeated_test_shares_its_counter_unless_it_may_come_out_otherwise() {
     ];
     for (work, again, counters) in cases {
         let text = kernel(&format!("setp.lt.u32 p, n, 9; @p bra a; {work} a: {again} @p bra b; mov.u32 i, 2; b: ret;"));
-        let (module, options) = (parse(&text), Options::default());
+        let module = parse(&text);
+        let options = Options::default();
         assert_counts_match(&module, &text, "k", &launch(0), &options);
         assert_eq!(Plan::new(&module, &options).summaries().next().unwrap().thread_counters, counters, "{text}");
     }
@@ -213,13 +221,15 @@ fn threads_that_leave_before_a_barrier_are_counted() {
 
 #[test]
 fn nothing_is_counted_while_paused_and_foreign_words_are_refused() {
-    let (text, options) = (module(3), Options { traced_warps: vec![0], trace_events: 9, ..everything() });
+    let text = module(3);
+    let options = Options { traced_warps: vec![0], trace_events: 9, ..everything() };
     let module = parse(&text);
     let plan = Plan::new(&module, &options);
     let paused = parse(&plan.rewrite(&text).replace(&format!(".u32 {PAUSED};"), &format!(".u32 {PAUSED} = 1;")));
     let variables = emulate(&paused, paused.kernel("k").unwrap(), &launch(3), 1 << 20).unwrap().variables;
     let (_, mut bytes) = variables.into_iter().find(|it| it.0 == COUNTS).unwrap();
-    assert!(bytes[8..].iter().all(|&byte| byte == 0) && plan.rebuild(&bytes).is_ok());
+    assert!(bytes[8..].iter().all(|&byte| byte == 0));
+    assert!(plan.rebuild(&bytes).is_ok());
     bytes[0] ^= 1;
     assert_eq!(plan.rebuild(&bytes).err(), Some(RebuildError::OtherPlan));
     assert!(matches!(plan.rebuild(&bytes[8..]), Err(RebuildError::Length { .. })));

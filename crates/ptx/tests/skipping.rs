@@ -77,7 +77,10 @@ impl Writer {
     }
 
     fn statement(&mut self, depth: usize) {
-        let (to, a, b, label) = (self.register(), self.variable(), self.operand(), self.labels);
+        let to = self.register();
+        let a = self.variable();
+        let b = self.operand();
+        let label = self.labels;
         self.labels += 1;
         let line = match self.random.random_range(0..if depth < 3 { 30 } else { 24 }) {
             0..=7 => format!("{} {to}, {a}, {b};", self.pick(&BINARY)),
@@ -122,7 +125,8 @@ impl Writer {
                 format!("L{label}:")
             }
             _ => {
-                let (counter, step) = (format!("c{depth}"), self.pick(&[1, 1, 3]));
+                let counter = format!("c{depth}");
+                let step = self.pick(&[1, 1, 3]);
                 let end = match self.pick(&[9, 20, 70, 0, 0]) {
                     0 => format!("and.b32 e{depth}, {a}, 31;"),
                     trips => format!("mov.b32 e{depth}, {trips};"),
@@ -177,7 +181,8 @@ fn figures(counts: &Counts) -> Vec<(u32, u32, u128, u128)> {
 #[test]
 fn what_is_called_exact_equals_running_everything() {
     let kernels = std::env::var("PICOJOULE_KERNELS").map_or(150, |count| count.parse().unwrap());
-    let (mut exact, mut much_shorter) = (0, 0);
+    let mut exact = 0;
+    let mut much_shorter = 0;
     for seed in 0..kernels {
         let (text, launch) = made_up(seed);
         let module = parse(&text);
@@ -194,5 +199,6 @@ fn what_is_called_exact_equals_running_everything() {
         }
     }
     println!("of {kernels} kernels, {exact} were exact, and {much_shorter} took under half the steps");
-    assert!(exact > kernels * 9 / 10 && much_shorter > kernels / 4);
+    assert!(exact > kernels * 9 / 10);
+    assert!(much_shorter > kernels / 4);
 }

@@ -1,4 +1,5 @@
-//! PTX from CUDA C++. nvcc pastes its paths and flags into shell commands, so a user's text reaches it only inside files.
+//! PTX from CUDA C++.
+//! nvcc pastes its paths and flags into shell commands, so a user's text reaches it only inside files.
 
 use crate::{Tool, ToolError};
 use picojoule_types::Arch;

@@ -40,7 +40,8 @@ pub struct Options {
     pub traced_warps: Vec<u64>,
     /// The events that each of them has room for.
     pub trace_events: u32,
-    /// The largest block, for kernels that state none. The assembler then spills before the counters keep it from fitting.
+    /// The largest block, for kernels that state none.
+    /// The assembler then spills before the counters keep it from fitting.
     pub most_threads: Option<u64>,
 }
 

@@ -120,7 +120,10 @@ impl<'m> FunctionPlan<'m> {
                     None => None,
                 };
             }
-            let warps = warps.as_ref().map(|all| u64::try_from(all[id])).transpose().ok()?;
+            let warps = match &warps {
+                Some(all) => Some(u64::try_from(all[id]).ok()?),
+                None => None,
+            };
             blocks.push(BlockCount { instructions: node.instructions.clone(), threads: reached, warps });
         }
         blocks.sort_by_key(|it| it.instructions.start);

@@ -141,7 +141,8 @@ impl<'a> Finder<'a> {
     }
 }
 
-/// The trips until `test`, a comparison with a literal, gives `leaves_if`. It sees `first`, and then `step` more each time.
+/// The trips until `test`, a comparison with a literal, gives `leaves_if`.
+/// It sees `first`, and then `step` more each time.
 fn constant_trips(test: &Instruction, first: i32, step: i32, leaves_if: bool) -> Option<u32> {
     let [_, _, Operand::Integer(limit)] = test.operands[..] else { return None };
     let [relation, kind] = test.modifiers().collect::<Vec<_>>()[..] else { return None };

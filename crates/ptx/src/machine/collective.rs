@@ -112,8 +112,8 @@ impl<'p> Machine<'p> {
     }
 
     fn exchange(&mut self, warp: &mut Warp, parts: &[Held], collective: Collective) {
-        let &[Held { op, mut lanes, .. }, ref others @ ..] = parts else { return };
-        let mut sources: [Value; 4] = self.sources(warp, op, lanes);
+        let &[Held { op, lanes: mut active, .. }, ref others @ ..] = parts else { return };
+        let mut sources: [Value; 4] = self.sources(warp, op, active);
         for part in others {
             for (all, own) in sources.iter_mut().zip(self.sources::<4>(warp, part.op, part.lanes)) {
                 for lane in lanes_of(part.lanes) {
@@ -121,10 +121,9 @@ impl<'p> Machine<'p> {
                 }
                 all.trend.add_opaque(&own.trend);
             }
-            lanes |= part.lanes;
+            active |= part.lanes;
         }
         let [a, b, c, _] = &sources;
-        let active = lanes;
         let members = |lane: usize| sources[op.sources.len() - 1].lanes[lane] as u32 & active;
         let trend = Trend::opaque(sources.iter().map(|source| &source.trend));
         let mut first = Value { lanes: [0; 32], trend: trend.clone() };

@@ -60,7 +60,8 @@ impl Machine<'_> {
         Ok(())
     }
 
-    /// Adds to `regions` the parts of `region` that lie outside the box, which has shrunk. It was cut `cuts` times before.
+    /// Adds to `regions` the parts of `region` that lie outside the box, which has shrunk.
+    /// It was cut `cuts` times before.
     fn add_uncovered(&self, region: Region, cuts: u32, regions: &mut Vec<(Region, u32)>) {
         let tries_a_period = cuts % CUTS_BEFORE_A_PERIOD == CUTS_BEFORE_A_PERIOD - 1;
         let mut part = region;

@@ -74,13 +74,16 @@ impl LoopRun {
     }
 }
 
+/// The registers that the loop `id` writes, then the cells of local memory, each with its bits.
 fn slots<'w>(warp: &'w mut Warp, id: usize) -> impl Iterator<Item = (&'w mut Register, u32)> {
     let routine = warp.frame.routine;
     let mut registers = warp.frame.registers.iter_mut();
     let mut passed = 0;
     let written = routine.loops[id].written.iter().filter_map(move |&index| {
-        let register = registers.nth(index as usize - std::mem::replace(&mut passed, index as usize + 1))?;
-        Some((register, routine.register_bits[index as usize]))
+        let index = index as usize;
+        let register = registers.nth(index - passed)?;
+        passed = index + 1;
+        Some((register, routine.register_bits[index]))
     });
     written.chain(warp.private.cells.values_mut().map(|(bytes, cell)| (cell, 8 * *bytes as u32)))
 }

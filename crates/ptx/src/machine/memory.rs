@@ -188,12 +188,12 @@ impl<'l> Memory<'l> {
         self.0[self.holding(space, address, bytes)?].load(address, bytes)
     }
 
-    /// The one region of shared memory.
     /// After something may have written anywhere in shared memory.
     pub fn forget_shared(&mut self) {
         self.shared().for_each(Region::forget);
     }
 
+    /// The one region of shared memory.
     pub fn shared(&mut self) -> impl Iterator<Item = &mut Region<'l>> {
         self.0.iter_mut().filter(|region| region.space == Space::Shared)
     }

@@ -35,7 +35,8 @@ impl Private {
         value
     }
 
-    /// Makes these bytes one cell, with what they held. What is left of the cells that they overlap becomes single bytes.
+    /// Makes these bytes one cell, with what they held.
+    /// What is left of the cells that they overlap becomes single bytes.
     fn make_cell(&mut self, offset: u64, bytes: u64) {
         let old: Vec<(u64, u64)> = self.overlapping(offset, bytes).map(|(start, size, _)| (start, size)).collect();
         let mut parts = vec![(offset, bytes, self.load(offset, bytes, WHOLE_WARP))];

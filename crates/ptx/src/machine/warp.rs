@@ -5,6 +5,7 @@ use super::private::Private;
 use super::value::{Register, Term, Value, lanes_of, mask_of};
 use super::{Machine, Mode};
 use crate::program::{Op, Routine, SINK, Source, Special};
+use crate::semantics::Relation;
 
 /// One call under way: its registers, and where each lane is in its code.
 pub struct Frame<'p> {
@@ -81,7 +82,6 @@ impl<'p> Frame<'p> {
         true
     }
 
-    /// Changes the `active` lanes of a register, and cuts the value to its width.
     /// Makes the destinations of `op` unknown, for an op that is not computed.
     pub fn forget_results(&mut self, op: &Op, active: u32) {
         for &register in &op.destinations {
@@ -98,6 +98,7 @@ impl<'p> Frame<'p> {
         self.registers.get(register as usize).map_or_else(Value::default, |register| register.read(active))
     }
 
+    /// Changes the `active` lanes of a register, and cuts the value to its width.
     pub fn write(&mut self, register: u32, active: u32, value: Value) {
         if register != SINK {
             self.registers[register as usize].write(active, value, self.routine.register_bits[register as usize]);
@@ -153,6 +154,12 @@ impl<'p> Warp<'p> {
     }
 }
 
+/// For each lane, the mask of the lanes that stand in `relation` to it.
+fn lane_masks(relation: Relation) -> Value {
+    let mask = |own: usize| mask_of(u32::MAX, |lane| relation.holds(Some(lane.cmp(&own))));
+    Value::plain(std::array::from_fn(|own| mask(own).into()))
+}
+
 impl Machine<'_> {
     pub(super) fn read(&self, warp: &Warp, source: Source, active: u32, site: usize) -> Value {
         let mut value = match source {
@@ -171,9 +178,7 @@ impl Machine<'_> {
             Source::Special(Special::Ntid(axis)) => Value::splat(self.launch.block[axis].into()),
             Source::Special(Special::Nctaid(axis)) => Value::splat(self.launch.grid[axis].into()),
             Source::Special(Special::LaneId) => Value::plain(std::array::from_fn(|lane| lane as u64)),
-            Source::Special(Special::LaneMask(relation)) => Value::plain(std::array::from_fn(|own| {
-                mask_of(u32::MAX, |lane| relation.holds(Some(lane.cmp(&own)))).into()
-            })),
+            Source::Special(Special::LaneMask(relation)) => lane_masks(relation),
             Source::Special(Special::DynamicSharedBytes) => Value::splat(self.launch.shared_bytes.into()),
             Source::Special(Special::Unpredictable) => Value::unknown(site),
         };

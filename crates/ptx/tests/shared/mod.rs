@@ -20,14 +20,15 @@ pub fn assert_counts_match(
     let plan = Plan::new(module, options);
     let rewritten = plan.rewrite(text);
     let counting = parse(&rewritten);
-    assert!(counting.diagnostics.is_empty() && plan.left_alone.is_empty(), "{:?}\n{rewritten}", counting.diagnostics);
+    assert_eq!(counting.diagnostics, [], "{rewritten}");
+    assert!(plan.left_alone.is_empty(), "{rewritten}");
     let [plain, counted] =
         [module, &counting].map(|it| emulate(it, it.kernel(kernel).unwrap(), launch, MOST_STEPS).unwrap());
     assert!(plain.buffers == counted.buffers, "{rewritten}");
     let (_, bytes) = counted.variables.into_iter().find(|it| it.0 == COUNTS).unwrap();
     for counts in plan.rebuild(&bytes).unwrap_or_else(|error| panic!("{error}\n{text}")) {
-        let (function, earlier) =
-            (counts.function, module.functions.iter().take_while(|it| it.name != counts.function.name));
+        let function = counts.function;
+        let earlier = module.functions.iter().take_while(|it| it.name != counts.function.name);
         let direct = &plain.counts[earlier.map(|it| it.instructions.len()).sum()..];
         let place = |at: usize| format!("{} of {}\n{text}", function.instructions[at].position, function.name);
         for (at, threads) in counts.threads.iter().enumerate() {
