@@ -2,12 +2,11 @@
 #![no_main]
 
 use picojoule_sim::wire::{Damage, Wire, frames_to_recover};
-use picojoule_sim::wired_to_the_card;
-use picojoule_types::MeterKind;
 
 libfuzzer_sys::fuzz_target!(|input: (u8, u8, u8, u16, Vec<u8>)| {
     let (kind, how, after_bytes, amount, bytes) = input;
-    let config = wired_to_the_card(MeterKind::ALL[usize::from(kind) % MeterKind::ALL.len()].0, "port");
+    let models: Vec<_> = picojoule_meter::models().collect();
+    let config = models[usize::from(kind) % models.len()].wired_to_the_card("port");
     let damage = match how % 4 {
         0 => Damage::Lose(usize::from(amount % 1000)),
         // Any longer, and the meter counts as unplugged.
@@ -15,7 +14,7 @@ libfuzzer_sys::fuzz_target!(|input: (u8, u8, u8, u16, Vec<u8>)| {
         2 => Damage::Insert(bytes),
         _ => Damage::Overwrite(bytes),
     };
-    let mut wire = Wire::new(&config);
+    let mut wire = Wire::new(&config).unwrap();
     wire.damage = Some((after_bytes.into(), damage.clone()));
     let _may_fail = picojoule_meter::connect(&config, &mut wire);
     assert_eq!(wire.meter.harmful_commands(), []);

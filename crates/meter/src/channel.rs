@@ -18,6 +18,7 @@ pub struct MeterChannel {
     link: Box<dyn Link + Send>,
     driver: Box<dyn Driver>,
     device_clock: DeviceClock,
+    /// Empty between polls. Kept for its capacity.
     readings: Vec<Reading>,
     last_heard_s: Option<f64>,
     last_reading_s: f64,
@@ -26,13 +27,14 @@ pub struct MeterChannel {
 }
 
 impl MeterChannel {
+    /// Identifies the meter and starts its readings. A `link` that failed to open is reported as this meter's fault.
     pub fn connect(config: &MeterConfig, link: Result<Box<dyn Link + Send>, MeterError>) -> Result<Self, MeterFault> {
         let failed = |error| MeterFault { name: config.source().name, error };
         let mut link = link.map_err(failed)?;
         Ok(Self {
             config: config.clone(),
             source: config.source(),
-            interval_s: config.interval_s(),
+            interval_s: crate::interval_s(config),
             driver: crate::connect(config, link.as_mut()).map_err(failed)?,
             link,
             device_clock: DeviceClock::default(),
@@ -43,14 +45,17 @@ impl MeterChannel {
         })
     }
 
+    /// The settings that it was connected with.
     pub fn config(&self) -> &MeterConfig {
         &self.config
     }
 
+    /// What its samples are filed under.
     pub fn source(&self) -> &Source {
         &self.source
     }
 
+    /// Model and firmware, and settings that affect the readings.
     pub fn identity(&self) -> String {
         self.driver.identity()
     }
@@ -62,44 +67,68 @@ impl MeterChannel {
 
     /// Appends the samples that are complete, waiting at most `wait_s` for the meter.
     pub fn poll(&mut self, clock: &dyn Clock, wait_s: f64, out: &mut Vec<MeterSample>) -> Result<(), MeterFault> {
-        self.read(clock, wait_s, out).map_err(|error| {
+        if let Err(error) = self.read(clock, wait_s, out) {
             self.close_bin(out);
-            MeterFault { name: self.source.name.clone(), error }
-        })
+            return Err(MeterFault { name: self.source.name.clone(), error });
+        }
+        Ok(())
     }
 
     fn read(&mut self, clock: &dyn Clock, wait_s: f64, out: &mut Vec<MeterSample>) -> Result<(), MeterError> {
         let mut readings = std::mem::take(&mut self.readings);
         self.driver.poll(self.link.as_mut(), clock.now_s(), wait_s, &mut readings)?;
         let now_s = clock.now_s();
-        let last_heard_s = self.last_heard_s.filter(|_| readings.is_empty()).unwrap_or(now_s);
-        self.last_heard_s = Some(last_heard_s);
+        if !readings.is_empty() {
+            self.last_heard_s = Some(now_s);
+        }
+        self.add_batch(&mut readings, now_s, out);
+        readings.clear();
+        self.readings = readings;
 
+        let silent_s = now_s - *self.last_heard_s.get_or_insert(now_s);
+        if silent_s > SILENCE_LIMIT_S + 2.0 * self.interval_s {
+            return Err(MeterError::Stalled);
+        }
+        Ok(())
+    }
+
+    fn add_batch(&mut self, readings: &mut [Reading], now_s: f64, out: &mut Vec<MeterSample>) {
         // The device's time may slip at a gap, so what came before the last one stays on the old line.
         let last_gap = readings.iter().rposition(|reading| reading.follows_gap);
         let (before, after) = readings.split_at_mut(last_gap.unwrap_or(0));
-        before.iter().for_each(|reading| self.add(*reading, now_s, out));
+        for reading in before {
+            self.add(*reading, now_s, out);
+        }
         if let Some(device_s) = after.last().and_then(|reading| reading.device_time_s) {
             after[0].follows_gap = self.device_clock.observe(device_s, now_s, last_gap.is_some());
         }
-        after.iter().for_each(|reading| self.add(*reading, now_s, out));
-        readings.clear();
-        self.readings = readings;
-        let is_silent = now_s - last_heard_s > SILENCE_LIMIT_S + 2.0 * self.interval_s;
-        if is_silent { Err(MeterError::Stalled) } else { Ok(()) }
+        for reading in after {
+            self.add(*reading, now_s, out);
+        }
+    }
+
+    /// When a reading was taken: never later than it arrived, nor earlier than the one before.
+    fn host_time_s(&self, reading: Reading, now_s: f64) -> f64 {
+        let time_s = match reading.device_time_s {
+            Some(device_s) => self.device_clock.host_s(device_s).min(now_s),
+            None => now_s,
+        };
+        time_s.max(self.last_reading_s)
     }
 
     fn add(&mut self, reading: Reading, now_s: f64, out: &mut Vec<MeterSample>) {
-        let time_s = reading.device_time_s.map_or(now_s, |device_s| self.device_clock.host_s(device_s).min(now_s));
-        let time_s = time_s.max(self.last_reading_s);
-        let mut span_s = time_s - std::mem::replace(&mut self.last_reading_s, time_s);
+        let time_s = self.host_time_s(reading, now_s);
+        let mut span_s = time_s - self.last_reading_s;
+        self.last_reading_s = time_s;
         let pace_s = self.interval_s.max(self.driver.reply_time_s());
         if reading.follows_gap || span_s > LONGEST_SPAN_S + 1.5 * pace_s {
             self.close_bin(out);
             span_s = pace_s.min(span_s / 2.0);
         }
         let bin = self.bin.get_or_insert(MeterSample { time_s, span_s: 0.0, power_w: 0.0, frames: 0 });
-        (bin.time_s, bin.span_s, bin.frames) = (time_s, bin.span_s + span_s, bin.frames + 1);
+        bin.time_s = time_s;
+        bin.span_s += span_s;
+        bin.frames += 1;
         if span_s > 0.0 {
             bin.power_w += (reading.power_w - bin.power_w) * span_s / bin.span_s;
         }

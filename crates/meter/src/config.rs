@@ -1,77 +1,140 @@
-//! What can be checked of a meter's settings without the meter.
+//! Reads a meter's settings, and checks what can be checked without the meter.
 
-use crate::link::FIRST_BAUD;
-use crate::{MeterError, pmd_usb, rail_block, scpi};
+use crate::model::{Points, Rails};
+use crate::{ConfigError, MeterError, MeterModel, OfferedRails, model, models};
 use picojoule_types::{MeasuringPoint, MeterConfig, MeterKind};
+use serde::{Deserialize, Deserializer};
+use std::ops::RangeInclusive;
 
-const PANEL_BAUDS: [u32; 8] = [1200, 2400, 4800, 9600, 19_200, 38_400, 57_600, FIRST_BAUD];
+/// The kinds that [`parse_meter`] takes: all that need no rig file.
+pub fn kinds() -> Vec<&'static str> {
+    models().filter(|model| model.scpi_table.is_none()).map(|model| model.name).collect()
+}
 
+/// Reads `KIND:PORT` as that meter with all its rails and its usual settings.
+pub fn parse_meter(text: &str) -> Result<MeterConfig, MeterError> {
+    let (kind, port) = text.split_once(':').ok_or(ConfigError::NotKindAndPort)?;
+    if port.is_empty() {
+        return Err(ConfigError::NotKindAndPort.into());
+    }
+    let config = model(kind)?.usual_config(port);
+    check(&config)?;
+    Ok(config)
+}
+
+/// A `kind` that deserialises only if some driver has that name, so that the error gives its place in the file.
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct KnownKind(&'static MeterModel);
+
+impl TryFrom<String> for KnownKind {
+    type Error = ConfigError;
+
+    fn try_from(name: String) -> Result<Self, ConfigError> {
+        model(&name).map(Self)
+    }
+}
+
+impl From<KnownKind> for MeterKind {
+    fn from(kind: KnownKind) -> Self {
+        kind.0.name.into()
+    }
+}
+
+/// Reads a list of meters whose kinds all have a driver. For `#[serde(deserialize_with)]`.
+pub fn deserialize_meters<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<MeterConfig>, D::Error> {
+    let meters = Vec::<MeterConfig<KnownKind>>::deserialize(deserializer)?;
+    Ok(meters.into_iter().map(MeterConfig::with_plain_kind).collect())
+}
+
+/// Refuses settings that this kind of meter cannot have. It opens no port.
 pub fn check(config: &MeterConfig) -> Result<(), MeterError> {
-    let kind = config.kind;
-    let fault = |problem: String| Err(MeterError::Config(problem));
-    match kind {
-        MeterKind::PmdUsb => drop(choose_rails(config, &pmd_usb::RAILS)?),
-        MeterKind::Pmd2 | MeterKind::Benchlab => drop(choose_rails(config, rail_block::rails(kind))?),
-        // Its owner names its rails, so only the meter knows them.
-        MeterKind::PowerSensor3 if config.rails.is_empty() => {
-            return fault("`rails` is empty; name its sensor pairs, or \"all\"".into());
-        }
-        _ if !kind.has_rails() && !config.rails.is_empty() => {
-            return fault(format!("a {kind} has no rails to choose from"));
-        }
-        _ => {}
+    let model = model(config.kind.as_str())?;
+    check_rails(model, config)?;
+    check_baud(model, config)?;
+    check_point(model, config)?;
+    check_numbers(config)?;
+    check_scpi_table(model, config)?;
+    Ok(())
+}
+
+fn check_rails(model: &MeterModel, config: &MeterConfig) -> Result<(), ConfigError> {
+    match model.rails {
+        Rails::Fixed(names) => choose_rails(config, names).map(drop),
+        Rails::NamedByOwner if config.rails.is_empty() => Err(ConfigError::NoPairsChosen),
+        Rails::None if !config.rails.is_empty() => Err(ConfigError::HasNoRails(model.name)),
+        Rails::NamedByOwner | Rails::None => Ok(()),
     }
-    let bauds: &[u32] = match kind {
-        MeterKind::PmdUsb => &pmd_usb::BAUDS,
-        MeterKind::Pmd2 | MeterKind::Benchlab | MeterKind::PowerSensor3 | MeterKind::WattsUp => &[FIRST_BAUD],
-        MeterKind::Pzem004t => &[9600],
-        _ => &PANEL_BAUDS,
-    };
-    if let Some(baud) = config.baud.filter(|baud| !bauds.contains(baud)) {
-        return fault(format!("a {kind} cannot run at {baud} baud; choose from {bauds:?}"));
+}
+
+fn check_baud(model: &MeterModel, config: &MeterConfig) -> Result<(), ConfigError> {
+    if let Some(baud) = config.baud
+        && !model.bauds.contains(&baud)
+    {
+        return Err(ConfigError::UnknownBaud { kind: model.name, baud, bauds: model.bauds });
     }
+    Ok(())
+}
+
+fn check_point(model: &MeterModel, config: &MeterConfig) -> Result<(), ConfigError> {
     let is_at_wall = config.point == MeasuringPoint::Wall;
-    if kind.has_rails() && is_at_wall {
-        return fault(format!("a {kind} measures DC rails, so its `point` cannot be \"wall\""));
+    match model.points {
+        Points::Dc if is_at_wall => Err(ConfigError::DcMeterAtWall(model.name)),
+        Points::Wall if !is_at_wall => Err(ConfigError::MainsMeterOffWall(model.name)),
+        _ => Ok(()),
     }
-    if matches!(kind, MeterKind::WattsUp | MeterKind::Pzem004t) && !is_at_wall {
-        return fault(format!("a {kind} measures only mains, so its `point` must be \"wall\""));
+}
+
+fn check_numbers(config: &MeterConfig) -> Result<(), ConfigError> {
+    if let Some(percent) = config.uncertainty_percent {
+        check_range("uncertainty_percent", percent, 0.0..=100.0)?;
     }
-    for (key, value, range, point) in [
-        ("uncertainty_percent", config.uncertainty_percent, 0.0..=100.0, config.point),
-        ("slot_share", config.slot_share, 0.0..=0.5, MeasuringPoint::Cables),
-        ("supply_efficiency", config.supply_efficiency, 0.5..=1.0, MeasuringPoint::Wall),
-    ] {
-        if value.is_some_and(|value| !range.contains(&value)) {
-            return fault(format!("`{key}` must be {} to {}", range.start(), range.end()));
+    if let Some(share) = config.slot_share {
+        check_range("slot_share", share, 0.0..=0.5)?;
+        if config.point != MeasuringPoint::Cables {
+            return Err(ConfigError::KeyOfAnotherPoint("slot_share"));
         }
-        if value.is_some() && point != config.point {
-            return fault(format!("`{key}` means nothing at this `point`"));
+    }
+    if let Some(efficiency) = config.supply_efficiency {
+        check_range("supply_efficiency", efficiency, 0.5..=1.0)?;
+        if config.point != MeasuringPoint::Wall {
+            return Err(ConfigError::KeyOfAnotherPoint("supply_efficiency"));
         }
     }
-    match (&config.scpi, kind == MeterKind::Scpi) {
-        (Some(dialogue), true) => scpi::check(dialogue).map_err(MeterError::Config),
-        (None, true) => fault("kind `scpi` needs a rig file with a [meter.scpi] table".into()),
-        (Some(_), false) => fault("[meter.scpi] is only for kind `scpi`".into()),
-        (None, false) => Ok(()),
+    Ok(())
+}
+
+fn check_range(key: &'static str, value: f64, range: RangeInclusive<f64>) -> Result<(), ConfigError> {
+    if range.contains(&value) { Ok(()) } else { Err(ConfigError::OutOfRange { key, range }) }
+}
+
+fn check_scpi_table(model: &MeterModel, config: &MeterConfig) -> Result<(), ConfigError> {
+    match (&model.scpi_table, &config.scpi) {
+        (Some(table), Some(dialogue)) => (table.check)(dialogue),
+        (Some(_), None) => Err(ConfigError::MissingScpiTable),
+        (None, Some(_)) => Err(ConfigError::UnusedScpiTable),
+        (None, None) => Ok(()),
     }
 }
 
 /// The indices in `known` of the rails that `config` names.
-pub fn choose_rails(config: &MeterConfig, known: &[&str]) -> Result<Vec<usize>, MeterError> {
+pub fn choose_rails(config: &MeterConfig, known: &[&str]) -> Result<Vec<usize>, ConfigError> {
     if config.rails == [MeterConfig::ALL_RAILS] && !known.is_empty() {
         return Ok((0..known.len()).collect());
     }
-    let fault =
-        |problem: String| MeterError::Config(format!("{problem}; this {} has {}", config.kind, known.join(", ")));
+    let offered = OfferedRails { kind: config.kind.clone(), names: known.iter().map(ToString::to_string).collect() };
+    if config.rails.is_empty() {
+        return Err(ConfigError::NoRailsChosen(offered));
+    }
     let mut indices = Vec::new();
     for rail in &config.rails {
-        let mut named = (0..known.len()).filter(|&index| known[index].eq_ignore_ascii_case(rail));
-        let index = named.next().ok_or_else(|| fault(format!("there is no rail `{rail}`")))?;
+        let Some(index) = known.iter().position(|name| name.eq_ignore_ascii_case(rail)) else {
+            return Err(ConfigError::UnknownRail(rail.clone(), offered));
+        };
         if indices.contains(&index) {
-            return Err(fault(format!("the rail `{rail}` is listed twice")));
+            return Err(ConfigError::RepeatedRail(rail.clone(), offered));
         }
         indices.push(index);
     }
-    if indices.is_empty() { Err(fault("`rails` is empty".into())) } else { Ok(indices) }
+    Ok(indices)
 }

@@ -31,28 +31,42 @@ impl Point {
     }
 }
 
+#[derive(Clone, Copy, Debug)]
+struct Line {
+    through: Point,
+    /// Host seconds per device second.
+    slope: f64,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Slot {
+    /// By the device's clock.
+    began_s: f64,
+    least_delayed: Point,
+}
+
+/// A running fit of one meter's clock to the host's.
 #[derive(Debug, Default)]
 pub struct DeviceClock {
     closed_slots: VecDeque<Point>,
-    /// When the open slot began, and its best point.
-    open_slot: Option<(f64, Point)>,
-    /// A point on the line, and host seconds per device second.
-    line: Option<(Point, f64)>,
+    open_slot: Option<Slot>,
+    line: Option<Line>,
     late_since_s: Option<f64>,
     is_rate_known: bool,
 }
 
 impl DeviceClock {
+    /// The host's time when the device's clock showed `device_s`.
     pub fn host_s(&self, device_s: f64) -> f64 {
-        self.line.map_or(device_s, |(anchor, slope)| anchor.host_s + slope * (device_s - anchor.device_s))
+        match self.line {
+            Some(Line { through, slope }) => through.host_s + slope * (device_s - through.device_s),
+            None => device_s,
+        }
     }
 
+    /// Whether any reading has carried a time.
     pub fn is_running(&self) -> bool {
         self.line.is_some()
-    }
-
-    fn delay_s(&self, point: Point) -> f64 {
-        point.host_s - self.host_s(point.device_s)
     }
 
     /// Notes that the reading taken at `device_s` had arrived by `host_s`. Returns whether the device's time has
@@ -60,53 +74,87 @@ impl DeviceClock {
     pub fn observe(&mut self, device_s: f64, host_s: f64, after_gap: bool) -> bool {
         let point = Point { device_s, host_s };
         let delay_s = if self.is_running() { self.delay_s(point) } else { 0.0 };
-        self.late_since_s = (delay_s > LATE_S).then(|| self.late_since_s.unwrap_or(host_s));
-        let stays_late = self.late_since_s.is_some_and(|since_s| host_s - since_s > LATE_FOR_S);
+        let stays_late = self.late_for_s(delay_s, host_s) > LATE_FOR_S;
         let has_slipped = after_gap || stays_late || delay_s < -RESTART_S;
         if has_slipped {
-            let is_rate_known = self.is_rate_known || self.closed_slots.len() >= SLOTS_TO_REFIT;
-            *self = Self { line: self.line.map(|(_, slope)| (point, slope)), is_rate_known, ..Self::default() };
+            self.restart_at(point);
         }
-        self.open_slot = Some(match self.open_slot {
-            Some((began_s, best)) if device_s - began_s < SLOT_S => {
-                (began_s, if self.delay_s(point) < self.delay_s(best) { point } else { best })
-            }
-            finished => {
-                self.close_slot(finished.map(|(_, best)| best));
-                (device_s, point)
-            }
-        });
+        self.add_to_slot(point);
         if self.line.is_none() || self.delay_s(point) < 0.0 {
-            self.line = Some((point, self.line.map_or(1.0, |(_, slope)| slope)));
+            let slope = self.line.map_or(1.0, |line| line.slope);
+            self.line = Some(Line { through: point, slope });
         }
         has_slipped
     }
 
-    fn close_slot(&mut self, best: Option<Point>) {
-        self.closed_slots.extend(best);
+    fn delay_s(&self, point: Point) -> f64 {
+        point.host_s - self.host_s(point.device_s)
+    }
+
+    /// For how long every reading has been late, with this one.
+    fn late_for_s(&mut self, delay_s: f64, host_s: f64) -> f64 {
+        if delay_s > LATE_S {
+            return host_s - *self.late_since_s.get_or_insert(host_s);
+        }
+        self.late_since_s = None;
+        0.0
+    }
+
+    fn restart_at(&mut self, point: Point) {
+        let is_rate_known = self.is_rate_known || self.closed_slots.len() >= SLOTS_TO_REFIT;
+        let line = self.line.map(|line| Line { through: point, ..line });
+        *self = Self { line, is_rate_known, ..Self::default() };
+    }
+
+    fn add_to_slot(&mut self, point: Point) {
+        if let Some(slot) = self.open_slot {
+            if point.device_s - slot.began_s < SLOT_S {
+                if self.delay_s(point) < self.delay_s(slot.least_delayed) {
+                    self.open_slot = Some(Slot { least_delayed: point, ..slot });
+                }
+                return;
+            }
+            self.close_slot(slot);
+        }
+        self.open_slot = Some(Slot { began_s: point.device_s, least_delayed: point });
+    }
+
+    fn close_slot(&mut self, slot: Slot) {
+        self.closed_slots.push_back(slot.least_delayed);
         if self.closed_slots.len() > SLOTS {
             self.closed_slots.pop_front();
         }
         if self.is_rate_known && self.closed_slots.len() < SLOTS_TO_REFIT {
             return;
         }
-        let mut hull: Vec<Point> = Vec::new();
-        for &point in &self.closed_slots {
-            while matches!(hull[..], [.., before, last] if before.slope_to(last) >= before.slope_to(point)) {
-                hull.pop();
-            }
-            hull.push(point);
-        }
-        // Of the lines under all points, the edge that spans the middle is the closest to them on average.
-        let [first, .., last] = hull[..] else { return };
-        let middle_s = (first.device_s + last.device_s) / 2.0;
-        if let Some(edge) = hull.windows(2).find(|edge| edge[1].device_s >= middle_s) {
-            let slope = edge[0].slope_to(edge[1]);
-            if (slope - 1.0).abs() <= LARGEST_RATE_ERROR {
-                self.line = Some((edge[0], slope));
-            }
+        if let Some(line) = line_under(&self.closed_slots)
+            && (line.slope - 1.0).abs() <= LARGEST_RATE_ERROR
+        {
+            self.line = Some(line);
         }
     }
+}
+
+/// Of the lines under all points, the hull's edge that spans the middle is the closest to them on average.
+fn line_under(points: &VecDeque<Point>) -> Option<Line> {
+    let hull = lower_hull(points);
+    let [first, .., last] = hull[..] else { return None };
+    let middle_s = (first.device_s + last.device_s) / 2.0;
+    let edge = hull.windows(2).find(|edge| edge[1].device_s >= middle_s)?;
+    Some(Line { through: edge[0], slope: edge[0].slope_to(edge[1]) })
+}
+
+fn lower_hull(points: &VecDeque<Point>) -> Vec<Point> {
+    let mut hull: Vec<Point> = Vec::new();
+    for &point in points {
+        while let [.., before, last] = hull[..]
+            && before.slope_to(last) >= before.slope_to(point)
+        {
+            hull.pop();
+        }
+        hull.push(point);
+    }
+    hull
 }
 
 #[cfg(test)]
@@ -138,12 +186,15 @@ mod tests {
     #[test]
     fn time_that_a_short_counter_lost_is_found_and_the_rate_kept() {
         for is_announced in [true, false] {
-            let (mut clock, mut slips) = (DeviceClock::default(), 0);
+            let mut clock = DeviceClock::default();
+            let mut slips = 0;
             for step in (0..1000).chain(1040..1200) {
                 let taken_s = f64::from(step) * 0.01;
                 let device_s = (taken_s - if step < 1000 { 0.0 } else { 0.4 }) * 0.978;
                 slips += u32::from(clock.observe(device_s, taken_s, is_announced && step == 1040));
-                assert!(step < 1150 || (clock.host_s(device_s) - taken_s).abs() < 0.001, "at {taken_s}");
+                if step >= 1150 {
+                    assert!((clock.host_s(device_s) - taken_s).abs() < 0.001, "at {taken_s}");
+                }
             }
             assert_eq!(slips, 1);
         }

@@ -1,8 +1,13 @@
-use crate::{Link, MeterError, link::FIRST_BAUD};
-use serialport::{ClearBuffer, ErrorKind, SerialPort};
-use std::path::{Path, PathBuf};
-use std::{fs, io, time::Duration};
+//! Real serial ports, by path or by USB serial number.
 
+use crate::{FIRST_BAUD, Link, MeterError};
+use serialport::{ClearBuffer, ErrorKind, SerialPort};
+use std::fs::{self, DirEntry};
+use std::path::{Path, PathBuf};
+use std::{io, time::Duration};
+
+/// Where Linux lists its serial ports.
+pub const CLASS_TTY: &str = "/sys/class/tty";
 const WRITE_WAIT: Duration = Duration::from_secs(1);
 
 struct SerialLink(Box<dyn SerialPort>);
@@ -13,15 +18,23 @@ pub fn usb_device(tty: &Path) -> Option<PathBuf> {
     device.ancestors().find(|folder| folder.join("idVendor").exists()).map(Path::to_owned)
 }
 
-/// Each USB serial port under sysfs's `class/tty`, with the serial number of the USB device above it.
-fn usb_ports(class_tty: &Path) -> Vec<(String, String)> {
-    let ttys = fs::read_dir(class_tty).into_iter().flatten().flatten();
-    let mut ports: Vec<(String, String)> = ttys
-        .filter_map(|tty| {
-            let serial_number = fs::read_to_string(usb_device(&tty.path())?.join("serial")).ok()?;
-            Some((format!("/dev/{}", tty.file_name().display()), serial_number.trim().to_owned()))
-        })
-        .collect();
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct UsbPort {
+    path: String,
+    /// Of the USB device above it.
+    serial_number: String,
+}
+
+fn usb_port(tty: &DirEntry) -> Option<UsbPort> {
+    let device = usb_device(&tty.path())?;
+    let serial_number = fs::read_to_string(device.join("serial")).ok()?;
+    let path = format!("/dev/{}", tty.file_name().display());
+    Some(UsbPort { path, serial_number: serial_number.trim().to_owned() })
+}
+
+fn usb_ports(class_tty: &Path) -> Vec<UsbPort> {
+    let Ok(ttys) = fs::read_dir(class_tty) else { return Vec::new() };
+    let mut ports: Vec<UsbPort> = ttys.flatten().filter_map(|tty| usb_port(&tty)).collect();
     ports.sort();
     ports
 }
@@ -29,23 +42,27 @@ fn usb_ports(class_tty: &Path) -> Vec<(String, String)> {
 fn path_of(port: &str, class_tty: &Path) -> Result<String, MeterError> {
     let Some(wanted) = port.strip_prefix("usb:") else { return Ok(port.to_owned()) };
     let ports = usb_ports(class_tty);
-    match ports.iter().filter(|(_, number)| number.eq_ignore_ascii_case(wanted)).collect::<Vec<_>>()[..] {
-        [(path, _)] => Ok(path.clone()),
-        _ => Err(MeterError::NoSuchSerialNumber(
-            ports.iter().map(|(path, number)| format!("usb:{number} ({path})")).collect(),
-        )),
+    let matching: Vec<&UsbPort> = ports.iter().filter(|port| port.serial_number.eq_ignore_ascii_case(wanted)).collect();
+    if let [only] = matching[..] {
+        return Ok(only.path.clone());
     }
+    let listed = ports.iter().map(|port| format!("usb:{} ({})", port.serial_number, port.path));
+    Err(MeterError::NoSuchSerialNumber(listed.collect()))
 }
 
-/// `port` is a path, or `usb:` and a serial number.
-pub fn open_serial(port: &str) -> Result<Box<dyn Link + Send>, MeterError> {
-    let path = &path_of(port, Path::new("/sys/class/tty"))?;
-    let mut port = serialport::new(path, FIRST_BAUD).open().map_err(|error| match error.kind() {
+fn cannot_open(error: serialport::Error) -> MeterError {
+    match error.kind() {
         ErrorKind::Io(io::ErrorKind::NotFound) => MeterError::MissingPort,
         ErrorKind::Io(io::ErrorKind::PermissionDenied) => MeterError::NoPermission,
         ErrorKind::NoDevice => MeterError::Busy,
         _ => MeterError::NotSerial(error.description),
-    })?;
+    }
+}
+
+/// Opens a port for this program alone. `port` is a path, or `usb:` and a serial number.
+pub fn open_serial(port: &str) -> Result<Box<dyn Link + Send>, MeterError> {
+    let path = path_of(port, Path::new(CLASS_TTY))?;
+    let mut port = serialport::new(&path, FIRST_BAUD).open().map_err(cannot_open)?;
     // Pseudo-terminals and some adapters have no such lines, and work without them.
     if let Err(error) = port.write_data_terminal_ready(true).and_then(|()| port.write_request_to_send(true)) {
         tracing::debug!(%error, path, "cannot raise DTR and RTS");
@@ -86,7 +103,9 @@ mod tests {
         for (device, serial_number) in [("usb1", Some("hub")), ("usb1/1-1", Some("3671A2\n")), ("usb1/1-2", None)] {
             fs::create_dir_all(at(device).join("interface")).unwrap();
             fs::write(at(device).join("idVendor"), "0483").unwrap();
-            serial_number.inspect(|number| fs::write(at(device).join("serial"), number).unwrap());
+            if let Some(number) = serial_number {
+                fs::write(at(device).join("serial"), number).unwrap();
+            }
         }
         for (tty, device) in [("tty/ttyACM3", "usb1/1-1/interface"), ("tty/ttyUSB0", "usb1/1-2/interface")] {
             fs::create_dir_all(at(tty)).unwrap();

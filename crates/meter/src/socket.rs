@@ -1,6 +1,7 @@
 //! Finds a meter again after it was unplugged, when the kernel may have given it another number.
 
-use crate::{Link, MeterError, open_serial, serial::usb_device};
+use crate::serial::{CLASS_TTY, usb_device};
+use crate::{Link, MeterError, open_serial};
 use std::path::{Path, PathBuf};
 use std::{collections::BTreeSet, fs};
 
@@ -13,26 +14,34 @@ pub struct Socket {
     neighbours: BTreeSet<PathBuf>,
 }
 
+/// A port's name without its number, unless that leaves nothing.
 fn stem(path: &Path) -> Option<&str> {
-    Some(path.file_name()?.to_str()?.trim_end_matches(|c: char| c.is_ascii_digit())).filter(|stem| !stem.is_empty())
+    let name = path.file_name()?.to_str()?;
+    let stem = name.trim_end_matches(|character: char| character.is_ascii_digit());
+    if stem.is_empty() { None } else { Some(stem) }
 }
 
 /// The other ports whose names differ only in their number.
 fn namesakes(port: &Path) -> BTreeSet<PathBuf> {
-    let entries = port.parent().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten();
-    let is_namesake = |path: &PathBuf| path != port && stem(port).is_some() && stem(path) == stem(port);
-    entries.map(|entry| entry.path()).filter(is_namesake).collect()
+    let Some(own_stem) = stem(port) else { return BTreeSet::new() };
+    let Some(Ok(entries)) = port.parent().map(fs::read_dir) else { return BTreeSet::new() };
+    let paths = entries.flatten().map(|entry| entry.path());
+    paths.filter(|path| path != port && stem(path) == Some(own_stem)).collect()
 }
 
 /// Its USB vendor, product and serial number.
 fn adapter(port: &Path) -> Option<String> {
-    let usb = usb_device(&Path::new("/sys/class/tty").join(port.canonicalize().ok()?.file_name()?))?;
-    Some(
-        ["idVendor", "idProduct", "serial"].map(|name| fs::read_to_string(usb.join(name)).unwrap_or_default()).concat(),
-    )
+    let port = port.canonicalize().ok()?;
+    let device = usb_device(&Path::new(CLASS_TTY).join(port.file_name()?))?;
+    let mut adapter = String::new();
+    for name in ["idVendor", "idProduct", "serial"] {
+        adapter += &fs::read_to_string(device.join(name)).unwrap_or_default();
+    }
+    Some(adapter)
 }
 
 impl Socket {
+    /// Remembers the adapter at `port`, and which other ports there are.
     pub fn note(port: &str) -> Self {
         Self { port: port.into(), adapter: adapter(Path::new(port)), neighbours: namesakes(Path::new(port)) }
     }
@@ -40,14 +49,21 @@ impl Socket {
     /// Opens the port under its own name, or else the one port that has appeared since with the same adapter.
     pub fn reopen(&self) -> Result<Box<dyn Link + Send>, MeterError> {
         let port = Path::new(&self.port);
-        let is_ours = |path: &Path| adapter(path) == self.adapter;
-        if self.port.starts_with("usb:") || port.exists() && is_ours(port) {
+        let has_kept_its_name = port.exists() && self.has_same_adapter(port);
+        if has_kept_its_name || self.port.starts_with("usb:") {
             return open_serial(&self.port);
         }
-        match namesakes(port).difference(&self.neighbours).filter(|path| is_ours(path)).collect::<Vec<_>>()[..] {
-            [newcomer] => open_serial(&newcomer.to_string_lossy()),
+        let present = namesakes(port);
+        let newcomers = present.difference(&self.neighbours);
+        let candidates: Vec<&PathBuf> = newcomers.filter(|path| self.has_same_adapter(path)).collect();
+        match candidates[..] {
+            [only] => open_serial(&only.to_string_lossy()),
             _ => Err(MeterError::MissingPort),
         }
+    }
+
+    fn has_same_adapter(&self, port: &Path) -> bool {
+        adapter(port) == self.adapter
     }
 }
 

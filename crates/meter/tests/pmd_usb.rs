@@ -1,3 +1,4 @@
+//! The PMD-USB's decoder, on real frames and recordings.
 #![cfg(test)]
 
 use picojoule_meter::pmd_usb::{Decoder, Frame, Timestamp};
@@ -9,14 +10,21 @@ const WORDS: [u8; 16] =
     [0x20, 0x64, 0xE0, 0x03, 0x40, 0x64, 0x70, 0x07, 0xA0, 0x63, 0x70, 0x02, 0xE0, 0x63, 0x20, 0x00];
 
 fn stream(words: [u8; 16], timestamp: Timestamp, first_tick: u32, frames: u32) -> Vec<u8> {
-    let frame =
-        |index: u32| [&first_tick.wrapping_add(601 * index).to_le_bytes()[..timestamp as usize], &words].concat();
-    (0..frames).flat_map(frame).collect()
+    let mut bytes = Vec::new();
+    for index in 0..frames {
+        let ticks = first_tick.wrapping_add(601 * index);
+        bytes.extend(&ticks.to_le_bytes()[..timestamp as usize]);
+        bytes.extend(words);
+    }
+    bytes
 }
 
 fn decode(bytes: &[u8], timestamp: Timestamp, offsets: [i8; 8], chunk: usize) -> Vec<Frame> {
-    let (mut decoder, mut frames) = (Decoder::new(timestamp, offsets), Vec::new());
-    bytes.chunks(chunk).for_each(|piece| decoder.feed(piece, &mut frames));
+    let mut decoder = Decoder::new(timestamp, offsets);
+    let mut frames = Vec::new();
+    for piece in bytes.chunks(chunk) {
+        decoder.feed(piece, &mut frames);
+    }
     frames
 }
 
@@ -26,7 +34,8 @@ fn a_real_frame_gives_its_watts_and_the_counter_unwraps() {
     for (watts, expected) in frames[0].rails_w.iter().zip([36.682, 70.494, 22.959, 1.180]) {
         assert!((watts - expected).abs() < 0.001, "{watts}");
     }
-    assert_eq!((frames.len(), frames[297].ticks), (298, 297 * 601));
+    assert_eq!(frames.len(), 298);
+    assert_eq!(frames[297].ticks, 297 * 601);
 }
 
 #[test]

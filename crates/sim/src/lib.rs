@@ -17,7 +17,7 @@ pub mod wire;
 mod workload;
 
 pub use gpu::{Fault, SimulatedGpu, SimulatedLaunch, TICK_S};
-pub use meters::{Emulator, emulator, wired_to_the_card};
+pub use meters::emulator;
 pub use mishap::{Mishap, MishapKind};
 pub use parameters::Parameters;
 pub use rig::SimulatedRig;

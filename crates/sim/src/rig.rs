@@ -1,11 +1,10 @@
 //! The simulated GPU and meters on a virtual clock, read through the real meter drivers and channels.
 
 use crate::mishap::MishapKind;
-use crate::{Emulator, Fault, Parameters, SimulatedGpu, SimulatedLaunch, TICK_S, emulator};
+use crate::{Fault, Parameters, SimulatedGpu, SimulatedLaunch, TICK_S, emulator};
 use picojoule_gpu::NvmlChannel;
 use picojoule_gpu::{ClockControl, GpuError, Launcher, Telemetry};
-use picojoule_meter::Link;
-use picojoule_meter::{MeterChannel, MeterFault};
+use picojoule_meter::{Emulator, FIRST_BAUD, Link, MeterChannel, MeterFault};
 use picojoule_types::details::Stamp;
 use picojoule_types::{Arg, BufferId, Clock, Device, Launch, MeterConfig, Module, ModuleId, NvmlSample, Readings, Rig};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -154,12 +153,13 @@ impl SimulatedRig {
         let mishaps = if sitting == 0 { parameters.mishaps.clone() } else { Vec::new() };
         let gpu = SimulatedGpu::new(Parameters { mishaps, ..parameters.clone() }, seed, noise_seed);
         let device = gpu.device();
-        let ports = rig.meters.iter().map(|config| Port {
-            meter: emulator(config, &parameters.meter, noise_seed),
-            host_baud: 115_200,
-            unread: VecDeque::new(),
-        });
-        let hardware = Shared(Arc::new(Mutex::new(Hardware { gpu, ports: ports.collect() })));
+        let mut ports = Vec::new();
+        for config in &rig.meters {
+            let meter = emulator(config, &parameters.meter, noise_seed);
+            let meter = meter.map_err(|error| MeterFault { name: config.source().name, error })?;
+            ports.push(Port { meter, host_baud: FIRST_BAUD, unread: VecDeque::new() });
+        }
+        let hardware = Shared(Arc::new(Mutex::new(Hardware { gpu, ports })));
         let meters = rig
             .meters
             .iter()

@@ -1,10 +1,8 @@
 //! A PMD-USB that misses one command while it is being connected.
 #![cfg(test)]
 
-use picojoule_meter::Link;
-use picojoule_meter::MeterChannel;
-use picojoule_sim::{wire::Wire, wired_to_the_card};
-use picojoule_types::MeterKind;
+use picojoule_meter::{Link, MeterChannel, model};
+use picojoule_sim::wire::Wire;
 use std::io;
 
 struct Line {
@@ -30,9 +28,9 @@ impl Link for Line {
 
 #[test]
 fn it_is_asked_again() {
-    let config = wired_to_the_card(MeterKind::PmdUsb, "port");
+    let config = model("pmd-usb").unwrap().wired_to_the_card("port");
     for lost in 0..5 {
-        let line = Line { wire: Wire::new(&config), writes_left: lost };
+        let line = Line { wire: Wire::new(&config).unwrap(), writes_left: lost };
         assert!(MeterChannel::connect(&config, Ok(Box::new(line))).is_ok(), "{lost}");
     }
 }

@@ -1,10 +1,9 @@
 //! A healthy meter that answers more slowly than it is meant to be polled.
 #![cfg(test)]
 
-use picojoule_meter::Link;
-use picojoule_meter::MeterChannel;
-use picojoule_sim::{wire::Wire, wired_to_the_card};
-use picojoule_types::{Clock, MeterKind};
+use picojoule_meter::{Link, MeterChannel, model};
+use picojoule_sim::wire::Wire;
+use picojoule_types::Clock;
 use std::io;
 use std::sync::{Arc, Mutex};
 
@@ -50,11 +49,10 @@ impl Link for SlowLine {
 
 #[test]
 fn its_readings_leave_no_gaps() {
-    for (kind, delay_s, byte_s) in
-        [(MeterKind::Wt210, 0.0, 10.0 / 1200.0), (MeterKind::Wt310, 0.25, 0.0), (MeterKind::Hmc8015, 0.6, 0.001)]
-    {
-        let config = wired_to_the_card(kind, "port");
-        let line = SlowLine { wire: Arc::new(Mutex::new(Wire::new(&config))), delay_s, byte_s, next_byte_s: 0.0 };
+    for (kind, delay_s, byte_s) in [("wt210", 0.0, 10.0 / 1200.0), ("wt310", 0.25, 0.0), ("hmc8015", 0.6, 0.001)] {
+        let config = model(kind).unwrap().wired_to_the_card("port");
+        let wire = Arc::new(Mutex::new(Wire::new(&config).unwrap()));
+        let line = SlowLine { wire, delay_s, byte_s, next_byte_s: 0.0 };
         let mut channel = MeterChannel::connect(&config, Ok(Box::new(line.clone()))).unwrap();
         let mut samples = Vec::new();
         while samples.len() < 20 {

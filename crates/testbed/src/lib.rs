@@ -6,12 +6,11 @@ mod pty_meter;
 mod server;
 mod world;
 
-pub use picojoule_sim::wired_to_the_card;
 pub use world::{Mishap, World};
 
+use picojoule_meter::MeterModel;
 use picojoule_sim::Parameters;
 use picojoule_standin::protocol::SOCKET_VARIABLE;
-use picojoule_types::MeterKind;
 use pty_meter::PtyMeter;
 use std::os::unix::{fs::PermissionsExt, net::UnixListener};
 use std::path::{Path, PathBuf};
@@ -24,14 +23,15 @@ const LIBRARY: &str = "libpicojoule_standin.so";
 #[derive(Clone, Debug)]
 pub struct Options {
     pub gpus: u64,
-    pub meter: Option<MeterKind>,
+    pub meter: Option<&'static MeterModel>,
     pub parameters: Parameters,
     pub seed: u64,
 }
 
 impl Options {
     /// One GPU with the built-in simulated rig's parameters.
-    pub fn new(meter: Option<MeterKind>) -> io::Result<Self> {
+    pub fn new(meter_kind: Option<&str>) -> io::Result<Self> {
+        let meter = meter_kind.map(picojoule_meter::model).transpose().map_err(io::Error::other)?;
         let mut rig: toml::Table = SIMULATED_RIG.parse().map_err(io::Error::other)?;
         let simulation = rig.remove("simulation").ok_or(io::ErrorKind::NotFound)?;
         Ok(Self { gpus: 1, meter, parameters: simulation.try_into().map_err(io::Error::other)?, seed: 1 })
@@ -67,7 +67,7 @@ impl Testbed {
         fs::copy(built_library()?, at("libcuda.so"))?;
         fs::hard_link(at("libcuda.so"), at("libnvidia-ml.so.1"))?;
 
-        let config = options.meter.map(|kind| wired_to_the_card(kind, &at("meter").display().to_string()));
+        let config = options.meter.map(|model| model.wired_to_the_card(&at("meter").display().to_string()));
         let meter = config.as_ref().map(|config| PtyMeter::open(config, options)).transpose()?;
         let meters = toml::Value::try_from(config.as_slice()).map_err(io::Error::other)?;
         fs::write(at("rig.toml"), format!("name = 'testbed'\nmeter = {meters}\n"))?;
@@ -102,7 +102,7 @@ impl Testbed {
     /// Plugs a fresh meter in, as the link `name`.
     pub fn plug_meter(&self, name: &str) -> io::Result<()> {
         let port = self.folder().join(name).display().to_string();
-        let config = wired_to_the_card(self.options.meter.ok_or(io::ErrorKind::NotFound)?, &port);
+        let config = self.options.meter.ok_or(io::ErrorKind::NotFound)?.wired_to_the_card(&port);
         self.world().meter = Some(PtyMeter::open(&config, &self.options)?);
         Ok(())
     }

@@ -2,7 +2,8 @@
 
 use crate::Options;
 use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
-use picojoule_sim::{Emulator, emulator};
+use picojoule_meter::Emulator;
+use picojoule_sim::emulator;
 use picojoule_types::MeterConfig;
 use serialport::{SerialPort, TTYPort};
 use std::fs::File;
@@ -32,7 +33,7 @@ impl PtyMeter {
         std::os::unix::fs::symlink(host_end.name().ok_or(io::ErrorKind::NotFound)?, &config.port)?;
         // The noise is seeded by the port's name, which must not vary with the temporary folder.
         let unnamed = MeterConfig { port: String::new(), ..config.clone() };
-        let emulator = emulator(&unnamed, &options.parameters.meter, options.seed);
+        let emulator = emulator(&unnamed, &options.parameters.meter, options.seed).map_err(io::Error::other)?;
         Ok(Self { emulator, is_mute: false, meter_end, host_end })
     }
 

@@ -1,3 +1,5 @@
+//! Which GPU is measured, and by what.
+
 use crate::{MeasuringPoint, MeterConfig};
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -5,19 +7,20 @@ use std::fmt;
 /// The instruments around one GPU.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rig {
+    /// What tables and reports call it.
     pub name: String,
+    /// Which of the machine's cards the meters are wired to.
     pub gpu: GpuChoice,
+    /// The time between two readings of NVML.
     pub nvml_poll_ms: u32,
+    /// Empty for a rig of NVML alone.
     pub meters: Vec<MeterConfig>,
 }
 
 impl Rig {
+    /// Whether any meter is wired to exactly this point.
     pub fn has_meter_at(&self, point: MeasuringPoint) -> bool {
         self.meters.iter().any(|meter| meter.point == point)
-    }
-
-    pub fn slowest_meter_s(&self) -> f64 {
-        self.meters.iter().map(MeterConfig::interval_s).fold(0.0, f64::max)
     }
 
     /// The meters between the power supply and the card.
@@ -27,21 +30,18 @@ impl Rig {
 
     /// The largest that any DC meter has, if all of them state one.
     pub fn dc_uncertainty_percent(&self) -> Option<f64> {
-        self.dc_meters().map(|meter| meter.uncertainty_percent).reduce(|a, b| Some(a?.max(b?)))?
+        let stated: Option<Vec<f64>> = self.dc_meters().map(|meter| meter.uncertainty_percent).collect();
+        stated?.into_iter().reduce(f64::max)
     }
 
     /// Whether the DC meters, added up, see all that the board draws.
     pub fn meters_cover_board(&self) -> bool {
-        let has = |point| self.has_meter_at(point);
-        has(MeasuringPoint::Board) || (has(MeasuringPoint::Cables) && has(MeasuringPoint::Slot))
-    }
-
-    /// Whether a sweep can be fitted to the DC meters: they must also be quick enough for its short plateaus.
-    pub fn meters_can_be_fitted(&self) -> bool {
-        self.meters_cover_board() && self.dc_meters().all(|meter| meter.interval_s() <= 0.1)
+        let has_both_parts = self.has_meter_at(MeasuringPoint::Cables) && self.has_meter_at(MeasuringPoint::Slot);
+        has_both_parts || self.has_meter_at(MeasuringPoint::Board)
     }
 }
 
+/// How a user picks one of a machine's GPUs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum GpuChoice {
