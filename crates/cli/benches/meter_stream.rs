@@ -1,7 +1,6 @@
 //! `cargo bench --bench meter_stream [SECONDS]`: the cost of recording a 20 kHz PowerSensor3 on a pseudo-terminal.
 
 use picojoule_testbed::{Options, Testbed};
-use picojoule_types::MeterKind;
 use std::process::{Command, Stdio};
 use std::{error::Error, fs, thread, time::Duration};
 
@@ -19,7 +18,7 @@ fn usage(pid: u32) -> Option<(f64, f64)> {
 
 fn main() -> Result<(), Box<dyn Error>> {
     let seconds: u64 = std::env::args().find_map(|argument| argument.parse().ok()).unwrap_or(600);
-    let (testbed, folder) = (Testbed::start(&Options::new(Some(MeterKind::PowerSensor3))?)?, tempfile::tempdir()?);
+    let (testbed, folder) = (Testbed::start(&Options::new(Some("powersensor3"))?)?, tempfile::tempdir()?);
     let mut monitor = Command::new(env!("CARGO_BIN_EXE_picojoule"));
     monitor.args(["monitor", "--json", "--duration", &seconds.to_string(), "--meter"]);
     monitor.arg(format!("powersensor3:{}", testbed.folder().join("meter").display()));

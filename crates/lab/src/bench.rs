@@ -84,7 +84,7 @@ pub fn sharing(nvml: &NvmlTelemetry) -> Option<Error> {
 /// The source to fit to, and NVML's quickest power reading.
 pub fn choose_sensor(rig: &Rig, probes: &[NvmlSample]) -> Result<(Sensor, Option<NvmlPower>), Error> {
     let nvml = quickest_reading(probes);
-    let sensor = if rig.meters_can_be_fitted() { Some(Sensor::Meter) } else { nvml.map(Sensor::from) };
+    let sensor = if picojoule_meter::meters_can_be_fitted(rig) { Some(Sensor::Meter) } else { nvml.map(Sensor::from) };
     Ok((sensor.ok_or(Error::NoPowerSource)?, nvml))
 }
 

@@ -158,7 +158,7 @@ fn describe_readings(probes: &[NvmlSample]) -> String {
 fn check_meter(checks: &mut Checks, config: &MeterConfig) {
     let listen = || -> Result<String, Error> {
         let (mut meter, clock, mut samples) = (connect_meter(config)?, SystemClock::start(), Vec::new());
-        while clock.now_s() < LISTEN_S + 2.0 * config.interval_s() {
+        while clock.now_s() < LISTEN_S + 2.0 * picojoule_meter::interval_s(config) {
             meter.poll(&clock, 0.05, &mut samples).map_err(SensorError::from)?;
         }
         let mean = Window { start_s: 0.0, end_s: clock.now_s() }.meter_mean(&samples);

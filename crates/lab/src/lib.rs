@@ -48,7 +48,7 @@ pub use element::Number;
 pub use error::Error;
 pub use kernel_file::KernelFile;
 pub use recording::Setup;
-pub use rig::{RigSpec, parse_gpu_choice, parse_meter};
+pub use rig::{RigSpec, parse_gpu_choice};
 
 pub use picojoule_agree::AgreeError;
 pub use picojoule_bench::SensorError;
@@ -56,7 +56,7 @@ pub use picojoule_fit::{FitError, MergeError};
 pub use picojoule_gpu::{GpuError, serve as serve_cuda};
 pub use picojoule_learn::LearnError;
 pub use picojoule_logs::{DateOrder, LogError, Options as LogOptions, Setting as LogSetting};
-pub use picojoule_meter::MeterError;
+pub use picojoule_meter::{MeterError, parse_meter};
 pub use picojoule_microbench::{BuildError, CatalogueError};
 pub use picojoule_predict::PredictError;
 pub use picojoule_ptx::{Override, Problem, RunError, check::Objection};

@@ -99,7 +99,7 @@ fn nvml_sensor(name: &str) -> Option<Sensor> {
 fn shortest_run_s(name: &str, rig: &Rig) -> f64 {
     let meter = rig.meters.iter().find(|meter| meter.source().name == name);
     let nvml = nvml_sensor(name).map(|sensor| SHORTEST_FOR_NVML_S.max(LEAST_READINGS / 2.0 * sensor.memory_s()));
-    nvml.or(meter.map(|meter| LEAST_READINGS * meter.interval_s().max(0.01))).unwrap_or(0.0)
+    nvml.or(meter.map(|meter| LEAST_READINGS * picojoule_meter::interval_s(meter).max(0.01))).unwrap_or(0.0)
 }
 
 fn energy(totals: &[&SourceTotal], runs: &[Execution], calibration: Option<&Calibration>) -> Option<Energy> {

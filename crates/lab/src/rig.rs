@@ -2,7 +2,7 @@
 
 use crate::{Error, text_file::read_text};
 use picojoule_sim::Parameters;
-use picojoule_types::{GpuChoice, MeasuringPoint, MeterConfig, MeterKind, Rig};
+use picojoule_types::{GpuChoice, MeasuringPoint, MeterConfig, Rig};
 use serde::Deserialize;
 use std::{collections::HashSet, path::Path};
 
@@ -24,7 +24,7 @@ struct RigFile {
     name: Option<String>,
     gpu: Option<GpuField>,
     nvml_poll_ms: Option<u32>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "picojoule_meter::deserialize_meters")]
     meter: Vec<MeterConfig>,
     simulation: Option<Parameters>,
 }
@@ -46,15 +46,6 @@ pub fn parse_gpu_choice(text: &str) -> Result<GpuChoice, String> {
         return Ok(GpuChoice::Uuid(format!("GPU-{digits}")));
     }
     Err(format!("`{text}` is neither a GPU's index nor its UUID, as `nvidia-smi -L` prints it"))
-}
-
-/// `KIND:PORT`, with all its rails.
-pub fn parse_meter(text: &str) -> Result<MeterConfig, String> {
-    let split = text.split_once(':').filter(|(_, port)| !port.is_empty());
-    let (kind, port) = split.ok_or("write a meter as KIND:PORT, such as pmd-usb:/dev/ttyUSB0")?;
-    let kind = MeterKind::try_from(kind.to_owned())?;
-    let config = MeterConfig::new(kind, port, kind.usual_point());
-    picojoule_meter::check(&config).map(|()| config).map_err(|error| error.to_string())
 }
 
 /// `None` for a rig that sees the whole board, or has no meter.

@@ -98,7 +98,9 @@ impl Watch {
             gpu,
             blank_tally: tally.clone(),
             tally,
-            delay_s: SLOWEST_REPLY_S + f64::from(spec.rig.nvml_poll_ms) / 100.0 + 2.0 * spec.rig.slowest_meter_s(),
+            delay_s: SLOWEST_REPLY_S
+                + f64::from(spec.rig.nvml_poll_ms) / 100.0
+                + 2.0 * picojoule_meter::slowest_meter_s(&spec.rig),
             faults: Vec::new(),
             unsaved: None,
         })

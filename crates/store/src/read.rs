@@ -11,6 +11,19 @@ struct Versioned {
     format_version: u64,
 }
 
+/// Deserialises from `run.json` only if every meter of its rig has a driver.
+#[derive(Deserialize)]
+struct KnownMeters {
+    #[serde(rename = "rig")]
+    _rig: KnownRig,
+}
+
+#[derive(Deserialize)]
+struct KnownRig {
+    #[serde(rename = "meters")]
+    _meters: Vec<picojoule_types::MeterConfig<picojoule_meter::KnownKind>>,
+}
+
 #[derive(Deserialize)]
 struct MeterLine {
     time_s: f64,
@@ -79,7 +92,9 @@ pub fn read_info(folder: &Path) -> Result<RunInfo, StoreError> {
     if crate::is_import(folder) {
         return Err(StoreError::Imported(folder.to_owned()));
     }
-    read_versioned(&path)
+    let info = read_versioned(&path)?;
+    read_json::<KnownMeters>(&path)?;
+    Ok(info)
 }
 
 pub fn read_run(folder: &Path) -> Result<Run, StoreError> {

@@ -1,7 +1,7 @@
 //! `agree` on a rig, and the calibration that it leaves.
 
 use crate::support::*;
-use picojoule_types::{MeterKind, Sensor};
+use picojoule_types::Sensor;
 use serde_json::Value;
 
 const CABLES: &str = "[[meter]]\nkind = 'powersensor3'\nport = 'a'\npoint = 'cables'\nrails = ['pcie1', 'pcie2']\n";
@@ -146,7 +146,7 @@ fn the_page_is_one_file_that_keeps_names_as_text() {
 
 #[test]
 fn it_runs_through_the_stand_ins() {
-    let (desk, testbed) = (Desk::new(), testbed(Some(MeterKind::Benchlab)));
+    let (desk, testbed) = (Desk::new(), testbed(Some("benchlab")));
     let report = json(0, &mut desk.command_on(&testbed, "agree --short --tolerance 10%"));
     assert_near(&instant(&report)["gain"], 0.95, 0.02);
 }

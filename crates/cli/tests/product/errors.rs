@@ -2,7 +2,6 @@
 
 use crate::support::*;
 use picojoule_testbed::{Options, Testbed};
-use picojoule_types::MeterKind::{Pmd2, PmdUsb};
 use std::io::Write;
 use std::os::unix::{fs::PermissionsExt, process::CommandExt};
 use std::{fs, path::Path, process::Command};
@@ -29,7 +28,7 @@ fn no_gpu_or_not_that_one() {
 
 #[test]
 fn a_missing_port() {
-    let (desk, testbed) = (Desk::new(), testbed(Some(PmdUsb)));
+    let (desk, testbed) = (Desk::new(), testbed(Some("pmd-usb")));
     fs::remove_file(testbed.folder().join("meter")).unwrap();
     fails(&mut desk.command_on(&testbed, "sweep"), 3, "the port does not exist", "/dev/serial/by-id");
     fs::write(testbed.folder().join("meter"), "").unwrap();
@@ -38,7 +37,7 @@ fn a_missing_port() {
 
 #[test]
 fn no_permission_on_the_port() {
-    let (desk, testbed) = (Desk::new(), testbed(Some(PmdUsb)));
+    let (desk, testbed) = (Desk::new(), testbed(Some("pmd-usb")));
     let chmod = |path: &Path, mode| fs::set_permissions(path, fs::Permissions::from_mode(mode)).unwrap();
     chmod(&testbed.folder().join("meter"), 0o000);
     chmod(&testbed.folder().join("socket"), 0o777);
@@ -56,7 +55,7 @@ fn no_permission_on_the_port() {
 
 #[test]
 fn a_silent_meter() {
-    for kind in [PmdUsb, Pmd2] {
+    for kind in ["pmd-usb", "pmd2"] {
         let (desk, testbed) = (Desk::new(), testbed(Some(kind)));
         testbed.world().meter.as_mut().unwrap().is_mute = true;
         fails(&mut desk.command_on(&testbed, "sweep"), 3, "does not answer", "has power");

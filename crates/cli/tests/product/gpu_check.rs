@@ -1,6 +1,6 @@
 use crate::support::*;
 use picojoule_testbed::{Mishap, Testbed};
-use picojoule_types::{Flag, MeterKind};
+use picojoule_types::Flag;
 use std::{fs, os::unix::fs::PermissionsExt, process::Command};
 
 /// Runs the script, and unpacks the one archive that it must leave into `check/`.
@@ -34,7 +34,7 @@ fn sound_steps(summary: &str) -> usize {
 
 #[test]
 fn part_a_records_enough_to_debug_and_to_refit() {
-    let (desk, testbed) = (Desk::new(), testbed(Some(MeterKind::PmdUsb)));
+    let (desk, testbed) = (Desk::new(), testbed(Some("pmd-usb")));
     let summary = gpu_check(&desk, &testbed, &[], 0);
     assert!(sound_steps(&summary) == 9 && summary.contains("loops that hang: 0"), "{summary}");
     assert!(desk.read("check/nvidia-smi.csv").contains("power.draw.instant --format=csv --loop-ms"));
@@ -72,7 +72,7 @@ fn part_b_says_no_to_a_row_with_other_results_and_still_measures_it() {
 
 #[test]
 fn part_c_runs_every_step() {
-    let (desk, testbed) = (Desk::new(), testbed(Some(MeterKind::PmdUsb)));
+    let (desk, testbed) = (Desk::new(), testbed(Some("pmd-usb")));
     let summary = gpu_check(&desk, &testbed, &["c"], 0);
     assert_eq!(sound_steps(&summary), 9, "{summary}");
     assert!(desk.read("check/validate/measured.csv").contains("jacobi_2d"));
@@ -86,7 +86,7 @@ fn part_c_runs_every_step() {
 
 #[test]
 fn chosen_steps_go_on_after_one_fails() {
-    let (desk, testbed) = (Desk::new(), testbed(Some(MeterKind::Pmd2)));
+    let (desk, testbed) = (Desk::new(), testbed(Some("pmd2")));
     testbed.world().meter.as_mut().unwrap().is_mute = true;
     assert_eq!(gpu_check(&desk, &testbed, &["doctor", "floors"], 1).matches("FAILED").count(), 2);
     assert!(desk.read("check/floors.log").contains("does not answer"));

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use picojoule_testbed::{Mishap, Testbed};
-use picojoule_types::{Disturbance, MeterKind, Status};
+use picojoule_types::{Disturbance, Status};
 use std::fs;
 
 fn lines(desk: &Desk) -> usize {
@@ -41,7 +41,7 @@ fn a_fault_and_a_hang_each_cost_a_plateau_and_a_new_worker() {
 
 #[test]
 fn a_meter_comes_back_under_another_name_and_nvml_comes_back_too() {
-    let (desk, testbed) = (Desk::new(), testbed(Some(MeterKind::PmdUsb)));
+    let (desk, testbed) = (Desk::new(), testbed(Some("pmd-usb")));
     let child = desk.start_sweep(&testbed, "");
     testbed.world().meter = None;
     fs::remove_file(testbed.folder().join("meter")).unwrap();

@@ -4,7 +4,7 @@ use crate::support::*;
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use picojoule_testbed::{Mishap, Options, Testbed};
-use picojoule_types::{Flag, MeterKind, Origin, Sensor, Status};
+use picojoule_types::{Flag, Origin, Sensor, Status};
 
 /// Sweeps, and compares each measured row with the hidden cost that the same seed gives on the virtual clock.
 fn sweep_and_compare(desk: &Desk, testbed: &Testbed, arguments: &str) {
@@ -29,7 +29,7 @@ fn assert_nothing_is_lost(desk: &Desk, testbed: &Testbed) {
 
 #[test]
 fn audited_cubins_are_swept_with_a_streaming_pmd_usb() {
-    let (desk, testbed) = (Desk::new(), testbed(Some(MeterKind::PmdUsb)));
+    let (desk, testbed) = (Desk::new(), testbed(Some("pmd-usb")));
     sweep_and_compare(&desk, &testbed, "--only {fma.rn.f32,ld.global.b32-dram,st.shared.b32}");
     let table = desk.table("run");
     assert!(table.sensor == Sensor::Meter && row(&table, "fma.rn.f32").sass.as_deref() == Some("FFMA"));
@@ -39,7 +39,7 @@ fn audited_cubins_are_swept_with_a_streaming_pmd_usb() {
 
 #[test]
 fn the_jit_is_swept_with_a_pmd2_and_its_log_explains_a_refused_row() {
-    let (desk, testbed) = (Desk::new(), testbed(Some(MeterKind::Pmd2)));
+    let (desk, testbed) = (Desk::new(), testbed(Some("pmd2")));
     desk.write("mine/a.toml", recipe("typo", "fmaa.rn.f32", "%x0, %x1, %x3, %x0"));
     sweep_and_compare(&desk, &testbed, "--only {add.f64,typo} --recipes mine --jit");
     let table = desk.table("run");
@@ -65,7 +65,7 @@ fn a_row_that_hangs_is_named_and_the_sweep_still_ends_within_its_time() {
 #[test]
 fn nvml_follows_the_chosen_gpu_and_a_meter_on_another_is_caught() {
     let desk = Desk::new();
-    let testbed = Testbed::start(&Options { gpus: 2, ..Options::new(Some(MeterKind::PmdUsb)).unwrap() }).unwrap();
+    let testbed = Testbed::start(&Options { gpus: 2, ..Options::new(Some("pmd-usb")).unwrap() }).unwrap();
     let uuid = testbed.world().gpus[1].device().uuid;
     let mut sweep = desk.command_on(&testbed, &format!("sweep --only add.f32 --gpu {uuid}"));
     fails(&mut sweep, 3, "the meter does not see this card: a load moved NVML by +1", "`rails`");
@@ -73,7 +73,7 @@ fn nvml_follows_the_chosen_gpu_and_a_meter_on_another_is_caught() {
 
 #[test]
 fn ctrl_c_finishes_the_plateau_and_puts_the_meter_back() {
-    let (desk, testbed) = (Desk::new(), testbed(Some(MeterKind::PmdUsb)));
+    let (desk, testbed) = (Desk::new(), testbed(Some("pmd-usb")));
     let child = desk.start_sweep(&testbed, "--patience 2s");
     killpg(Pid::from_raw(child.id() as i32), Signal::SIGINT).unwrap();
     assert_failed(&child.wait_with_output().unwrap(), 130, "interrupted", "picojoule fit");
@@ -94,7 +94,7 @@ fn a_worker_stuck_in_the_driver_dies_with_its_parent() {
 }
 
 fn sweep_until(break_it: fn(&mut picojoule_testbed::World), cause: &str, remedy: &str) {
-    let (desk, testbed) = (Desk::new(), testbed(Some(MeterKind::PmdUsb)));
+    let (desk, testbed) = (Desk::new(), testbed(Some("pmd-usb")));
     let child = desk.start_sweep(&testbed, "--patience 6s");
     break_it(&mut testbed.world());
     assert_failed(&child.wait_with_output().unwrap(), 3, cause, remedy);
@@ -123,7 +123,7 @@ fn nvml_that_is_lost_stops_the_sweep() {
 
 #[test]
 fn doctor_finds_other_processes_but_not_its_own_worker() {
-    let (desk, testbed) = (Desk::new(), testbed(Some(MeterKind::PmdUsb)));
+    let (desk, testbed) = (Desk::new(), testbed(Some("pmd-usb")));
     let warnings = || {
         let report = json(0, &mut desk.command_on(&testbed, "doctor"));
         let checks = report["checks"].as_array().unwrap().clone();

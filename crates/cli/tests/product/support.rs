@@ -1,5 +1,5 @@
 use picojoule_testbed::{Options, Testbed};
-use picojoule_types::{Disturbance, MeterKind, Row, Table};
+use picojoule_types::{Disturbance, Row, Table};
 use std::collections::HashMap;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -115,7 +115,7 @@ pub fn disturbed(table: &Table, cause: Disturbance) -> usize {
     table.disturbances.iter().find(|each| each.cause == cause).map_or(0, |each| each.plateaus)
 }
 
-pub fn testbed(meter: Option<MeterKind>) -> Testbed {
+pub fn testbed(meter: Option<&str>) -> Testbed {
     Testbed::start(&Options::new(meter).unwrap()).unwrap()
 }
 

@@ -4,11 +4,10 @@ use crate::support::*;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use picojoule_testbed::{Testbed, World};
-use picojoule_types::MeterKind;
 use serde_json::Value;
 use std::process::{Child, Stdio};
 
-fn meter_flag(testbed: &Testbed, kind: MeterKind) -> String {
+fn meter_flag(testbed: &Testbed, kind: &str) -> String {
     format!("--meter {kind}:{}", testbed.folder().join("meter").display())
 }
 
@@ -27,8 +26,7 @@ fn finish(child: Child, status: i32) -> (Value, String) {
 
 #[test]
 fn a_meter_alone_needs_no_gpu_and_sums_all_its_rails() {
-    for (kind, beyond_the_card_w) in [(MeterKind::PowerSensor3, 0.0), (MeterKind::PmdUsb, 1.3), (MeterKind::Pmd2, 81.0)]
-    {
+    for (kind, beyond_the_card_w) in [("powersensor3", 0.0), ("pmd-usb", 1.3), ("pmd2", 81.0)] {
         let (desk, testbed) = (Desk::new(), testbed(Some(kind)));
         let report = json(0, &mut desk.command(&format!("monitor {} --duration 1s", meter_flag(&testbed, kind))));
         let [source] = &report["sources"].as_array().unwrap()[..] else { panic!("{report}") };
@@ -42,9 +40,8 @@ fn a_meter_alone_needs_no_gpu_and_sums_all_its_rails() {
 fn an_unplugged_or_silent_meter_is_noticed_and_its_data_kept() {
     let unplug: fn(&mut World) = |world| world.meter = None;
     for break_it in [unplug, |world| world.meter.as_mut().unwrap().is_mute = true] {
-        let (desk, testbed) = (Desk::new(), testbed(Some(MeterKind::Pmd2)));
-        let child =
-            start(desk.command(&format!("monitor {} --duration 1h", meter_flag(&testbed, MeterKind::Pmd2))), &desk);
+        let (desk, testbed) = (Desk::new(), testbed(Some("pmd2")));
+        let child = start(desk.command(&format!("monitor {} --duration 1h", meter_flag(&testbed, "pmd2"))), &desk);
         break_it(&mut testbed.world());
         let (report, stderr) = finish(child, 3);
         let source = &report["sources"][0];
@@ -58,7 +55,7 @@ fn an_unplugged_or_silent_meter_is_noticed_and_its_data_kept() {
 #[test]
 fn ctrl_c_or_a_hang_up_ends_an_open_recording_with_no_cuda_context_made() {
     for signal in [Signal::SIGINT, Signal::SIGHUP] {
-        let (desk, testbed) = (Desk::new(), testbed(Some(MeterKind::PmdUsb)));
+        let (desk, testbed) = (Desk::new(), testbed(Some("pmd-usb")));
         let child = start(desk.command_on(&testbed, "monitor"), &desk);
         assert!(testbed.world().processes.is_empty());
         // Under nohup, a hang-up is rightly ignored, and Ctrl-C has to follow.

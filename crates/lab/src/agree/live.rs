@@ -58,7 +58,7 @@ fn meter_series(run: &Run) -> Option<MeterSeries> {
 
 fn totals(run: &Run) -> Option<Vec<SourceTotal>> {
     // A slow meter's first and last readings fall short of the ends.
-    let margin_s = 2.0 * run.info.rig.slowest_meter_s() + 0.3;
+    let margin_s = 2.0 * picojoule_meter::slowest_meter_s(&run.info.rig) + 0.3;
     let window =
         Window { start_s: run.plateaus.first()?.start_s + margin_s, end_s: run.plateaus.last()?.end_s - margin_s };
     let has_counter = run.readings.nvml.iter().any(|sample| sample.energy_j.is_some());
@@ -70,7 +70,7 @@ fn totals(run: &Run) -> Option<Vec<SourceTotal>> {
 
 /// `short` trades the intervals' width for time.
 pub fn on_rig(setup: &Setup, tolerance_percent: f64, short: bool, host: &mut dyn Host) -> Result<Report, Error> {
-    let experiment = Experiment::Agreement { meter_interval_s: setup.rig.rig.slowest_meter_s() };
+    let experiment = Experiment::Agreement { meter_interval_s: picojoule_meter::slowest_meter_s(&setup.rig.rig) };
     let (folder, run) = record_run(setup, experiment, short, host)?;
     let comparison = Comparison { meter: meter_series(&run), tolerance_percent, ..nvml_alone(&run) };
     let mut agreement = compare(&comparison).map_err(|cause| Error::Stopped {
