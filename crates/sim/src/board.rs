@@ -1,7 +1,7 @@
 //! Clock, voltage, heat and true power.
 
-use crate::parameters::Parameters;
 use crate::workload::Workload;
+use crate::{Parameters, TICK_S};
 use std::collections::VecDeque;
 
 const CLOCK_STEP_MHZ: f64 = 15.0;
@@ -13,10 +13,12 @@ const FULL_LOAD_W: f64 = 400.0;
 /// Where a runaway simulation stops heating.
 const HOTTEST_C: f64 = 125.0;
 
+// NVML's reasons for a lowered clock.
 const IDLE_REASON: u64 = 0x1;
 pub const POWER_CAP_REASON: u64 = 0x4;
 pub const THERMAL_REASON: u64 = 0x20;
 
+/// A clock, the voltage that goes with it, and why it is no higher.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct OperatingPoint {
     pub clock_mhz: f64,
@@ -30,6 +32,7 @@ impl OperatingPoint {
         Self { clock_mhz: parameters.gpu.idle_clock_mhz.into(), voltage: IDLE_VOLTAGE, throttle_reasons: IDLE_REASON }
     }
 
+    /// Just after a load has ended.
     pub fn lingering(parameters: &Parameters) -> Self {
         let gpu = &parameters.gpu;
         Self { clock_mhz: gpu.linger_clock_mhz.into(), voltage: gpu.linger_voltage, throttle_reasons: 0 }
@@ -43,7 +46,7 @@ impl OperatingPoint {
 
     /// The fastest point up to this one at which `workload` stays within the power limit.
     pub fn under_limit(mut self, parameters: &Parameters, workload: &Workload, temperature_c: f64) -> Self {
-        while self.power_w(parameters, Some(workload), temperature_c) > parameters.power.limit_w
+        while self.power_w(parameters, workload, temperature_c) > parameters.power.limit_w
             && self.clock_mhz - CLOCK_STEP_MHZ >= parameters.gpu.idle_clock_mhz.into()
         {
             self = Self::at(parameters, self.clock_mhz - CLOCK_STEP_MHZ, self.throttle_reasons | POWER_CAP_REASON);
@@ -52,15 +55,14 @@ impl OperatingPoint {
     }
 
     /// Steady board power, free of noise.
-    pub fn power_w(self, parameters: &Parameters, workload: Option<&Workload>, temperature_c: f64) -> f64 {
+    pub fn power_w(self, parameters: &Parameters, workload: &Workload, temperature_c: f64) -> f64 {
         let Parameters { gpu, power, heat, .. } = parameters;
-        let (work_w, active_share) = workload.map_or((0.0, 0.0), |workload| {
-            (workload.energy_j / workload.duration_s(self.clock_mhz), workload.sm_share * workload.duty(self.clock_mhz))
-        });
+        let work_w = workload.work_w(self.clock_mhz);
+        let active_share = workload.sm_share * workload.duty(self.clock_mhz);
         let relative_clock = self.clock_mhz / f64::from(gpu.working_clock_mhz);
-        let warps = workload.map_or(0.0, |workload| workload.warps_per_block as f64);
+        let warps = workload.warps_per_block as f64;
         let issuing_w = (power.activity_w + power.schedulers_w * (warps / 4.0).min(1.0)) * active_share;
-        let resident_w = power.resident_w * workload.map_or(0.0, |workload| workload.sm_share) * warps / 32.0;
+        let resident_w = power.resident_w * workload.sm_share * warps / 32.0;
         let clocked_w = (power.clock_tree_w + issuing_w + resident_w) * relative_clock;
         let leakage_w = heat.leakage_at_50c_w * ((temperature_c - 50.0) / heat.leakage_doubles_every_c).exp2();
         let voltage = self.voltage * (1.0 - power.droop * (work_w / FULL_LOAD_W).min(2.0));
@@ -80,11 +82,12 @@ pub struct Board {
 
 impl Board {
     /// A card that has idled for long.
-    pub fn idle(parameters: &Parameters, tick_s: f64) -> Self {
+    pub fn idle(parameters: &Parameters) -> Self {
         let heat = &parameters.heat;
-        let power_w = OperatingPoint::idle(parameters).power_w(parameters, None, heat.ambient_c);
-        let ramp_ticks = ((parameters.power.ramp_s / tick_s) as usize).max(1);
-        let (fast_rise_c, slow_rise_c) = (power_w * heat.fast_c_per_w, power_w * heat.slow_c_per_w);
+        let power_w = OperatingPoint::idle(parameters).power_w(parameters, &Workload::NONE, heat.ambient_c);
+        let ramp_ticks = ((parameters.power.ramp_s / TICK_S) as usize).max(1);
+        let fast_rise_c = power_w * heat.fast_c_per_w;
+        let slow_rise_c = power_w * heat.slow_c_per_w;
         Self {
             recent_demand_w: vec![power_w; ramp_ticks].into(),
             recent_sum_w: power_w * ramp_ticks as f64,
@@ -95,13 +98,13 @@ impl Board {
         }
     }
 
-    pub fn tick(&mut self, parameters: &Parameters, demand_w: f64, tick_s: f64) {
+    pub fn tick(&mut self, parameters: &Parameters, demand_w: f64) {
         self.recent_sum_w += demand_w - self.recent_demand_w.pop_front().unwrap_or_default();
         self.recent_demand_w.push_back(demand_w);
         self.power_w = self.recent_sum_w / self.recent_demand_w.len() as f64;
         let heat = &parameters.heat;
-        self.fast_rise_c += (self.power_w * heat.fast_c_per_w - self.fast_rise_c) * tick_s / heat.fast_s;
-        self.slow_rise_c += (self.power_w * heat.slow_c_per_w - self.slow_rise_c) * tick_s / heat.slow_s;
+        self.fast_rise_c += (self.power_w * heat.fast_c_per_w - self.fast_rise_c) * TICK_S / heat.fast_s;
+        self.slow_rise_c += (self.power_w * heat.slow_c_per_w - self.slow_rise_c) * TICK_S / heat.slow_s;
         self.temperature_c = (heat.ambient_c + self.fast_rise_c + self.slow_rise_c).min(HOTTEST_C);
     }
 }

@@ -1,5 +1,6 @@
 //! The hidden cost and speed of each instruction.
 
+use crate::Fault;
 use crate::parameters::{Class, Parameters};
 use crate::random::{normal, stream};
 use picojoule_ptx::Instruction;
@@ -35,6 +36,7 @@ pub struct Usage {
     pub live_share: f64,
 }
 
+/// The costs of one card: the rig file's nominal ones, scattered by a seed.
 pub struct HiddenCosts<'a> {
     pub parameters: &'a Parameters,
     pub seed: u64,
@@ -46,49 +48,60 @@ fn fits(class: &Class, instruction: &Instruction) -> bool {
 }
 
 impl HiddenCosts<'_> {
-    /// `None` when no class fits.
-    pub fn of(&self, instruction: &Instruction, usage: Usage) -> Option<Cost> {
-        let (costs, whole_warp) = (&self.parameters.costs, f64::from(WARP_SIZE));
+    pub fn of(&self, instruction: &Instruction, usage: Usage) -> Result<Cost, Fault> {
+        let costs = &self.parameters.costs;
         let nominal = match usage.memory {
-            Some((level, bytes)) => {
-                let (rates, latency_clocks) = match level {
-                    MemoryLevel::Shared | MemoryLevel::Constant => (costs.shared, 24.0),
-                    MemoryLevel::Local | MemoryLevel::L1 => (costs.l1, 32.0),
-                    MemoryLevel::L2 => (costs.l2, 260.0),
-                    MemoryLevel::Dram => (costs.dram, 700.0),
-                };
-                Cost {
-                    form: format!("{} {level}", instruction.opcode),
-                    pipe: level.to_string(),
-                    pipe_clocks: (bytes / rates.bytes).max(1.0),
-                    latency_clocks,
-                    spacing_clocks: latency_clocks / LOADS_IN_FLIGHT,
-                    energy_pj: rates.pj * bytes,
-                }
-            }
-            None => {
-                let class = costs.classes.iter().find(|class| fits(class, instruction))?;
-                Cost {
-                    form: instruction.opcode.clone(),
-                    pipe: class.pipe.clone(),
-                    pipe_clocks: whole_warp / class.lanes,
-                    latency_clocks: class.latency.into(),
-                    spacing_clocks: 0.0,
-                    energy_pj: class.pj * whole_warp,
-                }
-            }
+            Some((level, bytes)) => self.nominal_access(instruction, level, bytes),
+            None => self.nominal_operation(instruction)?,
         };
         // An access's bytes already follow its lanes.
-        let idle_share = if usage.memory.is_some() { 0.0 } else { 1.0 - usage.lanes / whole_warp };
-        let saved = |name: &str, nominal_share: f64, unused: f64| {
-            let share = nominal_share * stream(self.seed, &format!("{} {name}", nominal.form)).random_range(0.8..=1.2);
-            1.0 - share.min(1.0) * unused
-        };
-        let factor =
-            saved("lanes", costs.lane_share, idle_share) * saved("data", costs.data_share, 1.0 - usage.live_share);
-        Some(Cost { energy_pj: self.scattered_pj(&nominal) * factor, ..nominal })
+        let idle_share = if usage.memory.is_some() { 0.0 } else { 1.0 - usage.lanes / f64::from(WARP_SIZE) };
+        let lanes_factor = 1.0 - self.scattered_share(&nominal.form, "lanes", costs.lane_share) * idle_share;
+        let dead_share = 1.0 - usage.live_share;
+        let data_factor = 1.0 - self.scattered_share(&nominal.form, "data", costs.data_share) * dead_share;
+        let factor = lanes_factor * data_factor;
+        Ok(Cost { energy_pj: self.scattered_pj(&nominal) * factor, ..nominal })
     }
 
+    fn nominal_access(&self, instruction: &Instruction, level: MemoryLevel, bytes: f64) -> Cost {
+        let costs = &self.parameters.costs;
+        let (rates, latency_clocks) = match level {
+            MemoryLevel::Shared | MemoryLevel::Constant => (costs.shared, 24.0),
+            MemoryLevel::Local | MemoryLevel::L1 => (costs.l1, 32.0),
+            MemoryLevel::L2 => (costs.l2, 260.0),
+            MemoryLevel::Dram => (costs.dram, 700.0),
+        };
+        Cost {
+            form: format!("{} {level}", instruction.opcode),
+            pipe: level.to_string(),
+            pipe_clocks: (bytes / rates.bytes).max(1.0),
+            latency_clocks,
+            spacing_clocks: latency_clocks / LOADS_IN_FLIGHT,
+            energy_pj: rates.pj * bytes,
+        }
+    }
+
+    fn nominal_operation(&self, instruction: &Instruction) -> Result<Cost, Fault> {
+        let Some(class) = self.parameters.costs.classes.iter().find(|class| fits(class, instruction)) else {
+            return Err(Fault::InvalidPtx(format!("no class fits `{}`", instruction.opcode)));
+        };
+        Ok(Cost {
+            form: instruction.opcode.clone(),
+            pipe: class.pipe.clone(),
+            pipe_clocks: f64::from(WARP_SIZE) / class.lanes,
+            latency_clocks: class.latency.into(),
+            spacing_clocks: 0.0,
+            energy_pj: class.pj * f64::from(WARP_SIZE),
+        })
+    }
+
+    /// The share of this form's cost that goes with its lanes, or with its data.
+    fn scattered_share(&self, form: &str, cause: &str, nominal_share: f64) -> f64 {
+        let factor = stream(self.seed, &format!("{form} {cause}")).random_range(0.8..=1.2);
+        f64::min(nominal_share * factor, 1.0)
+    }
+
+    /// Held within what a card can draw at the instruction's peak rate.
     fn scattered_pj(&self, nominal: &Cost) -> f64 {
         let Parameters { gpu, costs, .. } = self.parameters;
         if nominal.energy_pj == 0.0 {
@@ -103,6 +116,7 @@ impl HiddenCosts<'_> {
 
     /// How much dearer `form` is in a loop with this mix of instructions than on its own.
     pub fn context_factor(&self, form: &str, mix: &str) -> f64 {
-        normal(&mut stream(self.seed, &format!("{form} among {mix}")), self.parameters.costs.context).exp()
+        let mut random = stream(self.seed, &format!("{form} among {mix}"));
+        normal(&mut random, self.parameters.costs.context).exp()
     }
 }

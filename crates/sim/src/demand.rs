@@ -3,9 +3,12 @@
 use crate::Fault;
 use crate::costs::{Cost, HiddenCosts};
 use crate::tally::{Call, Executed};
-use picojoule_ptx::{Instruction, Operand};
+use picojoule_ptx::Operand;
 use picojoule_types::WARP_SIZE;
 use std::collections::{BTreeMap, HashMap};
+
+/// A loop's branch, its comparison and its counter.
+const CONTROL_INSTRUCTIONS: usize = 3;
 
 #[derive(Clone, Debug, Default)]
 pub struct Demand {
@@ -20,15 +23,14 @@ pub struct Demand {
 /// A kernel whose last argument counts the trips of a loop. Counting it once serves every shape and length of launch.
 #[derive(Debug)]
 pub struct Repeating {
-    pub outside: Demand,
-    pub trip: Demand,
+    outside: Demand,
+    trip: Demand,
     /// What one thread's instruction costs in the loop, by opcode.
     pub costs_pj: HashMap<String, f64>,
 }
 
 fn costs(executed: &[Executed], hidden: &HiddenCosts) -> Result<Vec<Cost>, Fault> {
-    let no_class = |each: &Executed| Fault::InvalidPtx(format!("no class fits `{}`", each.instruction.opcode));
-    executed.iter().map(|each| hidden.of(each.instruction, each.usage).ok_or_else(|| no_class(each))).collect()
+    executed.iter().map(|each| hidden.of(each.instruction, each.usage)).collect()
 }
 
 impl Demand {
@@ -38,106 +40,136 @@ impl Demand {
 
     fn priced(executed: &[Executed], costs: &[Cost]) -> Self {
         let mut demand = Self::default();
-        // What takes no time only names a register anew.
-        for (Executed { instruction, times, .. }, cost) in
-            executed.iter().zip(costs).filter(|(_, cost)| cost.latency_clocks > 0.0)
-        {
+        for (Executed { instruction, times, .. }, cost) in executed.iter().zip(costs) {
+            // What takes no time only names a register anew.
+            if cost.latency_clocks == 0.0 {
+                continue;
+            }
             demand.energy_pj += times * cost.energy_pj;
             demand.issue_slots += times;
             demand.lone_clocks += times * cost.spacing_clocks;
             *demand.pipe_clocks.entry(cost.pipe.clone()).or_default() += times * cost.pipe_clocks;
-            if let ("nanosleep", [Operand::Integer(nap_ns)]) = (instruction.stem(), &instruction.operands[..]) {
-                demand.naps_ns += times * *nap_ns as f64;
+            if instruction.stem() == "nanosleep"
+                && let [Operand::Integer(nap_ns)] = instruction.operands[..]
+            {
+                demand.naps_ns += times * nap_ns as f64;
             }
         }
         demand
     }
 
-    /// This, and `other` so many times over.
-    pub fn plus(mut self, other: &Self, times: f64) -> Self {
+    /// Adds `other` so many times over.
+    fn add(&mut self, other: &Self, times: f64) {
         self.energy_pj += times * other.energy_pj;
         self.naps_ns += times * other.naps_ns;
         self.issue_slots += times * other.issue_slots;
         self.lone_clocks += times * other.lone_clocks;
-        other
-            .pipe_clocks
-            .iter()
-            .for_each(|(pipe, clocks)| *self.pipe_clocks.entry(pipe.clone()).or_default() += times * clocks);
-        self
+        for (pipe, clocks) in &other.pipe_clocks {
+            *self.pipe_clocks.entry(pipe.clone()).or_default() += times * clocks;
+        }
     }
 }
 
 impl Repeating {
     /// `None` unless one more in the last argument makes a lone warp run a stretch of the kernel once more.
     pub fn of(call: &Call, hidden: &HiddenCosts) -> Result<Option<Self>, Fault> {
-        let Some((_, others)) = call.arguments.split_last().filter(|(last, _)| call.memory.from(**last).is_none())
-        else {
+        let Some((&last, others)) = call.arguments.split_last() else { return Ok(None) };
+        if call.memory.rest_from(last).is_some() {
             return Ok(None);
-        };
-        let arguments = [1, 2].map(|trips| [others, &[trips]].concat());
-        let [Ok(once), Ok(twice)] =
-            arguments.each_ref().map(|arguments| Call { arguments, ..*call }.tally([1; 3], [WARP_SIZE, 1, 1]))
-        else {
-            return Ok(None);
-        };
+        }
+        let one_trip = [others, &[1]].concat();
+        let two_trips = [others, &[2]].concat();
+        let Ok(once) = tally_lone_warp(call, &one_trip) else { return Ok(None) };
+        let Ok(twice) = tally_lone_warp(call, &two_trips) else { return Ok(None) };
         if once.len() != twice.len() {
             return Ok(None);
         }
-        let (mut body, mut outside) = (Vec::new(), Vec::new());
+        let mut body = Vec::new();
+        let mut outside = Vec::new();
         for (once, twice) in once.into_iter().zip(twice) {
             let times = twice.times - once.times;
-            if times > 0.0 { body.push(Executed { times, ..twice }) } else { outside.push(once) }
+            if times > 0.0 {
+                body.push(Executed { times, ..twice });
+            } else {
+                outside.push(once);
+            }
         }
         if body.is_empty() {
             return Ok(None);
         }
-        let (mut costs, work) = (costs(&body, hidden)?, without_control(&body));
-        apply_context(&work, &mut costs, hidden);
-        let mut trip = Demand::priced(&body, &costs);
-        trip.lone_clocks = trip.lone_clocks.max(recurrence_clocks(&body, &costs));
-        let per_thread =
-            |&at: &usize| (body[at].instruction.opcode.clone(), costs[at].energy_pj / body[at].usage.lanes);
-        Ok(Some(Self {
-            outside: Demand::of(&outside, hidden)?,
-            trip,
-            costs_pj: work.iter().rev().map(per_thread).collect(),
-        }))
+        Self::priced(&body, &outside, hidden).map(Some)
     }
+
+    fn priced(body: &[Executed], outside: &[Executed], hidden: &HiddenCosts) -> Result<Self, Fault> {
+        let mut costs = costs(body, hidden)?;
+        let work = without_control(body);
+        apply_context(&work, &mut costs, hidden);
+        let mut trip = Demand::priced(body, &costs);
+        trip.lone_clocks = trip.lone_clocks.max(recurrence_clocks(body, &costs));
+        let mut costs_pj = HashMap::new();
+        for at in work {
+            let per_thread_pj = costs[at].energy_pj / body[at].usage.lanes;
+            costs_pj.entry(body[at].instruction.opcode.clone()).or_insert(per_thread_pj);
+        }
+        Ok(Self { outside: Demand::of(outside, hidden)?, trip, costs_pj })
+    }
+
+    /// Of one warp that makes so many trips.
+    pub fn demand(&self, trips: u64) -> Demand {
+        let mut demand = self.outside.clone();
+        demand.add(&self.trip, trips as f64);
+        demand
+    }
+}
+
+fn tally_lone_warp<'a>(call: &Call<'a>, arguments: &'a [u64]) -> Result<Vec<Executed<'a>>, Fault> {
+    Call { arguments, ..*call }.tally([1; 3], [WARP_SIZE, 1, 1])
+}
+
+/// The place of the last instruction before `at` that writes a register which that one reads.
+fn feeder(body: &[Executed], at: usize) -> Option<usize> {
+    let read = body[at].instruction.read();
+    body[..at].iter().rposition(|each| each.instruction.written().iter().any(|name| read.contains(name)))
 }
 
 /// The places of all but the last branch, its comparison and its counter.
 fn without_control(body: &[Executed]) -> Vec<usize> {
-    let feeder = |&at: &usize| {
-        let read = body[at].instruction.read();
-        body[..at].iter().rposition(|each| each.instruction.written().iter().any(|name| read.contains(name)))
-    };
-    let control: Vec<usize> = std::iter::successors(body.len().checked_sub(1), feeder).take(3).collect();
+    let chain = std::iter::successors(body.len().checked_sub(1), |&at| feeder(body, at));
+    let control: Vec<usize> = chain.take(CONTROL_INSTRUCTIONS).collect();
     (0..body.len()).filter(|at| !control.contains(at)).collect()
 }
 
 /// In a mixed loop every opcode's cost shifts, and differently for each mix. Nothing marks one as a companion.
 fn apply_context(work: &[usize], costs: &mut [Cost], hidden: &HiddenCosts) {
     let mut counts: BTreeMap<String, usize> = BTreeMap::new();
-    work.iter().for_each(|&at| *counts.entry(costs[at].form.clone()).or_default() += 1);
-    if counts.len() > 1 {
-        let mix = format!("{counts:?}");
-        let factors: HashMap<&String, f64> =
-            counts.keys().map(|form| (form, hidden.context_factor(form, &mix))).collect();
-        work.iter().for_each(|&at| costs[at].energy_pj *= factors[&costs[at].form]);
+    for &at in work {
+        *counts.entry(costs[at].form.clone()).or_default() += 1;
+    }
+    if counts.len() < 2 {
+        return;
+    }
+    let mix = format!("{counts:?}");
+    let factors: HashMap<_, _> = counts.keys().map(|form| (form, hidden.context_factor(form, &mix))).collect();
+    for &at in work {
+        costs[at].energy_pj *= factors[&costs[at].form];
     }
 }
 
 /// The clocks that each trip adds to the longest chain of dependent instructions.
 fn recurrence_clocks(body: &[Executed], costs: &[Cost]) -> f64 {
-    let mut ready: HashMap<&str, f64> = HashMap::new();
-    let instructions: Vec<&Instruction> = body.iter().map(|each| each.instruction).collect();
-    let mut trip = || {
-        for (instruction, cost) in instructions.iter().zip(costs) {
-            let start = instruction.read().iter().filter_map(|name| ready.get(name).copied()).fold(0.0, f64::max);
-            ready.extend(instruction.written().into_iter().map(|name| (name, start + cost.latency_clocks)));
+    let mut ready = HashMap::new();
+    let after_one = schedule_trip(body, costs, &mut ready);
+    let after_two = schedule_trip(body, costs, &mut ready);
+    after_two - after_one
+}
+
+/// Advances the clock at which each register is `ready` by one trip, and returns the latest.
+fn schedule_trip<'a>(body: &[Executed<'a>], costs: &[Cost], ready: &mut HashMap<&'a str, f64>) -> f64 {
+    for (Executed { instruction, .. }, cost) in body.iter().zip(costs) {
+        let start = instruction.read().iter().filter_map(|name| ready.get(name).copied()).fold(0.0, f64::max);
+        for name in instruction.written() {
+            ready.insert(name, start + cost.latency_clocks);
         }
-        ready.values().copied().fold(0.0, f64::max)
-    };
-    let after_one = trip();
-    trip() - after_one
+    }
+    ready.values().copied().fold(0.0, f64::max)
 }

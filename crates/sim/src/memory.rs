@@ -5,6 +5,7 @@ use crate::Fault;
 const FIRST_ADDRESS: u64 = 0x7f00_0000_0000;
 /// Unmapped space after each allocation, so that an overrun faults.
 const GUARD_BYTES: u64 = 1 << 36;
+const ALIGN_BYTES: u64 = 512;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Allocation {
@@ -24,25 +25,22 @@ impl Memory {
         Self { capacity_bytes, allocations: Vec::new() }
     }
 
-    pub fn clear(&mut self) {
-        self.allocations.clear();
-    }
-
     /// Returns the address.
     pub fn allocate(&mut self, bytes: u64, live_bits: u32) -> Result<u64, Fault> {
-        if bytes > self.capacity_bytes - self.allocations.iter().map(|each| each.bytes).sum::<u64>() {
+        let used_bytes: u64 = self.allocations.iter().map(|each| each.bytes).sum();
+        if bytes > self.capacity_bytes - used_bytes {
             return Err(Fault::OutOfMemory);
         }
-        let start = self
-            .allocations
-            .last()
-            .map_or(FIRST_ADDRESS, |last| (last.start + last.bytes + GUARD_BYTES).next_multiple_of(512));
+        let start = match self.allocations.last() {
+            Some(last) => (last.start + last.bytes + GUARD_BYTES).next_multiple_of(ALIGN_BYTES),
+            None => FIRST_ADDRESS,
+        };
         self.allocations.push(Allocation { start, bytes, live_share: f64::from(live_bits.count_ones()) / 32.0 });
         Ok(start)
     }
 
     /// What is left of an allocation from `address` on.
-    pub fn from(&self, address: u64) -> Option<Allocation> {
+    pub fn rest_from(&self, address: u64) -> Option<Allocation> {
         let holder = self.allocations.iter().find(|each| (each.start..each.start + each.bytes).contains(&address))?;
         Some(Allocation { start: address, bytes: holder.start + holder.bytes - address, ..*holder })
     }

@@ -2,11 +2,15 @@
 
 use serde::Deserialize;
 
+/// One `[[simulation.mishaps]]` table.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Mishap {
+    /// What goes wrong.
     pub kind: MishapKind,
+    /// When it begins, on the simulated clock.
     pub at_s: f64,
+    /// How long it lasts.
     pub for_s: f64,
     /// Its meaning depends on the kind.
     #[serde(default)]
@@ -15,6 +19,7 @@ pub struct Mishap {
     pub kernel: Option<String>,
 }
 
+/// The disturbances that a sweep must notice or survive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum MishapKind {
@@ -34,8 +39,11 @@ pub enum MishapKind {
     CounterDrift,
     /// A share `size` of NVML's polls fail.
     NvmlErrors,
+    /// Every read from a meter's port fails.
     MeterUnplugged,
+    /// Launches fail with an illegal address.
     Fault,
+    /// Launches never end.
     Hang,
 }
 

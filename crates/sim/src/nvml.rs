@@ -1,9 +1,9 @@
 //! The card's own power sensor: late, part-time and off in gain.
 
-use crate::Parameters;
 use crate::mishap::{MishapKind, current};
 use crate::parameters::Nvml;
 use crate::random::normal;
+use crate::{Parameters, TICK_S};
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 use std::collections::VecDeque;
@@ -16,6 +16,7 @@ pub struct PowerSensor {
     /// True power, one entry a tick, newest first.
     history_w: VecDeque<f64>,
     next_update_s: f64,
+    /// The counter between updates, which nobody can read.
     running_energy_j: f64,
     pub instant_w: f64,
     pub average_w: f64,
@@ -25,14 +26,14 @@ pub struct PowerSensor {
 }
 
 impl PowerSensor {
-    pub fn new(nvml: &Nvml, mut random: ChaCha8Rng, power_w: f64, tick_s: f64) -> Self {
+    pub fn new(nvml: &Nvml, mut random: ChaCha8Rng, power_w: f64) -> Self {
         let reading_w = nvml.gain * power_w + nvml.offset_w;
         // The driver was loaded some time ago, and its updates have a phase of their own.
         let energy_j = random.random_range(1e5..1e7);
         Self {
             next_update_s: random.random_range(0.0..nvml.update_s),
             random,
-            history_w: vec![power_w; (nvml.window_s.max(AVERAGE_WINDOW_S) / tick_s) as usize].into(),
+            history_w: vec![power_w; (nvml.window_s.max(AVERAGE_WINDOW_S) / TICK_S) as usize].into(),
             running_energy_j: energy_j,
             instant_w: reading_w,
             average_w: reading_w,
@@ -41,11 +42,12 @@ impl PowerSensor {
         }
     }
 
-    pub fn tick(&mut self, Parameters { nvml, mishaps, .. }: &Parameters, now_s: f64, power_w: f64, tick_s: f64) {
+    pub fn tick(&mut self, parameters: &Parameters, now_s: f64, power_w: f64) {
+        let Parameters { nvml, mishaps, .. } = parameters;
         let counter_gain = current(mishaps, MishapKind::CounterDrift, now_s).map_or(1.0, |drift| drift.size);
         self.history_w.pop_back();
         self.history_w.push_front(power_w);
-        self.running_energy_j += counter_gain * (nvml.gain * power_w + nvml.offset_w).max(0.0) * tick_s;
+        self.running_energy_j += counter_gain * (nvml.gain * power_w + nvml.offset_w).max(0.0) * TICK_S;
         if now_s < self.next_update_s {
             return;
         }
@@ -53,15 +55,19 @@ impl PowerSensor {
         if current(mishaps, MishapKind::StuckSensor, now_s).is_some() {
             return;
         }
-        let mut read = |window_s: f64, noise_w: f64| {
-            let ticks = ((window_s / tick_s) as usize).max(1);
-            let mean_w = self.history_w.iter().take(ticks).sum::<f64>() / ticks as f64;
-            nvml.gain * mean_w + nvml.offset_w + normal(&mut self.random, noise_w)
-        };
-        self.instant_w = read(nvml.window_s, nvml.noise_w);
-        self.average_w = read(AVERAGE_WINDOW_S, nvml.noise_w);
+        self.instant_w = self.read_w(nvml, nvml.window_s);
+        self.average_w = self.read_w(nvml, AVERAGE_WINDOW_S);
         self.energy_j = self.running_energy_j;
         self.buffer.push_back(((now_s * 1e6) as u64, self.instant_w));
-        self.buffer.drain(..self.buffer.len().saturating_sub(BUFFERED_SAMPLES));
+        if self.buffer.len() > BUFFERED_SAMPLES {
+            self.buffer.pop_front();
+        }
+    }
+
+    /// The mean of the last `window_s`, with the sensor's errors.
+    fn read_w(&mut self, nvml: &Nvml, window_s: f64) -> f64 {
+        let ticks = ((window_s / TICK_S) as usize).max(1);
+        let mean_w = self.history_w.iter().take(ticks).sum::<f64>() / ticks as f64;
+        nvml.gain * mean_w + nvml.offset_w + normal(&mut self.random, nvml.noise_w)
     }
 }

@@ -18,6 +18,10 @@ const PORT_BUFFER_BYTES: usize = 64 * 1024;
 /// What a new CUDA context takes.
 const RESTART_S: f64 = 2.0;
 
+fn ticks_in(seconds: f64) -> u64 {
+    (seconds / TICK_S).round() as u64
+}
+
 struct Port {
     meter: Box<dyn Emulator>,
     host_baud: u32,
@@ -30,6 +34,7 @@ struct Hardware {
     ports: Vec<Port>,
 }
 
+/// The hardware, as NVML, the meters' links and the launcher each hold it.
 #[derive(Clone)]
 struct Shared(Arc<Mutex<Hardware>>);
 
@@ -57,7 +62,9 @@ impl Clock for Shared {
     }
 
     fn sleep_s(&self, seconds: f64) {
-        (0..(seconds / TICK_S).round() as u64).for_each(|_| self.tick());
+        for _ in 0..ticks_in(seconds) {
+            self.tick();
+        }
     }
 }
 
@@ -115,14 +122,43 @@ impl Link for VirtualLink {
     }
 }
 
+struct Meter {
+    config: MeterConfig,
+    /// `None` once it has failed.
+    channel: Option<MeterChannel>,
+}
+
+/// What a real bench's threads do beside the launches.
 struct Sampling {
     nvml: NvmlChannel<Shared>,
     ticks_per_nvml_poll: u64,
-    /// Each with its channel, unless that has failed.
-    meters: Vec<(MeterConfig, Option<MeterChannel>)>,
+    meters: Vec<Meter>,
     ticks: u64,
     readings: Readings,
     fault: Option<MeterFault>,
+}
+
+impl Sampling {
+    fn tick(&mut self, hardware: &Shared) {
+        if self.ticks.is_multiple_of(self.ticks_per_nvml_poll) {
+            self.readings.nvml.push(self.nvml.poll(hardware));
+        }
+        if self.ticks.is_multiple_of(TICKS_PER_BURST) {
+            self.poll_meters(hardware);
+        }
+        self.ticks += 1;
+    }
+
+    fn poll_meters(&mut self, hardware: &Shared) {
+        for meter in &mut self.meters {
+            let Some(channel) = &mut meter.channel else { continue };
+            let samples = self.readings.meters.entry(channel.source().clone()).or_default();
+            if let Err(fault) = channel.poll(hardware, 0.0, samples) {
+                self.fault = Some(fault);
+                meter.channel = None;
+            }
+        }
+    }
 }
 
 /// Launches that were queued back to back.
@@ -132,8 +168,16 @@ struct Series {
     unfinished: VecDeque<usize>,
 }
 
+fn plug_in(config: &MeterConfig, parameters: &Parameters, seed: u64) -> Result<Port, MeterFault> {
+    match emulator(config, &parameters.meter, seed) {
+        Ok(meter) => Ok(Port { meter, host_baud: FIRST_BAUD, unread: VecDeque::new() }),
+        Err(error) => Err(MeterFault { name: config.source().name, error }),
+    }
+}
+
 fn connect(hardware: &Shared, port: usize, config: &MeterConfig) -> Result<MeterChannel, MeterFault> {
-    MeterChannel::connect(config, Ok(Box::new(VirtualLink { hardware: hardware.clone(), port })))
+    let link = VirtualLink { hardware: hardware.clone(), port };
+    MeterChannel::connect(config, Ok(Box::new(link)))
 }
 
 /// A launcher, a clock and sensors in one. Clones share the rig.
@@ -141,32 +185,32 @@ fn connect(hardware: &Shared, port: usize, config: &MeterConfig) -> Result<Meter
 pub struct SimulatedRig {
     device: Device,
     hardware: Shared,
+    /// Their addresses, by id.
     buffers: Rc<RefCell<Vec<u64>>>,
     series: Rc<RefCell<Series>>,
     sampling: Rc<RefCell<Sampling>>,
 }
 
 impl SimulatedRig {
+    /// Powers the rig up, and connects its meters.
+    ///
     /// Each later `sitting` finds the same card with fresh noise, and the mishaps over.
     pub fn new(rig: &Rig, parameters: &Parameters, seed: u64, sitting: u32) -> Result<Self, MeterFault> {
-        let noise_seed = seed ^ u64::from(sitting) << 40;
+        let noise_seed = seed ^ (u64::from(sitting) << 40);
         let mishaps = if sitting == 0 { parameters.mishaps.clone() } else { Vec::new() };
         let gpu = SimulatedGpu::new(Parameters { mishaps, ..parameters.clone() }, seed, noise_seed);
         let device = gpu.device();
         let mut ports = Vec::new();
         for config in &rig.meters {
-            let meter = emulator(config, &parameters.meter, noise_seed);
-            let meter = meter.map_err(|error| MeterFault { name: config.source().name, error })?;
-            ports.push(Port { meter, host_baud: FIRST_BAUD, unread: VecDeque::new() });
+            ports.push(plug_in(config, parameters, noise_seed)?);
         }
         let hardware = Shared(Arc::new(Mutex::new(Hardware { gpu, ports })));
-        let meters = rig
-            .meters
-            .iter()
-            .enumerate()
-            .map(|(port, config)| Ok((config.clone(), Some(connect(&hardware, port, config)?))));
+        let mut meters = Vec::new();
+        for (port, config) in rig.meters.iter().enumerate() {
+            meters.push(Meter { config: config.clone(), channel: Some(connect(&hardware, port, config)?) });
+        }
         let sampling = Sampling {
-            meters: meters.collect::<Result<_, MeterFault>>()?,
+            meters,
             nvml: NvmlChannel::new(hardware.clone()),
             ticks_per_nvml_poll: rig.nvml_poll_ms.max(1).into(),
             ticks: 0,
@@ -182,10 +226,14 @@ impl SimulatedRig {
         })
     }
 
+    /// What each meter that is still connected said about itself.
     pub fn meter_identities(&self) -> Vec<String> {
-        self.sampling.borrow().meters.iter().filter_map(|(_, channel)| Some(channel.as_ref()?.identity())).collect()
+        let sampling = self.sampling.borrow();
+        let channels = sampling.meters.iter().filter_map(|meter| meter.channel.as_ref());
+        channels.map(MeterChannel::identity).collect()
     }
 
+    /// A handle on the card's settings, which needs no privilege here.
     pub fn clock_control(&self) -> Box<dyn ClockControl> {
         Box::new(self.hardware.clone())
     }
@@ -205,36 +253,42 @@ impl SimulatedRig {
         self.hardware.lock().gpu.check_loop_bounds(&self.resolved(launch))
     }
 
-    fn resolved(&self, launch: &Launch) -> SimulatedLaunch {
-        let value = |arg: &Arg| match arg {
+    /// A buffer's address, or the first eight bytes of anything else.
+    fn value_of(&self, arg: &Arg) -> u64 {
+        match arg {
             Arg::U32(value) => u64::from(*value),
             Arg::Bytes(bytes) => bytes.iter().take(8).rev().fold(0, |value, &byte| value << 8 | u64::from(byte)),
             Arg::Buffer(id) => self.buffers.borrow().get(id.0).copied().unwrap_or(0),
-        };
+        }
+    }
+
+    fn resolved(&self, launch: &Launch) -> SimulatedLaunch {
         let Launch { module, kernel, grid, block, args, .. } = launch;
         SimulatedLaunch {
             module: module.0,
             kernel: kernel.clone(),
             grid: *grid,
             block: *block,
-            arguments: args.iter().map(value).collect(),
+            arguments: args.iter().map(|arg| self.value_of(arg)).collect(),
         }
     }
 
     fn tick(&self) {
         self.hardware.tick();
-        let Sampling { nvml, ticks_per_nvml_poll, meters, ticks, readings, fault } = &mut *self.sampling.borrow_mut();
-        if ticks.is_multiple_of(*ticks_per_nvml_poll) {
-            readings.nvml.push(nvml.poll(&self.hardware));
-        }
-        for (_, channel) in meters.iter_mut().filter(|_| ticks.is_multiple_of(TICKS_PER_BURST)) {
-            let Some(meter) = channel else { continue };
-            let samples = readings.meters.entry(meter.source().clone()).or_default();
-            if let Err(error) = meter.poll(&self.hardware, 0.0, samples) {
-                (*fault, *channel) = (Some(error), None);
+        self.sampling.borrow_mut().tick(&self.hardware);
+    }
+
+    /// Lets time pass until a launch has ended, and returns when it did. `None` if `is_overdue` comes first.
+    fn wait_for(&self, launch: usize, is_overdue: impl Fn(f64) -> bool) -> Option<f64> {
+        loop {
+            if let Some(end_s) = self.hardware.lock().gpu.end_s(launch) {
+                return Some(end_s);
             }
+            if is_overdue(self.now_s()) {
+                return None;
+            }
+            self.tick();
         }
-        *ticks += 1;
     }
 }
 
@@ -244,7 +298,9 @@ impl Clock for SimulatedRig {
     }
 
     fn sleep_s(&self, seconds: f64) {
-        (0..(seconds / TICK_S).round() as u64).for_each(|_| self.tick());
+        for _ in 0..ticks_in(seconds) {
+            self.tick();
+        }
     }
 }
 
@@ -252,8 +308,8 @@ impl SimulatedRig {
     /// Everything recorded since the last call.
     pub fn take_readings(&mut self) -> Readings {
         let Sampling { readings, meters, .. } = &mut *self.sampling.borrow_mut();
-        for (config, _) in meters {
-            readings.meters.entry(config.source()).or_default();
+        for meter in meters {
+            readings.meters.entry(meter.config.source()).or_default();
         }
         std::mem::take(readings)
     }
@@ -266,8 +322,10 @@ impl SimulatedRig {
     /// Connects the meters that have died again.
     pub fn reconnect_meters(&mut self) -> Result<(), MeterFault> {
         let meters = &mut self.sampling.borrow_mut().meters;
-        for (port, (config, channel)) in meters.iter_mut().enumerate().filter(|(_, (_, channel))| channel.is_none()) {
-            *channel = Some(connect(&self.hardware, port, config)?);
+        for (port, meter) in meters.iter_mut().enumerate() {
+            if meter.channel.is_none() {
+                meter.channel = Some(connect(&self.hardware, port, &meter.config)?);
+            }
         }
         Ok(())
     }
@@ -307,7 +365,8 @@ impl Launcher for SimulatedRig {
     }
 
     fn feed(&mut self, launch: &Launch, count: u32, leave: u32, deadline_s: f64) -> Result<Vec<f64>, GpuError> {
-        let (resolved, asked_s) = (self.resolved(launch), self.now_s());
+        let resolved = self.resolved(launch);
+        let asked_s = self.now_s();
         let Series { start_s, unfinished } = &mut *self.series.borrow_mut();
         if unfinished.is_empty() {
             *start_s = asked_s;
@@ -317,14 +376,12 @@ impl Launcher for SimulatedRig {
             unfinished.push_back(number.map_err(failed(format!("run `{}`", launch.kernel)))?);
         }
         let mut ends_s = Vec::new();
-        for number in unfinished.drain(..unfinished.len().saturating_sub(leave as usize)) {
-            while self.hardware.lock().gpu.end_s(number).is_none() {
-                if self.now_s() - asked_s > deadline_s {
-                    return Err(GpuError::Hung { action: format!("running `{}`", launch.kernel), deadline_s });
-                }
-                self.tick();
-            }
-            ends_s.extend(self.hardware.lock().gpu.end_s(number).map(|end_s| end_s - *start_s));
+        let awaited = unfinished.len().saturating_sub(leave as usize);
+        for number in unfinished.drain(..awaited) {
+            let Some(end_s) = self.wait_for(number, |now_s| now_s - asked_s > deadline_s) else {
+                return Err(GpuError::Hung { action: format!("running `{}`", launch.kernel), deadline_s });
+            };
+            ends_s.push(end_s - *start_s);
         }
         Ok(ends_s)
     }

@@ -3,9 +3,12 @@
 use crate::costs::Usage;
 use crate::memory::{Allocation, Memory};
 use crate::{Fault, Parameters};
-use picojoule_ptx::{Argument, Contents, Counts, Function, Instruction, KernelLaunch, Module, Operand, Traffic, count};
+use picojoule_ptx::{
+    Access, Argument, Contents, Counts, Function, Instruction, KernelLaunch, Module, Operand, Traffic, Variable, count,
+};
 use picojoule_types::{MemoryLevel, WARP_SIZE};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ptr;
 
 const SECTOR_BYTES: f64 = 32.0;
 const WAVEFRONT_BYTES: f64 = 128.0;
@@ -19,6 +22,7 @@ pub struct Call<'a> {
     pub parameters: &'a Parameters,
 }
 
+/// One instruction of the text, and how a launch runs it.
 pub struct Executed<'a> {
     pub instruction: &'a Instruction,
     /// By the average warp.
@@ -26,13 +30,12 @@ pub struct Executed<'a> {
     pub usage: Usage,
 }
 
-/// What one thread reads or writes.
+/// What one thread reads or writes. `None` for an instruction that is no access.
 fn thread_bytes(instruction: &Instruction) -> Option<f64> {
-    let matrices = || instruction.modifiers().find_map(|word| word.strip_prefix('x')?.parse::<f64>().ok());
     match (instruction.stem(), instruction.operands.get(2)) {
         ("cp", Some(Operand::Integer(bytes))) => Some(*bytes as f64),
         ("wmma", _) if !instruction.has_modifier("mma") => Some(8.0 * instruction.access_bytes()? as f64),
-        ("ldmatrix" | "stmatrix", _) => Some(4.0 * matrices()?),
+        ("ldmatrix" | "stmatrix", _) => Some(4.0 * matrices(instruction)?),
         ("ld" | "st" | "atom" | "red", _) if !instruction.has_modifier("param") => {
             Some(instruction.access_bytes()? as f64)
         }
@@ -40,84 +43,112 @@ fn thread_bytes(instruction: &Instruction) -> Option<f64> {
     }
 }
 
+/// The number in a modifier such as `.x4`.
+fn matrices(instruction: &Instruction) -> Option<f64> {
+    instruction.modifiers().find_map(|word| word.strip_prefix('x')?.parse().ok())
+}
+
+/// What one request of a warp moves, with the unused parts of its sectors and its replays.
+fn moved_bytes(access: &Access) -> f64 {
+    let unit_bytes = if access.traffic == Traffic::Shared { WAVEFRONT_BYTES } else { SECTOR_BYTES };
+    unit_bytes * access.cost as f64 / access.requests.max(1) as f64
+}
+
+fn may_use_l1(instruction: &Instruction) -> bool {
+    let is_load = matches!(instruction.stem(), "ld" | "cp") || instruction.has_modifier("load");
+    let bypasses_l1 = ["cg", "volatile", "relaxed", "bulk"].iter().any(|word| instruction.has_modifier(word));
+    is_load && !bypasses_l1
+}
+
+/// The accesses whose addresses the interpreter knew, and did not have to assume.
+fn known_accesses<'a, 'b>(counts: &'b Counts<'a>) -> impl Iterator<Item = &'b Access<'a>> {
+    let assumed: HashSet<_> = counts.assumptions.iter().map(|each| ptr::from_ref(each.instruction)).collect();
+    counts.accesses.iter().filter(move |access| !assumed.contains(&ptr::from_ref(access.instruction)))
+}
+
+fn volume(sizes: [u32; 3]) -> f64 {
+    sizes.map(f64::from).iter().product()
+}
+
 impl<'a> Call<'a> {
-    fn buffers(&self) -> impl Iterator<Item = Option<Allocation>> {
-        self.arguments.iter().map(|&value| self.memory.from(value))
+    /// What the arguments from `first` on point to.
+    fn buffers_from(&self, first: usize) -> impl Iterator<Item = Allocation> {
+        self.arguments.iter().skip(first).filter_map(|&value| self.memory.rest_from(value))
+    }
+
+    fn argument(&self, value: u64, parameter: &Variable) -> Argument {
+        if let Some(buffer) = self.memory.rest_from(value) {
+            return Argument::Buffer { bytes: buffer.bytes, contents: Contents::Unknown };
+        }
+        let mut bytes = value.to_le_bytes().to_vec();
+        bytes.resize(parameter.size_bytes.unwrap_or(8) as usize, 0);
+        Argument::Scalar(bytes)
     }
 
     fn count(&self, grid: [u32; 3], block: [u32; 3]) -> Result<Counts<'a>, Fault> {
-        let argument =
-            |((value, buffer), parameter): ((&u64, Option<Allocation>), &picojoule_ptx::Variable)| match buffer {
-                Some(Allocation { bytes, .. }) => Argument::Buffer { bytes, contents: Contents::Unknown },
-                None => Argument::Scalar(
-                    value
-                        .to_le_bytes()
-                        .into_iter()
-                        .chain(std::iter::repeat(0))
-                        .take(parameter.size_bytes.unwrap_or(8) as usize)
-                        .collect(),
-                ),
-            };
-        let arguments = self.arguments.iter().zip(self.buffers()).zip(&self.kernel.parameters).map(argument).collect();
+        let pairs = self.arguments.iter().zip(&self.kernel.parameters);
+        let arguments = pairs.map(|(&value, parameter)| self.argument(value, parameter)).collect();
         let launch = KernelLaunch { grid, block, shared_bytes: 0, arguments };
         count(self.module, self.kernel, &launch, &BTreeMap::new()).map_err(|error| Fault::InvalidPtx(error.to_string()))
+    }
+
+    /// Whether a global access can belong to no argument and no variable.
+    fn is_astray(&self, access: &Access) -> bool {
+        access.traffic != Traffic::Shared && access.argument.is_none() && self.module.variables.is_empty()
     }
 
     /// Faults if the launch reaches outside its buffers.
     pub fn check_bounds(&self, grid: [u32; 3], block: [u32; 3]) -> Result<(), Fault> {
         let counts = self.count(grid, block)?;
-        let is_astray = |access: &picojoule_ptx::Access| {
-            let is_assumed = counts.assumptions.iter().any(|each| std::ptr::eq(each.instruction, access.instruction));
-            access.traffic != Traffic::Shared
-                && access.argument.is_none()
-                && self.module.variables.is_empty()
-                && !is_assumed
-        };
         let overruns = counts.footprints.iter().any(|each| each.overrun_line.is_some());
-        if overruns || counts.accesses.iter().any(is_astray) { Err(Fault::IllegalAddress) } else { Ok(()) }
+        let strays = known_accesses(&counts).any(|access| self.is_astray(access));
+        if overruns || strays { Err(Fault::IllegalAddress) } else { Ok(()) }
     }
 
     /// A global access is served by the smallest level that holds its whole buffer and that it may use.
-    fn level(&self, instruction: &Instruction, argument: Option<usize>) -> MemoryLevel {
-        let has = |words: &[&str]| words.iter().any(|word| instruction.has_modifier(word));
-        let buffer = self.buffers().skip(argument.unwrap_or(0)).flatten().next();
-        let (footprint, gpu) = (buffer.map_or(u64::MAX, |buffer| buffer.bytes), &self.parameters.gpu);
-        let may_use_l1 = (matches!(instruction.stem(), "ld" | "cp") || has(&["load"]))
-            && !has(&["cg", "volatile", "relaxed", "bulk"]);
-        match footprint {
-            _ if has(&["shared"]) && !has(&["global"]) => MemoryLevel::Shared,
-            _ if has(&["const"]) => MemoryLevel::Constant,
-            _ if has(&["local"]) => MemoryLevel::Local,
-            _ if may_use_l1 && footprint <= u64::from(gpu.l1_kib) << 10 => MemoryLevel::L1,
-            _ if footprint <= u64::from(gpu.l2_mib) << 20 => MemoryLevel::L2,
-            _ => MemoryLevel::Dram,
+    fn level(&self, instruction: &Instruction, access: Option<&Access>) -> MemoryLevel {
+        let argument = access.and_then(|access| access.argument).unwrap_or(0);
+        let buffer_bytes = self.buffers_from(argument).next().map_or(u64::MAX, |buffer| buffer.bytes);
+        let gpu = &self.parameters.gpu;
+        if instruction.has_modifier("shared") && !instruction.has_modifier("global") {
+            MemoryLevel::Shared
+        } else if instruction.has_modifier("const") {
+            MemoryLevel::Constant
+        } else if instruction.has_modifier("local") {
+            MemoryLevel::Local
+        } else if may_use_l1(instruction) && buffer_bytes <= gpu.l1_bytes() {
+            MemoryLevel::L1
+        } else if buffer_bytes <= gpu.l2_bytes() {
+            MemoryLevel::L2
+        } else {
+            MemoryLevel::Dram
         }
+    }
+
+    /// For an access: the level that serves it, and the bytes that a warp's request moves there.
+    fn traffic(&self, instruction: &Instruction, access: Option<&Access>, lanes: f64) -> Option<(MemoryLevel, f64)> {
+        let asked_bytes = thread_bytes(instruction)? * lanes;
+        Some((self.level(instruction, access), access.map_or(0.0, moved_bytes).max(asked_bytes)))
     }
 
     /// In the order of the text.
     pub fn tally(&self, grid: [u32; 3], block: [u32; 3]) -> Result<Vec<Executed<'a>>, Fault> {
         let counts = self.count(grid, block)?;
-        let size = |sizes: [u32; 3]| sizes.map(f64::from).iter().product::<f64>();
-        let warps = size(grid) * (size(block) / f64::from(WARP_SIZE)).ceil();
-        let live_share = self.buffers().flatten().map(|buffer| buffer.live_share).fold(1.0, f64::min);
-        let mut accesses: HashMap<_, _> =
-            counts.accesses.iter().map(|each| (std::ptr::from_ref(each.instruction), each)).collect();
-        for assumption in &counts.assumptions {
-            accesses.remove(&std::ptr::from_ref(assumption.instruction));
-        }
-        let executed = counts.executions.iter().map(|each| {
-            let (instruction, lanes) = (each.instruction, each.threads as f64 / each.warps as f64);
-            let access = accesses.get(&std::ptr::from_ref(instruction));
-            let moved_bytes = access.map_or(0.0, |access| {
-                let unit_bytes = if access.traffic == Traffic::Shared { WAVEFRONT_BYTES } else { SECTOR_BYTES };
-                unit_bytes * access.cost as f64 / access.requests.max(1) as f64
-            });
-            let level = || self.level(instruction, access.and_then(|access| access.argument));
-            let memory = thread_bytes(instruction).map(|bytes| (level(), moved_bytes.max(bytes * lanes)));
+        let warps = volume(grid) * (volume(block) / f64::from(WARP_SIZE)).ceil();
+        let live_share = self.buffers_from(0).map(|buffer| buffer.live_share).fold(1.0, f64::min);
+        let accesses: HashMap<_, _> =
+            known_accesses(&counts).map(|access| (ptr::from_ref(access.instruction), access)).collect();
+        let mut executed = Vec::new();
+        for execution in &counts.executions {
+            let instruction = execution.instruction;
+            let active_lanes = execution.threads as f64 / execution.warps as f64;
+            let access = accesses.get(&ptr::from_ref(instruction)).copied();
+            let memory = self.traffic(instruction, access, active_lanes);
             // A branch costs the same whoever takes it.
-            let lanes = if instruction.stem() == "bra" { WARP_SIZE.into() } else { lanes };
-            Executed { instruction, times: each.warps as f64 / warps, usage: Usage { lanes, memory, live_share } }
-        });
-        Ok(executed.collect())
+            let lanes = if instruction.stem() == "bra" { WARP_SIZE.into() } else { active_lanes };
+            let times = execution.warps as f64 / warps;
+            executed.push(Executed { instruction, times, usage: Usage { lanes, memory, live_share } });
+        }
+        Ok(executed)
     }
 }
