@@ -120,7 +120,7 @@ impl RigSpec {
             meters: parsed.meter,
         };
         check(&rig).map_err(fault)?;
-        parsed.simulation.as_ref().map_or(Ok(()), Parameters::check).map_err(fault)?;
+        parsed.simulation.as_ref().map_or(Ok(()), Parameters::check).map_err(|error| fault(error.to_string()))?;
         Ok(Self { rig, simulation: parsed.simulation, text: Some(text.to_owned()) })
     }
 }
