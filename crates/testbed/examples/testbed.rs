@@ -16,6 +16,7 @@ fn main() -> io::Result<ExitCode> {
     testbed.world().mishap = std::env::var("MISCOMPUTE").ok().map(|kernel| Mishap::Miscompute(kernel.leak()));
     let rig = testbed.folder().join("rig.toml").display().to_string();
     let mut command = Command::new(arguments.next().ok_or_else(usage)?);
-    let status = testbed.attach(command.args(arguments.map(|argument| argument.replace("{rig}", &rig)))).status()?;
+    command.args(arguments.map(|argument| argument.replace("{rig}", &rig)));
+    let status = testbed.attach(&mut command).status()?;
     Ok(ExitCode::from(status.code().unwrap_or(1) as u8))
 }

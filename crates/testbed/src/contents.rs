@@ -1,59 +1,82 @@
 //! What small buffers hold. The simulator's memory has no contents, so the last launch is emulated when one is read.
 
-use picojoule_ptx::{Argument, Contents, KernelLaunch, emulate};
-use picojoule_sim::SimulatedGpu;
+use picojoule_ptx::{Argument, Contents, KernelLaunch, Variable, emulate};
+use picojoule_sim::{SimulatedGpu, SimulatedLaunch};
 use std::collections::HashMap;
 
 const MOST_STEPS: u64 = 10_000_000;
 
+/// A launch whose writes have not been worked out.
+pub struct Pending {
+    pub launch: SimulatedLaunch,
+    pub shared_bytes: u32,
+}
+
+/// One process's buffers and module variables.
 #[derive(Default)]
 pub struct Buffers {
     pub by_address: HashMap<u64, Vec<u8>>,
-    /// By module and name, for those that a launch has used.
+    /// Their addresses by module and name, for those that a launch has used.
     variables: HashMap<(usize, String), u64>,
-    /// The module, the kernel, its shape and its arguments.
-    pub pending: Option<(usize, String, KernelLaunch, Vec<u64>)>,
+    pub pending: Option<Pending>,
 }
 
 impl Buffers {
-    fn settle(&mut self, gpu: &SimulatedGpu) -> Option<()> {
-        if let Some((id, name, mut launch, values)) = self.pending.take() {
-            let (module, kernel) = (gpu.module(id)?, gpu.kernel(id, &name).ok()?);
-            for (value, parameter) in values.iter().zip(&kernel.parameters) {
-                launch.arguments.push(match self.by_address.get(value) {
-                    Some(data) => {
-                        Argument::Buffer { bytes: data.len() as u64, contents: Contents::Bytes(data.clone()) }
-                    }
-                    None => Argument::Scalar(value.to_le_bytes().get(..parameter.size_bytes? as usize)?.to_vec()),
-                });
-            }
-            let results = emulate(module, kernel, &launch, MOST_STEPS).ok()?;
-            self.by_address.extend(results.buffers.into_iter().map(|(argument, data)| (values[argument], data)));
-            for (name, data) in results.variables {
-                // Far from any buffer.
-                let next = u64::MAX - self.variables.len() as u64;
-                self.by_address.insert(*self.variables.entry((id, name)).or_insert(next), data);
-            }
-        }
-        Some(())
+    /// The name of the kernel whose results the next read will hold.
+    pub fn pending_kernel(&self) -> Option<&str> {
+        Some(&self.pending.as_ref()?.launch.kernel)
     }
 
     /// Whether the last launch read `%smid`, and was handed this buffer, whose contents are not kept.
     pub fn is_stamped(&self, gpu: &SimulatedGpu, address: u64) -> bool {
-        let Some((module, name, _, values)) = &self.pending else { return false };
-        let Ok(kernel) = gpu.kernel(*module, name) else { return false };
-        let is_asked = values.contains(&address) && !self.by_address.contains_key(&address);
+        let Some(Pending { launch, .. }) = &self.pending else { return false };
+        let Ok(kernel) = gpu.kernel(launch.module, &launch.kernel) else { return false };
+        let is_asked = launch.arguments.contains(&address) && !self.by_address.contains_key(&address);
         is_asked && kernel.instructions.iter().any(|each| each.read().contains(&"%smid"))
     }
 
+    /// A module variable's address and size, after the last launch.
     pub fn variable(&mut self, gpu: &SimulatedGpu, module: usize, name: String) -> Option<(u64, usize)> {
-        self.settle(gpu)?;
+        self.emulate_pending(gpu)?;
         let address = *self.variables.get(&(module, name))?;
         Some((address, self.by_address.get(&address)?.len()))
     }
 
+    /// The start of the buffer at `address`, after the last launch.
     pub fn fetch(&mut self, gpu: &SimulatedGpu, address: u64, bytes: u64) -> Option<Vec<u8>> {
-        self.settle(gpu)?;
-        Some(self.by_address.get(&address)?.get(..bytes as usize)?.to_vec())
+        self.emulate_pending(gpu)?;
+        let data = self.by_address.get(&address)?;
+        Some(data.get(..bytes as usize)?.to_vec())
+    }
+
+    fn argument(&self, value: u64, parameter: &Variable) -> Option<Argument> {
+        if let Some(data) = self.by_address.get(&value) {
+            return Some(Argument::Buffer { bytes: data.len() as u64, contents: Contents::Bytes(data.clone()) });
+        }
+        let size_bytes = parameter.size_bytes? as usize;
+        Some(Argument::Scalar(value.to_le_bytes().get(..size_bytes)?.to_vec()))
+    }
+
+    /// `None` if there is a launch that cannot be emulated.
+    fn emulate_pending(&mut self, gpu: &SimulatedGpu) -> Option<()> {
+        let Some(Pending { launch, shared_bytes }) = self.pending.take() else { return Some(()) };
+        let module = gpu.module(launch.module)?;
+        let kernel = module.kernel(&launch.kernel)?;
+        let mut arguments = Vec::new();
+        for (&value, parameter) in launch.arguments.iter().zip(&kernel.parameters) {
+            arguments.push(self.argument(value, parameter)?);
+        }
+        let with_contents = KernelLaunch { grid: launch.grid, block: launch.block, shared_bytes, arguments };
+        let results = emulate(module, kernel, &with_contents, MOST_STEPS).ok()?;
+        for (argument, data) in results.buffers {
+            self.by_address.insert(launch.arguments[argument], data);
+        }
+        for (name, data) in results.variables {
+            // Far from any buffer.
+            let unused_address = u64::MAX - self.variables.len() as u64;
+            let address = *self.variables.entry((launch.module, name)).or_insert(unused_address);
+            self.by_address.insert(address, data);
+        }
+        Some(())
     }
 }

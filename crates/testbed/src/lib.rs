@@ -1,35 +1,43 @@
 //! Test-only: a GPU box without the GPU. Simulated devices run in real time behind the stand-in libraries,
 //! and a meter on a pseudo-terminal is wired to the first of them.
 
+#![warn(missing_docs)]
+
 mod contents;
+mod images;
 mod pty_meter;
 mod server;
 mod world;
 
+pub use pty_meter::PtyMeter;
 pub use world::{Mishap, World};
 
 use picojoule_meter::MeterModel;
-use picojoule_sim::Parameters;
+use picojoule_sim::{MishapKind, Parameters};
 use picojoule_standin::protocol::SOCKET_VARIABLE;
-use pty_meter::PtyMeter;
 use std::os::unix::{fs::PermissionsExt, net::UnixListener};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::{fs, io, process::Command, thread, time::Duration};
+use std::{fs, io, process::Command, thread};
 
 const SIMULATED_RIG: &str = include_str!("../../../rigs/sim.toml");
 const LIBRARY: &str = "libpicojoule_standin.so";
 
+/// What the box holds when it starts.
 #[derive(Clone, Debug)]
 pub struct Options {
+    /// How many cards there are.
     pub gpus: u64,
+    /// What is wired to the first card.
     pub meter: Option<&'static MeterModel>,
+    /// The same for every card.
     pub parameters: Parameters,
+    /// Of the first card. Each further one has the next.
     pub seed: u64,
 }
 
 impl Options {
-    /// One GPU with the built-in simulated rig's parameters.
+    /// One GPU with the built-in simulated rig's parameters, and a meter of this kind.
     pub fn new(meter_kind: Option<&str>) -> io::Result<Self> {
         let meter = meter_kind.map(picojoule_meter::model).transpose().map_err(io::Error::other)?;
         let mut rig: toml::Table = SIMULATED_RIG.parse().map_err(io::Error::other)?;
@@ -39,14 +47,14 @@ impl Options {
 
     /// Every launch of this kernel hangs.
     pub fn hanging(mut self, kernel: &str) -> Self {
-        let kind = picojoule_sim::MishapKind::Hang;
-        let hang = picojoule_sim::Mishap { kind, at_s: 0.0, for_s: f64::MAX, size: 0.0, kernel: Some(kernel.into()) };
+        let kernel = Some(kernel.to_owned());
+        let hang = picojoule_sim::Mishap { kind: MishapKind::Hang, at_s: 0.0, for_s: f64::MAX, size: 0.0, kernel };
         self.parameters.mishaps.push(hang);
         self
     }
 }
 
-/// Runs until it is dropped.
+/// A box in a temporary folder. It runs until it is dropped.
 pub struct Testbed {
     folder: tempfile::TempDir,
     world: Arc<Mutex<World>>,
@@ -55,11 +63,13 @@ pub struct Testbed {
 
 /// Cargo leaves the library in `deps`, which is beside `examples` and holds the tests.
 fn built_library() -> io::Result<PathBuf> {
-    let found = std::env::current_exe()?.ancestors().map(|up| up.join("deps").join(LIBRARY)).find(|path| path.exists());
+    let program = std::env::current_exe()?;
+    let found = program.ancestors().map(|up| up.join("deps").join(LIBRARY)).find(|path| path.exists());
     found.ok_or_else(|| io::Error::other(format!("{LIBRARY} has not been built")))
 }
 
 impl Testbed {
+    /// Puts the libraries and a rig file in a new folder, and starts to serve them.
     pub fn start(options: &Options) -> io::Result<Self> {
         let folder = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o755)).tempdir()?;
         let at = |name: &str| folder.path().join(name);
@@ -75,17 +85,9 @@ impl Testbed {
         let world = Arc::new(Mutex::new(World::new(options, meter)));
         let listener = UnixListener::bind(at("socket"))?;
         listener.set_nonblocking(true)?;
-        let (alive, cache) = (Arc::downgrade(&world), at("cache"));
-        thread::spawn(move || {
-            while let Some(world) = alive.upgrade() {
-                drop(World::lock(&world));
-                if let Ok((stream, _)) = listener.accept() {
-                    let cache = cache.clone();
-                    thread::spawn(move || server::serve(stream, &world, &cache));
-                }
-                thread::sleep(Duration::from_millis(1));
-            }
-        });
+        let while_alive = Arc::downgrade(&world);
+        let cache = at("cache");
+        thread::spawn(move || server::listen(&listener, &while_alive, &cache));
         Ok(Self { folder, world, options: options.clone() })
     }
 
@@ -102,7 +104,8 @@ impl Testbed {
     /// Plugs a fresh meter in, as the link `name`.
     pub fn plug_meter(&self, name: &str) -> io::Result<()> {
         let port = self.folder().join(name).display().to_string();
-        let config = self.options.meter.ok_or(io::ErrorKind::NotFound)?.wired_to_the_card(&port);
+        let model = self.options.meter.ok_or(io::ErrorKind::NotFound)?;
+        let config = model.wired_to_the_card(&port);
         self.world().meter = Some(PtyMeter::open(&config, &self.options)?);
         Ok(())
     }

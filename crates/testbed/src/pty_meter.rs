@@ -10,7 +10,9 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{FromRawFd, IntoRawFd};
 
+/// A meter that is plugged in. Dropping it hangs its port up.
 pub struct PtyMeter {
+    /// To ask what the host has done to it.
     pub emulator: Box<dyn Emulator>,
     /// The port is still there, but nothing crosses it.
     pub is_mute: bool,
@@ -21,7 +23,7 @@ pub struct PtyMeter {
 
 impl PtyMeter {
     /// Links the port at `config.port`.
-    pub fn open(config: &MeterConfig, options: &Options) -> io::Result<Self> {
+    pub(crate) fn open(config: &MeterConfig, options: &Options) -> io::Result<Self> {
         let (meter_end, host_end) = TTYPort::pair()?;
         // SAFETY: the descriptor is open, and the port has just given it up.
         #[allow(unsafe_code)]
@@ -37,11 +39,14 @@ impl PtyMeter {
         Ok(Self { emulator, is_mute: false, meter_end, host_end })
     }
 
-    pub fn tick(&mut self, now_s: f64, power_w: f64) {
+    pub(crate) fn tick(&mut self, now_s: f64, power_w: f64) {
         let baud = self.host_end.baud_rate().unwrap_or(0);
-        let (mut received, mut to_send) = ([0; 256], Vec::new());
+        let mut received = [0; 256];
         let count = self.meter_end.read(&mut received).unwrap_or(0);
-        self.emulator.receive(&received[..if self.is_mute { 0 } else { count }], baud);
+        if !self.is_mute {
+            self.emulator.receive(&received[..count], baud);
+        }
+        let mut to_send = Vec::new();
         self.emulator.transmit(now_s, power_w, baud, &mut to_send);
         if !self.is_mute && !to_send.is_empty() {
             let _overrun = self.meter_end.write(&to_send);

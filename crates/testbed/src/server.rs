@@ -1,171 +1,243 @@
-//! Answers one process's stand-in libraries.
+//! Answers the stand-in libraries, with one thread for each process.
 
-use crate::{Mishap, World, contents::Buffers};
+use crate::contents::{Buffers, Pending};
+use crate::{Mishap, World, images};
 use picojoule_gpu::wire;
-use picojoule_ptx::KernelLaunch;
 use picojoule_sim::{Fault, SimulatedGpu, SimulatedLaunch};
-use picojoule_standin::protocol::{Mark, Refusal, Request, code::*};
-use picojoule_toolkit::{Tool, ToolError};
-use picojoule_types::{Arch, Clock, details::Stamp};
-use std::{fs, io, os::unix::net::UnixStream, path::Path, sync::Mutex};
+use picojoule_standin::protocol::{Mark, Refusal, Request, code};
+use picojoule_types::{Arch, Clock, Device, NvmlSample, details::Stamp};
+use serde::Serialize;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
+use std::sync::{Mutex, MutexGuard, Weak};
+use std::{io, thread, time::Duration};
 
+const ACCEPT_INTERVAL: Duration = Duration::from_millis(1);
+/// What a miscomputing kernel does to each byte.
+const WRONG_BITS: u8 = 0x40;
+
+/// Accepts processes and keeps the meter talking, until the world is dropped. `listener` must not block.
+pub fn listen(listener: &UnixListener, world: &Weak<Mutex<World>>, cache: &Path) {
+    while let Some(world) = world.upgrade() {
+        // Locking it lets its time pass.
+        drop(World::lock(&world));
+        if let Ok((stream, _)) = listener.accept() {
+            let cache = cache.to_owned();
+            thread::spawn(move || serve(&stream, &world, &cache));
+        }
+        thread::sleep(ACCEPT_INTERVAL);
+    }
+}
+
+fn serve(mut stream: &UnixStream, world: &Mutex<World>, cache: &Path) {
+    let mut client =
+        Client { stream, world, cache, opened: Vec::new(), last_launch: None, buffers: Buffers::default() };
+    while let Ok((gpu, request)) = wire::receive(&mut stream) {
+        if client.answer(gpu, request).is_err() {
+            break;
+        }
+    }
+    client.leave();
+}
+
+fn reply<T: Serialize>(mut stream: &UnixStream, outcome: Result<T, Refusal>) -> io::Result<()> {
+    wire::send(&mut stream, &outcome)
+}
+
+fn refusal(fault: Fault) -> Refusal {
+    let code = match fault {
+        Fault::InvalidPtx(_) => code::INVALID_PTX,
+        Fault::NoSuchKernel => code::NOT_FOUND,
+        Fault::InvalidShape => code::INVALID_VALUE,
+        Fault::IllegalAddress => code::ILLEGAL_ADDRESS,
+        Fault::OutOfMemory => code::OUT_OF_MEMORY,
+    };
+    Refusal { code, log: fault.to_string() }
+}
+
+/// One process.
 struct Client<'a> {
-    stream: UnixStream,
+    stream: &'a UnixStream,
     world: &'a Mutex<World>,
     cache: &'a Path,
+    /// Its entries in [`World::processes`].
     opened: Vec<(usize, u32)>,
     last_launch: Option<usize>,
     buffers: Buffers,
 }
 
-pub fn serve(stream: UnixStream, world: &Mutex<World>, cache: &Path) {
-    let mut client =
-        Client { stream, world, cache, opened: Vec::new(), last_launch: None, buffers: Buffers::default() };
-    while wire::receive(&mut client.stream).and_then(|(gpu, request)| client.answer(gpu, request)).is_ok() {}
-    let mut world = World::lock(world);
-    world.processes.retain(|process| !client.opened.contains(process));
-    client.opened.iter().for_each(|&(gpu, _)| world.gpus[gpu].reset_context());
-}
-
-fn refusal(fault: Fault) -> Refusal {
-    let code = match fault {
-        Fault::InvalidPtx(_) => INVALID_PTX,
-        Fault::NoSuchKernel => NOT_FOUND,
-        Fault::InvalidShape => INVALID_VALUE,
-        Fault::IllegalAddress => ILLEGAL_ADDRESS,
-        Fault::OutOfMemory => OUT_OF_MEMORY,
-    };
-    Refusal { code, log: fault.to_string() }
-}
-
-/// The real ptxas plays the driver's JIT.
-fn compile(ptx: &str, arch: Arch) -> Result<(), Refusal> {
-    let own_features = Arch { suffix: Some('a'), ..arch };
-    let arch = if ptx.contains(&format!(".target {own_features}")) { own_features } else { arch };
-    match Tool::find("ptxas").and_then(|ptxas| ptxas.assemble(ptx, arch)) {
-        Ok(_) => Ok(()),
-        Err(ToolError::Failed { log, .. }) => Err(Refusal { code: INVALID_PTX, log }),
-        Err(error) => Err(Refusal { code: UNKNOWN, log: format!("the stand-in needs ptxas: {error}") }),
+impl<'a> Client<'a> {
+    fn world(&self) -> MutexGuard<'a, World> {
+        World::lock(self.world)
     }
-}
 
-/// A cubin holds no PTX, but the assembly cache keeps the two side by side. So only the very bytes that were
-/// assembled and disassembled will load.
-fn source_of(cubin: &[u8], cache: &Path, arch: Arch) -> Result<String, Refusal> {
-    let mut files = fs::read_dir(cache).into_iter().flatten().flatten().map(|entry| entry.path());
-    let twin = files.find(|path| fs::read(path).is_ok_and(|bytes| bytes == cubin)).ok_or(INVALID_IMAGE)?;
-    let ptx = fs::read_to_string(twin.with_extension("ptx")).map_err(|_| INVALID_IMAGE)?;
-    if ptx.contains(&format!(".target {arch}")) { Ok(ptx) } else { Err(NO_BINARY_FOR_GPU.into()) }
-}
-
-impl Client<'_> {
-    fn answer(&mut self, ordinal: usize, request: Request) -> io::Result<()> {
-        let stream = &mut self.stream;
-        macro_rules! reply {
-            ($outcome:expr) => {{
-                let outcome: Result<_, Refusal> = $outcome;
-                wire::send(stream, &outcome)
-            }};
-        }
-        let mut guard = World::lock(self.world);
-        let World {
-            gpus, processes, mishap, is_nvml_lost, is_partitioned, may_lock_clocks, driver_version, clock, ..
-        } = &mut *guard;
-        let devices: Vec<_> = gpus.iter().map(SimulatedGpu::device).collect();
-        match (request, gpus.get_mut(ordinal)) {
-            (Request::Devices, _) => reply!(Ok(devices)),
-            (_, None) => reply!(Err::<(), _>(INVALID_DEVICE.into())),
-            (request @ (Request::LoadPtx(_) | Request::LoadCubin(_)), _) => {
-                // Time goes on while ptxas runs.
-                drop(guard);
-                reply!(load(request, self.world, self.cache, ordinal, devices[ordinal].arch))
+    fn answer(&mut self, gpu: usize, request: Request) -> io::Result<()> {
+        let stream = self.stream;
+        let gpu_exists = gpu < self.world().gpus.len();
+        match request {
+            Request::Devices => reply(stream, Ok(self.devices())),
+            _ if !gpu_exists => reply::<()>(stream, Err(code::INVALID_DEVICE.into())),
+            Request::Open { pid } => {
+                self.open(gpu, pid);
+                reply(stream, Ok(()))
             }
-            (Request::Open { pid }, _) => {
-                processes.push((ordinal, pid));
-                self.opened.push((ordinal, pid));
-                reply!(Ok(()))
-            }
-            (Request::Kernel { module, name }, Some(gpu)) => {
-                reply!(gpu.kernel(module, &name).map_err(refusal).map(|kernel| {
-                    kernel.parameters.iter().map(|parameter| parameter.size_bytes.unwrap_or(0)).collect::<Vec<u64>>()
-                }))
-            }
-            (Request::Variable { module, name }, Some(gpu)) => {
-                reply!(
-                    self.buffers.variable(gpu, module, name).ok_or(picojoule_standin::protocol::code::NOT_FOUND.into())
-                )
-            }
-            (Request::Allocate { bytes: 0 }, _) => reply!(Err::<(), _>(INVALID_VALUE.into())),
-            (Request::Allocate { bytes }, Some(gpu)) => reply!(gpu.allocate(bytes, u32::MAX).map_err(refusal)),
-            // The results of a whole grid are too large to emulate, and only their stamps are ever read.
-            (Request::Fetch { address, bytes }, Some(gpu)) if self.buffers.is_stamped(gpu, address) => {
-                let stamps = gpu.stamps((bytes / Stamp::BLOCK_BYTES as u64) as u32);
-                reply!(Ok(stamps.into_iter().flat_map(Stamp::to_bytes).collect::<Vec<u8>>()))
-            }
-            (Request::Fetch { address, bytes }, Some(gpu)) => {
-                let is_wrong = matches!((*mishap, &self.buffers.pending), (Some(Mishap::Miscompute(bad)), Some((_, name, ..))) if name == bad);
-                let mut data = self.buffers.fetch(gpu, address, bytes);
-                data.iter_mut().flatten().filter(|_| is_wrong).for_each(|byte| *byte ^= 0x40);
-                reply!(data.ok_or(INVALID_VALUE.into()))
-            }
-            (Request::Copy { address, bytes, data }, Some(gpu)) => {
-                self.buffers.by_address.extend(data.map(|data| (address, data)));
-                reply!(gpu.holds(address, bytes).then_some(()).ok_or(INVALID_VALUE.into()))
-            }
-            (Request::Launch { .. }, _) if matches!(mishap, Some(Mishap::Fault | Mishap::FaultOnce)) => {
-                mishap.take_if(|mishap| *mishap == Mishap::FaultOnce);
-                reply!(Err::<(), _>(ILLEGAL_ADDRESS.into()))
-            }
-            (Request::Launch { module, name, grid, block, shared_bytes, arguments }, Some(gpu)) => {
-                let shape = KernelLaunch { grid, block, shared_bytes, arguments: Vec::new() };
-                self.buffers.pending = Some((module, name.clone(), shape, arguments.clone()));
-                let start_s =
-                    if matches!(mishap, Some(Mishap::Hang | Mishap::HangOnce)) { f64::MAX } else { clock.now_s() };
-                mishap.take_if(|mishap| *mishap == Mishap::HangOnce);
+            Request::LoadPtx(ptx) => reply(stream, self.load_ptx(gpu, &ptx)),
+            Request::LoadCubin(cubin) => reply(stream, self.load_cubin(gpu, &cubin)),
+            Request::Kernel { module, name } => reply(stream, self.parameter_bytes(gpu, module, &name)),
+            Request::Variable { module, name } => reply(stream, self.variable(gpu, module, name)),
+            Request::Allocate { bytes } => reply(stream, self.allocate(gpu, bytes)),
+            Request::Fetch { address, bytes } => reply(stream, self.fetch(gpu, address, bytes)),
+            Request::Copy { address, bytes, data } => reply(stream, self.copy(gpu, address, bytes, data)),
+            Request::Launch { module, name, grid, block, shared_bytes, arguments } => {
                 let launch = SimulatedLaunch { module, kernel: name, grid, block, arguments };
-                let launched =
-                    gpu.launch(&launch, start_s).and_then(|number| gpu.check_loop_bounds(&launch).map(|()| number));
-                reply!(launched.map(|number| self.last_launch = Some(number)).map_err(refusal))
+                reply(stream, self.launch(gpu, &launch, shared_bytes))
             }
-            (Request::Record, _) => reply!(Ok(Mark { after_launch: self.last_launch, recorded_s: clock.now_s() })),
-            (Request::Reached(Mark { after_launch, recorded_s }), Some(gpu)) => {
-                let reached_s =
-                    after_launch.map_or(Some(recorded_s), |launch| Some(gpu.end_s(launch)?.max(recorded_s)));
-                reply!(Ok(reached_s))
-            }
-            (Request::Sample, _) if *is_nvml_lost => reply!(Err::<(), _>(UNKNOWN.into())),
-            (Request::IsPartitioned, _) => reply!(Ok(*is_partitioned)),
-            (Request::Sample, Some(gpu)) => reply!(Ok(gpu.nvml())),
-            (Request::Buffered { after_us }, Some(gpu)) => reply!(Ok(gpu.buffered_power(after_us))),
-            (Request::Clocks, Some(gpu)) => reply!(Ok(gpu.usual_and_highest_mhz())),
-            (Request::LockClock(mhz), Some(gpu)) => {
-                gpu.locked_clock_mhz = if *may_lock_clocks { mhz } else { gpu.locked_clock_mhz };
-                reply!(Ok(*may_lock_clocks))
-            }
-            (Request::SetPowerLimit(limit_w), Some(gpu)) => {
-                may_lock_clocks.then(|| gpu.set_power_limit_w(limit_w));
-                reply!(Ok(*may_lock_clocks))
-            }
-            (Request::DriverVersion, _) => reply!(Ok(driver_version.clone())),
-            (Request::PowerLimit, Some(gpu)) => reply!(Ok(gpu.parameters().power.limit_w)),
-            (Request::Processes, _) => {
-                reply!(Ok(processes
-                    .iter()
-                    .filter(|(gpu, _)| *gpu == ordinal)
-                    .map(|(_, pid)| *pid)
-                    .collect::<Vec<u32>>()))
-            }
+            Request::Record => reply(stream, Ok(self.mark())),
+            Request::Reached(mark) => reply(stream, Ok(self.reached_s(gpu, mark))),
+            Request::Sample => reply(stream, self.sample(gpu)),
+            Request::IsPartitioned => reply(stream, Ok(self.world().is_partitioned)),
+            Request::Buffered { after_us } => reply(stream, Ok(self.world().gpus[gpu].buffered_power(after_us))),
+            Request::Clocks => reply(stream, Ok(self.world().gpus[gpu].usual_and_highest_mhz())),
+            Request::LockClock(mhz) => reply(stream, Ok(self.lock_clock(gpu, mhz))),
+            Request::PowerLimit => reply(stream, Ok(self.world().gpus[gpu].parameters().power.limit_w)),
+            Request::SetPowerLimit(limit_w) => reply(stream, Ok(self.set_power_limit(gpu, limit_w))),
+            Request::DriverVersion => reply(stream, Ok(&self.world().driver_version)),
+            Request::Processes => reply(stream, Ok(self.pids(gpu))),
         }
     }
-}
 
-fn load(request: Request, world: &Mutex<World>, cache: &Path, ordinal: usize, arch: Arch) -> Result<usize, Refusal> {
-    let (ptx, is_cubin) = match request {
-        Request::LoadCubin(cubin) => (source_of(&cubin, cache, arch)?, true),
-        Request::LoadPtx(ptx) => (compile(&ptx, arch).map(|()| ptx)?, false),
-        _ => return Err(INVALID_VALUE.into()),
-    };
-    let mut world = World::lock(world);
-    world.cubins_loaded += u32::from(is_cubin);
-    world.gpus[ordinal].load(&ptx).map_err(refusal)
+    fn devices(&self) -> Vec<Device> {
+        self.world().gpus.iter().map(SimulatedGpu::device).collect()
+    }
+
+    fn open(&mut self, gpu: usize, pid: u32) {
+        self.world().processes.push((gpu, pid));
+        self.opened.push((gpu, pid));
+    }
+
+    fn leave(self) {
+        let mut world = self.world();
+        world.processes.retain(|process| !self.opened.contains(process));
+        for (gpu, _) in self.opened {
+            world.gpus[gpu].reset_context();
+        }
+    }
+
+    fn arch(&self, gpu: usize) -> Arch {
+        self.world().gpus[gpu].parameters().gpu.arch
+    }
+
+    fn load_ptx(&self, gpu: usize, ptx: &str) -> Result<usize, Refusal> {
+        // The world is not held meanwhile, so that its time goes on while ptxas runs.
+        images::compile(ptx, self.arch(gpu))?;
+        self.world().gpus[gpu].load(ptx).map_err(refusal)
+    }
+
+    fn load_cubin(&self, gpu: usize, cubin: &[u8]) -> Result<usize, Refusal> {
+        let ptx = images::source_of(cubin, self.cache, self.arch(gpu))?;
+        let mut world = self.world();
+        world.cubins_loaded += 1;
+        world.gpus[gpu].load(&ptx).map_err(refusal)
+    }
+
+    fn parameter_bytes(&self, gpu: usize, module: usize, name: &str) -> Result<Vec<u64>, Refusal> {
+        let world = self.world();
+        let kernel = world.gpus[gpu].kernel(module, name).map_err(refusal)?;
+        Ok(kernel.parameters.iter().map(|parameter| parameter.size_bytes.unwrap_or(0)).collect())
+    }
+
+    fn variable(&mut self, gpu: usize, module: usize, name: String) -> Result<(u64, usize), Refusal> {
+        let world = self.world();
+        self.buffers.variable(&world.gpus[gpu], module, name).ok_or(code::NOT_FOUND.into())
+    }
+
+    fn allocate(&self, gpu: usize, bytes: u64) -> Result<u64, Refusal> {
+        if bytes == 0 {
+            return Err(code::INVALID_VALUE.into());
+        }
+        self.world().gpus[gpu].allocate(bytes, u32::MAX).map_err(refusal)
+    }
+
+    fn fetch(&mut self, gpu: usize, address: u64, bytes: u64) -> Result<Vec<u8>, Refusal> {
+        let world = self.world();
+        let gpu = &world.gpus[gpu];
+        // The results of a whole grid are too large to emulate, and only their stamps are ever read.
+        if self.buffers.is_stamped(gpu, address) {
+            let blocks = (bytes / Stamp::BLOCK_BYTES as u64) as u32;
+            return Ok(gpu.stamps(blocks).into_iter().flat_map(Stamp::to_bytes).collect());
+        }
+        let is_wrong = match world.mishap {
+            Some(Mishap::Miscompute(kernel)) => self.buffers.pending_kernel() == Some(kernel),
+            _ => false,
+        };
+        let mut data = self.buffers.fetch(gpu, address, bytes).ok_or(code::INVALID_VALUE)?;
+        if is_wrong {
+            for byte in &mut data {
+                *byte ^= WRONG_BITS;
+            }
+        }
+        Ok(data)
+    }
+
+    fn copy(&mut self, gpu: usize, address: u64, bytes: u64, data: Option<Vec<u8>>) -> Result<(), Refusal> {
+        if let Some(data) = data {
+            self.buffers.by_address.insert(address, data);
+        }
+        if self.world().gpus[gpu].holds(address, bytes) { Ok(()) } else { Err(code::INVALID_VALUE.into()) }
+    }
+
+    fn launch(&mut self, gpu: usize, launch: &SimulatedLaunch, shared_bytes: u32) -> Result<(), Refusal> {
+        let mut world = self.world();
+        let mishap = world.mishap;
+        if matches!(mishap, Some(Mishap::FaultOnce | Mishap::HangOnce)) {
+            world.mishap = None;
+        }
+        let start_s = match mishap {
+            Some(Mishap::Fault | Mishap::FaultOnce) => return Err(code::ILLEGAL_ADDRESS.into()),
+            Some(Mishap::Hang | Mishap::HangOnce) => f64::MAX,
+            Some(Mishap::Miscompute(_)) | None => world.clock.now_s(),
+        };
+        self.buffers.pending = Some(Pending { launch: launch.clone(), shared_bytes });
+        let number = world.gpus[gpu].launch(launch, start_s).map_err(refusal)?;
+        world.gpus[gpu].check_loop_bounds(launch).map_err(refusal)?;
+        self.last_launch = Some(number);
+        Ok(())
+    }
+
+    fn mark(&self) -> Mark {
+        Mark { after_launch: self.last_launch, recorded_s: self.world().clock.now_s() }
+    }
+
+    fn reached_s(&self, gpu: usize, mark: Mark) -> Option<f64> {
+        let Some(launch) = mark.after_launch else { return Some(mark.recorded_s) };
+        let end_s = self.world().gpus[gpu].end_s(launch)?;
+        Some(end_s.max(mark.recorded_s))
+    }
+
+    fn sample(&self, gpu: usize) -> Result<NvmlSample, Refusal> {
+        let world = self.world();
+        if world.is_nvml_lost { Err(code::UNKNOWN.into()) } else { Ok(world.gpus[gpu].nvml()) }
+    }
+
+    /// Returns whether the caller had the right.
+    fn lock_clock(&self, gpu: usize, mhz: Option<u32>) -> bool {
+        let mut world = self.world();
+        if world.may_lock_clocks {
+            world.gpus[gpu].locked_clock_mhz = mhz;
+        }
+        world.may_lock_clocks
+    }
+
+    /// Returns whether the caller had the right.
+    fn set_power_limit(&self, gpu: usize, limit_w: f64) -> bool {
+        let mut world = self.world();
+        if world.may_lock_clocks {
+            world.gpus[gpu].set_power_limit_w(limit_w);
+        }
+        world.may_lock_clocks
+    }
+
+    fn pids(&self, gpu: usize) -> Vec<u32> {
+        self.world().processes.iter().filter(|(on_gpu, _)| *on_gpu == gpu).map(|(_, pid)| *pid).collect()
+    }
 }

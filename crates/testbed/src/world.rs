@@ -8,34 +8,45 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 /// What befalls every launch from now on, or only the next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mishap {
+    /// Every launch makes an illegal access.
     Fault,
+    /// No launch ends.
     Hang,
+    /// The next launch makes an illegal access.
     FaultOnce,
+    /// The next launch does not end.
     HangOnce,
     /// The first buffer that is read after this kernel is wrong.
     Miscompute(&'static str),
 }
 
+/// The state of the box, which a test may read or change at any time.
 pub struct World {
+    /// By CUDA's ordinal.
     pub gpus: Vec<SimulatedGpu>,
     /// Set to `None` to unplug it.
     pub meter: Option<PtyMeter>,
     /// Compute processes, as GPU and process id.
     pub processes: Vec<(usize, u32)>,
+    /// What goes wrong with launches.
     pub mishap: Option<Mishap>,
+    /// NVML says that the GPU has fallen off the bus.
     pub is_nvml_lost: bool,
+    /// NVML says that MIG is on.
     pub is_partitioned: bool,
+    /// Callers may change the clock and the power limit, as root may.
     pub may_lock_clocks: bool,
+    /// As NVML gives it.
     pub driver_version: String,
+    /// How many modules came as machine code, and not as PTX.
     pub cubins_loaded: u32,
     pub(crate) clock: SystemClock,
 }
 
 impl World {
     pub(crate) fn new(options: &Options, meter: Option<PtyMeter>) -> Self {
-        let gpus = (0..options.gpus)
-            .map(|gpu| SimulatedGpu::new(options.parameters.clone(), options.seed + gpu, options.seed + gpu))
-            .collect();
+        let seeds = options.seed..options.seed + options.gpus;
+        let gpus = seeds.map(|seed| SimulatedGpu::new(options.parameters.clone(), seed, seed)).collect();
         Self {
             gpus,
             meter,
@@ -53,16 +64,21 @@ impl World {
     /// Whoever looks at the world first brings it up to the present.
     pub(crate) fn lock(world: &Mutex<Self>) -> MutexGuard<'_, Self> {
         let mut guard = world.lock().unwrap_or_else(PoisonError::into_inner);
-        let Self { gpus, meter, clock, .. } = &mut *guard;
-        let now_s = clock.now_s();
-        for (ordinal, gpu) in gpus.iter_mut().enumerate() {
+        guard.catch_up();
+        guard
+    }
+
+    fn catch_up(&mut self) {
+        let now_s = self.clock.now_s();
+        for (ordinal, gpu) in self.gpus.iter_mut().enumerate() {
             while gpu.now_s() + TICK_S <= now_s {
                 gpu.tick();
-                if let Some(meter) = meter.as_mut().filter(|_| ordinal == 0) {
+                if ordinal == 0
+                    && let Some(meter) = &mut self.meter
+                {
                     meter.tick(gpu.now_s(), gpu.true_power_w());
                 }
             }
         }
-        guard
     }
 }
