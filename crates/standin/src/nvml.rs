@@ -1,11 +1,14 @@
 //! NVML. Its device handles are not CUDA's ordinals: only a UUID leads from one to the other.
 
-use crate::protocol::{Request, ask, put, put_text};
+use crate::pointers::{self, put_text};
+use crate::protocol::{Request, ask};
 use nvml_wrapper_sys::bindings::{nvmlFieldValue_t, nvmlProcessInfo_t, nvmlSample_t, nvmlValue_t};
 use picojoule_types::{Device, NvmlSample};
 use std::ffi::{CStr, c_char};
+use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+const SUCCESS: u32 = 0;
 const UNINITIALIZED: u32 = 1;
 const INVALID_ARGUMENT: u32 = 2;
 const NOT_SUPPORTED: u32 = 3;
@@ -13,22 +16,58 @@ const NO_PERMISSION: u32 = 4;
 const NOT_FOUND: u32 = 6;
 const INSUFFICIENT_SIZE: u32 = 7;
 const GPU_IS_LOST: u32 = 15;
+
 const VALUE_IS_U32: u32 = 1;
+const CLOCK_GRAPHICS: u32 = 0;
+const CLOCK_SM: u32 = 1;
+const CLOCK_MEMORY: u32 = 2;
+const TEMPERATURE_OF_GPU: u32 = 0;
+const SAMPLES_OF_POWER: u32 = 0;
+const FIELD_MEMORY_TEMPERATURE: u32 = 82;
+const FIELD_POWER_AVERAGE: u32 = 185;
+const FIELD_POWER_INSTANT: u32 = 186;
+const SCOPE_GPU: u32 = 0;
+const SCOPE_MEMORY: u32 = 2;
+
+/// The limits that the card takes.
+const LIMITS_MW: RangeInclusive<u32> = 150_000..=700_000;
 /// A handle is this minus CUDA's ordinal.
 const FIRST_HANDLE: usize = 1000;
 
 static IS_INITIALISED: AtomicBool = AtomicBool::new(false);
 
-fn status(call: impl FnOnce() -> Result<(), u32>) -> u32 {
-    if IS_INITIALISED.load(Ordering::SeqCst) { call().err().unwrap_or(0) } else { UNINITIALIZED }
+/// NVML's code for a failure.
+type Outcome<T = ()> = Result<T, u32>;
+
+unsafe fn put<T>(out: *mut T, value: T) -> Outcome {
+    unsafe { pointers::put(out, value) }.map_err(|_| INVALID_ARGUMENT)
 }
 
-fn query<T: serde::de::DeserializeOwned>(device: usize, request: Request) -> Result<T, u32> {
-    ask(FIRST_HANDLE.checked_sub(device).ok_or(INVALID_ARGUMENT)?, request).map_err(|_| GPU_IS_LOST)
+fn status(call: impl FnOnce() -> Outcome) -> u32 {
+    if !IS_INITIALISED.load(Ordering::SeqCst) {
+        return UNINITIALIZED;
+    }
+    call().err().unwrap_or(SUCCESS)
 }
 
+fn query<T: serde::de::DeserializeOwned>(device: usize, request: Request) -> Outcome<T> {
+    let ordinal = FIRST_HANDLE.checked_sub(device).ok_or(INVALID_ARGUMENT)?;
+    ask(ordinal, request).map_err(|_| GPU_IS_LOST)
+}
+
+/// Makes a request that needs root.
+fn change(device: usize, request: Request) -> Outcome {
+    let is_allowed: bool = query(device, request)?;
+    if is_allowed { Ok(()) } else { Err(NO_PERMISSION) }
+}
+
+/// Answers with one value of a fresh sample.
 unsafe fn reading<T>(device: usize, out: *mut T, pick: impl FnOnce(NvmlSample) -> Option<T>) -> u32 {
-    status(|| unsafe { put(out, pick(query(device, Request::Sample)?).ok_or(NOT_SUPPORTED)?) }.ok_or(INVALID_ARGUMENT))
+    status(|| {
+        let sample = query(device, Request::Sample)?;
+        let value = pick(sample).ok_or(NOT_SUPPORTED)?;
+        unsafe { put(out, value) }
+    })
 }
 
 fn thousandths(value: Option<f64>) -> Option<u32> {
@@ -38,19 +77,19 @@ fn thousandths(value: Option<f64>) -> Option<u32> {
 #[unsafe(no_mangle)]
 extern "C" fn nvmlInit_v2() -> u32 {
     IS_INITIALISED.store(true, Ordering::SeqCst);
-    0
+    SUCCESS
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn nvmlShutdown() -> u32 {
-    if IS_INITIALISED.swap(false, Ordering::SeqCst) { 0 } else { UNINITIALIZED }
+    if IS_INITIALISED.swap(false, Ordering::SeqCst) { SUCCESS } else { UNINITIALIZED }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn nvmlSystemGetDriverVersion(version: *mut c_char, capacity: u32) -> u32 {
     status(|| {
         let text: String = query(FIRST_HANDLE, Request::DriverVersion)?;
-        unsafe { put_text(version, capacity as usize, &text) }.ok_or(INVALID_ARGUMENT)
+        unsafe { put_text(version, capacity as usize, &text) }.map_err(|_| INVALID_ARGUMENT)
     })
 }
 
@@ -60,7 +99,7 @@ unsafe extern "C" fn nvmlDeviceGetHandleByUUID(uuid: *const c_char, device: *mut
         let wanted = unsafe { CStr::from_ptr(uuid) }.to_string_lossy();
         let devices: Vec<Device> = query(FIRST_HANDLE, Request::Devices)?;
         let ordinal = devices.iter().position(|each| each.uuid == wanted).ok_or(NOT_FOUND)?;
-        unsafe { put(device, FIRST_HANDLE - ordinal) }.ok_or(INVALID_ARGUMENT)
+        unsafe { put(device, FIRST_HANDLE - ordinal) }
     })
 }
 
@@ -76,16 +115,20 @@ unsafe extern "C" fn nvmlDeviceGetTotalEnergyConsumption(device: usize, millijou
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn nvmlDeviceGetClockInfo(device: usize, clock: u32, mhz: *mut u32) -> u32 {
-    unsafe {
-        reading(device, mhz, |sample| {
-            *[sample.sm_clock_mhz, sample.sm_clock_mhz, sample.memory_clock_mhz].get(clock as usize)?
-        })
+    unsafe { reading(device, mhz, |sample| current_mhz(&sample, clock)) }
+}
+
+fn current_mhz(sample: &NvmlSample, clock: u32) -> Option<u32> {
+    match clock {
+        CLOCK_GRAPHICS | CLOCK_SM => sample.sm_clock_mhz,
+        CLOCK_MEMORY => sample.memory_clock_mhz,
+        _ => None,
     }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn nvmlDeviceGetTemperature(device: usize, sensor: u32, celsius: *mut u32) -> u32 {
-    unsafe { reading(device, celsius, |sample| sample.temperature_c.filter(|_| sensor == 0)) }
+    unsafe { reading(device, celsius, |sample| sample.temperature_c.filter(|_| sensor == TEMPERATURE_OF_GPU)) }
 }
 
 #[unsafe(no_mangle)]
@@ -97,7 +140,7 @@ unsafe extern "C" fn nvmlDeviceGetCurrentClocksThrottleReasons(device: usize, re
 unsafe extern "C" fn nvmlDeviceGetEnforcedPowerLimit(device: usize, milliwatts: *mut u32) -> u32 {
     status(|| {
         let limit_w: f64 = query(device, Request::PowerLimit)?;
-        unsafe { put(milliwatts, (limit_w * 1000.0) as u32) }.ok_or(INVALID_ARGUMENT)
+        unsafe { put(milliwatts, (limit_w * 1000.0) as u32) }
     })
 }
 
@@ -106,25 +149,25 @@ unsafe extern "C" fn nvmlDeviceGetPowerManagementLimit(device: usize, milliwatts
     unsafe { nvmlDeviceGetEnforcedPowerLimit(device, milliwatts) }
 }
 
-/// The limits that the card takes.
-const LIMITS_MW: std::ops::RangeInclusive<u32> = 150_000..=700_000;
-
 #[unsafe(no_mangle)]
 unsafe extern "C" fn nvmlDeviceGetPowerManagementLimitConstraints(
     _device: usize,
     least: *mut u32,
     most: *mut u32,
 ) -> u32 {
-    status(|| unsafe { put(least, *LIMITS_MW.start()).and(put(most, *LIMITS_MW.end())) }.ok_or(INVALID_ARGUMENT))
+    status(|| {
+        unsafe { put(least, *LIMITS_MW.start()) }?;
+        unsafe { put(most, *LIMITS_MW.end()) }
+    })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn nvmlDeviceSetPowerManagementLimit(device: usize, milliwatts: u32) -> u32 {
     status(|| {
-        LIMITS_MW.contains(&milliwatts).then_some(()).ok_or(INVALID_ARGUMENT)?;
-        query::<bool>(device, Request::SetPowerLimit(f64::from(milliwatts) / 1000.0))?
-            .then_some(())
-            .ok_or(NO_PERMISSION)
+        if !LIMITS_MW.contains(&milliwatts) {
+            return Err(INVALID_ARGUMENT);
+        }
+        change(device, Request::SetPowerLimit(f64::from(milliwatts) / 1000.0))
     })
 }
 
@@ -132,14 +175,19 @@ extern "C" fn nvmlDeviceSetPowerManagementLimit(device: usize, milliwatts: u32) 
 unsafe extern "C" fn nvmlDeviceGetMigMode(device: usize, current: *mut u32, pending: *mut u32) -> u32 {
     status(|| {
         let mode = u32::from(query::<bool>(device, Request::IsPartitioned)?);
-        unsafe { put(current, mode).and(put(pending, mode)) }.ok_or(INVALID_ARGUMENT)
+        unsafe { put(current, mode) }?;
+        unsafe { put(pending, mode) }
     })
 }
 
+/// Answers with the usual or the highest clock of the SMs.
 unsafe fn clock(device: usize, kind: u32, mhz: *mut u32, pick: fn((u32, u32)) -> u32) -> u32 {
     status(|| {
-        let clocks = Some(query(device, Request::Clocks)?).filter(|_| kind <= 1).ok_or(NOT_SUPPORTED)?;
-        unsafe { put(mhz, pick(clocks)) }.ok_or(INVALID_ARGUMENT)
+        let clocks = query(device, Request::Clocks)?;
+        if !matches!(kind, CLOCK_GRAPHICS | CLOCK_SM) {
+            return Err(NOT_SUPPORTED);
+        }
+        unsafe { put(mhz, pick(clocks)) }
     })
 }
 
@@ -154,7 +202,7 @@ unsafe extern "C" fn nvmlDeviceGetMaxClockInfo(device: usize, kind: u32, mhz: *m
 }
 
 fn lock_clock(device: usize, mhz: Option<u32>) -> u32 {
-    status(|| query::<bool>(device, Request::LockClock(mhz))?.then_some(()).ok_or(NO_PERMISSION))
+    status(|| change(device, Request::LockClock(mhz)))
 }
 
 #[unsafe(no_mangle)]
@@ -167,23 +215,28 @@ extern "C" fn nvmlDeviceResetGpuLockedClocks(device: usize) -> u32 {
     lock_clock(device, None)
 }
 
+fn field_value(sample: &NvmlSample, field: &nvmlFieldValue_t) -> Option<u32> {
+    match (field.fieldId, field.scopeId) {
+        (FIELD_POWER_AVERAGE, SCOPE_GPU) => thousandths(sample.average_w),
+        (FIELD_POWER_INSTANT, SCOPE_GPU) => thousandths(sample.instant_w),
+        // The simulator's memory has no sensors, so the board's stand for them.
+        (FIELD_POWER_AVERAGE, SCOPE_MEMORY) => thousandths(sample.average_w.map(|board_w| board_w / 8.0)),
+        (FIELD_MEMORY_TEMPERATURE, SCOPE_GPU) => sample.temperature_c,
+        _ => None,
+    }
+}
+
 /// Succeeds even when every field fails.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn nvmlDeviceGetFieldValues(device: usize, count: i32, fields: *mut nvmlFieldValue_t) -> u32 {
     status(|| {
         let sample: NvmlSample = query(device, Request::Sample)?;
-        for field in unsafe { std::slice::from_raw_parts_mut(fields, count.try_into().map_err(|_| INVALID_ARGUMENT)?) }
-        {
-            let value = match (field.fieldId, field.scopeId) {
-                (185, 0) => thousandths(sample.average_w),
-                (186, 0) => thousandths(sample.instant_w),
-                // The simulator's memory has no sensors, so the board's stand for them.
-                (185, 2) => thousandths(sample.average_w.map(|board_w| board_w / 8.0)),
-                (82, 0) => sample.temperature_c,
-                _ => None,
-            };
-            field.nvmlReturn = value.map_or(NOT_SUPPORTED, |_| 0);
-            (field.valueType, field.value.uiVal) = (VALUE_IS_U32, value.unwrap_or(0));
+        let count = usize::try_from(count).map_err(|_| INVALID_ARGUMENT)?;
+        for field in unsafe { std::slice::from_raw_parts_mut(fields, count) } {
+            let value = field_value(&sample, field);
+            field.nvmlReturn = if value.is_some() { SUCCESS } else { NOT_SUPPORTED };
+            field.valueType = VALUE_IS_U32;
+            field.value.uiVal = value.unwrap_or(0);
         }
         Ok(())
     })
@@ -197,13 +250,14 @@ unsafe extern "C" fn nvmlDeviceGetComputeRunningProcesses_v3(
 ) -> u32 {
     status(|| {
         let pids: Vec<u32> = query(device, Request::Processes)?;
-        if (unsafe { count.replace(pids.len() as u32) } as usize) < pids.len() {
+        let capacity = unsafe { count.replace(pids.len() as u32) } as usize;
+        if capacity < pids.len() {
             return Err(INSUFFICIENT_SIZE);
         }
         for (at, pid) in pids.into_iter().enumerate() {
             let process =
                 nvmlProcessInfo_t { pid, usedGpuMemory: 1 << 29, gpuInstanceId: u32::MAX, computeInstanceId: u32::MAX };
-            unsafe { put(out.wrapping_add(at), process) }.ok_or(INVALID_ARGUMENT)?;
+            unsafe { put(out.wrapping_add(at), process) }?;
         }
         Ok(())
     })
@@ -221,16 +275,20 @@ unsafe extern "C" fn nvmlDeviceGetSamples(
 ) -> u32 {
     status(|| {
         let mut samples: Vec<(u64, f64)> = query(device, Request::Buffered { after_us })?;
-        if kind != 0 || samples.is_empty() {
-            return Err(if kind == 0 { NOT_FOUND } else { NOT_SUPPORTED });
+        if kind != SAMPLES_OF_POWER {
+            return Err(NOT_SUPPORTED);
+        }
+        if samples.is_empty() {
+            return Err(NOT_FOUND);
         }
         if !out.is_null() {
             samples.truncate(unsafe { count.read() } as usize);
             for (at, &(time_us, power_w)) in samples.iter().enumerate() {
                 let value = nvmlValue_t { uiVal: (power_w * 1000.0) as u32 };
-                unsafe { put(out.add(at), nvmlSample_t { timeStamp: time_us, sampleValue: value }) };
+                unsafe { put(out.add(at), nvmlSample_t { timeStamp: time_us, sampleValue: value }) }?;
             }
         }
-        unsafe { put(value_type, VALUE_IS_U32).and(put(count, samples.len() as u32)) }.ok_or(INVALID_ARGUMENT)
+        unsafe { put(value_type, VALUE_IS_U32) }?;
+        unsafe { put(count, samples.len() as u32) }
     })
 }

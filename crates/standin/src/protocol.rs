@@ -10,25 +10,44 @@ pub const SOCKET_VARIABLE: &str = "PICOJOULE_STANDIN_SOCKET";
 
 /// CUDA's error codes.
 pub mod code {
+    /// No error.
+    pub const SUCCESS: u32 = 0;
+    /// An argument is null or out of range.
     pub const INVALID_VALUE: u32 = 1;
+    /// An allocation does not fit.
     pub const OUT_OF_MEMORY: u32 = 2;
+    /// `cuInit` has not been called.
     pub const NOT_INITIALIZED: u32 = 3;
+    /// There is no testbed, or it has no GPU.
     pub const NO_DEVICE: u32 = 100;
+    /// No GPU has this ordinal.
     pub const INVALID_DEVICE: u32 = 101;
+    /// The cubin is not one that was assembled here.
     pub const INVALID_IMAGE: u32 = 200;
+    /// This thread has no context, or one that was never retained.
     pub const INVALID_CONTEXT: u32 = 201;
+    /// The cubin is for another architecture.
     pub const NO_BINARY_FOR_GPU: u32 = 209;
+    /// ptxas or the simulator refuses the module.
     pub const INVALID_PTX: u32 = 218;
+    /// The handle is of another kind, or of another context.
     pub const INVALID_HANDLE: u32 = 400;
+    /// The module has no kernel or variable of this name.
     pub const NOT_FOUND: u32 = 500;
+    /// The queue has not passed the event.
     pub const NOT_READY: u32 = 600;
+    /// A kernel has faulted.
     pub const ILLEGAL_ADDRESS: u32 = 700;
+    /// The testbed cannot be reached, or cannot answer.
     pub const UNKNOWN: u32 = 999;
 }
 
+/// Why a call fails.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Refusal {
+    /// One of [`code`].
     pub code: u32,
+    /// What the JIT would write to its error log.
     pub log: String,
 }
 
@@ -41,7 +60,9 @@ impl From<u32> for Refusal {
 /// A point in a GPU's queue: after a launch, if there was one, and no earlier than a time.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Mark {
+    /// The number of the process's last launch.
     pub after_launch: Option<usize>,
+    /// On the testbed's clock.
     pub recorded_s: f64,
 }
 
@@ -51,23 +72,64 @@ pub enum Request {
     /// `Vec<Device>`
     Devices,
     /// `()`. The process shows on the GPU until its connection closes.
-    Open { pid: u32 },
+    Open {
+        /// The caller's own.
+        pid: u32,
+    },
     /// The module's number.
     LoadPtx(String),
     /// The module's number.
     LoadCubin(Vec<u8>),
     /// The sizes of the kernel's parameters.
-    Kernel { module: usize, name: String },
+    Kernel {
+        /// As loading numbered it.
+        module: usize,
+        /// As the PTX spells it.
+        name: String,
+    },
     /// Its address and its size, after the last launch.
-    Variable { module: usize, name: String },
+    Variable {
+        /// As loading numbered it.
+        module: usize,
+        /// As the PTX spells it.
+        name: String,
+    },
     /// The address.
-    Allocate { bytes: u64 },
-    /// `()`. `data` comes along when it is small enough to be kept.
-    Copy { address: u64, bytes: u64, data: Option<Vec<u8>> },
+    Allocate {
+        /// The length.
+        bytes: u64,
+    },
+    /// `()`.
+    Copy {
+        /// On the GPU.
+        address: u64,
+        /// The length.
+        bytes: u64,
+        /// Comes along when it is small enough to be kept.
+        data: Option<Vec<u8>>,
+    },
     /// The bytes there, after the last launch.
-    Fetch { address: u64, bytes: u64 },
+    Fetch {
+        /// On the GPU.
+        address: u64,
+        /// The length.
+        bytes: u64,
+    },
     /// `()`
-    Launch { module: usize, name: String, grid: [u32; 3], block: [u32; 3], shared_bytes: u32, arguments: Vec<u64> },
+    Launch {
+        /// As loading numbered it.
+        module: usize,
+        /// As the PTX spells it.
+        name: String,
+        /// Blocks in x, y and z.
+        grid: [u32; 3],
+        /// Threads of a block in x, y and z.
+        block: [u32; 3],
+        /// Dynamic shared memory for each block.
+        shared_bytes: u32,
+        /// The first eight bytes of each.
+        arguments: Vec<u64>,
+    },
     /// A [`Mark`] at the end of the queue.
     Record,
     /// When the queue passed the mark, if it has.
@@ -75,7 +137,10 @@ pub enum Request {
     /// `NvmlSample`
     Sample,
     /// The power samples that are newer, as microseconds and watts.
-    Buffered { after_us: u64 },
+    Buffered {
+        /// The time of the last sample that the caller has.
+        after_us: u64,
+    },
     /// Watts.
     PowerLimit,
     /// Whether the caller had the right.
@@ -106,19 +171,6 @@ pub(crate) fn ask<T: DeserializeOwned>(gpu: usize, request: Request) -> Result<T
         *connection = std::env::var_os(SOCKET_VARIABLE).and_then(|socket| UnixStream::connect(socket).ok());
     }
     let stream = connection.as_mut().ok_or(code::UNKNOWN)?;
-    wire::send(stream, &(gpu, request)).and_then(|()| wire::receive(stream)).map_err(|_| code::UNKNOWN)?
-}
-
-/// Writes through a caller's pointer, unless it is null.
-pub(crate) unsafe fn put<T>(out: *mut T, value: T) -> Option<()> {
-    (!out.is_null()).then(|| unsafe { out.write(value) })
-}
-
-/// Copies as much of `text` as fits, and a NUL.
-pub(crate) unsafe fn put_text(out: *mut std::ffi::c_char, capacity: usize, text: &str) -> Option<()> {
-    let length = text.len().min(capacity.checked_sub(1).filter(|_| !out.is_null())?);
-    unsafe {
-        out.copy_from_nonoverlapping(text.as_ptr().cast(), length);
-        put(out.add(length), 0)
-    }
+    wire::send(stream, &(gpu, request)).map_err(|_| code::UNKNOWN)?;
+    wire::receive(stream).map_err(|_| code::UNKNOWN)?
 }
