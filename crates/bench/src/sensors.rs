@@ -40,7 +40,7 @@ pub fn quickest_reading(samples: &[NvmlSample]) -> Option<NvmlPower> {
 
 /// The source to fit to.
 pub(crate) fn choose_sensor(rig: &Rig, probes: &[NvmlSample]) -> Result<Sensor, BenchError> {
-    if rig.meters_can_be_fitted() {
+    if picojoule_meter::meters_can_be_fitted(rig) {
         return Ok(Sensor::Meter);
     }
     quickest_reading(probes).map(Sensor::from).ok_or(BenchError::NoPowerSource)

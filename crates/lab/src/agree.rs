@@ -38,7 +38,7 @@ fn publish(mut report: Report, comparison: &Comparison, folder: &Path) -> Result
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn on_rig(setup: &Setup, tolerance_percent: f64, short: bool, host: &mut dyn Host) -> Result<Report, Error> {
-    let experiment = Experiment::Agreement { meter_interval_s: setup.rig.rig.slowest_meter_s() };
+    let experiment = Experiment::Agreement { meter_interval_s: picojoule_meter::slowest_meter_s(&setup.rig.rig) };
     let (folder, run) = record_run(setup, experiment, short, host)?;
     let sources = picojoule_bench::run_totals(&run).unwrap_or_default();
     match picojoule_agree::from_run(&run, sources, tolerance_percent) {

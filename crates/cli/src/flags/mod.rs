@@ -96,15 +96,21 @@ impl RecordingFlags {
     }
 }
 
+fn meter_help() -> String {
+    let kinds: Vec<&str> = picojoule_lab::meter_kinds().collect();
+    format!(
+        "A meter, with all its rails; may be repeated. Without --rig or --gpu, no GPU is needed\n\n\
+         Kinds: {}. The port is a path, or usb:SERIAL-NUMBER",
+        kinds.join(", ")
+    )
+}
+
 #[derive(Args)]
 pub struct Sources {
     #[command(flatten)]
     rig: RigFlags,
     /// A meter, with all its rails; may be repeated. Without --rig or --gpu, no GPU is needed
-    ///
-    /// Kinds: pmd-usb, pmd2, benchlab, powersensor3, wt210, wt310, gpm-8213, hmc8015, watts-up, pzem-004t.
-    /// The port is a path, or usb:SERIAL-NUMBER
-    #[arg(long, value_name = "KIND:PORT", value_parser = picojoule_lab::parse_meter)]
+    #[arg(long, value_name = "KIND:PORT", value_parser = picojoule_lab::parse_meter, long_help = meter_help())]
     meter: Vec<MeterConfig>,
 }
 
