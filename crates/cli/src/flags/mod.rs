@@ -97,7 +97,7 @@ impl RecordingFlags {
 }
 
 fn meter_help() -> String {
-    let kinds: Vec<&str> = picojoule_lab::meter_kinds().collect();
+    let kinds = picojoule_lab::meter_kinds();
     format!(
         "A meter, with all its rails; may be repeated. Without --rig or --gpu, no GPU is needed\n\n\
          Kinds: {}. The port is a path, or usb:SERIAL-NUMBER",
