@@ -177,7 +177,7 @@ fn listen(config: &MeterConfig) -> Result<String, MeterFault> {
     let mut meter = connect_meter(config)?;
     let clock = SystemClock::start();
     let mut samples = Vec::new();
-    while clock.now_s() < LISTEN_S + 2.0 * config.interval_s() {
+    while clock.now_s() < LISTEN_S + 2.0 * picojoule_meter::interval_s(config) {
         meter.poll(&clock, 0.05, &mut samples)?;
     }
     let mean = Window { start_s: 0.0, end_s: clock.now_s() }.meter_mean(&samples);

@@ -19,7 +19,7 @@ struct RigFile {
     name: Option<String>,
     gpu: Option<GpuField>,
     nvml_poll_ms: Option<u32>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "picojoule_meter::deserialize_meters")]
     meter: Vec<MeterConfig>,
     simulation: Option<Parameters>,
 }
@@ -100,7 +100,7 @@ impl RigSpec {
         };
         check(&rig).map_err(fault)?;
         if let Some(parameters) = &parsed.simulation {
-            parameters.check().map_err(fault)?;
+            parameters.check().map_err(|error| fault(error.to_string()))?;
         }
         Ok(Self { rig, simulation: parsed.simulation, text: Some(text.to_owned()) })
     }

@@ -6,7 +6,7 @@ use picojoule_types::{Run, SourceTotal, Window};
 /// From its first plateau to its last. `None` if it has none.
 pub fn run_totals(run: &Run) -> Option<Vec<SourceTotal>> {
     // A slow meter's first and last readings fall short of the ends.
-    let margin_s = 2.0 * run.info.rig.slowest_meter_s() + 0.3;
+    let margin_s = 2.0 * picojoule_meter::slowest_meter_s(&run.info.rig) + 0.3;
     let window =
         Window { start_s: run.plateaus.first()?.start_s + margin_s, end_s: run.plateaus.last()?.end_s - margin_s };
     let has_counter = run.readings.nvml.iter().any(|sample| sample.energy_j.is_some());

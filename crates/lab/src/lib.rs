@@ -46,7 +46,7 @@ pub use recording::Setup;
 
 pub use picojoule_bench::{Host, Progress, RigSpec, Unattended, parse_gpu_choice, undo_settings};
 pub use picojoule_gpu::serve as serve_cuda;
-pub use picojoule_meter::parse_meter;
+pub use picojoule_meter::{kinds as meter_kinds, parse_meter};
 pub use picojoule_store::{Destination, shipped_tables};
 
 /// The errors that an [`Error`] can hold, for callers that tell them apart.
