@@ -33,6 +33,9 @@ pub struct ImportInfo {
     pub operands: Option<String>,
     /// The text of the device profile.
     pub profile: String,
+    /// Only its `fit` part is used. Format version 1 has none, and used the defaults.
+    #[serde(default)]
+    pub method: crate::Method,
     #[serde(flatten)]
     pub warnings: Warnings,
 }

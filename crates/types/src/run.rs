@@ -53,6 +53,9 @@ pub struct RunInfo {
     /// What a sweep was asked for, which is all that it needs to be resumed.
     #[serde(default)]
     pub order: Option<Order>,
+    /// The settings that it was recorded with, and is fitted with. Format version 1 has none, and used the defaults.
+    #[serde(default)]
+    pub method: crate::Method,
     #[serde(default)]
     pub locked_clock_mhz: Option<u32>,
     #[serde(default)]

@@ -46,6 +46,9 @@ pub struct Table {
     pub disturbances: Vec<Disturbed>,
     #[serde(default)]
     pub imported: Option<Imported>,
+    /// What it was fitted with. `None` if its file does not say, or its merged runs differ in that.
+    #[serde(default)]
+    pub fit_settings: Option<crate::FitSettings>,
     #[serde(flatten)]
     pub warnings: Warnings,
     pub rows: Vec<Row>,
@@ -248,6 +251,7 @@ impl Table {
             additivity: None,
             disturbances: Vec::new(),
             imported: None,
+            fit_settings: None,
             warnings: Warnings::default(),
             rows: Vec::new(),
         }
