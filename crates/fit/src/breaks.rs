@@ -1,41 +1,65 @@
 //! Finds a step in the floor that was too small for the sweep to notice. Left in, it would pass for leakage.
 
 use crate::design::Design;
-use crate::solve::{OUTLYING, Solution};
+use crate::solution::Solution;
 use nalgebra::DVector;
 
 /// Fewer plateaus on one side are outliers, and no step.
 const LEAST_PLATEAUS: usize = 4;
 
-/// The first equation after the step that would improve the fit most, if noise cannot explain that.
-pub fn clearest_break(design: &Design, solution: &Solution) -> Option<usize> {
-    // A score test: `along` is what the model's own unknowns can imitate of a step that ends here.
-    let (mut along, mut imitated) = (DVector::zeros(solution.values.len()), 0.0);
-    let (mut pull, mut weight, mut best) = (0.0, 0.0, None::<(usize, f64)>);
-    let mut loop_of = vec![None; design.equations.len()];
-    for (number, own) in design.loops.iter().enumerate() {
-        own.iter().for_each(|&at| loop_of[at] = Some(number));
+/// The first equation after the step that would improve the fit most, if that is by more than `least_deviations`.
+pub fn clearest_break(design: &Design, solution: &Solution, least_deviations: f64) -> Option<usize> {
+    let inside = LEAST_PLATEAUS..=design.equations.len().saturating_sub(LEAST_PLATEAUS);
+    let mut best = None;
+    let mut best_deviations = least_deviations;
+    for (last_before, deviations) in step_scores(design, solution).into_iter().enumerate() {
+        if inside.contains(&(last_before + 1)) && deviations > best_deviations {
+            best = Some(last_before + 1);
+            best_deviations = deviations;
+        }
     }
+    best
+}
+
+/// A score test: for each equation, by how many deviations the residuals call for a step right after it.
+fn step_scores(design: &Design, solution: &Solution) -> Vec<f64> {
+    let loop_numbers = loop_numbers(design);
+    // The weighted residuals before the step, and their weights.
+    let mut pull = 0.0;
+    let mut total_weight = 0.0;
+    // How the model's own unknowns would move to imitate the step, and how much of the weight that takes away.
+    let mut imitation = DVector::zeros(solution.values.len());
+    let mut imitated_weight = 0.0;
     // How much of each loop's intercept lies before the step.
     let mut passed = vec![0.0_f64; design.loops.len()];
-    for (at, (equation, residual)) in solution.centred.iter().zip(&solution.residuals).enumerate() {
-        let own = solution.variances[at].recip();
-        if let Some(number) = loop_of[at] {
-            let now = passed[number] + own * equation.sm_share;
-            imitated += solution.intercept_variances_w2[number] * (now.powi(2) - passed[number].powi(2));
+    let mut scores = Vec::new();
+    for (at, equation) in solution.centred.iter().enumerate() {
+        let weight = solution.variances[at].recip();
+        if let Some(number) = loop_numbers[at] {
+            let now = passed[number] + weight * equation.sm_share;
+            imitated_weight += solution.intercept_variances_w2[number] * (now.powi(2) - passed[number].powi(2));
             passed[number] = now;
         }
-        let shared: f64 = equation.terms.iter().map(|&(unknown, factor)| factor * along[unknown]).sum();
-        imitated += 2.0 * own * shared + own * own * solution.prediction_covariance(&equation.terms, &equation.terms);
+        let with_earlier: f64 = equation.terms.iter().map(|&(unknown, factor)| factor * imitation[unknown]).sum();
+        let with_itself = solution.prediction_covariance(&equation.terms, &equation.terms);
+        imitated_weight += 2.0 * weight * with_earlier + weight * weight * with_itself;
         for &(unknown, factor) in &equation.terms {
-            along.axpy(own * factor, &solution.covariance.column(unknown), 1.0);
+            imitation.axpy(weight * factor, &solution.covariance.column(unknown), 1.0);
         }
-        (pull, weight) = (pull + own * residual.watts, weight + own);
-        let deviations = pull.abs() / (weight - imitated).max(1e-3 * own).sqrt();
-        let is_inside = (LEAST_PLATEAUS..=design.equations.len().saturating_sub(LEAST_PLATEAUS)).contains(&(at + 1));
-        if is_inside && deviations > best.map_or(OUTLYING, |(_, most)| most) {
-            best = Some((at + 1, deviations));
+        pull += weight * solution.residuals[at].watts;
+        total_weight += weight;
+        scores.push(pull.abs() / (total_weight - imitated_weight).max(1e-3 * weight).sqrt());
+    }
+    scores
+}
+
+/// For each equation, its place among the design's loops.
+fn loop_numbers(design: &Design) -> Vec<Option<usize>> {
+    let mut numbers = vec![None; design.equations.len()];
+    for (number, own) in design.loops.iter().enumerate() {
+        for &at in own {
+            numbers[at] = Some(number);
         }
     }
-    best.map(|(at, _)| at)
+    numbers
 }

@@ -1,144 +1,198 @@
-//! What a reader must know about a run before trusting its table.
+//! Finds what a reader must know about a sweep before trusting its table.
 
 use crate::design::{CREEP, FAST_LEAKAGE, FLOOR};
-use crate::observe::{Observation, Observations};
-use crate::{drift::Drift, model::ASSUMED_CONTEXT, model::Model, solve::LEAST_DEGREES_OF_FREEDOM};
+use crate::drift::Drift;
+use crate::model::Model;
+use crate::solve::LEAST_DEGREES_OF_FREEDOM;
+use crate::warning::FitWarning;
+use picojoule_stats::median;
 use picojoule_types::details::TrialOutcome;
-use picojoule_types::{Additivity, CLOCK_TOLERANCE, Disturbance, Disturbed, Role, Run, Verdict, Window, median};
+use picojoule_types::{Additivity, Benchmark, Disturbance, Disturbed, Plateau, Role, Run, Verdict, Window};
 use std::collections::BTreeMap;
 
 /// The energy counter is held against the power readings over stretches this long.
 const COUNTER_STRETCH_S: f64 = 30.0;
+const COUNTER_TOLERANCE: f64 = 0.05;
 /// A floor that was all leakage, and doubled every 20 °C, would rise by this share for each degree.
 const STEEPEST_LEAKAGE: f64 = 0.035;
-const NOTABLE_SHIFT_W: f64 = 2.0;
-const MOSTLY: f64 = 0.8;
-const COUNTER_TOLERANCE: f64 = 0.05;
+/// Rows without repeats are warned of when they are more than this share of all.
+const MOST_UNREPEATED: f64 = 0.8;
+/// Half of the step in which the mixes raise the companions' variation.
+const CONTEXT_ROUNDING_PERCENT: f64 = 0.05;
 
+/// How many plateaus each cause spoiled.
 pub fn disturbances(run: &Run) -> Vec<Disturbed> {
     let mut counts: BTreeMap<Disturbance, usize> = BTreeMap::new();
-    Disturbance::of_each(&run.plateaus).into_iter().flatten().for_each(|cause| *counts.entry(cause).or_default() += 1);
+    for cause in Disturbance::of_each(&run.plateaus).into_iter().flatten() {
+        *counts.entry(cause).or_default() += 1;
+    }
     counts.into_iter().map(|(cause, plateaus)| Disturbed { cause, plateaus }).collect()
 }
 
-fn describe(&Disturbed { cause, plateaus }: &Disturbed) -> Option<String> {
-    let (count, were) =
-        if plateaus == 1 { ("1 plateau".into(), "was") } else { (format!("{plateaus} plateaus"), "were") };
-    match cause {
-        // The rows' flags say so.
-        Disturbance::PowerCap => None,
-        Disturbance::Unsteady => Some(format!("{count} had {cause}, and {were} averaged for longer.")),
-        Disturbance::ClockDrift => Some(format!("{count} met {cause}, and {were} tried again.")),
-        _ => Some(format!("{count} {were} lost to {cause}, left out, and tried again.")),
-    }
-}
-
-fn counter_ratio(run: &Run) -> Option<f64> {
-    let stretches = run
-        .plateaus
-        .chunk_by(|a, b| (a.start_s / COUNTER_STRETCH_S).floor() == (b.start_s / COUNTER_STRETCH_S).floor());
-    let windows = stretches.filter_map(|own| Some(Window { start_s: own.first()?.start_s, end_s: own.last()?.end_s }));
-    let long = windows.filter(|window| window.duration_s() > COUNTER_STRETCH_S / 2.0);
-    median(long.filter_map(|window| run.readings.counter_ratio(run.info.sensor, window)))
-}
-
-/// The first few in backticks, and how many more.
-pub fn listed(ids: &[&str]) -> String {
-    const MOST_LISTED: usize = 12;
-    let named: Vec<String> = ids.iter().take(MOST_LISTED).map(|id| format!("`{id}`")).collect();
-    match ids.len().saturating_sub(MOST_LISTED) {
-        0 => named.join(", "),
-        more => format!("{} and {more} more", named.join(", ")),
-    }
-}
-
-/// Names the loops whose first launch went wrong.
-fn troubles(run: &Run) -> Vec<String> {
-    let kinds = [
-        (TrialOutcome::Differs, "The card's results differ from the interpreter's, and both are kept in differences/"),
-        (TrialOutcome::Hung, "Hung on the card, and not measured"),
-        (TrialOutcome::Failed, "Failed on the card, and not measured"),
-    ];
-    let describe = |(outcome, text)| {
-        let own = run.benchmarks.iter().filter(|each| each.trouble == Some(outcome) && each.axis.is_none());
-        let ids: Vec<&str> = own.map(|each| each.id.as_str()).collect();
-        (!ids.is_empty()).then(|| format!("{text}: {}.", listed(&ids)))
-    };
-    kinds.into_iter().filter_map(describe).collect()
-}
-
-pub fn warnings(
+pub fn cautions(
     model: &Model,
     disturbed: &[Disturbed],
     additivity: Option<&Additivity>,
     drift: Option<Drift>,
-) -> Vec<String> {
-    let (run, Observations { used, lost_to_gaps, working_clock_mhz, temperature_c, .. }) =
-        (model.run, &model.observations);
-    let mut floors = used.iter().filter(|each| each.benchmark.role == Role::Floor);
-    let when = |applies: bool, warning: &str| applies.then(|| warning.to_owned());
-    let locks = run.info.locked_clock_mhz.map(f64::from).zip(*working_clock_mhz);
-    let largest_step_w = model.design.steps().map(|at| model.solution.values[at].abs()).reduce(f64::max);
+) -> Vec<FitWarning> {
+    let run = model.run;
+    let mut found = failed_trials(run);
+    found.extend(few_visits(model));
+    if run.info.order.is_some() && run.info.finished.is_none() {
+        found.push(FitWarning::SweepUnfinished);
+    }
+    if model.observations.lost_to_gaps > 0 {
+        found.push(FitWarning::PlateausWithGaps { count: model.observations.lost_to_gaps });
+    }
+    if model.outliers > 0 {
+        found.push(FitWarning::OutliersLeftOut { count: model.outliers });
+    }
+    if let Some(Drift { watts, share }) = drift {
+        found.push(FitWarning::ReferenceDrifted { watts, percent: 100.0 * share });
+    }
+    found.extend(floor_steps(model));
+    found.extend(creep(model));
+    found.extend(implausible_leakage(model));
+    found.extend(counter_disagreement(run));
+    found.extend(additivity.and_then(|test| poor_additivity(model, test)));
+    found.extend(missed_clock_lock(model));
+    found.extend(unknown_conditions(model));
+    if model.solution.degrees_of_freedom < LEAST_DEGREES_OF_FREEDOM {
+        found.push(FitWarning::TooFewPlateaus);
+    }
+    found.extend(disturbed.iter().filter_map(of_disturbed));
+    found.extend(run.benchmarks.iter().filter_map(toolkit_too_old));
+    found
+}
+
+/// The rows that have no plateau at all, though they could have been measured.
+pub fn rows_not_reached(run: &Run) -> Option<FitWarning> {
+    let was_reached = |benchmark: &Benchmark| run.plateaus.iter().any(|plateau| plateau.benchmark == benchmark.id);
+    let due = run.benchmarks.iter().filter(|each| each.role.has_row() && each.is_measured());
+    match due.filter(|each| !was_reached(each)).count() {
+        0 => None,
+        count => Some(FitWarning::RowsNotReached { count }),
+    }
+}
+
+/// Names the loops whose first launch went wrong.
+fn failed_trials(run: &Run) -> Vec<FitWarning> {
+    let mut found = Vec::new();
+    if let Some(ids) = with_trouble(run, TrialOutcome::Differs) {
+        found.push(FitWarning::ResultsDiffer { ids });
+    }
+    if let Some(ids) = with_trouble(run, TrialOutcome::Hung) {
+        found.push(FitWarning::LoopsHung { ids });
+    }
+    if let Some(ids) = with_trouble(run, TrialOutcome::Failed) {
+        found.push(FitWarning::LoopsFailed { ids });
+    }
+    found
+}
+
+fn with_trouble(run: &Run, outcome: TrialOutcome) -> Option<Vec<String>> {
+    let own = run.benchmarks.iter().filter(|each| each.trouble == Some(outcome) && each.axis.is_none());
+    let ids: Vec<String> = own.map(|each| each.id.clone()).collect();
+    if ids.is_empty() { None } else { Some(ids) }
+}
+
+fn few_visits(model: &Model) -> Option<FitWarning> {
     let mut visits: BTreeMap<&str, usize> = BTreeMap::new();
-    used.iter()
-        .filter(|it| it.benchmark.role.has_row())
-        .for_each(|it| *visits.entry(&it.benchmark.id).or_default() += 1);
+    for visit in model.observations.used.iter().filter(|visit| visit.benchmark.role.has_row()) {
+        *visits.entry(&visit.benchmark.id).or_default() += 1;
+    }
     let unrepeated = visits.values().filter(|&&count| count <= 2).count();
-    let found = [
-        when(
-            unrepeated as f64 > MOSTLY * visits.len() as f64,
-            &format!("{unrepeated} rows were visited only once or twice, so a brief disturbance could pass for their cost. A larger --budget repeats them."),
-        ),
-        when(
-            run.info.order.is_some() && run.info.finished.is_none(),
-            "The sweep did not finish; `picojoule sweep --resume` takes it up.",
-        ),
-        when(
-            *lost_to_gaps > 0,
-            &format!("{lost_to_gaps} plateaus were left out, as the sensor or NVML has gaps in them."),
-        ),
-        when(model.outliers > 0, &format!("{} visits were left out, as their rows' others contradict them.", model.outliers)),
-        drift.map(|Drift { watts, share }| {
-            format!("The reference kernel drifted by {watts:.1} W, or {:.1} % of its load. The intervals include that.", 100.0 * share)
-        }),
-        largest_step_w.filter(|watts| *watts > NOTABLE_SHIFT_W).map(|watts| {
-            let count = model.observations.breaks.len();
-            format!("The floor stepped {count} time(s) for no known reason, by up to {watts:.1} W. That was taken out of the rows.")
-        }),
-        model.solution.estimate(CREEP, 0.0).filter(|it| it.value.abs() - it.half_width() > NOTABLE_SHIFT_W).map(|creep| {
-            format!("Power crept by {:+.1} W over the run, beyond what heat explains. That was taken out of the rows.", creep.value)
-        }),
-        model.solution.estimate(FAST_LEAKAGE, 0.0).filter(|it| it.low > STEEPEST_LEAKAGE * model.solution.values[FLOOR]).map(|it| {
-            format!("A leakage of {:.1} W/°C is implausible. Something else moved with the heat, and every row may be too low.", it.value)
-        }),
-        counter_ratio(run).filter(|ratio| (ratio - 1.0).abs() > COUNTER_TOLERANCE).map(|ratio| {
-            format!("NVML's energy counter rose {ratio:.2} times as fast as its power readings imply. One of them is wrong, and the rows follow the readings.")
-        }),
-        additivity.filter(|test| test.context_percent > 100.0 * ASSUMED_CONTEXT + 0.05).map(|test| {
-            format!(
-                "Costs add up poorly: mixed kernels are mispredicted by {:.1} %. The intervals allow for companions that vary by {:.0} %.",
-                test.error_percent, test.context_percent
-            )
-        }),
-        locks.filter(|(locked, working)| (working / locked - 1.0).abs() > CLOCK_TOLERANCE).map(|(locked, working)| {
-            format!("The clock was locked to {locked} MHz, but the card ran at {working} MHz.")
-        }),
-        when(floors.any(Observation::is_off_clock), "The floor was measured away from the working clock."),
-        when(working_clock_mhz.is_none(), "No working clock is known: NVML gave none, or the GPU always throttled."),
-        when(
-            run.readings.nvml.iter().all(|sample| sample.throttle_reasons.is_none()),
-            "NVML gave no throttle reasons, so throttling shows only as a lower clock.",
-        ),
-        when(temperature_c.is_none(), "NVML gave no temperature, so the rows include their own heating."),
-        when(
-            model.solution.degrees_of_freedom < LEAST_DEGREES_OF_FREEDOM,
-            "There are too few plateaus to measure their scatter, so the intervals assume 2 W and 2 %.",
-        ),
-    ];
-    let too_old = run.benchmarks.iter().filter(|each| each.role.has_row()).filter_map(|each| match &each.verdict {
-        Verdict::ToolkitTooOld { reason } => Some(format!("The toolkit is too old to audit `{}`: {reason}.", each.id)),
+    if unrepeated as f64 <= MOST_UNREPEATED * visits.len() as f64 {
+        return None;
+    }
+    Some(FitWarning::FewVisits { rows: unrepeated })
+}
+
+fn floor_steps(model: &Model) -> Option<FitWarning> {
+    let watts = model.design.steps().map(|at| model.solution.values[at].abs()).reduce(f64::max)?;
+    if watts <= model.settings().notable_shift_w {
+        return None;
+    }
+    Some(FitWarning::FloorStepped { count: model.observations.breaks.len(), watts })
+}
+
+fn creep(model: &Model) -> Option<FitWarning> {
+    let creep = model.solution.estimate(CREEP, 0.0)?;
+    let at_least_w = creep.value.abs() - creep.half_width();
+    if at_least_w <= model.settings().notable_shift_w {
+        return None;
+    }
+    Some(FitWarning::PowerCrept { watts: creep.value })
+}
+
+fn implausible_leakage(model: &Model) -> Option<FitWarning> {
+    let leakage = model.solution.estimate(FAST_LEAKAGE, 0.0)?;
+    if leakage.low <= STEEPEST_LEAKAGE * model.solution.values[FLOOR] {
+        return None;
+    }
+    Some(FitWarning::ImplausibleLeakage { w_per_c: leakage.value })
+}
+
+fn counter_disagreement(run: &Run) -> Option<FitWarning> {
+    let stretch_number = |plateau: &Plateau| (plateau.start_s / COUNTER_STRETCH_S).floor();
+    let stretches = run.plateaus.chunk_by(|a, b| stretch_number(a) == stretch_number(b));
+    let windows = stretches.filter_map(|own| Some(Window { start_s: own.first()?.start_s, end_s: own.last()?.end_s }));
+    let long = windows.filter(|window| window.duration_s() > COUNTER_STRETCH_S / 2.0);
+    let ratio = median(long.filter_map(|window| run.readings.counter_ratio(run.info.sensor, window)))?;
+    if (ratio - 1.0).abs() > COUNTER_TOLERANCE { Some(FitWarning::CounterDisagrees { ratio }) } else { None }
+}
+
+fn poor_additivity(model: &Model, test: &Additivity) -> Option<FitWarning> {
+    if test.context_percent <= model.settings().context_percent + CONTEXT_ROUNDING_PERCENT {
+        return None;
+    }
+    Some(FitWarning::PoorAdditivity { error_percent: test.error_percent, context_percent: test.context_percent })
+}
+
+fn missed_clock_lock(model: &Model) -> Option<FitWarning> {
+    let locked_mhz = f64::from(model.run.info.locked_clock_mhz?);
+    let working_mhz = model.observations.working_clock_mhz?;
+    if (working_mhz / locked_mhz - 1.0).abs() <= model.settings().clock_tolerance() {
+        return None;
+    }
+    Some(FitWarning::ClockLockMissed { locked_mhz, working_mhz })
+}
+
+/// What is not known of the card's clock and temperature.
+fn unknown_conditions(model: &Model) -> Vec<FitWarning> {
+    let observations = &model.observations;
+    let mut found = Vec::new();
+    if observations.used.iter().any(|each| each.benchmark.role == Role::Floor && each.is_off_clock) {
+        found.push(FitWarning::FloorOffClock);
+    }
+    if observations.working_clock_mhz.is_none() {
+        found.push(FitWarning::NoWorkingClock);
+    }
+    if model.run.readings.nvml.iter().all(|sample| sample.throttle_reasons.is_none()) {
+        found.push(FitWarning::NoThrottleReasons);
+    }
+    if observations.temperature_c.is_none() {
+        found.push(FitWarning::NoTemperature);
+    }
+    found
+}
+
+fn of_disturbed(disturbed: &Disturbed) -> Option<FitWarning> {
+    let count = disturbed.plateaus;
+    match disturbed.cause {
+        // The rows' flags say so.
+        Disturbance::PowerCap => None,
+        Disturbance::Unsteady => Some(FitWarning::PlateausUnsteady { count }),
+        Disturbance::ClockDrift => Some(FitWarning::ClockDrifted { count }),
+        cause => Some(FitWarning::PlateausLost { count, cause }),
+    }
+}
+
+fn toolkit_too_old(benchmark: &Benchmark) -> Option<FitWarning> {
+    match &benchmark.verdict {
+        Verdict::ToolkitTooOld { reason } if benchmark.role.has_row() => {
+            Some(FitWarning::ToolkitTooOld { id: benchmark.id.clone(), reason: reason.clone() })
+        }
         _ => None,
-    });
-    let found = found.into_iter().flatten().chain(disturbed.iter().filter_map(describe));
-    troubles(run).into_iter().chain(found).chain(too_old).collect()
+    }
 }

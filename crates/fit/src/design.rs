@@ -2,11 +2,13 @@
 //!
 //! `power = floor + leakage(temperature) + clock term + activity x SMs + sum of rate x energy + bend + carry-over + drift`
 
-use std::collections::{BTreeMap, HashMap};
+use picojoule_types::FitSettings;
+use std::collections::{BTreeMap, HashMap, btree_map::Entry};
 
 /// Rates enter in 10^12 per second, so that energies come out in picojoules.
 pub const PER_TERA: f64 = 1e-12;
 
+// The unknowns that every design has, in the order of `shared_unknowns`.
 pub const FLOOR: usize = 0;
 pub const ACTIVITY: usize = 1;
 pub const LOOP_CONTROL: usize = 2;
@@ -19,6 +21,9 @@ const BEND: usize = 7;
 const CARRY_OVER: usize = 8;
 /// Power that creeps up through the run would pass for leakage too, as the card also warms.
 pub const CREEP: usize = 9;
+
+/// An unknown, and the factor that it has in an equation.
+pub type Term = (usize, f64);
 
 /// What a rate is charged to.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,19 +70,52 @@ pub struct Load<'a> {
 pub struct Unknown {
     pub name: String,
     pub non_negative: bool,
-    /// A normal prior, as mean and deviation. Only terms that a short run cannot pin down have one.
+    /// Only terms that a short run cannot pin down have one.
     /// It keeps them from running wild, and what it leaves open widens every interval.
-    pub prior: Option<(f64, f64)>,
+    pub prior: Option<Prior>,
+}
+
+/// A normal distribution.
+#[derive(Clone, Copy, Debug)]
+pub struct Prior {
+    pub mean: f64,
+    pub deviation: f64,
+}
+
+impl Prior {
+    pub fn about_zero(deviation: f64) -> Self {
+        Self { mean: 0.0, deviation }
+    }
+}
+
+impl Unknown {
+    fn signed(name: &str) -> Self {
+        Self { name: name.into(), non_negative: false, prior: None }
+    }
+
+    fn non_negative(name: &str) -> Self {
+        Self { non_negative: true, ..Self::signed(name) }
+    }
+
+    fn with_prior(self, prior: Prior) -> Self {
+        Self { prior: Some(prior), ..self }
+    }
 }
 
 #[derive(Clone, Debug)]
 pub struct Equation {
-    pub terms: Vec<(usize, f64)>,
+    pub terms: Vec<Term>,
     pub power_w: f64,
     /// How far the model may be off for a load at another clock.
     pub doubt_w: f64,
     /// The SMs that issue, as a share of the most that any load has. It is the weight of its loop's own intercept.
     pub sm_share: f64,
+}
+
+impl Equation {
+    pub fn is_finite(&self) -> bool {
+        self.power_w.is_finite() && self.terms.iter().all(|(_, factor)| factor.is_finite())
+    }
 }
 
 pub struct Design<'a> {
@@ -99,31 +137,31 @@ pub struct Design<'a> {
     most_sms: f64,
 }
 
-fn shared_unknowns() -> Vec<Unknown> {
-    let unknown = |name: &str, non_negative, prior| Unknown { name: name.into(), non_negative, prior };
+fn shared_unknowns(settings: &FitSettings) -> Vec<Unknown> {
+    let leakage = Prior { mean: settings.leakage_w_per_c, deviation: settings.leakage_deviation_w_per_c };
     vec![
-        unknown("the floor", false, None),
+        Unknown::signed("the floor"),
         // On a real card, a loop's line in rate can pass below the power of sleeping warps.
-        unknown("the activity cost", false, None),
-        unknown("loop control", true, None),
-        unknown("leakage", true, Some((0.5, 1.0))),
-        unknown("leakage's curvature", true, Some((0.0, 0.02))),
-        unknown("slow leakage", true, Some((0.0, 0.1))),
-        unknown("the clock term", false, Some((0.0, 500.0))),
-        unknown("the bend of power in rate", false, Some((0.0, 3e-4))),
-        unknown("carry-over", false, Some((0.0, 0.1))),
-        unknown("creep", false, Some((0.0, 10.0))),
+        Unknown::signed("the activity cost"),
+        Unknown::non_negative("loop control"),
+        Unknown::non_negative("leakage").with_prior(leakage),
+        Unknown::non_negative("leakage's curvature").with_prior(Prior::about_zero(0.02)),
+        Unknown::non_negative("slow leakage").with_prior(Prior::about_zero(0.1)),
+        Unknown::signed("the clock term").with_prior(Prior::about_zero(500.0)),
+        Unknown::signed("the bend of power in rate").with_prior(Prior::about_zero(3e-4)),
+        Unknown::signed("carry-over").with_prior(Prior::about_zero(0.1)),
+        Unknown::signed("creep").with_prior(Prior::about_zero(10.0)),
     ]
 }
 
 impl Shift {
-    /// Of its prior.
-    fn deviation(self) -> f64 {
-        match self {
+    fn unknown(self) -> Unknown {
+        let deviation = match self {
             Self::FloorOfSitting(_) => 5.0,
             Self::FloorOfEpoch(_) | Self::FloorAfterBreak(_) => 50.0,
             Self::GainOfEpoch(_) => 0.1,
-        }
+        };
+        Unknown::signed("a shift in the course of the run").with_prior(Prior::about_zero(deviation))
     }
 }
 
@@ -138,9 +176,9 @@ fn bend_w2(load: &Load, fastest: &Load, floor_w: f64) -> f64 {
 }
 
 impl<'a> Design<'a> {
-    pub fn new(loads: &[Load<'a>]) -> Self {
+    pub fn new(loads: &[Load<'a>], settings: &FitSettings) -> Self {
         let mut design = Self {
-            unknowns: shared_unknowns(),
+            unknowns: shared_unknowns(settings),
             equations: Vec::new(),
             columns: HashMap::new(),
             loops: Vec::new(),
@@ -162,40 +200,46 @@ impl<'a> Design<'a> {
             }
         }
         design.loops = loops.into_values().collect();
-        for own in &design.loops {
-            let fastest = own.iter().map(|&at| &loads[at]).max_by(|a, b| a.pace.total_cmp(&b.pace));
-            let Some(fastest) = fastest else { continue };
-            for &at in own {
-                design.equations[at].terms.push((BEND, bend_w2(&loads[at], fastest, design.lowest_w)));
-            }
-        }
+        design.add_bends(loads);
         design
     }
 
     fn add_unknowns(&mut self, load: &Load<'a>) {
-        let unknowns = &mut self.unknowns;
-        let mut add = |name: String, non_negative, prior| {
-            unknowns.push(Unknown { name, non_negative, prior });
-            unknowns.len() - 1
-        };
         for (payer, _) in &load.work {
+            let next = self.unknowns.len();
             match payer {
-                Payer::Row(id) => drop(self.columns.entry(id).or_insert_with(|| add(format!("`{id}`"), true, None))),
-                Payer::Overhead(name) => {
-                    self.overheads.entry(name.clone()).or_insert_with(|| add(name.clone(), true, None));
+                Payer::Row(id) if !self.columns.contains_key(id) => {
+                    self.columns.insert(id, next);
+                    self.unknowns.push(Unknown::non_negative(&format!("`{id}`")));
                 }
-                Payer::LoopControl => {}
+                Payer::Overhead(name) if !self.overheads.contains_key(name) => {
+                    self.overheads.insert(name.clone(), next);
+                    self.unknowns.push(Unknown::non_negative(name));
+                }
+                _ => {}
             }
         }
         for &shift in &load.shifts {
-            let prior = Some((0.0, shift.deviation()));
-            self.shifts.entry(shift).or_insert_with(|| add("a shift in the course of the run".into(), false, prior));
+            if let Entry::Vacant(slot) = self.shifts.entry(shift) {
+                slot.insert(self.unknowns.len());
+                self.unknowns.push(shift.unknown());
+            }
+        }
+    }
+
+    fn add_bends(&mut self, loads: &[Load]) {
+        for own in &self.loops {
+            let fastest = own.iter().map(|&at| &loads[at]).max_by(|a, b| a.pace.total_cmp(&b.pace));
+            let Some(fastest) = fastest else { continue };
+            for &at in own {
+                self.equations[at].terms.push((BEND, bend_w2(&loads[at], fastest, self.lowest_w)));
+            }
         }
     }
 
     /// For loads that span too few degrees to show how leakage curves.
     pub fn without_curvature(mut self) -> Self {
-        self.unknowns[LEAKAGE_CURVATURE].prior = Some((0.0, 1e-9));
+        self.unknowns[LEAKAGE_CURVATURE].prior = Some(Prior::about_zero(1e-9));
         self
     }
 
@@ -237,6 +281,7 @@ impl<'a> Design<'a> {
 
     /// The unknowns of the steps in the floor.
     pub fn steps(&self) -> impl Iterator<Item = usize> {
-        self.shifts.iter().filter(|(shift, _)| matches!(shift, Shift::FloorAfterBreak(_))).map(|(_, &unknown)| unknown)
+        let steps = self.shifts.iter().filter(|(shift, _)| matches!(shift, Shift::FloorAfterBreak(_)));
+        steps.map(|(_, &unknown)| unknown)
     }
 }

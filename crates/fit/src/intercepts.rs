@@ -2,14 +2,14 @@
 //!
 //! They are integrated out rather than solved for, which keeps the system at one unknown a row.
 
-use crate::design::{Design, Equation};
+use crate::design::{Design, Equation, Term};
 use std::collections::BTreeMap;
 
 /// What one loop's equations say about its intercept.
 pub struct Intercept {
     /// Sums over those equations, each weighted by its share of the SMs over its variance: of the terms, of the
     /// powers, and of that share itself.
-    pub terms: Vec<(usize, f64)>,
+    pub terms: Vec<Term>,
     pub power: f64,
     pub weight: f64,
     /// Of the intercept, once those equations are known.

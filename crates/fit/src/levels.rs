@@ -23,7 +23,8 @@ impl Bandwidth {
     fn of(visit: &Observation) -> Option<Self> {
         let benchmark = visit.benchmark;
         let moves_sectors = benchmark.is_scattered && benchmark.level? >= MemoryLevel::L2;
-        let lane_bytes = benchmark.bytes_per_op?.max(if moves_sectors { SECTOR_BYTES } else { 0 });
+        let asked_bytes = benchmark.bytes_per_op?;
+        let lane_bytes = if moves_sectors { asked_bytes.max(SECTOR_BYTES) } else { asked_bytes };
         let trip_bytes = f64::from(lane_bytes) * f64::from(benchmark.lanes()) * f64::from(benchmark.ops_per_iteration);
         let bytes_per_s = trip_bytes * visit.trips_per_s / f64::from(WARP_SIZE);
         Some(Self { bytes_per_s, bytes_per_cycle: visit.trip_cycles().map_or(0.0, |cycles| trip_bytes / cycles) })
@@ -59,21 +60,46 @@ pub struct Levels<'a> {
     best: BTreeMap<MemoryLevel, Bandwidth>,
 }
 
+/// A row that a level's cost is taken from.
+#[derive(Clone, Copy)]
+struct Access<'a> {
+    benchmark: &'a Benchmark,
+    bytes: u32,
+    pj_per_byte: Estimate,
+}
+
+impl<'a> Access<'a> {
+    /// `None` unless it is coalesced, in full warps, and has an energy.
+    fn of(benchmark: &'a Benchmark, rows: &[Row]) -> Option<Self> {
+        if benchmark.is_scattered || benchmark.axis.is_some() || !benchmark.is_measured() {
+            return None;
+        }
+        let bytes = benchmark.bytes_per_op?;
+        let energy = rows.iter().find(|row| row.id == benchmark.id)?.energy()?;
+        Some(Self { benchmark, bytes, pj_per_byte: energy.divided_by(bytes.into()) })
+    }
+}
+
 impl<'a> Levels<'a> {
     pub fn new(run: &'a Run, observations: &Observations<'a>) -> Self {
-        let visits = || {
-            observations.all().filter_map(|each| Some((each.benchmark, each.benchmark.level?, Bandwidth::of(each)?)))
-        };
-        let objection = |(benchmark, level, bandwidth): (&'a Benchmark, _, Bandwidth)| {
-            Some((benchmark.id.as_str(), bandwidth.objection(level, &run.info.gpu)?))
-        };
-        let mut levels = Self { run, objections: visits().filter_map(objection).collect(), best: BTreeMap::new() };
-        for (_, level, bandwidth) in
-            visits().filter(|(benchmark, ..)| !levels.objections.contains_key(benchmark.id.as_str()))
-        {
-            levels.best.entry(level).and_modify(|best| *best = best.max(bandwidth)).or_insert(bandwidth);
+        let mut objections = BTreeMap::new();
+        let mut measured = Vec::new();
+        for visit in observations.all() {
+            let Some(level) = visit.benchmark.level else { continue };
+            let Some(bandwidth) = Bandwidth::of(visit) else { continue };
+            let id = visit.benchmark.id.as_str();
+            if let Some(objection) = bandwidth.objection(level, &run.info.gpu) {
+                objections.insert(id, objection);
+            }
+            measured.push((id, level, bandwidth));
         }
-        levels
+        let mut best: BTreeMap<MemoryLevel, Bandwidth> = BTreeMap::new();
+        for (id, level, bandwidth) in measured {
+            if !objections.contains_key(id) {
+                best.entry(level).and_modify(|best| *best = best.max(bandwidth)).or_insert(bandwidth);
+            }
+        }
+        Self { run, objections, best }
     }
 
     /// Why a benchmark's accesses were not served where they were meant to be.
@@ -83,47 +109,47 @@ impl<'a> Levels<'a> {
 
     /// A window has no faster level, as `objection` sees to, and no slower one if its best row outran that.
     pub fn is_confirmed(&self, level: MemoryLevel) -> Option<bool> {
-        let (own, peak) = (self.best.get(&level).copied().unwrap_or_default(), self.run.info.gpu.dram_bytes_per_s);
-        let rate = |level| self.best.get(&level).map(|best| best.bytes_per_s);
-        let outruns = |slower| rate(slower).is_some_and(|theirs| own.bytes_per_s > CLEARLY_FASTER * theirs);
+        let own = self.best.get(&level).copied().unwrap_or_default();
+        let dram_peak = self.run.info.gpu.dram_bytes_per_s;
+        let measured = |level| self.best.get(&level).map(|best| best.bytes_per_s);
+        let outruns = |slower| measured(slower).is_some_and(|theirs| own.bytes_per_s > CLEARLY_FASTER * theirs);
         match level {
             MemoryLevel::Shared | MemoryLevel::Constant => None,
             MemoryLevel::Local | MemoryLevel::L1 => {
                 Some(own.bytes_per_cycle > SLACK * L2_BYTES_PER_CYCLE || outruns(MemoryLevel::L2))
             }
             MemoryLevel::L2 => {
-                Some(peak.is_some_and(|peak| own.bytes_per_s > SLACK * peak) || outruns(MemoryLevel::Dram))
+                let is_beyond_dram = dram_peak.is_some_and(|peak| own.bytes_per_s > SLACK * peak);
+                Some(is_beyond_dram || outruns(MemoryLevel::Dram))
             }
             MemoryLevel::Dram => {
-                Some(peak.is_some() || rate(MemoryLevel::L2).is_some_and(|l2| l2 > CLEARLY_FASTER * own.bytes_per_s))
+                let is_below_l2 = measured(MemoryLevel::L2).is_some_and(|l2| l2 > CLEARLY_FASTER * own.bytes_per_s);
+                Some(dram_peak.is_some() || is_below_l2)
             }
         }
     }
 
     pub fn costs(&self, rows: &[Row]) -> Vec<LevelCost> {
-        let widest = |level, stem: &str| {
-            let is_plain = |each: &&Benchmark| {
-                each.level == Some(level) && each.opcode.starts_with(stem) && !each.is_scattered && each.axis.is_none()
-            };
-            let measured = self.run.benchmarks.iter().filter(is_plain).filter(|each| each.is_measured());
-            let with_energy = measured.filter_map(|each| {
-                Some((each, each.bytes_per_op?, rows.iter().find(|row| row.id == each.id)?.energy()?))
-            });
-            with_energy.rev().max_by_key(|(_, bytes, _)| *bytes)
-        };
-        let per_byte = |(_, bytes, energy): (_, u32, Estimate)| energy.divided_by(bytes.into());
-        let cost = |(&level, best): (&MemoryLevel, &Bandwidth)| {
-            let (load, store) = (widest(level, "ld."), widest(level, "st."));
-            Some(LevelCost {
-                level,
-                load_pj_per_byte: load.map(per_byte),
-                store_pj_per_byte: store.map(per_byte),
-                rows: load.iter().chain(&store).map(|(benchmark, ..)| benchmark.id.clone()).collect(),
-                window_bytes: load.or(store)?.0.window_bytes,
-                bytes_per_s: best.bytes_per_s,
-                confirmed: self.is_confirmed(level),
-            })
-        };
-        self.best.iter().filter_map(cost).collect()
+        self.best.iter().filter_map(|(&level, &best)| self.cost(level, best, rows)).collect()
+    }
+
+    fn cost(&self, level: MemoryLevel, best: Bandwidth, rows: &[Row]) -> Option<LevelCost> {
+        let load = self.widest(level, "ld.", rows);
+        let store = self.widest(level, "st.", rows);
+        Some(LevelCost {
+            level,
+            load_pj_per_byte: load.map(|access| access.pj_per_byte),
+            store_pj_per_byte: store.map(|access| access.pj_per_byte),
+            rows: load.iter().chain(&store).map(|access| access.benchmark.id.clone()).collect(),
+            window_bytes: load.or(store)?.benchmark.window_bytes,
+            bytes_per_s: best.bytes_per_s,
+            confirmed: self.is_confirmed(level),
+        })
+    }
+
+    /// Among equals, the first.
+    fn widest(&self, level: MemoryLevel, stem: &str, rows: &[Row]) -> Option<Access<'a>> {
+        let own = self.run.benchmarks.iter().filter(|each| each.level == Some(level) && each.opcode.starts_with(stem));
+        own.filter_map(|each| Access::of(each, rows)).rev().max_by_key(|access| access.bytes)
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::design::{Load, Payer, Shift};
 use crate::observe::{Observation, Observations};
+use crate::pace::executed_companions;
 use picojoule_types::{Benchmark, Role, Run, WARP_SIZE};
 
 fn shifts(observation: &Observation, breaks: &[f64]) -> Vec<Shift> {
@@ -12,7 +13,11 @@ fn shifts(observation: &Observation, breaks: &[f64]) -> Vec<Shift> {
     if observation.epoch > 0 {
         shifts.extend([Shift::FloorOfEpoch(observation.epoch), Shift::GainOfEpoch(observation.epoch)]);
     }
-    shifts.extend((0..breaks.len()).filter(|&at| observation.progress >= breaks[at]).map(Shift::FloorAfterBreak));
+    for (number, &progress) in breaks.iter().enumerate() {
+        if observation.progress >= progress {
+            shifts.push(Shift::FloorAfterBreak(number));
+        }
+    }
     shifts
 }
 
@@ -20,15 +25,18 @@ fn shifts(observation: &Observation, breaks: &[f64]) -> Vec<Shift> {
 fn own_row<'a>(benchmark: &'a Benchmark, run: &'a Run) -> &'a str {
     match benchmark.role {
         Role::Mix => &benchmark.opcode,
-        Role::LoopControl => {
-            let reference = run.benchmarks.iter().find(|each| each.role == Role::Reference);
-            let is_alike = |each: &&Benchmark| {
-                each.axis == benchmark.axis && each.derived_from.as_ref() == reference.map(|row| &row.id)
-            };
-            &benchmark.axis.map_or(reference, |_| run.benchmarks.iter().find(is_alike)).unwrap_or(benchmark).id
-        }
+        Role::LoopControl => &reference_like(benchmark, run).unwrap_or(benchmark).id,
         _ => &benchmark.id,
     }
+}
+
+/// The reference row, or its variant on the same axis as `benchmark`.
+fn reference_like<'a>(benchmark: &Benchmark, run: &'a Run) -> Option<&'a Benchmark> {
+    let reference = run.benchmarks.iter().find(|each| each.role == Role::Reference)?;
+    if benchmark.axis.is_none() {
+        return Some(reference);
+    }
+    run.benchmarks.iter().find(|each| each.axis == benchmark.axis && each.derived_from.as_ref() == Some(&reference.id))
 }
 
 /// The companions come first, then the opcode, and loop control last.
@@ -42,7 +50,7 @@ fn work<'a>(observation: &Observation<'a>, run: &'a Run) -> Vec<(Payer<'a>, f64)
         None => Payer::LoopControl,
     };
     let mut work = Vec::new();
-    for companion in benchmark.companions.iter().filter(|_| companion_lanes > 0.0) {
+    for companion in executed_companions(benchmark) {
         work.push((Payer::Row(&companion.row), rate(companion.per_iteration, companion_lanes)));
     }
     work.push((Payer::Row(own_row(benchmark, run)), rate(benchmark.ops_per_iteration, lanes)));
@@ -69,7 +77,7 @@ pub fn load<'a>(observation: &Observation<'a>, observations: &Observations, run:
         loop_id: Some(&observation.benchmark.id),
         pace: observation.trips_per_s,
         work: work(observation, run),
-        sms: observation.blocks.into(),
+        sms: observation.plateau.blocks.into(),
         ..at_rest
     }
 }

@@ -1,10 +1,40 @@
 //! Flags rows that are far from published costs, or out of order with the next level of memory.
 
-use picojoule_types::{Flag, LevelCost, MemoryLevel, Row, published};
+use crate::design::PER_TERA;
+use crate::warning::FitWarning;
+use picojoule_types::{FitSettings, Flag, LevelCost, MemoryLevel, Row, Table, published};
 
-/// Cards differ by process and voltage, and consumer cards' FP64 by more, but not by this factor.
-pub const FACTOR: f64 = 8.0;
 const HIERARCHY: [MemoryLevel; 3] = [MemoryLevel::L1, MemoryLevel::L2, MemoryLevel::Dram];
+const WORD_BYTES: f64 = 4.0;
+
+/// A row's id, and why it is implausible.
+type Implausible = (String, FitWarning);
+
+/// `is_plain` says by id whether a row is coalesced, in full warps. Returns why each was flagged.
+pub fn flag_implausible(table: &mut Table, is_plain: impl Fn(&str) -> bool, settings: &FitSettings) -> Vec<FitWarning> {
+    let mut found: Vec<Implausible> = Vec::new();
+    for row in &table.rows {
+        if is_plain(&row.id) {
+            found.extend(far_from_published(row, settings.implausible_factor));
+        }
+        if let Some(limit_w) = table.power_limit_w {
+            found.extend(above_power_limit(row, limit_w));
+        }
+    }
+    let cost_at = |level| table.levels.iter().find(|cost| cost.level == level);
+    for pair in HIERARCHY.windows(2) {
+        if let (Some(near), Some(far)) = (cost_at(pair[0]), cost_at(pair[1])) {
+            found.extend(out_of_order(near, far));
+        }
+    }
+    for row in &mut table.rows {
+        if found.iter().any(|(id, _)| *id == row.id) {
+            row.flags.retain(|flag| *flag != Flag::Implausible);
+            row.flags.push(Flag::Implausible);
+        }
+    }
+    found.into_iter().map(|(_, warning)| warning).collect()
+}
 
 /// Only for loads of a word or more, and for multiply-adds of FP32 and FP64.
 fn published_pj(row: &Row) -> Option<f64> {
@@ -14,41 +44,39 @@ fn published_pj(row: &Row) -> Option<f64> {
     if row.opcode.starts_with("fma.") && row.opcode.ends_with(".f32") {
         return Some(published::INSTRUCTION_PJ);
     }
-    let level = row.level.filter(|level| HIERARCHY.contains(level) && row.opcode.starts_with("ld."))?;
-    let bytes = Some((row.energy_pj? / row.energy_pj_per_byte?).round()).filter(|bytes| *bytes >= 4.0)?;
-    Some(published::pj_per_byte(level) * bytes)
+    let level = row.level?;
+    if !row.opcode.starts_with("ld.") || !HIERARCHY.contains(&level) {
+        return None;
+    }
+    let bytes = (row.energy_pj? / row.energy_pj_per_byte?).round();
+    if bytes >= WORD_BYTES { Some(published::pj_per_byte(level) * bytes) } else { None }
 }
 
-/// `is_plain` says by id whether a row is coalesced, in full warps. Returns why each was flagged.
-pub fn flag_implausible(
-    rows: &mut [Row],
-    is_plain: impl Fn(&str) -> bool,
-    levels: &[LevelCost],
-    limit_w: Option<f64>,
-) -> Vec<String> {
-    let mut found: Vec<(String, String)> = Vec::new();
-    for row in rows.iter() {
-        let Some(energy) = row.energy() else { continue };
-        let published = published_pj(row).filter(|_| is_plain(&row.id));
-        if let Some(pj) = published.filter(|pj| energy.low > FACTOR * pj || FACTOR * energy.high < *pj) {
-            found.push((row.id.clone(), format!("published cards take about {pj:.0} pJ")));
-        }
-        let watts = energy.low * row.rate_per_s.unwrap_or(0.0) * 1e-12;
-        if let Some(limit_w) = limit_w.filter(|limit_w| watts > *limit_w) {
-            found.push((row.id.clone(), format!("it alone would draw {watts:.0} W of a {limit_w:.0} W limit")));
-        }
+/// Cards differ by process and voltage, and consumer cards' FP64 by more, but not by `factor`.
+fn far_from_published(row: &Row, factor: f64) -> Option<Implausible> {
+    let energy = row.energy()?;
+    let published_pj = published_pj(row)?;
+    if energy.low <= factor * published_pj && published_pj <= factor * energy.high {
+        return None;
     }
-    let load = |wanted| levels.iter().find(|cost| cost.level == wanted).and_then(|it| Some((it.load_pj_per_byte?, it)));
-    for pair in HIERARCHY.windows(2) {
-        let Some(((near_pj, near), (far_pj, far))) = load(pair[0]).zip(load(pair[1])) else { continue };
-        if far_pj.high < near_pj.low {
-            let why = format!("a byte from {} costs less than one from {}", far.level, near.level);
-            found.extend([near, far].iter().filter_map(|cost| Some((cost.rows.first()?.clone(), why.clone()))));
-        }
+    Some((row.id.clone(), FitWarning::FarFromPublished { id: row.id.clone(), published_pj }))
+}
+
+fn above_power_limit(row: &Row, limit_w: f64) -> Option<Implausible> {
+    let watts = row.energy()?.low * row.rate_per_s? * PER_TERA;
+    if watts <= limit_w {
+        return None;
     }
-    for row in rows.iter_mut().filter(|row| found.iter().any(|(id, _)| *id == row.id)) {
-        row.flags.retain(|flag| *flag != Flag::Implausible);
-        row.flags.push(Flag::Implausible);
+    Some((row.id.clone(), FitWarning::AbovePowerLimit { id: row.id.clone(), watts, limit_w }))
+}
+
+/// Both levels' loads, if a byte costs less from the farther one.
+fn out_of_order(near: &LevelCost, far: &LevelCost) -> Vec<Implausible> {
+    let (Some(near_pj), Some(far_pj)) = (near.load_pj_per_byte, far.load_pj_per_byte) else { return Vec::new() };
+    if far_pj.high >= near_pj.low {
+        return Vec::new();
     }
-    found.into_iter().map(|(id, why)| format!("`{id}` is implausible: {why}.")).collect()
+    let warning = |id: &String| FitWarning::LevelsOutOfOrder { id: id.clone(), near: near.level, far: far.level };
+    let loads = near.rows.first().into_iter().chain(far.rows.first());
+    loads.map(|id| (id.clone(), warning(id))).collect()
 }

@@ -5,14 +5,9 @@ use picojoule_types::{Axis, Benchmark, Data, Row, WARP_SIZE};
 /// `rows` holds one row for each of `benchmarks`, in their order.
 pub fn relate(rows: &mut [Row], benchmarks: &[&Benchmark]) {
     for at in 0..rows.len() {
-        let Some(whole_pj) = rows[at].energy().filter(|energy| energy.low > 0.0).map(|energy| energy.value) else {
-            continue;
-        };
-        let own = benchmarks.iter().zip(&*rows).filter(|(each, _)| each.derived_from.as_ref() == Some(&rows[at].id));
-        let shares: Vec<(Axis, f64)> =
-            own.filter_map(|(each, row)| Some((each.axis?, row.energy_pj? / whole_pj))).collect();
-        rows[at].data_share =
-            shares.iter().find(|(axis, _)| *axis == Axis::Data(Data::Zeros)).map(|(_, left)| 1.0 - left);
+        let shares = variants_shares(&rows[at], rows, benchmarks);
+        let on_zeros = shares.iter().find(|(axis, _)| *axis == Axis::Data(Data::Zeros));
+        rows[at].data_share = on_zeros.map(|(_, left)| 1.0 - left);
         rows[at].lane_share = lane_share(&shares);
     }
     for at in 0..rows.len() {
@@ -22,14 +17,24 @@ pub fn relate(rows: &mut [Row], benchmarks: &[&Benchmark]) {
     }
 }
 
-/// The slope of what a warp saves against the share of its lanes that sit out.
+/// Each variant's energy as a share of the row's own. There are none if that cannot be told from zero.
+fn variants_shares(row: &Row, rows: &[Row], benchmarks: &[&Benchmark]) -> Vec<(Axis, f64)> {
+    let Some(whole) = row.energy().filter(|energy| energy.low > 0.0) else { return Vec::new() };
+    let variants = benchmarks.iter().zip(rows).filter(|(each, _)| each.derived_from.as_ref() == Some(&row.id));
+    variants.filter_map(|(each, variant)| Some((each.axis?, variant.energy_pj? / whole.value))).collect()
+}
+
+/// The slope, through the origin, of what a warp saves against the share of its lanes that sit out.
 fn lane_share(shares: &[(Axis, f64)]) -> Option<f64> {
-    let points = shares.iter().filter_map(|&(axis, per_thread)| {
-        let Axis::Lanes(lanes) = axis else { return None };
+    let mut products = 0.0;
+    let mut squares = 0.0;
+    for &(axis, per_thread) in shares {
+        let Axis::Lanes(lanes) = axis else { continue };
         let active = f64::from(lanes) / f64::from(WARP_SIZE);
-        Some((1.0 - active, 1.0 - per_thread * active))
-    });
-    let (along, spread) =
-        points.fold((0.0, 0.0), |(along, spread), (idle, saved)| (along + idle * saved, spread + idle * idle));
-    (spread > 0.0).then(|| along / spread)
+        let idle = 1.0 - active;
+        let saved = 1.0 - per_thread * active;
+        products += idle * saved;
+        squares += idle * idle;
+    }
+    if squares > 0.0 { Some(products / squares) } else { None }
 }

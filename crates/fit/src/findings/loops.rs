@@ -1,7 +1,7 @@
 //! Whether every loop runs on the card, and computes there what the interpreter does.
 
 use super::Finding;
-use crate::warnings::listed;
+use crate::warning::listed;
 use picojoule_types::details::{Details, TrialOutcome};
 use picojoule_types::{Run, Verdict};
 
@@ -23,6 +23,7 @@ pub fn troubles(details: &Details) -> [Finding; 3] {
     ]
 }
 
+/// How many loops ran as the interpreter does, and which were rejected, hung, failed or differed.
 pub fn loops(run: &Run, details: &Details) -> Vec<Finding> {
     let rejected = run.benchmarks.iter().filter(|each| matches!(each.verdict, Verdict::Rejected { .. }));
     let rejected: Vec<&str> = rejected.map(|each| each.id.as_str()).collect();

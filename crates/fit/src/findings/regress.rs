@@ -1,8 +1,9 @@
 //! Ordinary least squares with intervals, for the few plateaus of an experiment.
 
+use crate::estimate::around;
 use nalgebra::{DMatrix, DVector};
+use picojoule_stats::t95;
 use picojoule_types::Estimate;
-use statrs::distribution::{ContinuousCDF, StudentsT};
 
 /// With fewer, chance can make the scatter look like nothing.
 const LEAST_FREEDOM: usize = 3;
@@ -18,12 +19,8 @@ pub fn regress(points: &[(Vec<f64>, f64)]) -> Option<Vec<Estimate>> {
     let inverse = (factors.tr_mul(&factors) + DMatrix::identity(count, count) * 1e-9).cholesky()?.inverse();
     let coefficients = &inverse * factors.tr_mul(&values);
     let variance = (values - factors * &coefficients).norm_squared() / freedom as f64;
-    let quantile = StudentsT::new(0.0, 1.0, freedom as f64).ok()?.inverse_cdf(0.975);
-    let estimate = |at: usize| {
-        let value = coefficients[at];
-        let half_width = quantile * (variance * inverse[(at, at)]).sqrt();
-        Estimate { value, low: value - half_width, high: value + half_width }
-    };
+    let t95 = t95(freedom as f64)?;
+    let estimate = |at: usize| around(coefficients[at], t95 * (variance * inverse[(at, at)]).sqrt());
     Some((0..count - 1).map(estimate).collect())
 }
 

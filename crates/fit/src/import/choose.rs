@@ -2,8 +2,9 @@
 
 use super::{bends::bends, floor::Floor};
 use crate::FitError;
+use picojoule_stats::median;
+use picojoule_types::FitSettings;
 use picojoule_types::import::{Hold, Import};
-use picojoule_types::{CLOCK_TOLERANCE, median};
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 /// Rates whose proportions agree this well are one loop's. It allows for figures rounded to three digits.
@@ -21,15 +22,13 @@ pub struct Used<'a> {
     pub hold: &'a Hold,
     /// Holds that do the same work share one. A rest has none.
     pub loop_id: Option<String>,
+    /// The clock's relative distance from the table's.
     pub clock_offset: f64,
-    is_capped: bool,
+    /// It ran at the power limit, or that offset is beyond the tolerance.
+    pub is_off_clock: bool,
 }
 
 impl Used<'_> {
-    pub fn is_off_clock(&self) -> bool {
-        self.is_capped || self.clock_offset.abs() > CLOCK_TOLERANCE
-    }
-
     pub fn pace(&self) -> f64 {
         pace(self.hold)
     }
@@ -41,6 +40,7 @@ pub struct Chosen<'a> {
     pub set_aside: BTreeMap<usize, &'static str>,
     pub clock_mhz: Option<f64>,
     pub floor: Floor,
+    pub settings: &'a FitSettings,
 }
 
 fn pace(hold: &Hold) -> f64 {
@@ -49,10 +49,8 @@ fn pace(hold: &Hold) -> f64 {
 
 fn is_in_proportion(hold: &Hold, other: &Hold) -> bool {
     let scale = pace(hold) / pace(other);
-    hold.rates
-        .values()
-        .zip(other.rates.values())
-        .all(|(own, theirs)| (own / theirs / scale - 1.0).abs() < SAME_PROPORTION)
+    let mut pairs = hold.rates.values().zip(other.rates.values());
+    pairs.all(|(own, theirs)| (own / theirs / scale - 1.0).abs() < SAME_PROPORTION)
 }
 
 /// Each hold's loop, named by the place of its first hold.
@@ -60,81 +58,117 @@ fn loop_ids(holds: &[Hold]) -> Vec<Option<String>> {
     let mut firsts: HashMap<Vec<&String>, Vec<usize>> = HashMap::new();
     let mut ids = Vec::new();
     for (at, hold) in holds.iter().enumerate() {
+        if hold.rates.is_empty() {
+            ids.push(None);
+            continue;
+        }
         let alike = firsts.entry(hold.rates.keys().collect()).or_default();
         let known = alike.iter().copied().find(|&first| is_in_proportion(hold, &holds[first]));
         if known.is_none() {
             alike.push(at);
         }
-        ids.push(Some(format!("{:06}", known.unwrap_or(at))).filter(|_| !hold.rates.is_empty()));
+        ids.push(Some(format!("{:06}", known.unwrap_or(at))));
     }
     ids
 }
 
-/// The clock that most loads ran at; among equals, the highest.
-fn usual_clock_mhz(mut clocks_mhz: Vec<f64>) -> Option<f64> {
+/// The clock that most of these ran at; among equals, the highest.
+fn usual_clock_mhz<'a>(holds: impl Iterator<Item = &'a Hold>, tolerance: f64) -> Option<f64> {
+    let mut clocks_mhz: Vec<f64> = holds.filter_map(|hold| hold.clock_mhz).collect();
     clocks_mhz.sort_by(f64::total_cmp);
-    let near = |mhz: f64| {
-        let first = clocks_mhz.partition_point(|&other| other < mhz * (1.0 - CLOCK_TOLERANCE));
-        &clocks_mhz[first..clocks_mhz.partition_point(|&other| other <= mhz * (1.0 + CLOCK_TOLERANCE))]
-    };
-    let most = clocks_mhz.iter().map(|&mhz| near(mhz)).max_by_key(|cluster| cluster.len())?;
+    let mut most: &[f64] = &[];
+    for mhz in &clocks_mhz {
+        let start = clocks_mhz.partition_point(|&other| other < mhz * (1.0 - tolerance));
+        let end = clocks_mhz.partition_point(|&other| other <= mhz * (1.0 + tolerance));
+        if end >= start + most.len() {
+            most = &clocks_mhz[start..end];
+        }
+    }
     median(most.iter().copied()).map(f64::round)
+}
+
+fn is_capped(hold: &Hold, import: &Import) -> bool {
+    let limit_w = hold.power_limit_w.or(import.info.power_limit_w);
+    limit_w.is_some_and(|limit_w| hold.power_w > AT_THE_LIMIT * limit_w)
+}
+
+/// The user's choice, or else the usual clock of the loads that the power limit left alone, or else of all loads.
+fn table_clock_mhz(import: &Import) -> Option<f64> {
+    let tolerance = import.info.method.fit.clock_tolerance();
+    let loads = import.data.holds.iter().filter(|hold| !hold.rates.is_empty());
+    let uncapped = loads.clone().filter(|hold| !is_capped(hold, import));
+    import.info.clock_mhz.or(usual_clock_mhz(uncapped, tolerance)).or(usual_clock_mhz(loads, tolerance))
 }
 
 impl<'a> Chosen<'a> {
     pub fn new(import: &'a Import) -> Result<Self, FitError> {
         let holds = &import.data.holds;
-        let loads = || holds.iter().filter(|hold| !hold.rates.is_empty());
-        let is_capped = |hold: &Hold| {
-            hold.power_limit_w
-                .or(import.info.power_limit_w)
-                .is_some_and(|limit_w| hold.power_w > AT_THE_LIMIT * limit_w)
-        };
-        let free_mhz =
-            usual_clock_mhz(loads().filter(|hold| !is_capped(hold)).filter_map(|hold| hold.clock_mhz).collect());
-        let any_mhz = usual_clock_mhz(loads().filter_map(|hold| hold.clock_mhz).collect());
-        let clock_mhz = import.info.clock_mhz.or(free_mhz).or(any_mhz);
-        let mut all = Vec::new();
+        let settings = &import.info.method.fit;
+        if holds.iter().all(|hold| hold.rates.is_empty()) {
+            return Err(FitError::NothingMeasured);
+        }
+        let clock_mhz = table_clock_mhz(import);
+        let mut used = Vec::new();
+        let mut has_load_at_clock = false;
         for (at, (hold, loop_id)) in holds.iter().zip(loop_ids(holds)).enumerate() {
             let clock_offset = hold.clock_mhz.zip(clock_mhz).map_or(0.0, |(own, working)| own / working - 1.0);
-            all.push(Used { at, hold, loop_id, clock_offset, is_capped: is_capped(hold) });
+            let is_at_clock = clock_offset.abs() <= settings.clock_tolerance();
+            has_load_at_clock |= is_at_clock && loop_id.is_some();
+            used.push(Used { at, hold, loop_id, clock_offset, is_off_clock: !is_at_clock || is_capped(hold, import) });
         }
-        let has_the_clock = all.iter().any(|each| each.loop_id.is_some() && each.clock_offset.abs() <= CLOCK_TOLERANCE);
-        match clock_mhz {
-            _ if loads().next().is_none() => return Err(FitError::NothingMeasured),
-            Some(wanted_mhz) if !has_the_clock => return Err(FitError::NoSuchClock { wanted_mhz }),
-            _ => {}
+        if let Some(wanted_mhz) = clock_mhz
+            && !has_load_at_clock
+        {
+            return Err(FitError::NoSuchClock { wanted_mhz });
         }
 
-        let mut set_aside = set_aside(&all);
-        let bends = bends(all.iter().filter(|each| !set_aside.contains_key(&each.at)));
-        set_aside.extend(bends.iter().filter_map(|bend| Some((bend.culprit()?, CONTRADICTED))));
-        all.retain(|each| !set_aside.contains_key(&each.at));
-        Ok(Self { floor: Floor::new(&all), used: all, set_aside, clock_mhz })
+        let peers = Peers::new(&used);
+        let mut set_aside: BTreeMap<usize, &str> =
+            used.iter().filter_map(|each| Some((each.at, peers.reason_against(each)?))).collect();
+        let bends = bends(used.iter().filter(|each| !set_aside.contains_key(&each.at)), settings);
+        set_aside.extend(bends.iter().filter_map(|bend| Some((bend.culprit(settings)?, CONTRADICTED))));
+        used.retain(|each| !set_aside.contains_key(&each.at));
+        Ok(Self { floor: Floor::new(&used, settings), used, set_aside, clock_mhz, settings })
     }
 }
 
-fn set_aside(all: &[Used]) -> BTreeMap<usize, &'static str> {
-    let on_clock: HashSet<&Option<String>> =
-        all.iter().filter(|each| !each.is_off_clock()).map(|each| &each.loop_id).collect();
-    let has_baseline = all.iter().any(|each| each.loop_id.is_some() && each.hold.baseline_w.is_some());
-    let rests = all.iter().filter(|each| each.loop_id.is_none() && !each.is_off_clock());
-    let floor_w = median(rests.map(|each| each.hold.power_w)).unwrap_or(0.0);
-    let loads = || all.iter().filter(|each| each.loop_id.is_some());
-    let can_spare_spills = 2 * loads().filter(|each| each.hold.spills).count() < loads().count();
-    let reason = |each: &Used| match each.loop_id {
-        None if has_baseline => Some(BASELINE_SERVES),
-        None if each.is_off_clock() => Some("it is at rest at another clock"),
-        None if each.hold.power_w < IDLE_SHARE * floor_w => {
-            Some("it lies far below the other rests, as an idle card does")
+/// What all holds together say, which each one is judged by.
+struct Peers<'a> {
+    /// The loops that have a hold at the table's clock.
+    loops_at_clock: HashSet<&'a str>,
+    has_baseline: bool,
+    usual_rest_w: f64,
+    can_spare_spills: bool,
+}
+
+impl<'a> Peers<'a> {
+    fn new(all: &'a [Used]) -> Self {
+        let at_clock = all.iter().filter(|each| !each.is_off_clock);
+        let rests = at_clock.clone().filter(|each| each.loop_id.is_none());
+        let loads: Vec<&Hold> = all.iter().filter(|each| each.loop_id.is_some()).map(|each| each.hold).collect();
+        Self {
+            loops_at_clock: at_clock.filter_map(|each| each.loop_id.as_deref()).collect(),
+            has_baseline: loads.iter().any(|hold| hold.baseline_w.is_some()),
+            usual_rest_w: median(rests.map(|each| each.hold.power_w)).unwrap_or(0.0),
+            can_spare_spills: 2 * loads.iter().filter(|hold| hold.spills).count() < loads.len(),
         }
-        Some(_) if each.is_off_clock() && on_clock.contains(&each.loop_id) => {
-            Some("it ran at another clock or at the power limit, and its loop has a better line")
+    }
+
+    /// Why a hold is set aside, if it is.
+    fn reason_against(&self, used: &Used) -> Option<&'static str> {
+        match used.loop_id.as_deref() {
+            None if self.has_baseline => Some(BASELINE_SERVES),
+            None if used.is_off_clock => Some("it is at rest at another clock"),
+            None if used.hold.power_w < IDLE_SHARE * self.usual_rest_w => {
+                Some("it lies far below the other rests, as an idle card does")
+            }
+            Some(id) if used.is_off_clock && self.loops_at_clock.contains(id) => {
+                Some("it ran at another clock or at the power limit, and its loop has a better line")
+            }
+            Some(_) if used.hold.spills && self.can_spare_spills => {
+                Some("its kernel spills, and that traffic cannot be counted")
+            }
+            _ => None,
         }
-        Some(_) if each.hold.spills && can_spare_spills => {
-            Some("its kernel spills, and that traffic cannot be counted")
-        }
-        _ => None,
-    };
-    all.iter().filter_map(|each| Some((each.at, reason(each)?))).collect()
+    }
 }

@@ -5,53 +5,59 @@
 
 use super::choose::Used;
 use crate::design::{Design, FAST_LEAKAGE, Load};
-use crate::solve::{Z95, solve};
-use crate::{line::line, observe::mean};
-use picojoule_types::{Estimate, import::Hold};
+use crate::estimate::{around, span};
+use crate::solve::solve;
+use picojoule_stats::{Line, Z95, deviation, mean};
+use picojoule_types::{Estimate, FitSettings, import::Hold};
 
 /// Rests must span this much to show leakage.
 const LEAST_SPAN_C: f64 = 2.0;
 
-#[derive(Default)]
 pub struct Floor {
     /// The mean over the loads.
     pub temperature_c: Option<f64>,
     /// The mean and the spread of the loads' baselines.
     pub baseline_w: Option<Estimate>,
     pub leakage_w_per_c: Option<Estimate>,
-    pub has_rests: bool,
+    has_rests: bool,
 }
 
-fn leakage_at_rest(rests: &[&Hold], stated_c: f64) -> Option<Estimate> {
-    let load = |hold: &&Hold| {
-        Some(Load { power_w: hold.power_w, warmer_c: hold.temperature_c? - stated_c, ..Load::default() })
-    };
-    let loads: Vec<Load> = rests.iter().filter_map(load).collect();
-    let warmer_c = || loads.iter().map(|load| load.warmer_c);
-    if warmer_c().reduce(f64::max)? - warmer_c().reduce(f64::min)? < LEAST_SPAN_C {
+fn leakage_at_rest(rests: &[&Hold], stated_c: f64, settings: &FitSettings) -> Option<Estimate> {
+    let mut loads = Vec::new();
+    for hold in rests {
+        let Some(temperature_c) = hold.temperature_c else { continue };
+        loads.push(Load { power_w: hold.power_w, warmer_c: temperature_c - stated_c, ..Load::default() });
+    }
+    let (coldest_c, warmest_c) = span(loads.iter().map(|load| load.warmer_c))?;
+    if warmest_c - coldest_c < LEAST_SPAN_C {
         return None;
     }
-    solve(&Design::new(&loads).without_curvature()).ok()?.estimate(FAST_LEAKAGE, 0.0)
+    let design = Design::new(&loads, settings).without_curvature();
+    solve(&design).ok()?.estimate(FAST_LEAKAGE, 0.0)
+}
+
+/// Their mean, with an interval that holds 95 % of them.
+fn baseline_w(loads: &[&Hold]) -> Option<Estimate> {
+    let baselines_w = loads.iter().filter_map(|hold| hold.baseline_w);
+    Some(around(mean(baselines_w.clone())?, Z95 * deviation(baselines_w)?))
+}
+
+fn leakage_of_baselines(loads: &[&Hold]) -> Option<Estimate> {
+    let line = Line::through(loads.iter().filter_map(|hold| hold.temperature_c.zip(hold.baseline_w)))?;
+    Some(around(line.slope, Z95 * line.slope_error()?))
 }
 
 impl Floor {
-    pub fn new(used: &[Used]) -> Self {
+    pub fn new(used: &[Used], settings: &FitSettings) -> Self {
         let (rests, loads): (Vec<&Hold>, Vec<&Hold>) =
             used.iter().map(|each| each.hold).partition(|hold| hold.rates.is_empty());
         let temperature_c = mean(loads.iter().filter_map(|hold| hold.temperature_c)).map(f64::round);
-        let baselines_w = || loads.iter().filter_map(|hold| hold.baseline_w);
-        let Some(value) = mean(baselines_w()) else {
-            let leakage_w_per_c = temperature_c.and_then(|stated_c| leakage_at_rest(&rests, stated_c));
-            return Self { temperature_c, baseline_w: None, leakage_w_per_c, has_rests: !rests.is_empty() };
-        };
-        let half_width = Z95 * mean(baselines_w().map(|watts| (watts - value).powi(2))).unwrap_or(0.0).sqrt();
-        let points: Vec<_> = loads.iter().filter_map(|hold| hold.temperature_c.zip(hold.baseline_w)).collect();
-        Self {
-            temperature_c,
-            baseline_w: Some(Estimate { value, low: value - half_width, high: value + half_width }),
-            leakage_w_per_c: line(&points).map(|line| line.slope_estimate()),
-            has_rests: false,
+        let baseline_w = baseline_w(&loads);
+        if baseline_w.is_some() {
+            return Self { temperature_c, baseline_w, leakage_w_per_c: leakage_of_baselines(&loads), has_rests: false };
         }
+        let leakage_w_per_c = temperature_c.and_then(|stated_c| leakage_at_rest(&rests, stated_c, settings));
+        Self { temperature_c, baseline_w, leakage_w_per_c, has_rests: !rests.is_empty() }
     }
 
     pub fn is_measured(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use super::choose::{Chosen, Used};
 use super::model::Model;
-use crate::observe::mean;
+use picojoule_stats::mean;
 use picojoule_types::import::{Item, LeftOut};
 use std::collections::BTreeMap;
 
@@ -10,12 +10,16 @@ const FOLDS: usize = 10;
 /// Holds of a loop whose rates differ by less are repeats, and one would give the other away.
 const REPEAT_RATIO: f64 = 1.05;
 
-/// Deals the loads out, so that a loop's rates fall into different folds and its repeats into one.
+/// Each load's fold, by its place. Deals them out so that a loop's rates fall into different folds and its repeats into one.
 fn folds<'a>(used: &[&'a Used<'a>]) -> BTreeMap<usize, usize> {
     let mut loads: Vec<&Used> = used.iter().copied().filter(|each| each.loop_id.is_some()).collect();
     loads.sort_by(|a, b| a.loop_id.cmp(&b.loop_id).then(a.pace().total_cmp(&b.pace())));
     let repeats = loads.chunk_by(|a, b| a.loop_id == b.loop_id && b.pace() < REPEAT_RATIO * a.pace());
-    repeats.enumerate().flat_map(|(number, own)| own.iter().map(move |each| (each.at, number % FOLDS))).collect()
+    let mut folds = BTreeMap::new();
+    for (number, own) in repeats.enumerate() {
+        folds.extend(own.iter().map(|each| (each.at, number % FOLDS)));
+    }
+    folds
 }
 
 /// The predicted watts by hold, for those whose costs the other holds give, and their errors.
@@ -27,8 +31,11 @@ pub fn test<'a>(items: &'a [Item], chosen: &'a Chosen, whole: &Model<'a>) -> (BT
     for fold in 0..FOLDS {
         let (out, kept): (Vec<&Used>, Vec<&Used>) =
             whole.used.iter().partition(|each| fold_of.get(&each.at) == Some(&fold));
-        let constant_w = mean(kept.iter().filter(|each| each.loop_id.is_some()).map(|each| each.hold.power_w));
-        let Some(constant_w) = constant_w.filter(|_| !out.is_empty()) else { continue };
+        if out.is_empty() {
+            continue;
+        }
+        let kept_loads = kept.iter().filter(|each| each.loop_id.is_some());
+        let Some(constant_w) = mean(kept_loads.map(|each| each.hold.power_w)) else { continue };
         let Ok(model) = Model::fit(items, chosen, kept) else { continue };
         for each in out {
             let Some(watts) = model.power_w(each) else { continue };
@@ -37,10 +44,9 @@ pub fn test<'a>(items: &'a [Item], chosen: &'a Chosen, whole: &Model<'a>) -> (BT
             constant_errors.push(100.0 * (constant_w / each.hold.power_w - 1.0).abs());
         }
     }
-    let means = mean(errors.into_iter()).zip(mean(constant_errors.into_iter()));
-    let loads = predicted_w.len();
-    (
-        predicted_w,
-        means.map(|(error_percent, constant_error_percent)| LeftOut { loads, error_percent, constant_error_percent }),
-    )
+    (predicted_w, summary(errors, constant_errors))
+}
+
+fn summary(errors: Vec<f64>, constant_errors: Vec<f64>) -> Option<LeftOut> {
+    Some(LeftOut { loads: errors.len(), error_percent: mean(errors)?, constant_error_percent: mean(constant_errors)? })
 }

@@ -2,9 +2,11 @@
 
 use super::choose::{Chosen, Used};
 use super::pools::{Place, Pools, relative_size};
-use crate::design::{ACTIVITY, Design, FLOOR, Load, PER_TERA, Payer};
-use crate::solve::{Solution, solve};
-use crate::{FitError, model::MOST_PURGES, plausible::FACTOR};
+use crate::FitError;
+use crate::design::{ACTIVITY, Design, FLOOR, Load, PER_TERA, Payer, Prior};
+use crate::model::MOST_OUTLIER_ROUNDS;
+use crate::solution::Solution;
+use crate::solve::solve;
 use picojoule_types::import::Item;
 use std::collections::BTreeMap;
 
@@ -57,15 +59,15 @@ fn load<'a>(used: &'a Used, chosen: &Chosen, pools: &Pools<'a>) -> Load<'a> {
 
 fn design<'a>(used: &[&'a Used], chosen: &Chosen, pools: &Pools<'a>) -> Design<'a> {
     let loads: Vec<Load> = used.iter().map(|each| load(each, chosen, pools)).collect();
-    let mut design = Design::new(&loads);
+    let mut design = Design::new(&loads, chosen.settings);
     design.is_shuffled = false;
     design.blind_eigenvalue = BLIND_EIGENVALUE;
     if let Some(baseline_w) = chosen.floor.baseline_w.map(|baseline| baseline.value) {
-        design.unknowns[FLOOR].prior = Some((baseline_w, 0.01));
+        design.unknowns[FLOOR].prior = Some(Prior { mean: baseline_w, deviation: 0.01 });
         design.lowest_w = design.lowest_w.min(baseline_w);
     }
     if !chosen.floor.is_measured() {
-        design.unknowns[ACTIVITY].prior = Some((0.0, 1e-6));
+        design.unknowns[ACTIVITY].prior = Some(Prior::about_zero(1e-6));
     }
     design
 }
@@ -73,7 +75,8 @@ fn design<'a>(used: &[&'a Used], chosen: &Chosen, pools: &Pools<'a>) -> Design<'
 impl<'a> Model<'a> {
     /// Fits `used`, which are some or all of those chosen.
     pub fn fit(items: &'a [Item], chosen: &'a Chosen, used: Vec<&'a Used>) -> Result<Self, FitError> {
-        let mut pools = Pools::new(items, &used.iter().map(|each| each.hold).collect::<Vec<_>>());
+        let holds: Vec<_> = used.iter().map(|each| each.hold).collect();
+        let mut pools = Pools::new(items, &holds);
         let mut leaders = pools.leaders();
         let least = NEGLIGIBLE_SHARE * leaders.iter().map(|item| pools.own_weight(item)).sum::<f64>();
         leaders.retain(|item| pools.own_weight(item) < least);
@@ -90,8 +93,8 @@ impl<'a> Model<'a> {
             dissolve_lightest(&mut model.pools, vague, count, f64::INFINITY);
             model = Self::solved(chosen, model.used, model.pools)?;
         }
-        for _ in 0..MOST_PURGES {
-            let wrong = model.solution.outvoted(&model.design);
+        for _ in 0..MOST_OUTLIER_ROUNDS {
+            let wrong = model.solution.outvoted(&model.design, chosen.settings);
             if wrong.is_empty() {
                 break;
             }
@@ -106,21 +109,23 @@ impl<'a> Model<'a> {
     fn solved(chosen: &'a Chosen, used: Vec<&'a Used>, pools: Pools<'a>) -> Result<Self, FitError> {
         let mut design = design(&used, chosen, &pools);
         let mut solution = solve(&design)?;
-        let is_activity_assumed = solution.entangled[ACTIVITY].is_some();
+        let is_activity_assumed = !solution.is_separable(ACTIVITY);
         if is_activity_assumed {
             let most_sms = used.iter().map(|each| each.hold.sms).fold(1.0, f64::max);
-            design.unknowns[ACTIVITY].prior = Some((0.0, ASSUMED_ACTIVITY_W / most_sms));
+            design.unknowns[ACTIVITY].prior = Some(Prior::about_zero(ASSUMED_ACTIVITY_W / most_sms));
             solution = solve(&design)?;
         }
         Ok(Self { chosen, used, pools, design, solution, is_activity_assumed })
     }
 
-    /// A cost far above the usual is standing in for something that runs in step with it.
+    /// Whether the data give too little of a pool's cost for it to keep a row.
     fn is_vague(&self, leader: &Item) -> bool {
         let usual_pj = leader.pooling.as_ref().map_or(f64::INFINITY, |pooling| pooling.usual_pj);
         let estimate = self.design.unknown(&payer(leader)).and_then(|unknown| self.solution.estimate(unknown, 0.0));
-        estimate
-            .is_none_or(|pj| pj.half_width() >= WIDEST_SHARE * pj.value.max(usual_pj) || pj.value > FACTOR * usual_pj)
+        let Some(energy) = estimate else { return true };
+        let is_wide = energy.half_width() >= WIDEST_SHARE * energy.value.max(usual_pj);
+        // A cost far above the usual is standing in for something that runs in step with it.
+        is_wide || energy.value > self.chosen.settings.implausible_factor * usual_pj
     }
 
     /// What the table says that a hold draws, without its loop's own intercept. `None` if it needs a cost that is not known.
@@ -128,9 +133,12 @@ impl<'a> Model<'a> {
         let load = load(used, self.chosen, &self.pools);
         let equation = self.design.equation(&load)?;
         let is_fitted = self.used.binary_search_by_key(&used.at, |each| each.at).is_ok();
-        let is_known = equation.terms[..load.work.len()].iter().all(|(at, _)| self.solution.entangled[*at].is_none());
+        let is_known = equation.terms[..load.work.len()].iter().all(|(at, _)| self.solution.is_separable(*at));
         let taken_off_w = used.hold.power_w - load.power_w;
-        (is_fitted || is_known).then(|| self.solution.predicted_w(&equation.terms) + taken_off_w)
+        if !is_fitted && !is_known {
+            return None;
+        }
+        Some(self.solution.predicted_w(&equation.terms) + taken_off_w)
     }
 }
 

@@ -28,15 +28,17 @@ pub fn relative_size(item: &Item, leader: &Item) -> f64 {
     item.pooling.as_ref().zip(leader.pooling.as_ref()).map_or(1.0, |(own, theirs)| own.size / theirs.size)
 }
 
+fn rates_of(item: &Item, holds: &[&Hold]) -> DVector<f64> {
+    DVector::from_fn(holds.len(), |at, _| holds[at].rates.get(&item.id).copied().unwrap_or(0.0))
+}
+
 impl<'a> Pools<'a> {
     /// Each item on its own.
     pub fn new(items: &'a [Item], holds: &[&Hold]) -> Self {
-        let rates_of =
-            |id: &String| DVector::from_fn(holds.len(), |at, _| holds[at].rates.get(id).copied().unwrap_or(0.0));
         let counted = items.iter().filter(|item| item.pooling.is_some());
         Self {
             places: items.iter().map(|item| (item.id.as_str(), (item, Place::With(item)))).collect(),
-            rates: counted.map(|item| (item.id.as_str(), rates_of(&item.id))).collect(),
+            rates: counted.map(|item| (item.id.as_str(), rates_of(item, holds))).collect(),
         }
     }
 
@@ -63,25 +65,28 @@ impl<'a> Pools<'a> {
 
     /// The pool's rates in each hold, scaled to a length of one.
     fn direction(&self, leader: &'a Item) -> Option<DVector<f64>> {
-        let scaled = self
-            .members(leader)
-            .filter_map(|item| Some(self.rates.get(item.id.as_str())? * relative_size(item, leader)));
-        scaled.reduce(|sum, rates| sum + rates)?.try_normalize(0.0)
+        let scaled = |item: &Item| Some(self.rates.get(item.id.as_str())? * relative_size(item, leader));
+        let sum = self.members(leader).filter_map(scaled).reduce(|sum, rates| sum + rates)?;
+        sum.try_normalize(0.0)
     }
 
     /// A pool that runs in step with this one, or else the most alike of its nearest kind.
     fn host(&self, leader: &'a Item) -> Option<&'a Item> {
         let kinds = &leader.pooling.as_ref()?.kinds;
-        let own = self.direction(leader);
-        let rank = |other: &'a Item| {
-            let theirs = &other.pooling.as_ref()?.kinds;
-            let distance = kinds.iter().position(|kind| theirs.contains(kind))?;
-            let direction = self.direction(other)?;
-            let cosine = own.as_ref().map_or(0.0, |own| own.dot(&direction));
-            Some((other, if cosine > IN_STEP { cosine } else { cosine - 2.0 * distance as f64 }))
-        };
+        let direction = self.direction(leader);
         let others = self.leaders().into_iter().filter(|other| other.id != leader.id);
-        others.filter_map(rank).max_by(|a, b| a.1.total_cmp(&b.1)).map(|(other, _)| other)
+        let scored = others.filter_map(|other| Some((other, self.likeness(other, kinds, direction.as_ref())?)));
+        scored.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(other, _)| other)
+    }
+
+    /// How well `other` would host a pool of these kinds and this direction. `None` if it is of none of the kinds.
+    fn likeness(&self, other: &'a Item, kinds: &[String], direction: Option<&DVector<f64>>) -> Option<f64> {
+        let other_kinds = &other.pooling.as_ref()?.kinds;
+        let distance = kinds.iter().position(|kind| other_kinds.contains(kind))?;
+        let other_direction = self.direction(other)?;
+        let cosine = direction.map_or(0.0, |own| own.dot(&other_direction));
+        // Cosines span 2, so a nearer kind always wins.
+        Some(if cosine > IN_STEP { cosine } else { cosine - 2.0 * distance as f64 })
     }
 
     /// Moves a pool into another, or else leaves it to its stand-ins.

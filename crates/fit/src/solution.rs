@@ -1,0 +1,123 @@
+//! A solved design, and what can be read from it.
+
+use crate::design::{Design, Equation, PER_TERA, Term};
+use crate::estimate::around;
+use nalgebra::{DMatrix, DVector};
+use picojoule_stats::Z95;
+use picojoule_types::{Estimate, FitSettings};
+
+/// A reason names at most this many of the unknowns that a row trades off against.
+const MOST_PARTNERS_NAMED: usize = 4;
+
+/// A visit's variance is a constant part plus a part that grows with the load. A loop's visits share a third.
+#[derive(Clone, Copy, Debug)]
+pub struct Scatter {
+    pub constant_w2: f64,
+    /// Times the square of the load's watts.
+    pub relative2: f64,
+    pub intercepts_w2: f64,
+}
+
+impl Scatter {
+    /// Of one visit, without its loop's intercept.
+    pub fn variance(self, equation: &Equation, lowest_w: f64) -> f64 {
+        self.constant_w2 + self.relative2 * (equation.power_w - lowest_w).powi(2) + equation.doubt_w.powi(2)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Residual {
+    pub watts: f64,
+    /// Over the deviation that it should have. Zero for an equation that no other can contradict.
+    pub deviations: f64,
+}
+
+pub struct Solution {
+    /// By unknown.
+    pub values: DVector<f64>,
+    pub covariance: DMatrix<f64>,
+    /// For each equation, in its order.
+    pub residuals: Vec<Residual>,
+    /// Of each equation.
+    pub variances: Vec<f64>,
+    /// Each equation, less what its loop's own intercept takes up.
+    pub centred: Vec<Equation>,
+    /// For each of the design's loops, the variance that is left of its intercept.
+    pub intercept_variances_w2: Vec<f64>,
+    pub scatter: Scatter,
+    /// For each unknown that the data cannot pin down, the others that it trades off against.
+    pub entangled: Vec<Option<Vec<usize>>>,
+    pub degrees_of_freedom: f64,
+    /// How many standard errors a 95 % interval reaches to each side.
+    pub t95: f64,
+}
+
+impl Solution {
+    pub fn predicted_w(&self, terms: &[Term]) -> f64 {
+        terms.iter().map(|&(unknown, factor)| factor * self.values[unknown]).sum()
+    }
+
+    pub fn prediction_covariance(&self, terms: &[Term], others: &[Term]) -> f64 {
+        let with_others = |i: usize| others.iter().map(|&(j, factor)| factor * self.covariance[(i, j)]).sum::<f64>();
+        terms.iter().map(|&(i, factor)| factor * with_others(i)).sum()
+    }
+
+    pub fn is_separable(&self, unknown: usize) -> bool {
+        self.entangled[unknown].is_none()
+    }
+
+    /// For an unknown that has no estimate.
+    pub fn why_inseparable(&self, design: &Design, unknown: usize) -> String {
+        let partners = self.entangled[unknown].iter().flatten().take(MOST_PARTNERS_NAMED);
+        let names: Vec<&str> = partners.map(|&other| design.unknowns[other].name.as_str()).collect();
+        format!("the data cannot separate its cost from {}", names.join(", "))
+    }
+
+    /// The standard deviation of a visit at no load.
+    pub fn visit_scatter_w(&self) -> f64 {
+        self.scatter.constant_w2.sqrt()
+    }
+
+    /// The standard deviation of the loops' intercepts.
+    pub fn intercept_spread_w(&self) -> f64 {
+        self.scatter.intercepts_w2.sqrt()
+    }
+
+    /// Whether a row cannot be told from zero, or draws too little at its highest rate to stand out from the scatter.
+    pub fn is_below_resolution(&self, energy_pj: Estimate, rate_per_s: f64, settings: &FitSettings) -> bool {
+        let watts = energy_pj.value * rate_per_s * PER_TERA;
+        energy_pj.low <= 0.0 || watts < settings.resolution_deviations * self.visit_scatter_w()
+    }
+
+    /// How far each unknown would move if the equations' powers rose by these watts.
+    pub fn response(&self, rises_w: impl Iterator<Item = f64>) -> DVector<f64> {
+        let mut pull = DVector::zeros(self.values.len());
+        for ((centred, variance), rise_w) in self.centred.iter().zip(&self.variances).zip(rises_w) {
+            for &(unknown, factor) in &centred.terms {
+                pull[unknown] += factor * rise_w / variance;
+            }
+        }
+        &self.covariance * pull
+    }
+
+    /// Each loop's worst visit, and the floor's, if the others clearly contradict it. In rising order.
+    pub fn outvoted(&self, design: &Design, settings: &FitSettings) -> Vec<usize> {
+        let size = |at: &usize| self.residuals[*at].deviations.abs();
+        let all = design.loops.iter().chain([&design.rests]);
+        let repeated = all.filter(|own| own.len() >= settings.outvoting_visits as usize);
+        let worst = repeated.filter_map(|own| own.iter().copied().max_by(|a, b| size(a).total_cmp(&size(b))));
+        let mut wrong: Vec<usize> = worst.filter(|at| size(at) > settings.outlier_deviations).collect();
+        wrong.sort_unstable();
+        wrong
+    }
+
+    /// The 95 % interval, with `extra_variance` from causes outside the fit. `None` if it is not separable.
+    pub fn estimate(&self, unknown: usize, extra_variance: f64) -> Option<Estimate> {
+        if !self.is_separable(unknown) {
+            return None;
+        }
+        let own_square = self.t95.powi(2) * self.covariance[(unknown, unknown)];
+        let half_width = (own_square + Z95.powi(2) * extra_variance).sqrt();
+        Some(around(self.values[unknown], half_width))
+    }
+}
