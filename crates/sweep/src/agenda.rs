@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 pub const LADDER: [(u32, IssueRate); 3] = [(1, IssueRate::Low), (2, IssueRate::High), (3, IssueRate::Low)];
 /// A sweep of more rows has a second heat block.
 const ROWS_PER_HEAT_BLOCK: usize = 100;
-/// A kernel that ruins the CUDA process this often is left out.
+/// A kernel that faults or hangs this often is left out.
 const MOST_FAULTS: usize = 2;
 /// A kernel that runs at another clock this often runs there by nature.
 const MOST_CLOCK_DRIFTS: usize = 2;
@@ -33,97 +33,149 @@ impl Step<'_> {
     }
 }
 
+/// The stages run in this order, and the steps within one are shuffled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    /// Also every batch of repeats.
+    CoreRows,
+    HeatBlock,
+    OtherRows,
+    Extras,
+    Latencies,
+}
+
+pub type Staged<'k> = (Step<'k>, Stage);
+
 pub struct Agenda<'k> {
-    /// Each with its stage. The stages run in order, and the steps within one are shuffled.
-    pub steps: Vec<(Step<'k>, u8)>,
+    /// The most important first, which is the order in which a budget admits them.
+    pub steps: Vec<Staged<'k>>,
     /// The loops that are measured at two rates. One that is measured at one counts half.
     pub loops: usize,
 }
 
+fn at_rate<'k>(rows: &[&'k Benchmark], rate: IssueRate, stage: Stage) -> Vec<Staged<'k>> {
+    rows.iter().map(|&row| (Step::Row(row, rate), stage)).collect()
+}
+
 impl<'k> Agenda<'k> {
     pub fn new(benchmarks: &'k [Benchmark], core: &HashSet<String>) -> Self {
-        let measured = || benchmarks.iter().filter(|each| each.is_measured());
-        let lent: HashSet<&String> = measured().flat_map(|each| &each.companions).map(|each| &each.row).collect();
+        let measured = benchmarks.iter().filter(|each| each.is_measured());
+        let with_role = |role: Role| measured.clone().filter(move |each| each.role == role);
+        let companions: HashSet<&String> =
+            measured.clone().flat_map(|each| &each.companions).map(|each| &each.row).collect();
         let mut rows: Vec<&Benchmark> =
-            measured().filter(|each| each.role.has_row() || each.role == Role::LoopControl).collect();
+            measured.clone().filter(|each| each.role.has_row() || each.role == Role::LoopControl).collect();
         rows.sort_by_key(|row| (row.axis.is_some(), row.role == Role::Row, row.companions.len()));
-        // Every other row leans on these.
-        let (base, rest): (Vec<&Benchmark>, Vec<_>) =
-            rows.iter().partition(|row| row.role != Role::Row || lent.contains(&row.id));
-        let (early, late): (Vec<&Benchmark>, Vec<_>) = rest.iter().partition(|row| core.contains(&row.id));
-        let at = |rows: &[&'k Benchmark], rate, stage| rows.iter().map(|&row| (Step::Row(row, rate), stage)).collect();
-        let both = |row| [IssueRate::High, IssueRate::Low].map(|rate| (Step::Row(row, rate), 0));
+        // Every other row leans on the base rows.
+        let (base_rows, leaning): (Vec<&Benchmark>, Vec<&Benchmark>) =
+            rows.iter().partition(|row| row.role != Role::Row || companions.contains(&row.id));
+        let (core_rows, other_rows): (Vec<&Benchmark>, Vec<&Benchmark>) =
+            leaning.iter().partition(|row| core.contains(&row.id));
         let ids: HashSet<&String> = rows.iter().map(|row| &row.id).collect();
-        let has_row = |chain: &&Benchmark| chain.derived_from.as_ref().is_some_and(|row| ids.contains(row));
-        let chains = measured().filter(|each| each.role == Role::Latency).filter(has_row);
-        let is_due = |each: &&Benchmark| each.role == Role::Baseline && (each.derived_from.is_none() || has_row(each));
-        let baselines: Vec<&Benchmark> = measured().filter(is_due).collect();
-        let steps: [Vec<(Step, u8)>; 11] = [
-            (0..LADDER.len()).map(|rung| (Step::Ladder(rung), 0)).collect(),
-            base.into_iter().flat_map(both).collect(),
-            at(&early, IssueRate::High, 0),
-            at(&late, IssueRate::High, 2),
-            at(&early, IssueRate::Low, 0),
-            vec![(Step::HeatBlock(0), 1)],
-            measured().filter(|each| each.role == Role::Mix).map(|mix| (Step::Row(mix, IssueRate::High), 2)).collect(),
-            at(&late, IssueRate::Low, 2),
-            at(&baselines, IssueRate::High, 3),
-            chains.map(|chain| (Step::Latency(chain), 4)).collect(),
-            (rows.len() > ROWS_PER_HEAT_BLOCK).then_some((Step::HeatBlock(1), 3)).into_iter().collect(),
-        ];
-        Self { steps: steps.concat(), loops: rows.len() + baselines.len() / 2 }
+        let has_its_row = |each: &&Benchmark| each.derived_from.as_ref().is_some_and(|row| ids.contains(row));
+        let mixes: Vec<&Benchmark> = with_role(Role::Mix).collect();
+        let baselines: Vec<&Benchmark> =
+            with_role(Role::Baseline).filter(|each| each.derived_from.is_none() || has_its_row(each)).collect();
+
+        let mut steps: Vec<Staged> = (0..LADDER.len()).map(|rung| (Step::Ladder(rung), Stage::CoreRows)).collect();
+        for row in base_rows {
+            steps.push((Step::Row(row, IssueRate::High), Stage::CoreRows));
+            steps.push((Step::Row(row, IssueRate::Low), Stage::CoreRows));
+        }
+        steps.extend(at_rate(&core_rows, IssueRate::High, Stage::CoreRows));
+        steps.extend(at_rate(&other_rows, IssueRate::High, Stage::OtherRows));
+        steps.extend(at_rate(&core_rows, IssueRate::Low, Stage::CoreRows));
+        steps.push((Step::HeatBlock(0), Stage::HeatBlock));
+        steps.extend(at_rate(&mixes, IssueRate::High, Stage::OtherRows));
+        steps.extend(at_rate(&other_rows, IssueRate::Low, Stage::OtherRows));
+        steps.extend(at_rate(&baselines, IssueRate::High, Stage::Extras));
+        for chain in with_role(Role::Latency).filter(has_its_row) {
+            steps.push((Step::Latency(chain), Stage::Latencies));
+        }
+        if rows.len() > ROWS_PER_HEAT_BLOCK {
+            steps.push((Step::HeatBlock(1), Stage::Extras));
+        }
+        Self { steps, loops: rows.len() + baselines.len() / 2 }
     }
 
     /// The next `count` repeats of a plan that treats all loops alike.
-    pub fn least_visited(&self, history: &[Plateau], count: usize) -> Vec<(Step<'k>, u8)> {
-        let (mut visits, ruinous) = (HashMap::<_, u32>::new(), ruinous(history));
-        let sound = history.iter().filter(|each| each.purpose == Purpose::Row && each.disturbance.is_none());
-        sound.for_each(|each| *visits.entry((&each.benchmark, each.rate)).or_default() += 1);
-        let mut loops: Vec<_> = (self.steps.iter())
-            .filter_map(|&(step, _)| if let Step::Row(row, rate) = step { Some((row, rate)) } else { None })
-            .filter(|(row, _)| !row.role.is_held_out() && !ruinous.contains(row.id.as_str()))
-            .collect();
+    pub fn least_visited(&self, history: &[Plateau], count: usize) -> Vec<Staged<'k>> {
+        let mut visits: HashMap<_, u32> = HashMap::new();
+        for plateau in history.iter().filter(|each| each.purpose == Purpose::Row && each.disturbance.is_none()) {
+            *visits.entry((&plateau.benchmark, plateau.rate)).or_default() += 1;
+        }
+        let failing = failing_benchmarks(history);
+        let mut loops = Vec::new();
+        for &(step, _) in &self.steps {
+            let Step::Row(row, rate) = step else { continue };
+            if !row.role.is_held_out() && !failing.contains(row.id.as_str()) {
+                loops.push((row, rate));
+            }
+        }
         loops.sort_by_key(|&(row, rate)| visits.get(&(&row.id, Some(rate))).copied());
-        loops.into_iter().take(count).map(|(row, rate)| (Step::Row(row, rate), 0)).collect()
+        loops.into_iter().take(count).map(|(row, rate)| (Step::Row(row, rate), Stage::CoreRows)).collect()
     }
 
-    pub fn pending(&self, history: &[Plateau]) -> Vec<(Step<'k>, u8)> {
-        let mut visits: HashMap<(&str, Option<IssueRate>), Vec<Option<Disturbance>>> = HashMap::new();
+    /// The steps that `history` still lacks.
+    pub fn pending(&self, history: &[Plateau]) -> Vec<Staged<'k>> {
+        let done = Done::new(history);
+        self.steps.iter().copied().filter(|&(step, _)| !done.includes(step)).collect()
+    }
+}
+
+/// What a run's plateaus have achieved.
+struct Done<'a> {
+    /// By benchmark and rate, what befell each visit.
+    visits: HashMap<(&'a str, Option<IssueRate>), Vec<Option<Disturbance>>>,
+    rungs: usize,
+    heat_blocks: usize,
+    failing: HashSet<&'a str>,
+}
+
+impl<'a> Done<'a> {
+    fn new(history: &'a [Plateau]) -> Self {
+        let mut visits: HashMap<_, Vec<_>> = HashMap::new();
         let mut rungs = 0;
         for (plateau, disturbance) in history.iter().zip(Disturbance::of_each(history)) {
             match plateau.purpose {
                 Purpose::Row | Purpose::Mix | Purpose::Latency => {
-                    visits.entry((&plateau.benchmark, plateau.rate)).or_default().push(disturbance);
+                    visits.entry((plateau.benchmark.as_str(), plateau.rate)).or_default().push(disturbance);
                 }
-                Purpose::Ladder => rungs += usize::from(!disturbance.is_some_and(Disturbance::voids)),
+                Purpose::Ladder if !disturbance.is_some_and(Disturbance::voids) => rungs += 1,
                 _ => {}
             }
         }
-        let is_cooled = |pair: &&[Plateau]| pair[0].purpose == Purpose::Heat && pair[1].purpose == Purpose::Cool;
-        let (heat_blocks, ruinous) = (history.windows(2).filter(is_cooled).count(), ruinous(history));
-        let is_done = |benchmark: &Benchmark, rate| {
-            let own = visits.get(&(benchmark.id.as_str(), rate)).map_or(&[][..], Vec::as_slice);
-            let drifts = own.iter().filter(|&&cause| cause == Some(Disturbance::ClockDrift)).count();
-            let has_good_one = own.iter().any(|cause| matches!(cause, None | Some(Disturbance::Unsteady)));
-            has_good_one || drifts >= MOST_CLOCK_DRIFTS || ruinous.contains(benchmark.id.as_str())
-        };
-        let is_pending = |&(step, _): &(Step, u8)| match step {
-            Step::Ladder(rung) => rung >= rungs,
-            Step::Row(row, rate) => !is_done(row, Some(rate)),
-            Step::Latency(chain) => !is_done(chain, None),
-            Step::HeatBlock(block) => block >= heat_blocks,
-        };
-        self.steps.iter().copied().filter(is_pending).collect()
+        let begins_cooling = |pair: &&[Plateau]| pair[0].purpose == Purpose::Heat && pair[1].purpose == Purpose::Cool;
+        let heat_blocks = history.windows(2).filter(begins_cooling).count();
+        Self { visits, rungs, heat_blocks, failing: failing_benchmarks(history) }
+    }
+
+    fn includes(&self, step: Step<'a>) -> bool {
+        match step {
+            Step::Ladder(rung) => rung < self.rungs,
+            Step::Row(row, rate) => self.is_visited(&row.id, Some(rate)),
+            Step::Latency(chain) => self.is_visited(&chain.id, None),
+            Step::HeatBlock(block) => block < self.heat_blocks,
+        }
+    }
+
+    /// Also if another try would be no use.
+    fn is_visited(&self, id: &'a str, rate: Option<IssueRate>) -> bool {
+        let own = self.visits.get(&(id, rate)).map_or(&[][..], Vec::as_slice);
+        let has_good_one = own.iter().any(|cause| matches!(cause, None | Some(Disturbance::Unsteady)));
+        let drifts = own.iter().filter(|&&cause| cause == Some(Disturbance::ClockDrift)).count();
+        has_good_one || drifts >= MOST_CLOCK_DRIFTS || self.failing.contains(id)
     }
 }
 
-/// The benchmarks that fault or hang, and have not run since.
-pub fn ruinous(history: &[Plateau]) -> HashSet<&str> {
+/// The benchmarks that keep faulting or hanging, and have not run since.
+pub fn failing_benchmarks(history: &[Plateau]) -> HashSet<&str> {
     let mut faults: HashMap<&str, usize> = HashMap::new();
     for plateau in history {
-        match plateau.disturbance {
-            Some(Disturbance::Fault | Disturbance::Hang) => *faults.entry(&plateau.benchmark).or_default() += 1,
-            _ => drop(faults.remove(plateau.benchmark.as_str())),
+        if matches!(plateau.disturbance, Some(Disturbance::Fault | Disturbance::Hang)) {
+            *faults.entry(&plateau.benchmark).or_default() += 1;
+        } else {
+            faults.remove(plateau.benchmark.as_str());
         }
     }
     faults.into_iter().filter(|(_, count)| *count >= MOST_FAULTS).map(|(id, _)| id).collect()

@@ -1,16 +1,13 @@
 //! Holds a load until its power has levelled off and been read for long enough, and says what disturbed it.
 
 use crate::series::Series;
-use crate::session::{LAUNCH_S, LINGER_S, Target};
+use crate::session::Target;
 use crate::{Session, SweepError, response::Response, trace::Trace};
-use picojoule_types::{
-    CLOCK_TOLERANCE, Disturbance, POWER_CAP_REASON, Plateau, Purpose, Role, SHORTEST_WINDOW_S, Sensor, Window, median,
-    spoiling_reasons,
-};
+use picojoule_stats::median;
+use picojoule_types::{Disturbance, POWER_CAP_REASON, Plateau, Purpose, Role, Sensor, Window, spoiling_reasons};
 use std::collections::VecDeque;
+use std::ops::Range;
 
-/// A plateau that has not levelled off this long after it was due to is given up.
-const OVERTIME_S: f64 = 4.0;
 /// Throttle reasons this early may still be those of the load before.
 const STALE_REASONS_S: f64 = 0.1;
 /// A throttled plateau lasts this long, which gives its pace.
@@ -23,6 +20,8 @@ const DELIVERY_S: f64 = 0.03;
 const WITH_NVML_S: f64 = 0.75;
 /// The working clock is the median of this many loads, so it follows a lasting change and not a passing one.
 const CLOCKS_REMEMBERED: usize = 15;
+/// The floor waits for a lingering clock this much longer than it is expected to last.
+const LINGER_SLACK_S: f64 = 0.5;
 
 pub struct Holder {
     pub response: Response,
@@ -39,24 +38,57 @@ enum State {
     Spoiled(Disturbance),
 }
 
+/// What the fitted sensor read during a plateau.
+struct Power {
+    trace: Trace,
+    /// Its last value.
+    level_w: f64,
+    /// How far that is from the power before the plateau.
+    step_w: f64,
+}
+
+impl Power {
+    fn during(session: &Session, window: Window) -> Option<Self> {
+        let sensor = session.bench.sensor;
+        let trace = Trace::of_power(&session.recent, sensor, window);
+        let (_, level_w) = trace.last()?;
+        let before = Window { start_s: window.start_s - BEFORE_S, end_s: window.start_s };
+        let step_w = session.recent.power_w(sensor, before).map_or(0.0, |before_w| level_w - before_w);
+        Some(Self { trace, level_w, step_w })
+    }
+}
+
+fn is_throttled(mask: u64) -> bool {
+    !spoiling_reasons(mask).is_empty()
+}
+
+/// Whether power and the card's state are both known through most of the window.
+fn is_covered(session: &Session, window: Window) -> bool {
+    let readings = &session.recent;
+    readings.power_w(session.bench.sensor, window).is_some() && readings.has_state(window, session.usual_state)
+}
+
 impl Holder {
     pub fn new(response: Response) -> Self {
         Self { response, deadline_s: f64::INFINITY, clocks_mhz: VecDeque::new(), last_load_s: f64::NEG_INFINITY }
     }
 
-    fn is_off_clock(&self, clock_mhz: f64) -> bool {
+    fn is_off_clock(&self, session: &Session, clock_mhz: f64) -> bool {
         let working_mhz = median(self.clocks_mhz.iter().copied());
-        working_mhz.is_some_and(|working_mhz| (clock_mhz / working_mhz - 1.0).abs() > CLOCK_TOLERANCE)
+        let tolerance = session.method.fit.clock_tolerance();
+        working_mhz.is_some_and(|working_mhz| (clock_mhz / working_mhz - 1.0).abs() > tolerance)
     }
 
     /// Saves nothing. With `may_cut`, a plateau that throttles ends at once.
     pub fn hold(&mut self, session: &mut Session, target: Target, may_cut: bool) -> Result<Plateau, SweepError> {
-        let is_shared =
+        let is_compared =
             matches!(target.purpose, Purpose::Reference | Purpose::Ladder) && session.bench.sensor == Sensor::Meter;
-        let mut length_s = self.response.plateau_s().max(if is_shared { WITH_NVML_S } else { 0.0 });
-        let most_s = length_s + OVERTIME_S;
+        let mut length_s = self.response.plateau_s().max(if is_compared { WITH_NVML_S } else { 0.0 });
+        let most_s = length_s + session.method.sweep.overtime_s;
+        let launch_s = session.method.sweep.launch_s;
+        let least_steady_s = session.method.fit.shortest_window_s + launch_s;
         loop {
-            let (mut series, trips) = session.series(target, LAUNCH_S)?;
+            let (mut series, trips) = session.series(target, launch_s)?;
             series.lengthen(session.bench, CUT_AT_S)?;
             while self.must_go_on(session, target, &series, may_cut, length_s..most_s) {
                 series.lengthen(session.bench, 0.0)?;
@@ -66,10 +98,10 @@ impl Holder {
             let window = series.window();
             let (settle_s, disturbance) = match self.state(session, target, window, may_cut) {
                 State::Spoiled(cause) => (STALE_REASONS_S, Some(cause)),
-                State::Steady(settle_s) if window.duration_s() - settle_s >= SHORTEST_WINDOW_S + LAUNCH_S => {
+                State::Steady(settle_s) if window.duration_s() - settle_s >= least_steady_s => {
                     (settle_s, self.conclude(session, target, &series, settle_s))
                 }
-                _ if window.duration_s() >= most_s - LAUNCH_S || length_s >= most_s => {
+                _ if window.duration_s() >= most_s - launch_s || length_s >= most_s => {
                     (window.duration_s() / 2.0, Some(self.diagnose(session, window)))
                 }
                 _ if self.is_late(session, &series) => return Err(SweepError::OutOfTime),
@@ -93,7 +125,7 @@ impl Holder {
         target: Target,
         series: &Series,
         may_cut: bool,
-        lengths_s: std::ops::Range<f64>,
+        lengths_s: Range<f64>,
     ) -> bool {
         session.gather();
         let length_s = series.window().duration_s() + series.queued_s();
@@ -105,109 +137,106 @@ impl Holder {
         length_s < wanted_s.min(lengths_s.end) && !self.is_late(session, series)
     }
 
-    /// The trace, its last value, and how far that is from the power before.
-    fn power(session: &Session, window: Window) -> Option<(Trace, f64, f64)> {
-        let (readings, sensor) = (&session.recent, session.bench.sensor);
-        let trace = Trace::of_power(readings, sensor, window);
-        let (_, level_w) = trace.last()?;
-        let before = Window { start_s: window.start_s - BEFORE_S, end_s: window.start_s };
-        Some((trace, level_w, readings.power_w(sensor, before).map_or(0.0, |before_w| level_w - before_w)))
-    }
-
+    /// What the latest poll says, unless that may still be about the load before.
     fn throttling(&self, session: &Session, window: Window) -> Option<Disturbance> {
-        let spoils = |mask: &u64| !spoiling_reasons(*mask).is_empty();
         let polls = session.recent.nvml_within(Window { start_s: window.start_s - BEFORE_S, ..window });
-        let masks = polls.iter().filter_map(|poll| Some((poll.time_s - window.start_s, poll.throttle_reasons?)));
+        let mut masks = polls.iter().filter_map(|poll| Some((poll.time_s - window.start_s, poll.throttle_reasons?)));
         // Reasons that were there before this load, and never cleared, get the time that power gets to settle.
-        let is_inherited = masks.clone().all(|(_, mask)| spoils(&mask));
-        let from_s = if is_inherited { self.response.settle_s() } else { STALE_REASONS_S };
-        let (_, mask) = masks.rev().take(1).find(|(after_s, mask)| *after_s >= from_s && spoils(mask))?;
-        Some(if spoils(&(mask & !POWER_CAP_REASON)) { Disturbance::Slowdown } else { Disturbance::PowerCap })
+        let is_inherited = masks.clone().all(|(_, mask)| is_throttled(mask));
+        let stale_s = if is_inherited { self.response.settle_s() } else { STALE_REASONS_S };
+        let (after_s, mask) = masks.next_back()?;
+        if after_s < stale_s || !is_throttled(mask) {
+            return None;
+        }
+        Some(if is_throttled(mask & !POWER_CAP_REASON) { Disturbance::Slowdown } else { Disturbance::PowerCap })
     }
 
     fn state(&self, session: &mut Session, target: Target, window: Window, may_cut: bool) -> State {
-        let throttling = self.throttling(session, window);
-        match throttling.filter(|_| may_cut) {
-            _ if session.has_intruder(window) => State::Spoiled(Disturbance::OtherProcess),
-            Some(cause) => State::Spoiled(cause),
-            None => {
-                let steady_from_s = self.steady_from_s(session, target, window, may_cut);
-                steady_from_s.map_or(State::Unsettled, |from_s| State::Steady(from_s - window.start_s))
-            }
+        if session.has_other_process(window) {
+            return State::Spoiled(Disturbance::OtherProcess);
+        }
+        if may_cut && let Some(cause) = self.throttling(session, window) {
+            return State::Spoiled(cause);
+        }
+        match self.steady_from_s(session, target, window, may_cut) {
+            Some(from_s) => State::Steady(from_s - window.start_s),
+            None => State::Unsettled,
         }
     }
 
+    /// The time from which power and clock have both been level. `None` if they are not yet.
     fn steady_from_s(&self, session: &Session, target: Target, window: Window, may_cut: bool) -> Option<f64> {
-        let (readings, least_s) = (&session.recent, window.start_s + self.response.settle_s());
-        if window.end_s <= least_s {
+        let earliest_s = window.start_s + self.response.settle_s();
+        if window.end_s <= earliest_s {
             return None;
         }
-        let (trace, level_w, step_w) = Self::power(session, window)?;
-        let mut from_s = trace.flat_from_s(self.response.band_w(level_w, step_w))?.max(least_s);
-        let is_throttled = |mask| !spoiling_reasons(mask).is_empty();
-        let throttled =
-            readings.nvml_within(window).iter().rfind(|poll| poll.throttle_reasons.is_some_and(is_throttled));
-        if let Some(poll) = throttled.filter(|_| may_cut) {
+        let Power { trace, level_w, step_w } = Power::during(session, window)?;
+        let mut from_s = trace.flat_from_s(self.response.band_w(level_w, step_w))?.max(earliest_s);
+        let polls = session.recent.nvml_within(window);
+        let last_throttled = polls.iter().rfind(|poll| poll.throttle_reasons.is_some_and(is_throttled));
+        if may_cut && let Some(poll) = last_throttled {
             from_s = from_s.max(poll.time_s + self.response.update_s());
         }
-        let clocks = Trace::of_clock(readings, window);
-        if let Some((_, clock_mhz)) = clocks.last().filter(|_| may_cut || throttled.is_none()) {
-            let may_linger = target.benchmark.role == Role::Floor && window.end_s < self.last_load_s + LINGER_S + 0.5;
-            if may_linger && self.is_off_clock(clock_mhz) {
-                return None;
-            }
-            // Power follows a change of clock as slowly as it follows a change of load.
-            let flat_s = clocks.flat_from_s(CLOCK_TOLERANCE * clock_mhz)?;
-            if flat_s > window.start_s + STALE_REASONS_S + self.response.update_s() {
-                from_s = from_s.max(flat_s + self.response.settle_s());
-            }
+        // A load that is let throttle has no steady clock to wait for.
+        if may_cut || last_throttled.is_none() {
+            from_s = from_s.max(self.clock_settled_s(session, target, window)?);
         }
+        let (last_change_s, _) = trace.last()?;
         let steady = Window { start_s: from_s, end_s: window.end_s - DELIVERY_S };
-        let is_alive = trace.last()?.0 > from_s;
-        let is_covered =
-            readings.power_w(session.bench.sensor, steady).is_some() && readings.has_state(steady, session.usual_state);
-        (is_alive && is_covered).then_some(from_s)
+        if last_change_s > from_s && is_covered(session, steady) { Some(from_s) } else { None }
+    }
+
+    /// When power had caught up with the clock's last change. `None` while a floor's clock lingers.
+    fn clock_settled_s(&self, session: &Session, target: Target, window: Window) -> Option<f64> {
+        let clocks = Trace::of_clock(&session.recent, window);
+        let Some((_, clock_mhz)) = clocks.last() else { return Some(window.start_s) };
+        let may_linger = window.end_s < self.last_load_s + session.method.sweep.linger_s + LINGER_SLACK_S;
+        if target.benchmark.role == Role::Floor && may_linger && self.is_off_clock(session, clock_mhz) {
+            return None;
+        }
+        let flat_s = clocks.flat_from_s(session.method.fit.clock_tolerance() * clock_mhz)?;
+        if flat_s <= window.start_s + STALE_REASONS_S + self.response.update_s() {
+            return Some(window.start_s);
+        }
+        // Power follows a change of clock as slowly as it follows a change of load.
+        Some(flat_s + self.response.settle_s())
     }
 
     /// Learns from a steady plateau, and says what is still wrong with it.
     fn conclude(&mut self, session: &Session, target: Target, series: &Series, settle_s: f64) -> Option<Disturbance> {
         let window = series.window();
-        let steady = Window { start_s: window.start_s + settle_s, ..window };
-        let (conditions, is_load) = (session.recent.conditions(steady), target.benchmark.role != Role::Floor);
+        let is_load = target.benchmark.role != Role::Floor;
         if is_load {
             self.last_load_s = window.end_s;
         }
         if series.has_paused(settle_s) {
             return Some(Disturbance::Stall);
         }
-        let (trace, level_w, step_w) = Self::power(session, window)?;
+        let steady = Window { start_s: window.start_s + settle_s, ..window };
+        let Power { trace, level_w, step_w } = Power::during(session, window)?;
         self.response.learn_noise(&trace, steady.start_s);
-        if !is_load || !spoiling_reasons(conditions.throttle_reasons).is_empty() {
+        let conditions = session.recent.conditions(steady);
+        if !is_load || is_throttled(conditions.throttle_reasons) {
             return None;
         }
         self.response.learn_ramp(&trace, window.start_s, level_w, step_w);
         let clock_mhz = conditions.clock_mhz?;
-        let drift = self.is_off_clock(clock_mhz).then_some(Disturbance::ClockDrift);
+        let has_drifted = self.is_off_clock(session, clock_mhz);
         self.clocks_mhz.push_back(clock_mhz);
         self.clocks_mhz.drain(..self.clocks_mhz.len().saturating_sub(CLOCKS_REMEMBERED));
-        drift
+        if has_drifted { Some(Disturbance::ClockDrift) } else { None }
     }
 
     /// Why a plateau never became steady.
     fn diagnose(&mut self, session: &Session, window: Window) -> Disturbance {
         let late = Window { start_s: (window.start_s + window.end_s) / 2.0, end_s: window.end_s - DELIVERY_S };
-        let (readings, sensor) = (&session.recent, session.bench.sensor);
         let last = Window { start_s: late.end_s - self.response.measure_s(), ..late };
-        let is_covered =
-            |part| readings.power_w(sensor, part).is_some() && readings.has_state(part, session.usual_state);
-        let trace = Trace::of_power(readings, sensor, late);
-        if !is_covered(late) || !is_covered(last) {
+        if !is_covered(session, late) || !is_covered(session, last) {
             return Disturbance::SensorGap;
         }
-        let mut changes_s = trace.times_s().chain([late.end_s]);
-        let mut previous_s = late.start_s;
+        let trace = Trace::of_power(&session.recent, session.bench.sensor, late);
         let stuck_s = (5.0 * self.response.update_s()).max(late.duration_s() / 4.0);
-        if changes_s.any(|time_s| time_s - std::mem::replace(&mut previous_s, time_s) > stuck_s) {
+        if trace.longest_unchanged_s(late) > stuck_s {
             return Disturbance::StuckSensor;
         }
         self.response.learn_noise(&trace, late.start_s);

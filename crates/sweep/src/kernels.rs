@@ -17,7 +17,9 @@ const PILOT_DEADLINE_S: f64 = 10.0;
 /// Blocks go to SMs one each, so `blocks` is the SMs that issue and `warps` sets their rate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Shape {
+    /// The size of the grid.
     pub blocks: u32,
+    /// In each block.
     pub warps: u32,
 }
 
@@ -28,14 +30,18 @@ impl Shape {
     }
 }
 
+/// How much is done to each loop as it is loaded.
 #[derive(Clone, Copy)]
 pub enum Loading<'a> {
     /// Each loop is launched once, and then gains a variant for each of these axes.
     Tried(&'a [Axis]),
+    /// Nothing is launched.
     Untried,
 }
 
+/// Benchmarks with their modules and buffers on a GPU, ready to launch.
 pub struct Kernels {
+    /// All that were built, also those that were rejected and are not loaded.
     pub benchmarks: Vec<Benchmark>,
     /// How their first launches went.
     pub(crate) trials: Details,
@@ -98,10 +104,12 @@ impl Kernels {
         benchmark.verdict.reason().map_or(Ok(benchmark), |reason| Err(missing(reason)))
     }
 
+    /// The kernel whose warps sleep.
     pub fn floor(&self) -> Result<&Benchmark, SweepError> {
         self.require("floor", |each| each.role == Role::Floor)
     }
 
+    /// The row that is revisited throughout a sweep.
     pub fn reference(&self) -> Result<&Benchmark, SweepError> {
         self.require("reference", |each| each.role == Role::Reference)
     }
@@ -115,6 +123,7 @@ impl Kernels {
         launcher.stamps(self.buffers.results, shape.blocks)
     }
 
+    /// Describes a launch of `benchmark` in which each thread makes `trips` trips of the loop.
     pub fn launch(&self, benchmark: &Benchmark, shape: Shape, trips: u32) -> Result<Launch, SweepError> {
         let not_loaded = || SweepError::MissingKernel { id: benchmark.id.clone(), reason: "it is not loaded".into() };
         Ok(Launch {
@@ -140,12 +149,15 @@ impl Kernels {
             // The first of the two pays for loading the kernel and for cold caches.
             let ends_s = launcher.run(&self.launch(benchmark, shape, trips)?, 2, PILOT_DEADLINE_S)?;
             let launch_s = if let [first, second] = ends_s[..] { (second - first).max(1e-6) } else { PILOT_S };
-            ends_s.first().iter().for_each(|&&first_s| note(trips, first_s));
+            if let Some(&first_s) = ends_s.first() {
+                note(trips, first_s);
+            }
             note(trips, launch_s);
             if launch_s >= PILOT_S || trips >= MOST_TRIPS {
                 return Ok(launch_s / f64::from(trips));
             }
-            trips = (f64::from(trips) * (1.5 * PILOT_S / launch_s).min(200.0)).ceil().min(MOST_TRIPS.into()) as u32;
+            let growth = (1.5 * PILOT_S / launch_s).min(200.0);
+            trips = (f64::from(trips) * growth).ceil().min(MOST_TRIPS.into()) as u32;
         }
     }
 }

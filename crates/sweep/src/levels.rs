@@ -41,12 +41,16 @@ pub fn launch(kernels: &Kernels, launcher: &mut dyn Launcher) -> Result<(), Swee
 /// By kernel, the metrics of its last launch on a raw page.
 fn counts(page: &str) -> HashMap<String, [f64; 4]> {
     let table: String = page.split_inclusive('\n').filter(|line| line.starts_with('"')).collect();
-    let launch = |line: HashMap<String, String>| {
-        let values: Option<Vec<f64>> =
-            METRICS.iter().map(|name| line.get(*name)?.replace(',', "").parse().ok()).collect();
-        Some((line.get("Kernel Name")?.clone(), values?.try_into().ok()?))
-    };
-    csv::Reader::from_reader(table.as_bytes()).deserialize().flatten().filter_map(launch).collect()
+    csv::Reader::from_reader(table.as_bytes()).deserialize().flatten().filter_map(launch_counts).collect()
+}
+
+/// The kernel's name and its metrics, from one line of the page.
+fn launch_counts(line: HashMap<String, String>) -> Option<(String, [f64; 4])> {
+    let mut values = [0.0; 4];
+    for (value, name) in values.iter_mut().zip(METRICS) {
+        *value = line.get(name)?.replace(',', "").parse().ok()?;
+    }
+    Some((line.get("Kernel Name")?.clone(), values))
 }
 
 fn served_percent([wavefronts, l1, l2, dram]: [f64; 4], level: MemoryLevel) -> Option<f64> {
@@ -56,7 +60,7 @@ fn served_percent([wavefronts, l1, l2, dram]: [f64; 4], level: MemoryLevel) -> O
         MemoryLevel::L2 => (l2 - dram) / l1,
         _ => dram / l1,
     };
-    Some((100.0 * share).clamp(0.0, 100.0)).filter(|_| share.is_finite())
+    if share.is_finite() { Some((100.0 * share).clamp(0.0, 100.0)) } else { None }
 }
 
 /// For each of [`ROWS`], the percentage of its bytes that its own level served, by the profiler's raw `page`.

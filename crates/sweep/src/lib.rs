@@ -1,4 +1,9 @@
 //! Plans and runs plateaus. Computes no cost.
+//!
+//! [`Kernels`] are loaded on a bench, a [`Session`] records what runs there into a [`Journal`], and either [`sweep`]
+//! or an [`Experiment`] decides what that is.
+
+#![warn(missing_docs)]
 
 mod agenda;
 mod buffers;
@@ -16,6 +21,7 @@ mod reference;
 mod request;
 mod response;
 pub mod resume;
+mod scripts;
 mod series;
 mod session;
 mod sweep;
@@ -38,8 +44,10 @@ use picojoule_bench::{Bench, Progress, SensorError};
 use picojoule_gpu::GpuError;
 use picojoule_types::Disturbance;
 
+/// Why a sweep or an experiment cannot go on.
 #[derive(Debug, thiserror::Error, strum::AsRefStr)]
 #[strum(serialize_all = "kebab-case")]
+#[allow(missing_docs, reason = "each variant's message says what it is, and what its fields are")]
 pub enum SweepError {
     #[error(transparent)]
     #[strum(transparent)]

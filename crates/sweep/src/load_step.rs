@@ -1,7 +1,8 @@
 //! Proves, before any time is spent, that the sensors follow this card.
 
-use crate::session::{Session, Target, settle_s};
-use crate::{SweepError, response::Response, trace::Trace};
+use crate::response::{Response, assumed_settle_s};
+use crate::session::{Session, Target};
+use crate::{SweepError, trace::Trace};
 use picojoule_types::{Disturbance, MeasuringPoint, Plateau, Purpose, Sensor, spoiling_reasons};
 use std::ops::RangeInclusive;
 
@@ -26,9 +27,11 @@ pub fn load_step(session: &mut Session, response: &mut Response) -> Result<(), S
 }
 
 fn attempt(session: &mut Session, response: &mut Response) -> Result<(), SweepError> {
-    let (kernels, full) = (session.kernels, session.full_shape());
-    let (primary, nvml) = (session.bench.sensor, session.bench.nvml_power.map(Sensor::from));
-    let settle_s = settle_s(nvml.unwrap_or(primary), false);
+    let kernels = session.kernels;
+    let full = session.full_shape();
+    let primary = session.bench.sensor;
+    let nvml = session.bench.nvml_power.map(Sensor::from);
+    let settle_s = assumed_settle_s(nvml.unwrap_or(primary), &session.method.sweep);
     let before = session.visit(Target::new(Purpose::LoadStep, kernels.floor()?, full), settle_s, MEASURE_S)?;
     let after = session.visit(Target::new(Purpose::LoadStep, kernels.reference()?, full), settle_s, MEASURE_S)?;
     if before.disturbance.or(after.disturbance).is_some() {
@@ -40,18 +43,18 @@ fn attempt(session: &mut Session, response: &mut Response) -> Result<(), SweepEr
     }
     let was_throttled = !spoiling_reasons(readings.conditions(before.steady_window()).throttle_reasons).is_empty();
 
-    let rise_w = |sensor, name| {
-        let power_w =
-            |plateau: &Plateau| readings.power_w(sensor, plateau.steady_window()).ok_or(SweepError::Gaps(name));
-        Ok::<_, SweepError>(power_w(&after)? - power_w(&before)?)
+    let power_w = |sensor, plateau: &Plateau| readings.power_w(sensor, plateau.steady_window());
+    let rise_w = |sensor| Some(power_w(sensor, &after)? - power_w(sensor, &before)?);
+    let nvml_w = match nvml {
+        Some(sensor) => Some(rise_w(sensor).ok_or(SweepError::Gaps("NVML"))?),
+        None => None,
     };
-    let nvml_w = nvml.map(|sensor| rise_w(sensor, "NVML")).transpose()?;
+    let meter_w = rise_w(Sensor::Meter);
     // A meter that is only recorded may be too slow to have a reading within the step.
     let has_dc_meter = readings.meters.keys().any(|source| source.point != MeasuringPoint::Wall);
-    let meter_w = match has_dc_meter.then(|| rise_w(Sensor::Meter, "the meter")).transpose() {
-        Err(_) if primary != Sensor::Meter => None,
-        outcome => outcome?,
-    };
+    if has_dc_meter && meter_w.is_none() && primary == Sensor::Meter {
+        return Err(SweepError::Gaps("the meter"));
+    }
     tracing::info!(nvml_w, meter_w, "load step");
     let allowed = if primary == Sensor::Meter { WHOLE_BOARD_RATIO } else { PART_OF_BOARD_RATIO };
     match (nvml_w, meter_w) {

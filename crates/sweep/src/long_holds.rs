@@ -1,7 +1,7 @@
 //! Holds rows of every kind for long, which shows what a sweep's short plateaus miss, and gives a small table.
 
-use crate::session::{Target, settle_s};
-use crate::{Progress, Session, SweepError, rates::Rates};
+use crate::session::Target;
+use crate::{Progress, Session, SweepError, SweepWarning, rates::Rates};
 use picojoule_types::{Benchmark, IssueRate, Plateau, Purpose, Role, spoiling_reasons};
 
 pub const LONG_ROWS: [&str; 10] = [
@@ -29,7 +29,7 @@ fn visit(
     measure_s: f64,
 ) -> Result<Plateau, SweepError> {
     let target = Target { purpose: Purpose::Row, benchmark: row, shape: rates.shape(rate), rate: Some(rate) };
-    session.visit(target, settle_s(session.bench.sensor, false), measure_s)
+    session.visit(target, session.assumed_settle_s(), measure_s)
 }
 
 fn hold_row(session: &mut Session, row: &Benchmark, long_s: Option<f64>) -> Result<(), SweepError> {
@@ -42,7 +42,10 @@ fn hold_row(session: &mut Session, row: &Benchmark, long_s: Option<f64>) -> Resu
     }
     // The low rate comes between, so that the long hold begins with a step, as a sweep's plateau does.
     visit(session, row, &rates, IssueRate::Low, BRIEF_S)?;
-    long_s.map_or(Ok(()), |long_s| visit(session, row, &rates, IssueRate::High, long_s).map(drop))
+    if let Some(long_s) = long_s {
+        visit(session, row, &rates, IssueRate::High, long_s)?;
+    }
+    Ok(())
 }
 
 /// The other loops that are loaded are those rows' companions, and are held briefly.
@@ -51,25 +54,26 @@ pub fn hold_each(session: &mut Session, short: bool) -> Result<(), SweepError> {
     let floor = Target::new(Purpose::Floor, kernels.floor()?, session.full_shape());
     let is_fitted = |each: &&Benchmark| each.is_measured() && (each.role.has_row() || each.role == Role::LoopControl);
     let rows: Vec<&Benchmark> = kernels.benchmarks.iter().filter(is_fitted).collect();
-    let long_s = |row: &Benchmark| LONG_ROWS.contains(&row.id.as_str()).then_some(if short { 1.0 } else { LONG_S });
-    let sensor = session.bench.sensor;
-    let row_s = |row: &Benchmark| 2.0 * (settle_s(sensor, false) + BRIEF_S) + long_s(row).unwrap_or(0.0);
+    let hold_s = if short { 1.0 } else { LONG_S };
+    let long_s = |row: &Benchmark| if LONG_ROWS.contains(&row.id.as_str()) { Some(hold_s) } else { None };
+    let brief_visit_s = session.assumed_settle_s() + BRIEF_S;
+    let row_s = |row: &Benchmark| 2.0 * brief_visit_s + long_s(row).unwrap_or(0.0);
     let planned_s = rows.iter().map(|row| row_s(row)).sum();
     let mut done_s = 0.0;
-    session.visit(floor, settle_s(sensor, true), 1.0)?;
+    session.visit(floor, session.settle_after_load_s(), 1.0)?;
     for stretch in rows.chunks(ROWS_BETWEEN_FLOORS) {
         for row in stretch {
             session.journal.announce(Progress { done_s, planned_s, doing: &row.id })?;
             match hold_row(session, row, long_s(row)) {
                 Err(SweepError::Gpu(error)) => {
-                    session.journal.warn(crate::SweepWarning::RowGivenUp { id: row.id.clone(), error });
+                    session.journal.warn(SweepWarning::RowGivenUp { id: row.id.clone(), error });
                     session.restart()?;
                 }
                 outcome => outcome?,
             }
             done_s += row_s(row);
         }
-        session.visit(floor, settle_s(sensor, true), 1.0)?;
+        session.visit(floor, session.settle_after_load_s(), 1.0)?;
     }
     Ok(())
 }

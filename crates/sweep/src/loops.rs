@@ -31,7 +31,7 @@ pub fn launch_each(session: &mut Session) -> Result<(), SweepError> {
         session.journal.announce(Progress { done_s: at as f64 * USUAL_LOOP_S, planned_s, doing: &benchmark.id })?;
         let (tried, failure) = match launch(session, benchmark) {
             Ok(tried) => (tried, None),
-            Err(SweepError::Gpu(error)) => (Tried::ruined(&error), Some(error)),
+            Err(SweepError::Gpu(error)) => (Tried::failed(&error), Some(error)),
             Err(error) => return Err(error),
         };
         tried.note_in(&mut session.details, benchmark);

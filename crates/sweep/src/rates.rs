@@ -10,78 +10,111 @@ const SCHEDULERS: u32 = 4;
 const SATURATED: f64 = 0.97;
 /// A throttled row drops to at most this share of its rate.
 const STEP_DOWN: f64 = 0.9;
-const WANTED_LOW: f64 = 0.3;
 /// When even one warp on each SM reaches this share of the best rate, only fewer SMs can go slower.
 const HIGHEST_LOW: f64 = 0.6;
 /// Shapes are tried down to this share of the best rate.
 const SLOWEST: f64 = 0.15;
 
-/// A shape, and its trips per second summed over all warps.
-type Choice = (Shape, f64);
+#[derive(Clone, Copy, Debug)]
+struct Choice {
+    shape: Shape,
+    /// Summed over all warps.
+    trips_per_s: f64,
+}
+
+impl Choice {
+    fn new(shape: Shape, trip_s: f64) -> Self {
+        Self { shape, trips_per_s: f64::from(shape.blocks * shape.warps) / trip_s }
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct Rates {
     /// Those on all SMs come first, with the fewest warps first.
     choices: Vec<Choice>,
     high: Choice,
+    /// The share of the high rate that the low one aims for.
+    low_share: f64,
+}
+
+/// The warps that a block of this benchmark may have, the fewest first.
+fn warp_counts(benchmark: &Benchmark, full: Shape) -> Vec<u32> {
+    if let Some(warps) = benchmark.fixed_warps() {
+        return vec![warps];
+    }
+    let most_warps = full.warps.min(benchmark.needs.most_warps);
+    WARP_COUNTS.into_iter().filter(|&warps| warps <= most_warps && warps % benchmark.needs.warp_group == 0).collect()
 }
 
 impl Rates {
     pub fn measure(session: &mut Session, benchmark: &Benchmark) -> Result<Self, SweepError> {
-        let (full, needs) = (session.full_shape(), &benchmark.needs);
-        let counts: Vec<u32> = match benchmark.fixed_warps() {
-            Some(warps) => vec![warps],
-            _ => WARP_COUNTS
-                .into_iter()
-                .filter(|&warps| warps <= full.warps.min(needs.most_warps) && warps % needs.warp_group == 0)
-                .collect(),
-        };
-        Self::explore(full.blocks, &counts, |shape| session.trip_s(benchmark, shape))
+        let full = session.full_shape();
+        let low_share = session.method.sweep.low_rate_percent / 100.0;
+        Self::explore(full.blocks, &warp_counts(benchmark, full), low_share, |shape| session.trip_s(benchmark, shape))
     }
 
-    /// `counts` are the warps that a block may have, the fewest first.
-    fn explore<E>(sm_count: u32, counts: &[u32], mut trip_s: impl FnMut(Shape) -> Result<f64, E>) -> Result<Self, E> {
-        let mut try_shape = |shape: Shape| Ok((shape, f64::from(shape.blocks * shape.warps) / trip_s(shape)?));
-        let full = Shape { blocks: sm_count, warps: counts.first().copied().unwrap_or(1) };
-        let mut choices: Vec<Choice> = Vec::new();
-        for &warps in counts {
-            let (choice, best) =
-                (try_shape(Shape { warps, ..full })?, choices.iter().map(|each| each.1).fold(0.0, f64::max));
+    /// Tries more and more warps until the SMs are saturated, and then fewer and fewer SMs.
+    fn explore<E>(
+        sm_count: u32,
+        warp_counts: &[u32],
+        low_share: f64,
+        mut trip_s: impl FnMut(Shape) -> Result<f64, E>,
+    ) -> Result<Self, E> {
+        let mut choices = Vec::new();
+        let mut best_per_s = 0.0_f64;
+        for &warps in warp_counts {
+            let shape = Shape { blocks: sm_count, warps };
+            let choice = Choice::new(shape, trip_s(shape)?);
             choices.push(choice);
-            if warps > SCHEDULERS && SATURATED * choice.1 <= best {
+            if warps > SCHEDULERS && SATURATED * choice.trips_per_s <= best_per_s {
+                break;
+            }
+            best_per_s = best_per_s.max(choice.trips_per_s);
+        }
+        let mut shape = Shape { blocks: sm_count, warps: warp_counts.first().copied().unwrap_or(1) };
+        let Some(high) = fastest_below(&choices, f64::INFINITY) else {
+            return Ok(Self { choices, high: Choice { shape, trips_per_s: 0.0 }, low_share });
+        };
+        while shape.blocks > 1 {
+            shape.blocks = shape.blocks.div_ceil(2);
+            let choice = Choice::new(shape, trip_s(shape)?);
+            choices.push(choice);
+            if choice.trips_per_s <= SLOWEST * high.trips_per_s {
                 break;
             }
         }
-        let high = fastest_below(&choices, f64::INFINITY).unwrap_or((full, 0.0));
-        let mut blocks = full.blocks;
-        while blocks > 1
-            && choices.last().is_some_and(|(shape, rate)| shape.blocks == full.blocks || *rate > SLOWEST * high.1)
-        {
-            blocks = blocks.div_ceil(2);
-            choices.push(try_shape(Shape { blocks, ..full })?);
-        }
-        Ok(Self { choices, high })
+        Ok(Self { choices, high, low_share })
     }
 
-    pub fn shape(&self, level: IssueRate) -> Shape {
-        let share = |&(_, rate): &Choice| rate / self.high.1;
-        let nearest = |a: &Choice, b: &Choice| (share(a) - WANTED_LOW).abs().total_cmp(&(share(b) - WANTED_LOW).abs());
-        let slow_enough = || self.choices.iter().copied().filter(|choice| share(choice) <= HIGHEST_LOW);
-        let on_the_same_sms = slow_enough().filter(|(shape, _)| shape.blocks == self.high.0.blocks).min_by(nearest);
-        let low = on_the_same_sms.or_else(|| slow_enough().min_by(nearest));
-        low.filter(|_| level == IssueRate::Low).unwrap_or(self.high).0
+    pub fn shape(&self, rate: IssueRate) -> Shape {
+        match rate {
+            IssueRate::High => self.high.shape,
+            IssueRate::Low => self.low().unwrap_or(self.high).shape,
+        }
+    }
+
+    /// The slow choice that is nearest its aim, on the high rate's SMs if there is one.
+    fn low(&self) -> Option<Choice> {
+        let share = |choice: &Choice| choice.trips_per_s / self.high.trips_per_s;
+        let miss = |choice: &Choice| (share(choice) - self.low_share).abs();
+        let by_miss = |a: &Choice, b: &Choice| miss(a).total_cmp(&miss(b));
+        let slow = self.choices.iter().copied().filter(|choice| share(choice) <= HIGHEST_LOW);
+        let on_the_same_sms = slow.clone().filter(|choice| choice.shape.blocks == self.high.shape.blocks);
+        on_the_same_sms.min_by(by_miss).or_else(|| slow.min_by(by_miss))
     }
 
     /// Lowers the high rate. Returns false when there is no lower one.
     pub fn step_down(&mut self) -> bool {
-        fastest_below(&self.choices, STEP_DOWN * self.high.1).map(|lower| self.high = lower).is_some()
+        let Some(lower) = fastest_below(&self.choices, STEP_DOWN * self.high.trips_per_s) else { return false };
+        self.high = lower;
+        true
     }
 }
 
-fn fastest_below(choices: &[Choice], limit: f64) -> Option<Choice> {
-    let allowed = || choices.iter().copied().filter(|&(_, rate)| rate < limit);
-    let best = allowed().map(|(_, rate)| rate).reduce(f64::max)?;
-    allowed().find(|&(_, rate)| rate >= SATURATED * best)
+fn fastest_below(choices: &[Choice], limit_per_s: f64) -> Option<Choice> {
+    let mut allowed = choices.iter().copied().filter(|choice| choice.trips_per_s < limit_per_s);
+    let best_per_s = allowed.clone().map(|choice| choice.trips_per_s).reduce(f64::max)?;
+    allowed.find(|choice| choice.trips_per_s >= SATURATED * best_per_s)
 }
 
 #[cfg(test)]
@@ -92,7 +125,7 @@ mod tests {
     fn levels(most: fn(Shape) -> u32, steps_down: usize) -> Option<[(u32, u32); 2]> {
         let trip_s =
             |shape: Shape| Ok::<_, ()>((f64::from(shape.blocks * shape.warps) / f64::from(most(shape))).max(1.0));
-        let mut rates = Rates::explore(90, &WARP_COUNTS, trip_s).unwrap();
+        let mut rates = Rates::explore(90, &WARP_COUNTS, 0.3, trip_s).unwrap();
         let shapes = (0..steps_down)
             .all(|_| rates.step_down())
             .then(|| [IssueRate::High, IssueRate::Low].map(|level| rates.shape(level)));

@@ -1,16 +1,15 @@
 //! Holds each visit of the reference kernel, and the stretch that it ends, against the earlier ones.
 
 use crate::Shape;
-use picojoule_types::{Disturbance, median};
+use picojoule_stats::{mean, median};
+use picojoule_types::Disturbance;
 
-/// Leakage's slope as it is assumed before the visits show it: mean and deviation, in W/°C.
-const LEAKAGE: (f64, f64) = (0.7, 0.7);
+/// Leakage's slope as it is assumed before the visits show it.
+const LEAKAGE_W_PER_C: f64 = 0.7;
+const LEAKAGE_DEVIATION_W_PER_C: f64 = 0.7;
 /// The scatter that is assumed before they show that, and how many visits the assumption is worth.
 const SCATTER_SHARE: f64 = 0.01;
 const ASSUMED_VISITS: f64 = 3.0;
-/// How many deviations off a visit has drifted, and within how many it is back.
-const DRIFTED: f64 = 5.0;
-const BACK: f64 = 2.5;
 /// How far the counter's rise over the integrated power may stray from its usual value.
 const COUNTER_TOLERANCE: f64 = 0.06;
 const LEAST_RATIOS: usize = 2;
@@ -23,51 +22,77 @@ pub struct Visit {
 }
 
 #[derive(Default)]
-pub struct Baseline {
+pub struct ReferenceWatch {
+    /// How far off a visit has drifted. It is back within half of that.
+    drift_deviations: f64,
     visits: Vec<Visit>,
     counter_ratios: Vec<f64>,
     has_counter_strayed: bool,
     is_drifting: bool,
 }
 
-impl Baseline {
+impl ReferenceWatch {
+    pub fn new(drift_deviations: f64) -> Self {
+        Self { drift_deviations, ..Self::default() }
+    }
+
     /// `counter_ratio` is that of the stretch since the visit before.
     pub fn judge(&mut self, visit: Visit, counter_ratio: Option<f64>) -> Option<Disturbance> {
         self.visits.retain(|earlier| earlier.shape == visit.shape);
-        self.is_drifting = self.is_off(visit, if self.is_drifting { BACK } else { DRIFTED });
+        let allowed = if self.is_drifting { self.drift_deviations / 2.0 } else { self.drift_deviations };
+        self.is_drifting = self.deviations_off(visit).is_some_and(|deviations| deviations > allowed);
         if self.is_drifting {
             return Some(Disturbance::ReferenceDrift);
         }
         self.visits.push(visit);
-        let ratio = counter_ratio?;
-        let usual = median(self.counter_ratios.iter().copied()).filter(|_| self.counter_ratios.len() >= LEAST_RATIOS);
-        let strays = usual.is_some_and(|usual| (ratio - usual).abs() > COUNTER_TOLERANCE);
+        self.judge_counter(counter_ratio?)
+    }
+
+    fn judge_counter(&mut self, ratio: f64) -> Option<Disturbance> {
+        let strayed_before = self.has_counter_strayed;
+        self.has_counter_strayed = self.usual_ratio().is_some_and(|usual| (ratio - usual).abs() > COUNTER_TOLERANCE);
+        if !self.has_counter_strayed {
+            self.counter_ratios.push(ratio);
+            return None;
+        }
         // Twice in a row is how this counter is from now on.
-        if std::mem::replace(&mut self.has_counter_strayed, strays) && strays {
+        if strayed_before {
             self.counter_ratios.clear();
         }
-        self.counter_ratios.extend((!strays).then_some(ratio));
-        strays.then_some(Disturbance::EnergyCounter)
+        Some(Disturbance::EnergyCounter)
+    }
+
+    fn usual_ratio(&self) -> Option<f64> {
+        if self.counter_ratios.len() < LEAST_RATIOS {
+            return None;
+        }
+        median(self.counter_ratios.iter().copied())
     }
 
     pub fn forget_power(&mut self) {
         self.visits.clear();
     }
 
-    /// Against a line in temperature through the earlier visits.
-    fn is_off(&self, now: Visit, deviations: f64) -> bool {
+    /// How far a visit lies from a line in temperature through the earlier ones. `None` for the first.
+    fn deviations_off(&self, now: Visit) -> Option<f64> {
         let count = self.visits.len() as f64;
-        let sum = |term: &dyn Fn(&Visit) -> f64| self.visits.iter().map(term).sum::<f64>();
-        let (mean_c, mean_w) = (sum(&|each| each.temperature_c) / count, sum(&|each| each.power_w) / count);
+        let mean_c = mean(self.visits.iter().map(|each| each.temperature_c))?;
+        let mean_w = mean(self.visits.iter().map(|each| each.power_w))?;
         let assumed_w2 = (SCATTER_SHARE * mean_w).powi(2);
-        let prior = assumed_w2 / LEAKAGE.1.powi(2);
-        let spread = sum(&|each| (each.temperature_c - mean_c).powi(2)) + prior;
-        let slope = (sum(&|each| (each.temperature_c - mean_c) * (each.power_w - mean_w)) + prior * LEAKAGE.0) / spread;
+        // The assumed slope counts like visits with this spread in temperature.
+        let prior_c2 = assumed_w2 / LEAKAGE_DEVIATION_W_PER_C.powi(2);
+        let spread_c2 = self.sum(|each| (each.temperature_c - mean_c).powi(2)) + prior_c2;
+        let product = self.sum(|each| (each.temperature_c - mean_c) * (each.power_w - mean_w));
+        let slope = (product + prior_c2 * LEAKAGE_W_PER_C) / spread_c2;
         let residual_w = |each: &Visit| each.power_w - mean_w - slope * (each.temperature_c - mean_c);
-        let scatter_w2 =
-            (sum(&|each| residual_w(each).powi(2)) + ASSUMED_VISITS * assumed_w2) / (count - 1.0 + ASSUMED_VISITS);
-        let variance = scatter_w2 * (1.0 + 1.0 / count + (now.temperature_c - mean_c).powi(2) / spread);
-        count > 0.0 && residual_w(&now).abs() > deviations * variance.sqrt()
+        let squares_w2 = self.sum(|each| residual_w(each).powi(2)) + ASSUMED_VISITS * assumed_w2;
+        let scatter_w2 = squares_w2 / (count - 1.0 + ASSUMED_VISITS);
+        let variance = scatter_w2 * (1.0 + 1.0 / count + (now.temperature_c - mean_c).powi(2) / spread_c2);
+        Some(residual_w(&now).abs() / variance.sqrt())
+    }
+
+    fn sum(&self, term: impl Fn(&Visit) -> f64) -> f64 {
+        self.visits.iter().map(term).sum()
     }
 }
 
@@ -78,11 +103,11 @@ mod tests {
     #[test]
     fn heat_is_no_drift_but_the_same_watts_without_heat_are() {
         let at = |temperature_c, power_w| Visit { shape: Shape { blocks: 1, warps: 1 }, power_w, temperature_c };
-        let mut baseline = Baseline::default();
+        let mut watch = ReferenceWatch::new(5.0);
         for degrees in (0..20).map(f64::from) {
-            assert_eq!(baseline.judge(at(50.0 + degrees, 200.0 + 1.2 * degrees), None), None);
+            assert_eq!(watch.judge(at(50.0 + degrees, 200.0 + 1.2 * degrees), None), None);
         }
-        assert_eq!(baseline.judge(at(80.0, 236.0), None), None);
-        assert_eq!(baseline.judge(at(70.0, 236.0), None), Some(Disturbance::ReferenceDrift));
+        assert_eq!(watch.judge(at(80.0, 236.0), None), None);
+        assert_eq!(watch.judge(at(70.0, 236.0), None), Some(Disturbance::ReferenceDrift));
     }
 }

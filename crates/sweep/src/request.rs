@@ -3,7 +3,7 @@
 use crate::Plan;
 use picojoule_bench::ClockChoice;
 use picojoule_microbench::{Catalogue, CatalogueError, Entry, Extras};
-use picojoule_types::{Axis, Order, Profile, Role};
+use picojoule_types::{Axis, Method, Order, Profile, Role};
 
 /// What is left out is the usual for a new run, and what it was for one that is resumed.
 #[derive(Clone, Debug, Default)]
@@ -24,7 +24,7 @@ pub struct Request {
     pub baselines: bool,
     /// Lock the clock while measuring.
     pub clock: Option<ClockChoice>,
-    /// Takes up the run in the folder, or starts one if there is none.
+    /// Resumes the run in the folder, or starts one if there is none.
     pub resume: bool,
     /// How long to wait for a meter, for NVML, or for another process to leave.
     pub patience_s: f64,
@@ -37,10 +37,10 @@ impl Request {
         Order { only, profile: profile.unwrap_or_default(), budget_s, axes, jit, fixed_s, baselines }
     }
 
-    /// The plan for a saved `order`.
-    pub fn plan(&self, order: &Order, seed: u64, selection: &Selection) -> Plan {
+    /// The plan for a saved `order` and `method`.
+    pub fn plan(&self, order: &Order, method: Method, seed: u64, selection: &Selection) -> Plan {
         let core = selection.entries.iter().filter(|entry| entry.is_core).map(|entry| entry.id.clone()).collect();
-        Plan { order: order.clone(), seed, patience_s: self.patience_s, core }
+        Plan { order: order.clone(), method, seed, patience_s: self.patience_s, core }
     }
 }
 

@@ -1,7 +1,8 @@
 //! How this card and its sensor answer a change of load, learned from the plateaus so far.
 
-use crate::{session::settle_s, trace::Trace};
-use picojoule_types::Sensor;
+use crate::trace::Trace;
+use picojoule_stats::upper_quantile;
+use picojoule_types::{Method, Sensor, SweepSettings};
 use std::collections::VecDeque;
 
 const REMEMBERED: usize = 200;
@@ -11,12 +12,10 @@ const ASSUMED_NOISE_W: f64 = 1.0;
 const ASSUMED_UPDATE_S: f64 = 0.1;
 /// The median of a normal variable's size.
 const MEDIAN_SIZE: f64 = 0.6745;
-/// Visits differ by about this much whatever their length, so past it another visit is worth more than a longer one.
-const WANTED_ERROR_W: f64 = 0.7;
-const LEAST_MEASURE_S: f64 = 0.25;
-const MOST_MEASURE_S: f64 = 3.0;
+/// A plateau is read for at least this many of the sensor's updates.
+const LEAST_READINGS: f64 = 2.5;
 /// A step must be this many bands high to show where its ramp ends.
-const TELLING_STEP: f64 = 6.0;
+const LARGE_STEP_BANDS: f64 = 6.0;
 
 #[derive(Default)]
 struct Recent(VecDeque<f64>);
@@ -28,24 +27,38 @@ impl Recent {
     }
 
     fn quantile(&self, share: f64) -> Option<f64> {
-        let mut values: Vec<f64> = self.0.iter().copied().collect();
-        let at = (share * values.len() as f64) as usize;
-        (values.len() >= ENOUGH).then(|| *values.select_nth_unstable_by(at, f64::total_cmp).1)
+        if self.0.len() < ENOUGH {
+            return None;
+        }
+        upper_quantile(self.0.iter().copied(), share)
     }
+}
+
+/// The head of a plateau that is dropped while nothing is known of the card.
+pub fn assumed_settle_s(sensor: Sensor, settings: &SweepSettings) -> f64 {
+    settings.ramp_s + sensor.memory_s()
 }
 
 pub struct Response {
     sensor: Sensor,
     /// The time to read for, where the user has set it.
     fixed_s: Option<f64>,
+    method: Method,
     noises_w: Recent,
     updates_s: Recent,
     ramps_s: Recent,
 }
 
 impl Response {
-    pub fn new(sensor: Sensor, fixed_s: Option<f64>) -> Self {
-        Self { sensor, fixed_s, noises_w: Recent::default(), updates_s: Recent::default(), ramps_s: Recent::default() }
+    pub fn new(sensor: Sensor, fixed_s: Option<f64>, method: &Method) -> Self {
+        Self {
+            sensor,
+            fixed_s,
+            method: *method,
+            noises_w: Recent::default(),
+            updates_s: Recent::default(),
+            ramps_s: Recent::default(),
+        }
     }
 
     fn noise_w(&self) -> f64 {
@@ -58,7 +71,11 @@ impl Response {
 
     /// How far the readings of a plateau may range: noise, the heat that follows its step, and a card's own wander.
     pub fn band_w(&self, level_w: f64, step_w: f64) -> f64 {
-        5.0 * self.noise_w() + 0.02 * step_w.abs() + 0.01 * level_w
+        let settings = &self.method.sweep;
+        let noise_w = settings.band_noise_deviations * self.noise_w();
+        let heat_w = settings.band_step_percent / 100.0 * step_w.abs();
+        let wander_w = settings.band_level_percent / 100.0 * level_w;
+        noise_w + heat_w + wander_w
     }
 
     pub fn is_learned(&self) -> bool {
@@ -67,13 +84,20 @@ impl Response {
 
     /// The least that is dropped. Noise hides the end of a small step's ramp, so the large steps speak for all.
     pub fn settle_s(&self) -> f64 {
-        let ramp_s = self.ramps_s.quantile(0.9).filter(|_| self.fixed_s.is_none());
-        ramp_s.map_or(settle_s(self.sensor, false), |ramp_s| 1.05 * ramp_s + 0.01)
+        match self.ramps_s.quantile(0.9) {
+            Some(ramp_s) if self.fixed_s.is_none() => 1.05 * ramp_s + 0.01,
+            _ => assumed_settle_s(self.sensor, &self.method.sweep),
+        }
     }
 
+    /// How long a steady plateau is read for.
     pub fn measure_s(&self) -> f64 {
-        let readings = (self.noise_w() / WANTED_ERROR_W).powi(2).max(2.5);
-        self.fixed_s.unwrap_or((readings * self.update_s()).min(MOST_MEASURE_S)).max(LEAST_MEASURE_S)
+        let settings = &self.method.sweep;
+        let readings = (self.noise_w() / settings.target_error_w).powi(2).max(LEAST_READINGS);
+        let wanted_s = self.fixed_s.unwrap_or((readings * self.update_s()).min(settings.longest_read_s));
+        // The fit must be able to use it, even with a launch less at each end.
+        let usable_s = self.method.fit.shortest_window_s + 2.0 * settings.launch_s;
+        wanted_s.max(settings.shortest_read_s).max(usable_s)
     }
 
     pub fn plateau_s(&self) -> f64 {
@@ -87,7 +111,8 @@ impl Response {
 
     pub fn learn_ramp(&mut self, trace: &Trace, start_s: f64, level_w: f64, step_w: f64) {
         let band_w = self.band_w(level_w, step_w);
-        let flat_s = trace.flat_from_s(band_w).filter(|_| step_w.abs() > TELLING_STEP * band_w);
-        self.ramps_s.extend(flat_s.map(|flat_s| flat_s - start_s));
+        if step_w.abs() > LARGE_STEP_BANDS * band_w {
+            self.ramps_s.extend(trace.flat_from_s(band_w).map(|flat_s| flat_s - start_s));
+        }
     }
 }

@@ -1,10 +1,12 @@
 //! One launch over and over, for a time that is not known at the start. The queue never runs dry.
 
 use crate::{Bench, SweepError};
-use picojoule_types::{Launch, Window, median};
+use picojoule_stats::median;
+use picojoule_types::{Launch, Window};
 
 /// This much work stays queued while the host makes up its mind.
-pub const LEAD_S: f64 = 0.11;
+const LEAD_S: f64 = 0.11;
+/// In launches.
 const MOST_LEAD: f64 = 64.0;
 /// Beyond the work that is queued, and far more than loading a kernel takes.
 const HANG_S: f64 = 15.0;

@@ -1,19 +1,16 @@
 //! Runs one plateau at a time, and has each on disk before the next starts.
 
+use crate::response::assumed_settle_s;
 use crate::{Kernels, Shape, SweepError, SweepWarning, series::Series};
 use picojoule_bench::{Bench, Progress};
 use picojoule_types::details::{Details, LaunchRecord};
-use picojoule_types::{Benchmark, Disturbance, IssueRate, NvmlSample, Plateau, Purpose, Readings, Sensor, Window};
+use picojoule_types::{Benchmark, Disturbance, IssueRate, Method, NvmlSample, Plateau, Purpose, Readings, Window};
 use std::collections::HashMap;
 
-/// Roughly how long one launch takes: no multiple or divisor of NVML's update period.
-pub(crate) const LAUNCH_S: f64 = 0.037;
-/// Board power takes about this long to follow a change of load.
-const RAMP_S: f64 = 0.3;
-/// After a load, some cards hold a higher clock for about two seconds.
-pub(crate) const LINGER_S: f64 = 2.3;
-/// Longer than the stretch between two references.
+/// Longer than the usual stretch between two references.
 const REMEMBERED_S: f64 = 90.0;
+/// A list of the GPU's processes from this long before a plateau still counts for it.
+const PROCESS_LIST_AGE_S: f64 = 0.3;
 
 /// Where a session's results go.
 pub trait Journal {
@@ -31,11 +28,6 @@ pub trait Journal {
 
     /// The `count` visits that would narrow the intervals most, by benchmark id.
     fn advise(&mut self, count: usize) -> Vec<(String, IssueRate)>;
-}
-
-/// The head of a plateau that is dropped. The floor, after a load, must also outlast the lingering clock.
-pub fn settle_s(sensor: Sensor, is_floor_after_load: bool) -> f64 {
-    RAMP_S + sensor.memory_s() + if is_floor_after_load { LINGER_S } else { 0.0 }
 }
 
 /// What a plateau runs, and why.
@@ -65,10 +57,13 @@ fn launch_record(benchmark: &Benchmark, shape: Shape, trips: u32, (end_s, durati
     }
 }
 
+/// One sitting at a bench. It launches the kernels, and hands every plateau and reading to the journal.
 pub struct Session<'a> {
     pub(crate) bench: &'a mut Bench,
     pub(crate) kernels: &'a Kernels,
     pub(crate) journal: &'a mut dyn Journal,
+    /// A sweep's plan replaces the defaults.
+    pub(crate) method: Method,
     /// Every plateau of the run, also those from before it was resumed.
     pub(crate) history: Vec<Plateau>,
     pub(crate) recent: Readings,
@@ -81,30 +76,40 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
+    /// Begins a new run.
     pub fn new(bench: &'a mut Bench, kernels: &'a Kernels, journal: &'a mut dyn Journal) -> Self {
-        let (recent, unsaved) = Default::default();
-        let (history, trip_times_s) = Default::default();
         Self {
             bench,
             kernels,
             journal,
-            history,
-            recent,
+            method: Method::default(),
+            history: Vec::new(),
+            recent: Readings::default(),
             usual_state: 0,
             sitting: 0,
-            unsaved,
+            unsaved: Readings::default(),
             details: kernels.trials.clone(),
-            trip_times_s,
+            trip_times_s: HashMap::new(),
         }
     }
 
-    /// Takes up a run that has `history` behind it.
+    /// Continues a run that has `history` behind it. `sitting` counts the times that it has been resumed.
     pub fn resuming(self, history: Vec<Plateau>, sitting: u32) -> Self {
         Self { history, sitting, ..self }
     }
 
     pub(crate) fn now_s(&self) -> f64 {
         self.bench.clock.now_s()
+    }
+
+    /// The head of a plateau that is dropped while nothing is known of the card.
+    pub(crate) fn assumed_settle_s(&self) -> f64 {
+        assumed_settle_s(self.bench.sensor, &self.method.sweep)
+    }
+
+    /// The same for a rest after a load, which must also outlast the lingering clock.
+    pub(crate) fn settle_after_load_s(&self) -> f64 {
+        self.assumed_settle_s() + self.method.sweep.linger_s
     }
 
     pub(crate) fn full_shape(&self) -> Shape {
@@ -172,8 +177,9 @@ impl<'a> Session<'a> {
 
     /// Keeps the GPU busy for `settle_s + measure_s`, without saving anything.
     pub(crate) fn run(&mut self, target: Target, settle_s: f64, measure_s: f64) -> Result<Plateau, SweepError> {
-        let (total_s, trip_s) = (settle_s + measure_s, self.trip_s(target.benchmark, target.shape)?);
-        let launches = ((total_s / LAUNCH_S.max(trip_s)).round() as u32).max(1);
+        let total_s = settle_s + measure_s;
+        let trip_s = self.trip_s(target.benchmark, target.shape)?;
+        let launches = ((total_s / self.method.sweep.launch_s.max(trip_s)).round() as u32).max(1);
         let (mut series, trips) = self.series(target, total_s / f64::from(launches))?;
         series.finish(self.bench, launches)?;
         Ok(self.plateau_of(target, &series, trips, settle_s))
@@ -187,8 +193,8 @@ impl<'a> Session<'a> {
         self.unsaved.append(fresh);
     }
 
-    /// Whether NVML listed a stranger during `window`, all through which our own worker must have been alive.
-    pub(crate) fn has_intruder(&mut self, window: Window) -> bool {
+    /// Whether NVML listed another process during `window`, all through which our own worker must have been alive.
+    pub(crate) fn has_other_process(&mut self, window: Window) -> bool {
         let counts = || self.recent.nvml_within(window).iter().filter_map(|sample| sample.processes);
         // A container may hide our own worker, and a process that was there at the start may leave.
         self.bench.processes_due = counts().fold(self.bench.processes_due, u32::min);
@@ -199,7 +205,9 @@ impl<'a> Session<'a> {
     pub(crate) fn save(&mut self, plateaus: &[Plateau]) -> Result<(), SweepError> {
         self.gather();
         let stamped: Vec<_> = plateaus.iter().map(|each| Plateau { sitting: self.sitting, ..each.clone() }).collect();
-        stamped.iter().for_each(|plateau| tracing::debug!(?plateau));
+        for plateau in &stamped {
+            tracing::debug!(?plateau);
+        }
         self.journal.record(&stamped, &std::mem::take(&mut self.unsaved))?;
         self.history.extend(stamped);
         self.details.append(self.bench.sensors.take_details());
@@ -217,18 +225,22 @@ impl<'a> Session<'a> {
         }
         self.gather();
         // Processes are listed too seldom for a short plateau to have a list of its own.
-        let lately = Window { start_s: plateau.start_s - RAMP_S, end_s: plateau.end_s };
-        plateau.disturbance = self.has_intruder(lately).then_some(Disturbance::OtherProcess);
+        let lately = Window { start_s: plateau.start_s - PROCESS_LIST_AGE_S, end_s: plateau.end_s };
+        if self.has_other_process(lately) {
+            plateau.disturbance = Some(Disturbance::OtherProcess);
+        }
         self.save(std::slice::from_ref(&plateau))?;
         Ok(plateau)
     }
 
-    /// Replaces a CUDA process that a fault or a hang has ruined.
+    /// Replaces a CUDA process after a fault or a hang.
     pub(crate) fn restart(&mut self) -> Result<(), SweepError> {
         self.bench.launcher.restart()?;
         // For a while NVML lists no worker of ours, or both, and that must not pass for the usual number.
         self.gather();
-        self.recent.nvml.iter_mut().for_each(|sample| sample.processes = None);
+        for sample in &mut self.recent.nvml {
+            sample.processes = None;
+        }
         Ok(())
     }
 
@@ -236,7 +248,8 @@ impl<'a> Session<'a> {
     pub(crate) fn rest(&mut self, settle_s: f64, measure_s: f64) -> Result<(), SweepError> {
         let start_s = self.now_s();
         self.bench.clock.sleep_s(settle_s + measure_s);
-        self.save(&[Plateau { settle_s, ..Plateau::empty(Purpose::Idle, "", Window { start_s, end_s: self.now_s() }) }])
+        let window = Window { start_s, end_s: self.now_s() };
+        self.save(&[Plateau { settle_s, ..Plateau::empty(Purpose::Idle, "", window) }])
     }
 
     /// Saves the readings that came after the last plateau, also when a launch has failed.

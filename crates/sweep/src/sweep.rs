@@ -1,14 +1,15 @@
 //! Spends a sweep's time: on the agenda first, and then wherever a repeat narrows the intervals most.
 
-use crate::agenda::{Agenda, Step, ruinous};
-use crate::plan::{Timing, VISITS_BETWEEN_REFERENCES, slowness};
-use crate::{Plan, Progress, Session, SweepError, hold::Holder, rates::Rates, reference::Baseline, response::Response};
+use crate::agenda::{Agenda, Stage, Staged, Step, failing_benchmarks};
+use crate::plan::{Timing, slowness};
+use crate::{
+    Plan, Progress, Session, SweepError, SweepWarning, hold::Holder, rates::Rates, reference::ReferenceWatch,
+    response::Response,
+};
 use picojoule_types::{Benchmark, Plateau};
 use rand::{SeedableRng, seq::SliceRandom};
 use std::collections::HashMap;
 
-/// Of one step, in one sitting.
-const MOST_TRIES: u32 = 4;
 /// Before steps are tried again, so that what spoiled them can pass.
 const PAUSE_S: f64 = 3.0;
 /// The share of a budget's rest that one batch plans for, as its steps may take longer than expected.
@@ -23,7 +24,7 @@ pub struct Sweep<'a, 'k> {
     pub session: &'a mut Session<'k>,
     pub plan: &'a Plan,
     pub holder: Holder,
-    pub baseline: Baseline,
+    pub reference_watch: ReferenceWatch,
     pub rates: HashMap<&'k str, Rates>,
     /// The benchmark that drew the most without throttling, and its watts.
     pub hottest: Option<(&'k Benchmark, f64)>,
@@ -31,6 +32,7 @@ pub struct Sweep<'a, 'k> {
     pub stretch_start_s: f64,
     pub faults_in_a_row: u32,
     agenda: Agenda<'k>,
+    /// By the name of a step, in this sitting.
     tries: HashMap<String, u32>,
     /// When the run would have begun, had it never been stopped.
     began_s: f64,
@@ -39,12 +41,13 @@ pub struct Sweep<'a, 'k> {
     has_said_slow: bool,
 }
 
-/// Takes up wherever the session's history ends.
+/// Measures what `plan` asks for and the session's history lacks, and then repeats visits until its time is up.
 pub fn sweep(session: &mut Session, plan: &Plan) -> Result<(), SweepError> {
+    session.method = plan.method;
     let mut sweep = Sweep {
         plan,
-        holder: Holder::new(Response::new(session.bench.sensor, plan.order.fixed_s)),
-        baseline: Baseline::default(),
+        holder: Holder::new(Response::new(session.bench.sensor, plan.order.fixed_s, &plan.method)),
+        reference_watch: ReferenceWatch::new(plan.method.sweep.drift_deviations),
         rates: HashMap::new(),
         hottest: None,
         stretch_start_s: session.now_s(),
@@ -77,7 +80,10 @@ impl<'k> Sweep<'_, 'k> {
         let done_s = self.session.now_s() - self.began_s;
         let planned_s = self.plan.order.budget_s.unwrap_or(self.timing().allowed_s.max(done_s + self.owed_s));
         self.session.journal.announce(Progress { done_s, planned_s, doing })?;
-        if self.session.now_s() + needed_s > self.holder.deadline_s { Err(SweepError::OutOfTime) } else { Ok(()) }
+        if self.session.now_s() + needed_s > self.holder.deadline_s {
+            return Err(SweepError::OutOfTime);
+        }
+        Ok(())
     }
 
     fn run(&mut self) -> Result<(), SweepError> {
@@ -102,39 +108,55 @@ impl<'k> Sweep<'_, 'k> {
     }
 
     /// What the agenda lacks and the budget allows.
-    fn due_steps(&mut self) -> Result<Vec<(Step<'k>, u8)>, SweepError> {
+    fn due_steps(&mut self) -> Result<Vec<Staged<'k>>, SweepError> {
         let mut steps = self.agenda.pending(&self.session.history);
-        steps.retain(|(step, _)| self.tries.get(&step.name()).is_none_or(|&tries| tries < MOST_TRIES));
-        let left_s = self.plan.order.budget_s.map_or(f64::INFINITY, |_| self.left_s() * PLANNED_SHARE);
+        steps.retain(|&(step, _)| self.tries_of(step) < self.plan.method.sweep.most_tries);
+        let left_s = if self.plan.order.budget_s.is_some() { self.left_s() * PLANNED_SHARE } else { f64::INFINITY };
         let steps = self.timing().fitting(steps, left_s, HIGH_RATE_VISITS);
-        let fewest_tries = steps.iter().map(|(step, _)| self.tries.get(&step.name()).copied().unwrap_or(0)).min();
-        self.pause("pausing before another try", (PAUSE_S * f64::from(fewest_tries.unwrap_or(0))).min(left_s / 4.0))?;
-        steps.iter().for_each(|(step, _)| *self.tries.entry(step.name()).or_default() += 1);
+        let fewest_tries = steps.iter().map(|&(step, _)| self.tries_of(step)).min().unwrap_or(0);
+        self.pause("pausing before another try", (PAUSE_S * f64::from(fewest_tries)).min(left_s / 4.0))?;
+        for (step, _) in &steps {
+            *self.tries.entry(step.name()).or_default() += 1;
+        }
         self.owed_s = steps.iter().map(|&(step, _)| self.timing().step_s(step)).sum();
         Ok(steps)
     }
 
-    fn repeats(&mut self) -> Vec<(Step<'k>, u8)> {
+    fn tries_of(&self, step: Step) -> u32 {
+        self.tries.get(&step.name()).copied().unwrap_or(0)
+    }
+
+    /// Each batch takes half of the time that is left, so that the next can learn from it.
+    fn repeats(&mut self) -> Vec<Staged<'k>> {
         let left_s = self.left_s() - self.timing().plateau_s;
-        let count = (if left_s > LAST_BATCH_S { left_s / 2.0 } else { left_s } / self.timing().visit_s()) as usize;
+        let batch_s = if left_s > LAST_BATCH_S { left_s / 2.0 } else { left_s };
+        let count = (batch_s / self.timing().visit_s()) as usize;
+        if count == 0 {
+            return Vec::new();
+        }
         if self.plan.order.fixed_s.is_some() {
             return self.agenda.least_visited(&self.session.history, count);
         }
-        let advice = if count > 0 { self.session.journal.advise(count) } else { Vec::new() };
-        let (benchmarks, ruinous) = (&self.session.kernels.benchmarks, ruinous(&self.session.history));
-        let can_run = |each: &&Benchmark| each.is_measured() && !ruinous.contains(each.id.as_str());
-        let step =
-            |(id, rate)| Some((Step::Row(benchmarks.iter().find(|each| each.id == id).filter(can_run)?, rate), 0));
-        advice.into_iter().filter_map(step).collect()
+        let advice = self.session.journal.advise(count);
+        let kernels = self.session.kernels;
+        let failing = failing_benchmarks(&self.session.history);
+        let mut steps = Vec::new();
+        for (id, rate) in advice {
+            let Some(row) = kernels.benchmarks.iter().find(|each| each.id == id) else { continue };
+            if row.is_measured() && !failing.contains(id.as_str()) {
+                steps.push((Step::Row(row, rate), Stage::CoreRows));
+            }
+        }
+        steps
     }
 
-    fn run_batch(&mut self, batch: &[(Step<'k>, u8)]) -> Result<(), SweepError> {
+    fn run_batch(&mut self, batch: &[Staged<'k>]) -> Result<(), SweepError> {
         for stage in batch.chunk_by(|a, b| a.1 == b.1) {
-            for stretch in stage.chunks(VISITS_BETWEEN_REFERENCES) {
+            for stretch in stage.chunks(self.plan.method.sweep.visits_between_references as usize) {
                 for &(step, _) in stretch {
                     let step_s = self.timing().step_s(step);
                     self.announce(&step.name(), step_s)?;
-                    self.patiently(|sweep| sweep.take(step))?;
+                    self.retry_when_clear(|sweep| sweep.run_step(step))?;
                     self.owed_s -= step_s;
                 }
                 if !matches!(stretch, [(Step::Latency(_), _), ..]) {
@@ -146,17 +168,19 @@ impl<'k> Sweep<'_, 'k> {
         Ok(())
     }
 
+    /// Once, when the sensor's pace has been learned.
     fn say_if_slow(&mut self) {
-        let (sensor, response) = (self.session.bench.sensor, &self.holder.response);
-        let (plateau_s, slowness) = (response.plateau_s(), slowness(response.plateau_s()));
-        if slowness > 1.0
-            && response.is_learned()
-            && self.plan.order.fixed_s.is_none()
-            && !std::mem::replace(&mut self.has_said_slow, true)
-        {
-            let effect =
-                if self.plan.order.budget_s.is_some() { "less fits the budget" } else { "the sweep takes longer" };
-            self.session.journal.warn(crate::SweepWarning::SlowSensor { sensor, plateau_s, slowness, effect });
+        if self.has_said_slow || self.plan.order.fixed_s.is_some() {
+            return;
         }
+        let plateau_s = self.holder.response.plateau_s();
+        let slowness = slowness(plateau_s);
+        if slowness <= 1.0 || !self.holder.response.is_learned() {
+            return;
+        }
+        self.has_said_slow = true;
+        let sensor = self.session.bench.sensor;
+        let effect = if self.plan.order.budget_s.is_some() { "less fits the budget" } else { "the sweep takes longer" };
+        self.session.journal.warn(SweepWarning::SlowSensor { sensor, plateau_s, slowness, effect });
     }
 }

@@ -35,18 +35,31 @@ impl Trace {
         self.0.last().copied()
     }
 
-    pub fn times_s(&self) -> impl Iterator<Item = f64> {
-        self.0.iter().map(|(time_s, _)| *time_s)
+    /// The longest time within `window` for which the value stood still.
+    pub fn longest_unchanged_s(&self, window: Window) -> f64 {
+        let mut longest_s = 0.0_f64;
+        let mut since_s = window.start_s;
+        for &(time_s, _) in &self.0 {
+            longest_s = longest_s.max(time_s - since_s);
+            since_s = time_s;
+        }
+        longest_s.max(window.end_s - since_s)
     }
 
     /// The earliest time from which all values lie within `band` of one another.
     pub fn flat_from_s(&self, band: f64) -> Option<f64> {
-        let (mut low, mut high) = (f64::INFINITY, f64::NEG_INFINITY);
-        let flat = self.0.iter().rev().take_while(|(_, value)| {
-            (low, high) = (low.min(*value), high.max(*value));
-            high - low <= band
-        });
-        flat.last().map(|(time_s, _)| *time_s)
+        let mut low = f64::INFINITY;
+        let mut high = f64::NEG_INFINITY;
+        let mut from_s = None;
+        for &(time_s, value) in self.0.iter().rev() {
+            low = low.min(value);
+            high = high.max(value);
+            if high - low > band {
+                break;
+            }
+            from_s = Some(time_s);
+        }
+        from_s
     }
 
     /// The times between changes. The first value was there before, so it has none.

@@ -20,7 +20,7 @@ impl Tried {
     }
 
     /// The CUDA process must then be started again.
-    pub fn ruined(error: &GpuError) -> Self {
+    pub fn failed(error: &GpuError) -> Self {
         let outcome = if matches!(error, GpuError::Hung { .. }) { TrialOutcome::Hung } else { TrialOutcome::Failed };
         Self { detail: error.to_string(), ..Self::plain(outcome) }
     }
@@ -86,7 +86,7 @@ pub fn try_twice(launcher: &mut dyn Launcher, benchmark: &Benchmark, module: Mod
     match try_once(launcher, benchmark, module) {
         // No run can do without the method's own kernels.
         Err(error) if !matches!(benchmark.role, Role::Floor | Role::Reference | Role::LoopControl) => {
-            launcher.restart().map(|()| Tried::ruined(&error))
+            launcher.restart().map(|()| Tried::failed(&error))
         }
         outcome => outcome,
     }

@@ -2,7 +2,7 @@
 
 use crate::agenda::{LADDER, Step};
 use crate::plan::{LATENCY_S, opening_s};
-use crate::{Shape, SweepError, rates::Rates, reference::Visit, sweep::Sweep};
+use crate::{Shape, SweepError, SweepWarning, rates::Rates, reference::Visit, sweep::Sweep};
 use crate::{load_step::load_step, session::Target};
 use picojoule_types::{Benchmark, Disturbance, IssueRate, Plateau, Purpose, Window};
 
@@ -10,10 +10,12 @@ use picojoule_types::{Benchmark, Disturbance, IssueRate, Plateau, Purpose, Windo
 const LONGEST_DRIFT_S: f64 = 20.0;
 /// Over less, the energy counter's own steps blur its ratio to the power readings.
 const SHORTEST_STRETCH_S: f64 = 8.0;
+/// In quarters.
+const ALL_SMS: u32 = 4;
 
 impl<'k> Sweep<'_, 'k> {
     pub fn opening_s(&self) -> f64 {
-        opening_s(self.session.bench.sensor, self.timing().plateau_s)
+        opening_s(self.session.bench.sensor, &self.plan.method.sweep, self.timing().plateau_s)
     }
 
     pub fn prove_sensors(&mut self) -> Result<(), SweepError> {
@@ -27,77 +29,95 @@ impl<'k> Sweep<'_, 'k> {
         self.announce("floor", self.opening_s())?;
         if self.session.bench.launcher.has_contents() {
             // The loops were just tried on it, and their clock lingers.
-            self.session.bench.clock.sleep_s(crate::session::LINGER_S);
+            self.session.bench.clock.sleep_s(self.plan.method.sweep.linger_s);
         }
-        let (settle_s, measure_s) = (self.holder.response.settle_s(), self.holder.response.measure_s());
-        while !self.patiently(|sweep| sweep.guarded(floor, |it| it.session.visit(floor, settle_s, measure_s)))? {}
+        let settle_s = self.holder.response.settle_s();
+        let measure_s = self.holder.response.measure_s();
+        while !self
+            .retry_when_clear(|sweep| sweep.survive_fault(floor, |it| it.session.visit(floor, settle_s, measure_s)))?
+        {
+        }
         let reference = Target { purpose: Purpose::LoadStep, benchmark: self.session.kernels.reference()?, ..floor };
-        while !self.patiently(|sweep| sweep.guarded(reference, Self::prove_sensors))? {}
+        while !self.retry_when_clear(|sweep| sweep.survive_fault(reference, Self::prove_sensors))? {}
         self.check_reference()
     }
 
     /// Whether it ran to its end, without a fault.
-    pub fn take(&mut self, step: Step<'k>) -> Result<bool, SweepError> {
-        let (kernels, full) = (self.session.kernels, self.session.full_shape());
-        let at = |purpose, benchmark, rate| Target { purpose, benchmark, shape: full, rate: Some(rate) };
+    pub fn run_step(&mut self, step: Step<'k>) -> Result<bool, SweepError> {
         match step {
-            Step::Ladder(rung) => self.visit(at(Purpose::Ladder, kernels.reference()?, LADDER[rung].1), LADDER[rung].0),
-            Step::Row(mix, rate) if mix.role.is_held_out() => self.visit(at(Purpose::Mix, mix, rate), 4),
-            Step::Row(row, rate) => self.visit(at(Purpose::Row, row, rate), 4),
+            Step::Ladder(rung) => {
+                let (quarters, rate) = LADDER[rung];
+                self.visit(self.target(Purpose::Ladder, self.session.kernels.reference()?, rate), quarters)
+            }
+            Step::Row(row, rate) => {
+                let purpose = if row.role.is_held_out() { Purpose::Mix } else { Purpose::Row };
+                self.visit(self.target(purpose, row, rate), ALL_SMS)
+            }
             Step::Latency(chain) => {
                 // A warp on every SM keeps the card at its working clock.
-                let target = Target::new(Purpose::Latency, chain, Shape { warps: chain.needs.warp_group, ..full });
-                self.guarded(target, |sweep| blocked_by(&sweep.session.visit(target, 0.0, LATENCY_S)?))
+                let shape = Shape { warps: chain.needs.warp_group, ..self.session.full_shape() };
+                let target = Target::new(Purpose::Latency, chain, shape);
+                self.survive_fault(target, |sweep| blocked_by(&sweep.session.visit(target, 0.0, LATENCY_S)?))
             }
-            Step::HeatBlock(_) => {
-                let plateau_s = self.timing().plateau_s;
-                let hottest = self.hottest.take().map_or(kernels.reference()?, |(hottest, _)| hottest);
-                let floor = Target::new(Purpose::Cool, kernels.floor()?, full);
-                let count = self.timing().thermal_plateaus();
-                for plateau in 0..2 * count {
-                    self.announce(&step.name(), plateau_s)?;
-                    let has_run = if plateau < count {
-                        self.visit(at(Purpose::Heat, hottest, IssueRate::High), 4)?
-                    } else {
-                        self.guarded(floor, |sweep| sweep.hold(floor, false))?
-                    };
-                    if !has_run {
-                        return Ok(false);
-                    }
-                }
-                Ok(true)
+            Step::HeatBlock(_) => self.heat_and_cool(&step.name()),
+        }
+    }
+
+    /// On all SMs. A visit then chooses the shape that gives `rate`.
+    fn target(&self, purpose: Purpose, benchmark: &'k Benchmark, rate: IssueRate) -> Target<'k> {
+        Target { purpose, benchmark, shape: self.session.full_shape(), rate: Some(rate) }
+    }
+
+    /// The hottest row so far, and then the floor. Returns whether that ran to its end.
+    fn heat_and_cool(&mut self, name: &str) -> Result<bool, SweepError> {
+        let kernels = self.session.kernels;
+        let timing = self.timing();
+        let hottest = self.hottest.take().map_or(kernels.reference()?, |(hottest, _)| hottest);
+        let heat = self.target(Purpose::Heat, hottest, IssueRate::High);
+        let floor = Target::new(Purpose::Cool, kernels.floor()?, self.session.full_shape());
+        for _ in 0..timing.thermal_plateaus() {
+            self.announce(name, timing.plateau_s)?;
+            if !self.visit(heat, ALL_SMS)? {
+                return Ok(false);
             }
         }
+        for _ in 0..timing.thermal_plateaus() {
+            self.announce(name, timing.plateau_s)?;
+            if !self.survive_fault(floor, |sweep| sweep.hold(floor, false))? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Visits the reference, again and again for as long as it is off.
     pub fn check_reference(&mut self) -> Result<(), SweepError> {
-        let (benchmark, shape) = (self.session.kernels.reference()?, self.session.full_shape());
-        let target = Target { purpose: Purpose::Reference, benchmark, shape, rate: Some(IssueRate::High) };
+        let target = self.target(Purpose::Reference, self.session.kernels.reference()?, IssueRate::High);
         let since_s = self.session.now_s();
         loop {
             self.announce("reference", self.timing().plateau_s)?;
-            let has_run = self.patiently(|sweep| sweep.visit(target, 4))?;
+            let has_run = self.retry_when_clear(|sweep| sweep.visit(target, ALL_SMS))?;
             let last = self.session.history.last().and_then(|plateau| plateau.disturbance);
             if has_run && !last.is_some_and(Disturbance::reaches_back) {
                 return Ok(());
             }
             if last == Some(Disturbance::ReferenceDrift) && self.session.now_s() - since_s > LONGEST_DRIFT_S {
-                self.baseline.forget_power();
-                self.session.journal.warn(crate::SweepWarning::ReferenceMoved);
+                self.reference_watch.forget_power();
+                self.session.journal.warn(SweepWarning::ReferenceMoved);
             }
         }
     }
 
     fn judge_reference(&mut self, plateau: &Plateau, shape: Shape) -> Option<Disturbance> {
-        let (readings, sensor) = (&self.session.recent, self.session.bench.sensor);
+        let readings = &self.session.recent;
+        let sensor = self.session.bench.sensor;
         let stretch = Window { start_s: self.stretch_start_s, end_s: plateau.end_s };
         let counter_ratio =
-            readings.counter_ratio(sensor, stretch).filter(|_| stretch.duration_s() > SHORTEST_STRETCH_S);
+            if stretch.duration_s() > SHORTEST_STRETCH_S { readings.counter_ratio(sensor, stretch) } else { None };
         let temperature_c = readings.conditions(plateau.steady_window()).temperature_c.unwrap_or(0.0);
         let power_w = readings.power_w(sensor, plateau.steady_window())?;
         self.stretch_start_s = plateau.steady_window().start_s;
-        self.baseline.judge(Visit { shape, power_w, temperature_c }, counter_ratio)
+        self.reference_watch.judge(Visit { shape, power_w, temperature_c }, counter_ratio)
     }
 
     /// Runs and saves one plateau.
@@ -108,14 +128,18 @@ impl<'k> Sweep<'_, 'k> {
         }
         self.session.save(std::slice::from_ref(&plateau))?;
         blocked_by(&plateau)?;
-        let power_w = self.session.recent.power_w(self.session.bench.sensor, plateau.steady_window());
-        let is_candidate = may_cut && plateau.disturbance.is_none() && target.benchmark.role.has_row();
-        if let Some(power_w) =
-            power_w.filter(|&watts| is_candidate && self.hottest.is_none_or(|(_, most)| watts > most))
-        {
-            self.hottest = Some((target.benchmark, power_w));
+        if may_cut && plateau.disturbance.is_none() && target.benchmark.role.has_row() {
+            self.note_if_hottest(target.benchmark, &plateau);
         }
         Ok(plateau.disturbance)
+    }
+
+    fn note_if_hottest(&mut self, benchmark: &'k Benchmark, plateau: &Plateau) {
+        let power_w = self.session.recent.power_w(self.session.bench.sensor, plateau.steady_window());
+        let Some(power_w) = power_w else { return };
+        if self.hottest.is_none_or(|(_, most_w)| power_w > most_w) {
+            self.hottest = Some((benchmark, power_w));
+        }
     }
 
     fn own_plateaus(&self, benchmark: &'k Benchmark) -> impl Iterator<Item = &Plateau> {
@@ -137,7 +161,7 @@ impl<'k> Sweep<'_, 'k> {
 
     /// Visits `target` on some quarters of its SMs, and again at ever lower rates for as long as the GPU throttles.
     fn visit(&mut self, target: Target<'k>, quarters: u32) -> Result<bool, SweepError> {
-        self.guarded(target, |sweep| {
+        self.survive_fault(target, |sweep| {
             let mut rates = sweep.rates_of(target.benchmark)?;
             let first_low = rates.shape(IssueRate::Low);
             let is_sound = sweep.visit_below_limit(target, quarters, &mut rates)?;
@@ -146,7 +170,6 @@ impl<'k> Sweep<'_, 'k> {
             if has_low && target.purpose == Purpose::Row && rates.shape(IssueRate::Low) != first_low {
                 sweep.visit_below_limit(Target { rate: Some(IssueRate::Low), ..target }, quarters, &mut rates)?;
             }
-            // What spoiled the plateau may have misled the pilots too.
             if is_sound {
                 sweep.rates.insert(&target.benchmark.id, rates);
             }
@@ -154,6 +177,7 @@ impl<'k> Sweep<'_, 'k> {
         })
     }
 
+    /// Returns false if the plateau was spoiled in a way that may have misled the pilots too.
     fn visit_below_limit(&mut self, target: Target<'k>, quarters: u32, rates: &mut Rates) -> Result<bool, SweepError> {
         let rate = target.rate.unwrap_or(IssueRate::High);
         // A first slowdown may have nothing to do with this load, so the visit is only put off.
@@ -161,10 +185,12 @@ impl<'k> Sweep<'_, 'k> {
             |each: &Plateau| each.purpose == target.purpose && each.disturbance == Some(Disturbance::Slowdown);
         let was_slowed = target.purpose != Purpose::Reference && self.own_plateaus(target.benchmark).any(is_slowed);
         loop {
-            let (whole, mut lower) = (rates.shape(rate), rates.clone());
+            let whole = rates.shape(rate);
+            let mut lower = rates.clone();
             while lower.shape(rate) == whole && lower.step_down() {}
-            let shape = Shape { blocks: (whole.blocks * quarters).div_ceil(4), ..whole };
-            match self.hold(Target { shape, ..target }, lower.shape(rate) != whole)? {
+            let shape = Shape { blocks: (whole.blocks * quarters).div_ceil(ALL_SMS), ..whole };
+            let can_go_lower = lower.shape(rate) != whole;
+            match self.hold(Target { shape, ..target }, can_go_lower)? {
                 Some(Disturbance::PowerCap) => *rates = lower,
                 Some(Disturbance::Slowdown) if was_slowed => *rates = lower,
                 Some(Disturbance::Slowdown | Disturbance::Stall) => {

@@ -42,7 +42,7 @@ pub use format::{Format, NewerFormat};
 pub use launch::{Arg, BufferId, Device, Launch, Module, ModuleId, WARP_SIZE};
 pub use meter::{MeasuringPoint, MeterConfig, MeterKind, ScpiConfig, Source};
 pub use method::{FitSettings, Method, MethodError, Setting, SweepSettings};
-pub use plateau::{CLOCK_TOLERANCE, IssueRate, Plateau, Purpose, SHORTEST_WINDOW_S};
+pub use plateau::{IssueRate, Plateau, Purpose};
 pub use rig::{GpuChoice, Rig};
 pub use run::{Order, Origin, Profile, Resumption, Run, RunInfo};
 pub use sample::{MeterSample, NvmlPower, NvmlSample, POWER_CAP_REASON, Readings, Sensor, spoiling_reasons};

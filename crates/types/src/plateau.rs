@@ -1,11 +1,6 @@
 use crate::{Disturbance, WARP_SIZE, Window};
 use serde::{Deserialize, Serialize};
 
-/// A plateau further than this from the working clock ran at another clock and voltage.
-pub const CLOCK_TOLERANCE: f64 = 0.01;
-/// A shorter steady part is not fitted.
-pub const SHORTEST_WINDOW_S: f64 = 0.15;
-
 /// One visit: the same launch, back to back, for long enough to read a steady power.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plateau {
