@@ -96,6 +96,7 @@ pub fn read(
         source: request.source.clone().unwrap_or(file_name.into_owned()),
         operands: request.operands.clone(),
         profile: profile_text,
+        method: picojoule_types::Method::default(),
         warnings: all,
     };
     Ok(Import { info, data: Measurements { items, holds } })

@@ -137,6 +137,7 @@ impl Recording {
             warnings,
             calibration,
             order: None,
+            method: picojoule_types::Method::default(),
             locked_clock_mhz: None,
             resumed: Vec::new(),
             finished: None,

@@ -118,11 +118,11 @@ pub fn fit(error: &FitError) -> Remedy {
 
 pub fn merge(error: &MergeError) -> Remedy {
     input(match error {
-        MergeError::Unlike { .. } => {
+        MergeError::UnlikeTables { .. } => {
             "Merge the runs of one model of GPU at one clock. `picojoule compare` sets unlike ones side by side."
         }
-        MergeError::Origins { .. } => "Leave the simulated runs out.",
-        MergeError::Imported(_) => "Put the measurements into one file, and fit that.",
+        MergeError::MixedOrigins { .. } => "Leave the simulated runs out.",
+        MergeError::ImportedTable(_) => "Put the measurements into one file, and fit that.",
         _ => "Name each sweep's folder, or its table.json, once.",
     })
 }

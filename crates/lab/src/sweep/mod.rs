@@ -15,7 +15,7 @@ use picojoule_bench::{BenchWarning, Setting, survey, what_the_meters_miss};
 use picojoule_microbench::add_variants;
 use picojoule_store::{claim, now, write_info, write_truth};
 use picojoule_sweep::{Loading, Plan, Selection, true_costs_pj};
-use picojoule_types::{Origin, Profile, Role, Run, Sensor, Warnings};
+use picojoule_types::{Method, Origin, Profile, Role, Run, Sensor, Warnings};
 use serde::Serialize;
 use std::time::Instant;
 
@@ -44,8 +44,9 @@ pub(crate) fn sweep_selection(
 ) -> Result<Outcome, Error> {
     let began = Instant::now();
     let mut order = request.order(setup.jit);
+    let method = Method::default();
     let mut bench = setup.open(host)?;
-    Plan::check_budget(&order, bench.sensor)?;
+    Plan::check_budget(&order, &method, bench.sensor)?;
     let locked_clock_mhz = request.clock.map(|choice| bench.clock_mhz(choice)).transpose()?;
     let lock = locked_clock_mhz.map_or(Ok(Setting::none()), |mhz| bench.lock_clock(mhz))?;
     let mut recording = Recording::prepare(setup, bench, selection, Loading::Tried(&order.axes), host)?;
@@ -61,10 +62,11 @@ pub(crate) fn sweep_selection(
     if let Some(within_s) = request.within_s {
         let closing_s = CLOSING_S + CLOSING_PER_LOOP_S * selection.entries.len() as f64;
         order.budget_s = Some((within_s - began.elapsed().as_secs_f64() - closing_s).max(0.0).floor());
-        Plan::check_budget(&order, recording.info.sensor)?;
+        Plan::check_budget(&order, &method, recording.info.sensor)?;
     }
-    let plan = request.plan(&order, setup.seed(), selection);
+    let plan = request.plan(&order, method, setup.seed(), selection);
     recording.info.order = Some(order);
+    recording.info.method = method;
     recording.info.locked_clock_mhz = locked_clock_mhz;
     let _claim = claim(&recording.folder)?;
     let run = recording.record(host, |session| picojoule_sweep::sweep(session, &plan))?;
@@ -126,11 +128,12 @@ pub struct DryRun {
 /// ```
 pub fn dry_run(setup: &Setup, catalogue: &Catalogue, request: &Request, host: &mut dyn Host) -> Result<DryRun, Error> {
     let order = request.order(setup.jit);
+    let method = Method::default();
     let selection = Selection::of_order(catalogue, &order)?;
     let (gpu, sensor) = survey(&setup.rig, setup.seed(), host)?;
-    Plan::check_budget(&order, sensor)?;
+    Plan::check_budget(&order, &method, sensor)?;
     let (mut build, _) = build_for(&gpu, &selection, setup.jit, &mut Warnings::default(), host)?;
     add_variants(&mut build.benchmarks, &order.axes);
-    let outline = request.plan(&order, setup.seed(), &selection).outline(&build.benchmarks, sensor);
+    let outline = request.plan(&order, method, setup.seed(), &selection).outline(&build.benchmarks, sensor);
     Ok(DryRun { origin: gpu.origin(), gpu: gpu.name, profile: order.profile, budget_s: order.budget_s, outline })
 }

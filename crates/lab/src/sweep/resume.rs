@@ -89,7 +89,7 @@ impl Sitting<'_> {
             return Ok(None);
         }
 
-        let plan = self.request.plan(&order, info.seed, &selection);
+        let plan = self.request.plan(&order, info.method, info.seed, &selection);
         let picojoule_version = recording.info.picojoule_version.clone();
         info.resumed.push(Resumption { started: now(), command_line: host.command_line(), picojoule_version });
         info.warnings.add_all(recording.info.warnings.clone());

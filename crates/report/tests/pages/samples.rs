@@ -259,6 +259,7 @@ fn import_info(name: &str) -> ImportInfo {
         cuda_version: name.into(),
     };
     ImportInfo {
+        method: picojoule_types::Method::default(),
         format_version: 1,
         origin: Origin::Imported,
         picojoule_version: name.into(),
