@@ -116,7 +116,8 @@ mod tests {
     fn a_vector_is_not_copied() {
         let values = vec![3.0; 1000];
         let address = values.as_ptr();
-        assert_eq!(collect(values).as_ptr(), address);
+        let collected = collect(values);
+        assert_eq!(collected.as_ptr(), address);
     }
 
     #[test]
