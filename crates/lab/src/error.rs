@@ -2,7 +2,7 @@
 
 use crate::errors::{
     AgreeError, BenchError, BuildError, CatalogueError, FitError, GpuError, ImportError, KernelError, LearnError,
-    MergeError, PredictError, ResumeError, RooflineError, StoreError, SweepError, ToolError,
+    MergeError, MethodError, PredictError, ResumeError, RooflineError, StoreError, SweepError, ToolError,
 };
 use std::path::PathBuf;
 
@@ -59,6 +59,10 @@ pub enum Error {
     #[error(transparent)]
     #[strum(transparent)]
     Merge(#[from] MergeError),
+    /// One of the method's settings is unknown, or out of range.
+    #[error(transparent)]
+    #[strum(transparent)]
+    Method(#[from] MethodError),
     /// A launch cannot be predicted.
     #[error(transparent)]
     #[strum(transparent)]

@@ -65,4 +65,5 @@ pub mod errors {
     pub use picojoule_store::StoreError;
     pub use picojoule_sweep::{SweepError, resume::ResumeError};
     pub use picojoule_toolkit::ToolError;
+    pub use picojoule_types::MethodError;
 }

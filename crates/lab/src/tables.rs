@@ -7,7 +7,7 @@ use crate::{Destination, Error, Host, catalogue::Catalogue};
 use picojoule_report::{comparison_page, comparison_picture, import_page, table_page};
 use picojoule_store::{self as store, StoreError, files};
 use picojoule_sweep::SweepWarning;
-use picojoule_types::{Comparison, Sensor, Table, import::Import};
+use picojoule_types::{Comparison, FitSettings, Sensor, Table, import::Import};
 use serde::Serialize;
 use std::path::{Path, PathBuf};
 
@@ -29,6 +29,15 @@ pub struct Outcome {
 pub struct Refit {
     /// It stands in for any that the run has, and is kept for the fits after this one.
     pub calibration: Option<PathBuf>,
+    /// Names and values of the fit's settings, such as `fit.context_percent`. The run keeps its own.
+    pub settings: Vec<(String, String)>,
+}
+
+fn with_settings(mut fit: FitSettings, settings: &[(String, String)]) -> Result<FitSettings, Error> {
+    for (name, value) in settings {
+        fit.set(name, value)?;
+    }
+    Ok(fit)
 }
 
 fn publish(folder: &Path, table: Table, page: &str) -> Result<Outcome, Error> {
@@ -44,9 +53,11 @@ fn publish_without_run(folder: &Path, table: Table) -> Result<Outcome, Error> {
     publish(folder, table, &page)
 }
 
-/// Writes nothing unless the measurements give a table.
-fn publish_import(folder: &Path, import: &Import) -> Result<Outcome, Error> {
-    let (table, residuals) = picojoule_fit::fit_import(import)?;
+/// Writes nothing unless the measurements give a table. They are stored with their own settings, whatever `fit` is.
+fn publish_import(folder: &Path, import: &Import, fit: FitSettings) -> Result<Outcome, Error> {
+    let mut fitted = import.clone();
+    fitted.info.method.fit = fit;
+    let (table, residuals) = picojoule_fit::fit_import(&fitted)?;
     store::create_folder(folder)?;
     store::write_import(folder, import)?;
     store::write_residuals(folder, &residuals)?;
@@ -57,25 +68,39 @@ fn publish_import(folder: &Path, import: &Import) -> Result<Outcome, Error> {
 /// Makes a table from measurements that were made with other tools, in `out` or else in a new folder under `runs/`.
 pub fn import(
     request: &ImportRequest,
+    settings: &[(String, String)],
     catalogue: &Catalogue,
     out: Option<&Path>,
     host: &dyn Host,
 ) -> Result<Outcome, Error> {
     check_out(out)?;
-    let import = picojoule_import::read(request, catalogue, store::now(), host.command_line())?;
+    let fit = with_settings(FitSettings::default(), settings)?;
+    let mut import = picojoule_import::read(request, catalogue, store::now(), host.command_line())?;
+    import.info.method.fit = fit;
     let name = format!("{}-{}", import.info.started, import.info.origin);
-    publish_import(&out.map_or_else(|| store::new_folder(&name), Path::to_owned), &import)
+    publish_import(&out.map_or_else(|| store::new_folder(&name), Path::to_owned), &import, fit)
 }
 
 /// Rewrites a run's tables and report from its raw data alone.
 pub fn fit(folder: &Path, refit: &Refit) -> Result<Outcome, Error> {
+    fit_from(folder, refit, None)
+}
+
+/// `base` stands in for the run's own settings.
+fn fit_from(folder: &Path, refit: &Refit, base: Option<FitSettings>) -> Result<Outcome, Error> {
     if store::is_import(folder) && refit.calibration.is_none() {
-        return publish_import(folder, &store::read_import(folder)?);
+        let import = store::read_import(folder)?;
+        return publish_import(
+            folder,
+            &import,
+            with_settings(base.unwrap_or(import.info.method.fit), &refit.settings)?,
+        );
     }
     if folder.join(files::AGREEMENT).exists() {
         return Err(StoreError::Agreement(folder.to_owned()).into());
     }
     let mut run = store::read_whole_run(folder)?;
+    run.info.method.fit = with_settings(base.unwrap_or(run.info.method.fit), &refit.settings)?;
     let kept = folder.join(files::LATER_CALIBRATION);
     if let Some(path) = refit.calibration.as_ref().or(Some(&kept).filter(|kept| kept.exists())) {
         run.info.calibration = Some(store::read_calibration(path, &run.info.gpu)?);
@@ -91,20 +116,19 @@ pub fn fit(folder: &Path, refit: &Refit) -> Result<Outcome, Error> {
     publish(folder, table, &page)
 }
 
-/// As [`fit`], which also serves a merged folder: that has no raw data, so its table stays as it is.
-/// A shipped table is written into a new folder.
+/// As [`fit`], with the settings of the table that is there. A merged folder has no raw data, so its table stays as it
+/// is. A shipped table is written into a new folder.
 pub fn report(folder: &Path, refit: &Refit) -> Result<Outcome, Error> {
-    if refit.calibration.is_none()
-        && let Ok(table) = store::read_table(folder)
-    {
-        if !folder.exists() {
-            return publish_without_run(&store::new_folder(&folder.to_string_lossy()), table);
+    match store::read_table(folder) {
+        Ok(table) if refit.calibration.is_none() && !folder.exists() => {
+            publish_without_run(&store::new_folder(&folder.to_string_lossy()), table)
         }
-        if folder.is_dir() && !store::is_run(folder) {
-            return publish_without_run(folder, table);
+        Ok(table) if refit.calibration.is_none() && folder.is_dir() && !store::is_run(folder) => {
+            publish_without_run(folder, table)
         }
+        Ok(table) => fit_from(folder, refit, table.fit_settings.into()),
+        Err(_) => fit(folder, refit),
     }
-    fit(folder, refit)
 }
 
 /// The table of a run folder, a table file or a shipped table's name. A run that has none yet is fitted in memory.

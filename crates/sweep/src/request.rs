@@ -3,7 +3,7 @@
 use crate::Plan;
 use picojoule_bench::ClockChoice;
 use picojoule_microbench::{Catalogue, CatalogueError, Entry, Extras};
-use picojoule_types::{Axis, Method, Order, Profile, Role};
+use picojoule_types::{Axis, Method, MethodError, Order, Profile, Role};
 
 /// What is left out is the usual for a new run, and what it was for one that is resumed.
 #[derive(Clone, Debug, Default)]
@@ -28,6 +28,8 @@ pub struct Request {
     pub resume: bool,
     /// How long to wait for a meter, for NVML, or for another process to leave.
     pub patience_s: f64,
+    /// Names and values of the method's settings that are not to be the usual ones.
+    pub settings: Vec<(String, String)>,
 }
 
 impl Request {
@@ -35,6 +37,14 @@ impl Request {
     pub fn order(&self, jit: bool) -> Order {
         let Self { only, profile, budget_s, axes, fixed_s, baselines, .. } = self.clone();
         Order { only, profile: profile.unwrap_or_default(), budget_s, axes, jit, fixed_s, baselines }
+    }
+
+    /// `method` with this request's settings.
+    pub fn method(&self, mut method: Method) -> Result<Method, MethodError> {
+        for (name, value) in &self.settings {
+            method.set(name, value)?;
+        }
+        Ok(method)
     }
 
     /// The plan for a saved `order` and `method`.

@@ -2,7 +2,7 @@
 
 use crate::Request;
 use picojoule_bench::{Bench, ClockChoice, RigSpec};
-use picojoule_types::{Axis, Benchmark, MeterConfig, Order, Plateau, Run, RunInfo, Verdict};
+use picojoule_types::{Axis, Benchmark, MeterConfig, Method, Order, Plateau, Run, RunInfo, Verdict};
 use std::fmt::Debug;
 
 /// What keeps a sweep from being resumed.
@@ -16,6 +16,8 @@ pub enum ResumeError {
     Differs { what: &'static str, then: String, now: String },
     #[error("its clock was locked, so it needs --lock-clocks {locked_mhz}")]
     NeedsClockLock { locked_mhz: u32 },
+    #[error("it began with other settings of the method: {}", .0.join("; "))]
+    OtherMethod(Vec<String>),
     #[error("it began with the clock unlocked")]
     ClockWasUnlocked,
     #[error("{0}")]
@@ -61,6 +63,12 @@ pub fn continued_order(info: &RunInfo, request: &Request, seed: Option<u64>, jit
     check_same("--jit", order.jit, order.jit || jit)?;
     check_clock(info, request)?;
     Ok(Order { budget_s: request.budget_s.or(order.budget_s), ..order })
+}
+
+/// Compares the method's settings, all of them.
+pub fn check_method(then: &Method, now: &Method) -> Result<(), ResumeError> {
+    let differences = now.differences(then);
+    if differences.is_empty() { Ok(()) } else { Err(ResumeError::OtherMethod(differences)) }
 }
 
 fn check_clock(info: &RunInfo, request: &Request) -> Result<(), ResumeError> {

@@ -1,7 +1,7 @@
 //! `fit`.
 
 use super::{Command, Context};
-use crate::flags::CalibrationFlag;
+use crate::flags::{CalibrationFlag, Settings};
 use crate::output::Output;
 use crate::remedy::Exit;
 use crate::terminal::Terminal;
@@ -26,6 +26,8 @@ pub struct Flags {
     run: Option<PathBuf>,
     #[command(flatten)]
     calibration: CalibrationFlag,
+    #[command(flatten)]
+    settings: Settings,
     /// Fit anyone's measurements: a line for each load, with name, power_w, and columns rate:ID or a launch
     #[arg(long, value_name = "CSV", requires = "device", conflicts_with = "calibration")]
     measured: Option<PathBuf>,
@@ -73,11 +75,17 @@ impl Command for Flags {
     fn run(&self, context: &Context) -> Result<Output, Error> {
         if let Some(request) = self.import() {
             return Ok(table(
-                &tables::import(&request, &context.catalogue()?, self.out.as_deref(), &Terminal::impatient())?,
+                &tables::import(
+                    &request,
+                    &self.settings.set,
+                    &context.catalogue()?,
+                    self.out.as_deref(),
+                    &Terminal::impatient(),
+                )?,
                 Exit::Input,
             ));
         }
-        let refit = Refit { calibration: self.calibration.calibration.clone() };
+        let refit = Refit { calibration: self.calibration.calibration.clone(), settings: self.settings.set.clone() };
         Ok(table(&tables::fit(&self.run.clone().unwrap_or_default(), &refit)?, Exit::Input))
     }
 }

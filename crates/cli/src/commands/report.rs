@@ -19,7 +19,8 @@ pub struct Flags {
 
 impl Command for Flags {
     fn run(&self, _: &Context) -> Result<Output, Error> {
-        let outcome = report(&self.run, &Refit { calibration: self.calibration.calibration.clone() })?;
+        let outcome =
+            report(&self.run, &Refit { calibration: self.calibration.calibration.clone(), ..Refit::default() })?;
         Ok(Output::new(vec![format!("The {} report is {}", outcome.table.origin, outcome.report.display())], outcome))
     }
 }

@@ -1,7 +1,7 @@
 //! `sweep`.
 
 use super::{Command, Context};
-use crate::flags::{CalibrationFlag, Only, RecordingFlags, parse_time};
+use crate::flags::{CalibrationFlag, Only, RecordingFlags, Settings, parse_time};
 use crate::output::{Output, banner, columns};
 use crate::remedy::Exit;
 use crate::terminal::Terminal;
@@ -106,6 +106,8 @@ pub struct Flags {
     axes: Axes,
     #[command(flatten)]
     calibration: CalibrationFlag,
+    #[command(flatten)]
+    settings: Settings,
 }
 
 impl Flags {
@@ -133,6 +135,7 @@ impl Flags {
                 .map(|all| all.first().map_or(ClockChoice::Usual, |&mhz| ClockChoice::Mhz(mhz))),
             baselines: self.baselines,
             resume: self.resume,
+            settings: self.settings.set.clone(),
             patience_s: self.patience.as_secs_f64(),
         }
     }

@@ -96,6 +96,27 @@ impl RecordingFlags {
     }
 }
 
+fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write a setting as NAME=VALUE, such as fit.context_percent=10")?;
+    Ok((name.trim().into(), value.trim().into()))
+}
+
+const SETTINGS_HELP: &str = "Change one of the method's settings; may be repeated";
+
+fn settings_help() -> String {
+    let mut help = format!("{SETTINGS_HELP}. `fit` takes those that start with fit. The defaults:\n");
+    for setting in picojoule_types::Method::default().settings() {
+        help += &format!("\n{}={}", setting.name, setting.value);
+    }
+    help
+}
+
+#[derive(Args)]
+pub struct Settings {
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_setting, help = SETTINGS_HELP, long_help = settings_help())]
+    pub set: Vec<(String, String)>,
+}
+
 fn meter_help() -> String {
     let kinds = picojoule_lab::meter_kinds();
     format!(

@@ -60,6 +60,7 @@ fn remedy(error: &Error) -> Remedy {
         Error::Kernel(error) => kernel::kernel(error),
         Error::Learn(error) => data::learning(error),
         Error::Merge(error) => data::merge(error),
+        Error::Method(_) => input("Correct --set. `picojoule sweep --help` lists the settings."),
         Error::Predict(error) => kernel::prediction(error),
         Error::Roofline(error) => data::roofline(error),
         Error::Store(error) => data::store(error),

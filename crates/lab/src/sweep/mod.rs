@@ -44,7 +44,7 @@ pub(crate) fn sweep_selection(
 ) -> Result<Outcome, Error> {
     let began = Instant::now();
     let mut order = request.order(setup.jit);
-    let method = Method::default();
+    let method = request.method(Method::default())?;
     let mut bench = setup.open(host)?;
     Plan::check_budget(&order, &method, bench.sensor)?;
     let locked_clock_mhz = request.clock.map(|choice| bench.clock_mhz(choice)).transpose()?;
@@ -128,7 +128,7 @@ pub struct DryRun {
 /// ```
 pub fn dry_run(setup: &Setup, catalogue: &Catalogue, request: &Request, host: &mut dyn Host) -> Result<DryRun, Error> {
     let order = request.order(setup.jit);
-    let method = Method::default();
+    let method = request.method(Method::default())?;
     let selection = Selection::of_order(catalogue, &order)?;
     let (gpu, sensor) = survey(&setup.rig, setup.seed(), host)?;
     Plan::check_budget(&order, &method, sensor)?;

@@ -9,7 +9,7 @@ use picojoule_bench::{Bench, Setting};
 use picojoule_store::{RunWriter, claim, clear_false_start, is_run, latest_sweep, now, read_calibration, read_run};
 use picojoule_sweep::resume::{self, ResumeError};
 use picojoule_sweep::{Loading, Selection};
-use picojoule_types::{GpuChoice, Resumption, Run, RunInfo};
+use picojoule_types::{GpuChoice, Method, Resumption, Run, RunInfo};
 use std::path::Path;
 
 /// `None` if the folder holds no run, so that one is to be started there.
@@ -28,8 +28,9 @@ pub fn resume(
     }
     let _claim = claim(&folder)?;
     let run = read_run(&folder)?;
+    let method = request.method(run.info.method)?;
     let is_over = resume::is_over(&run, request);
-    match (Sitting { folder: &folder, given, catalogue, request, is_over }).measure(run, host) {
+    match (Sitting { folder: &folder, given, catalogue, request, method, is_over }).measure(run, host) {
         Ok(Some(outcome)) => Ok(Some(outcome)),
         // A finished run needs no rig, but says so if it is offered the wrong one.
         Err(error) if !is_over || matches!(error, Error::CannotResume { .. }) => Err(error),
@@ -42,6 +43,7 @@ struct Sitting<'a> {
     given: &'a Setup,
     catalogue: &'a Catalogue,
     request: &'a Request,
+    method: Method,
     is_over: bool,
 }
 
@@ -67,6 +69,7 @@ impl Sitting<'_> {
     fn measure(&self, mut run: Run, host: &mut dyn Host) -> Result<Option<Outcome>, Error> {
         let info = &mut run.info;
         let order = self.require(resume::continued_order(info, self.request, self.given.seed, self.given.jit))?;
+        self.require(resume::check_method(&info.method, &self.method))?;
         let out = Some(self.folder.to_owned());
         let setup = Setup { seed: Some(info.seed), out, jit: order.jit, ..Setup::new(self.rig(info)?) };
         let mut bench = Bench::open(&setup.rig, info.seed, info.resumed.len() as u32 + 1, host)?;
