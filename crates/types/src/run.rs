@@ -3,12 +3,13 @@ use crate::{Axis, Benchmark, Calibration, Device, Plateau, Readings, Rig, Sensor
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, fmt};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Origin {
     Hardware,
     /// Fitted here to somebody else's measurements.
     Imported,
+    #[default]
     Simulated,
 }
 
