@@ -7,26 +7,37 @@ use std::{collections::BTreeMap, fmt};
 /// An estimate, or why the data cannot give one.
 pub type Quantity = Result<Estimate, String>;
 
+/// Whether a card's own power readings can be trusted, judged against a meter.
 #[derive(Clone, Debug, Serialize)]
 pub struct Agreement {
+    /// On the card as a whole.
     pub verdict: Judgement,
     /// The verdict and its grounds, in a sentence.
     pub summary: String,
+    /// How far a gain may be from 1 and still agree.
     pub tolerance_percent: f64,
+    /// `None` if NVML was examined alone.
     pub meter: Option<MeterSummary>,
     /// How two logs were brought onto one clock.
     pub alignment: Option<Alignment>,
+    /// One for each way in which NVML gives power or energy.
     pub readings: Vec<ReadingAgreement>,
+    /// What was assumed, left out or noticed on the way.
     pub notes: Vec<String>,
+    /// For the report. They are not stored.
     #[serde(skip)]
     pub plots: Plots,
 }
 
+/// Where a gain's interval lies against the tolerance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Judgement {
+    /// Within it.
     Agree,
+    /// Outside it.
     Disagree,
+    /// The data cannot tell.
     Undetermined,
 }
 
@@ -40,14 +51,20 @@ impl fmt::Display for Judgement {
     }
 }
 
+/// What the meter read over the time that was compared.
 #[derive(Clone, Debug, Serialize)]
 pub struct MeterSummary {
+    /// Its kind and port, or its log.
     pub name: String,
+    /// Of its gain, if its owner states that.
     pub uncertainty_percent: Option<f64>,
+    /// Weighted by time.
     pub mean_w: f64,
+    /// The integral of its power.
     pub energy_j: f64,
 }
 
+/// How a meter's log was laid over NVML's.
 #[derive(Clone, Debug, Serialize)]
 pub struct Alignment {
     /// When the meter's log begins, in seconds after NVML's.
@@ -58,17 +75,22 @@ pub struct Alignment {
     pub time_zone_hours: Option<f64>,
     /// How much faster the meter's clock runs.
     pub drift_percent: f64,
+    /// The time that both logs cover.
     pub overlap_s: f64,
 }
 
 /// One NVML reading, where NVML = gain x meter + offset.
 #[derive(Clone, Debug)]
 pub struct ReadingAgreement {
+    /// Which of NVML's readings this is.
     pub name: String,
     /// On the gain alone: an offset cancels in a table.
     pub verdict: Judgement,
+    /// NVML's watts for each of the meter's.
     pub gain: Quantity,
+    /// What NVML would read where the meter reads nothing.
     pub offset_w: Quantity,
+    /// From one new value to the next.
     pub update_period_ms: Quantity,
     /// The span that each value is the mean of.
     pub window_ms: Quantity,
@@ -100,12 +122,17 @@ impl Serialize for ReadingAgreement {
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("name", &self.name)?;
         map.serialize_entry("verdict", &self.verdict)?;
-        let (mut intervals, mut unknown) = (BTreeMap::new(), BTreeMap::new());
+        let mut intervals = BTreeMap::new();
+        let mut unknown = BTreeMap::new();
         for (name, quantity) in self.quantities() {
             map.serialize_entry(name, &quantity.as_ref().ok().map(|estimate| estimate.value))?;
             match quantity {
-                Ok(estimate) => drop(intervals.insert(name, [estimate.low, estimate.high])),
-                Err(reason) => drop(unknown.insert(name, reason)),
+                Ok(estimate) => {
+                    intervals.insert(name, [estimate.low, estimate.high]);
+                }
+                Err(reason) => {
+                    unknown.insert(name, reason);
+                }
             }
         }
         map.serialize_entry("over_integrated_power", &self.over_integrated_power)?;
@@ -130,8 +157,11 @@ pub struct Plots {
     pub window_fits: Vec<Series>,
 }
 
+/// One line or cloud of points in a plot.
 #[derive(Clone, Debug)]
 pub struct Series {
+    /// Its entry in the legend.
     pub name: String,
+    /// Each is `(x, y)`.
     pub points: Vec<(f64, f64)>,
 }

@@ -1,3 +1,5 @@
+//! The names of GPU architectures.
+
 use serde::{Deserialize, Serialize};
 use std::{fmt, str::FromStr};
 
@@ -11,11 +13,13 @@ pub struct Arch {
     pub suffix: Option<char>,
 }
 
+/// A text is not the name of an [`Arch`].
 #[derive(Debug, thiserror::Error)]
 #[error("`{0}` is not an architecture; write it as sm_80, sm_90 or sm_90a")]
 pub struct ArchError(String);
 
 impl Arch {
+    /// One without a suffix: 90 is `sm_90`.
     pub const fn new(number: u32) -> Self {
         Self { number, suffix: None }
     }
@@ -38,8 +42,10 @@ impl FromStr for Arch {
 
 impl fmt::Display for Arch {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "sm_{}", self.number)?;
-        self.suffix.map_or(Ok(()), |suffix| write!(out, "{suffix}"))
+        match self.suffix {
+            Some(suffix) => write!(out, "sm_{}{suffix}", self.number),
+            None => write!(out, "sm_{}", self.number),
+        }
     }
 }
 

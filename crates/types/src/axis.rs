@@ -3,11 +3,15 @@
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
+/// The operands that a loop starts from. The more bits toggle, the more an instruction costs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Data {
+    /// Every bit is drawn. Rows are measured so unless an axis says otherwise.
     Random,
+    /// No bit is set.
     Zeros,
+    /// Four bits of each word are drawn.
     FewBits,
 }
 
@@ -25,12 +29,17 @@ impl Data {
 
 /// Clears all but the `live_bits` of each word.
 pub fn narrow(bytes: &mut [u8], live_bits: u32) {
-    bytes.iter_mut().zip(live_bits.to_le_bytes().into_iter().cycle()).for_each(|(byte, live)| *byte &= live);
+    let mask = live_bits.to_le_bytes().into_iter().cycle();
+    for (byte, live) in bytes.iter_mut().zip(mask) {
+        *byte &= live;
+    }
 }
 
+/// One way to vary a row, which gives another row beside it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Axis {
+    /// Other operands.
     Data(Data),
     /// Active lanes of each warp.
     Lanes(u32),

@@ -1,3 +1,5 @@
+//! A generated loop, and what is known of its machine code.
+
 use crate::{Axis, Data, WARP_SIZE, details::TrialOutcome};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, fmt};
@@ -8,52 +10,57 @@ pub const DEEPEST_COMPANION: u32 = 4;
 /// One generated kernel, with all that the fit needs to know about its loop.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Benchmark {
+    /// Unique in its run. Its row has the same.
     pub id: String,
+    /// The instruction that it measures, as PTX spells it.
     pub opcode: String,
+    /// The group of recipes that it comes from.
     pub family: String,
+    /// What the run needs it for.
     pub role: Role,
+    /// The kind of kernel around its loop.
     pub frame: Frame,
+    /// Where its accesses are meant to be served from. `None` if it makes none.
     pub level: Option<MemoryLevel>,
+    /// The name of its `.entry`.
     pub kernel: String,
     /// Instances of `opcode` that one thread executes per trip of the loop.
     pub ops_per_iteration: u32,
+    /// The other instructions in its loop, whose costs the fit takes off.
     pub companions: Vec<Companion>,
     /// PTX instructions per trip that count the loop and move its address.
     pub control_per_iteration: u32,
+    /// What one thread's instance loads or stores.
     pub bytes_per_op: Option<u32>,
+    /// The limits on how it may be launched.
     #[serde(default)]
     pub needs: Needs,
     /// Each lane has a sector to itself, or the lanes share banks.
     #[serde(default)]
     pub is_scattered: bool,
     /// The share of the operands' bits that change from one instance to the next, by the interpreter.
-    #[serde(default)]
     pub toggled_share: Option<f64>,
     /// The interpreter cannot compute it, so nothing is known of its values.
     #[serde(default)]
     pub is_unemulated: bool,
     /// The row with the same machine code, which is measured in its place.
-    #[serde(default)]
     pub alias_of: Option<String>,
     /// Other opcodes that were seen to give the same machine code.
     #[serde(default)]
     pub aliases: Vec<String>,
     /// The row that this one varies, or whose latency it times.
-    #[serde(default)]
     pub derived_from: Option<String>,
-    #[serde(default)]
+    /// How it varies the row that it is derived from.
     pub axis: Option<Axis>,
     /// The working set that a sweep gave it.
-    #[serde(default)]
     pub window_bytes: Option<u64>,
+    /// What the audit made of its machine code.
     pub verdict: Verdict,
     /// What its first launch on the card showed, if that was not as it should be.
-    #[serde(default)]
     pub trouble: Option<TrialOutcome>,
     /// The `.entry`, without a module header.
     pub ptx: String,
     /// The loop's machine code, as nvdisasm lists it.
-    #[serde(default)]
     pub sass_loop: Option<String>,
 }
 
@@ -83,6 +90,7 @@ impl Benchmark {
         if let Some(Axis::Warps(warps)) = self.axis { Some(warps) } else { None }
     }
 
+    /// The operands that it starts from.
     pub fn data(&self) -> Data {
         if let Some(Axis::Data(data)) = self.axis { data } else { Data::Random }
     }
@@ -94,7 +102,9 @@ impl Benchmark {
 pub struct Needs {
     /// A block's warps are a multiple of this.
     pub warp_group: u32,
+    /// In a block.
     pub most_warps: u32,
+    /// How many of each warp execute the opcode.
     pub lanes: u32,
     /// No lane may sit out.
     pub whole_warp: bool,
@@ -123,10 +133,13 @@ impl Default for Needs {
 /// An instruction that keeps the operands alive. Its cost is that of the row it names.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Companion {
+    /// The id of the row that gives its cost.
     pub row: String,
+    /// How many of it a thread executes in one trip.
     pub per_iteration: u32,
 }
 
+/// What a run needs a benchmark for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Role {
@@ -150,6 +163,7 @@ pub enum Role {
 }
 
 impl Role {
+    /// Whether the table lists it.
     pub fn has_row(self) -> bool {
         matches!(self, Self::Row | Self::Reference)
     }
@@ -164,18 +178,24 @@ impl Role {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Frame {
+    /// No memory is accessed.
     #[default]
     Registers,
+    /// The block's shared memory.
     Shared,
+    /// Global memory, by global addresses.
     Global,
     /// Global memory, by generic addresses.
     Generic,
     /// From global to shared memory.
     Copy,
+    /// Each thread's local memory.
     Local,
+    /// The constant bank.
     Constant,
-    /// Each thread has words of its own, for atomics.
+    /// Each thread has words of its own in shared memory, for atomics.
     OwnShared,
+    /// The same in global memory.
     OwnGlobal,
     /// Each block has a tile in shared memory and one in global memory, for bulk copies.
     Bulk,
@@ -187,6 +207,7 @@ impl Frame {
         matches!(self, Self::Global | Self::Generic | Self::Copy)
     }
 
+    /// Whether its launch needs a buffer in global memory to work on.
     pub fn has_window(self) -> bool {
         self.streams() || matches!(self, Self::OwnGlobal | Self::Bulk)
     }
@@ -196,11 +217,17 @@ impl Frame {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum MemoryLevel {
+    /// An SM's shared memory.
     Shared,
+    /// The constant cache.
     Constant,
+    /// A thread's local memory, which goes through the caches.
     Local,
+    /// An SM's own cache.
     L1,
+    /// The cache that all SMs share.
     L2,
+    /// The card's memory.
     Dram,
 }
 
@@ -214,15 +241,17 @@ impl fmt::Display for MemoryLevel {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", tag = "status")]
 pub enum Verdict {
+    /// Its machine code was not read.
     Unaudited,
+    /// The loop holds what its recipe says.
     Passed {
         /// SASS mnemonics per instance of the opcode.
         sass: BTreeMap<String, f64>,
+        /// SASS instructions in one trip.
         loop_instructions: u32,
         /// Instructions in the loop that are neither the opcode nor a companion.
         overhead_instructions: u32,
         /// The share of its register operands that are kept in the reuse cache.
-        #[serde(default)]
         reuse_share: Option<f64>,
         /// One instance with its modifiers and kinds of operand, which is what tells rows apart.
         #[serde(default)]
@@ -230,30 +259,40 @@ pub enum Verdict {
     },
     /// This ptxas does not know the recipe's PTX version, so the driver compiles it unaudited.
     ToolkitTooOld {
+        /// What ptxas said.
         reason: String,
     },
+    /// The assembler emits nothing for the opcode.
     Free,
+    /// The target lacks the opcode.
     Unsupported {
+        /// What it would take, or what ptxas said.
         reason: String,
     },
+    /// The loop would not measure what its recipe says.
     Rejected {
+        /// What the audit found.
         reason: String,
     },
 }
 
 impl Verdict {
+    /// Whether its machine code was read and found right.
     pub fn has_passed(&self) -> bool {
         matches!(self, Self::Passed { .. })
     }
 
+    /// Whether nothing is known against measuring it.
     pub fn is_measurable(&self) -> bool {
         self.is_unaudited() || self.has_passed()
     }
 
+    /// Whether its machine code was not read, for whatever reason.
     pub fn is_unaudited(&self) -> bool {
         matches!(self, Self::Unaudited | Self::ToolkitTooOld { .. })
     }
 
+    /// Why it cannot be measured. `None` if it can.
     pub fn reason(&self) -> Option<&str> {
         match self {
             Self::Unaudited | Self::Passed { .. } | Self::ToolkitTooOld { .. } => None,
@@ -265,9 +304,14 @@ impl Verdict {
     /// What one instance became, such as `FMUL.RZ + MUFU.SIN`.
     pub fn sass_summary(&self) -> Option<String> {
         let Self::Passed { sass, .. } = self else { return None };
-        let term = |(mnemonic, &count): (&String, &f64)| {
-            if count == 1.0 { mnemonic.clone() } else { format!("{} {mnemonic}", (count * 100.0).round() / 100.0) }
-        };
-        Some(sass.iter().map(term).collect::<Vec<_>>().join(" + "))
+        let mut terms = Vec::new();
+        for (mnemonic, &count) in sass {
+            if count == 1.0 {
+                terms.push(mnemonic.clone());
+            } else {
+                terms.push(format!("{} {mnemonic}", (count * 100.0).round() / 100.0));
+            }
+        }
+        Some(terms.join(" + "))
     }
 }

@@ -1,8 +1,12 @@
+//! The time that a run goes by.
+
 use std::time::{Duration, Instant};
 
 /// The monotonic clock that stamps every source. The simulator supplies a virtual one.
 pub trait Clock {
+    /// Seconds since the clock's own zero.
     fn now_s(&self) -> f64;
+    /// Returns once that time has passed, or at once if it is negative.
     fn sleep_s(&self, seconds: f64);
 }
 
@@ -13,6 +17,7 @@ pub struct SystemClock {
 }
 
 impl SystemClock {
+    /// A clock whose zero is now.
     pub fn start() -> Self {
         Self { zero: Instant::now() }
     }

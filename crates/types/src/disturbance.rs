@@ -1,3 +1,5 @@
+//! What can spoil a plateau.
+
 use crate::{Plateau, Purpose};
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -10,17 +12,25 @@ pub enum Disturbance {
     PowerCap,
     /// Cut short by a thermal or hardware slowdown.
     Slowdown,
+    /// It ran away from the working clock.
     ClockDrift,
     /// Its power never levelled off, so a long stretch was averaged.
     Unsteady,
     /// The GPU paused between launches.
     Stall,
+    /// Something else had the GPU open.
     OtherProcess,
+    /// The sensor missed too much of it.
     SensorGap,
+    /// The sensor kept giving one value.
     StuckSensor,
+    /// The reference kernel no longer drew what it had drawn before.
     ReferenceDrift,
+    /// NVML's energy counter disagreed with its power readings.
     EnergyCounter,
+    /// The kernel faulted.
     Fault,
+    /// The kernel did not end by its deadline.
     Hang,
 }
 
@@ -30,6 +40,7 @@ impl Disturbance {
         !matches!(self, Self::ClockDrift | Self::Unsteady)
     }
 
+    /// Whether the card itself held the load back, so that a lower rate may succeed.
     pub fn is_throttling(self) -> bool {
         matches!(self, Self::PowerCap | Self::Slowdown)
     }
@@ -41,19 +52,25 @@ impl Disturbance {
 
     /// One for each of `plateaus`: its own, or else that of the reference that ends its stretch.
     pub fn of_each(plateaus: &[Plateau]) -> Vec<Option<Self>> {
+        let mut all = Vec::with_capacity(plateaus.len());
+        // What the next reference found, and in which sitting.
         let mut ahead: Option<(u32, Self)> = None;
-        let judge = |plateau: &Plateau| {
+        for plateau in plateaus.iter().rev() {
             let own = plateau.disturbance;
+            let is_void = own.is_some_and(Self::voids);
             match own {
                 Some(own) if own.reaches_back() => ahead = Some((plateau.sitting, own)),
-                _ if plateau.purpose == Purpose::Reference && !own.is_some_and(Self::voids) => ahead = None,
+                _ if plateau.purpose == Purpose::Reference && !is_void => ahead = None,
                 _ => {}
             }
             let reads_power = plateau.purpose != Purpose::Latency;
-            let inherited = ahead.filter(|(sitting, _)| reads_power && *sitting == plateau.sitting);
-            own.filter(|own| own.voids()).or(inherited.map(|(_, cause)| cause)).or(own)
-        };
-        let mut all: Vec<_> = plateaus.iter().rev().map(judge).collect();
+            match ahead {
+                Some((sitting, cause)) if !is_void && reads_power && sitting == plateau.sitting => {
+                    all.push(Some(cause));
+                }
+                _ => all.push(own),
+            }
+        }
         all.reverse();
         all
     }

@@ -1,5 +1,7 @@
 //! The words that picojoule's crates share. Every time is in seconds on the run's one [`Clock`].
 
+#![warn(missing_docs)]
+
 mod agreement;
 pub mod analysis;
 mod arch;
@@ -11,9 +13,12 @@ mod comparison;
 pub mod details;
 mod diagnostic;
 mod disturbance;
+mod estimate;
+mod figure;
 mod format;
 pub mod import;
 mod launch;
+mod median;
 mod meter;
 mod plateau;
 mod point;
@@ -21,6 +26,7 @@ pub mod prediction;
 pub mod published;
 mod rig;
 pub mod roofline;
+mod row;
 mod run;
 mod sample;
 mod table;
@@ -37,16 +43,17 @@ pub use clock::{Clock, SystemClock};
 pub use comparison::{Change, ComparedRow, Comparison, Side};
 pub use diagnostic::{Diagnostic, Warning, Warnings};
 pub use disturbance::Disturbance;
+pub use estimate::Estimate;
+pub use figure::{figure, with_prefix};
 pub use format::{Format, NewerFormat};
 pub use launch::{Arg, BufferId, Device, Launch, Module, ModuleId, WARP_SIZE};
+pub use median::median;
 pub use meter::{MeasuringPoint, MeterConfig, MeterKind, ScpiConfig, Source};
 pub use plateau::{CLOCK_TOLERANCE, IssueRate, Plateau, Purpose, SHORTEST_WINDOW_S};
 pub use rig::{GpuChoice, Rig};
+pub use row::{Flag, Row, Status};
 pub use run::{Order, Origin, Profile, Resumption, Run, RunInfo};
 pub use sample::{MeterSample, NvmlPower, NvmlSample, POWER_CAP_REASON, Readings, Sensor, spoiling_reasons};
-pub use table::{
-    Additivity, BoardModel, Disturbed, Estimate, Flag, LevelCost, LoopEnergy, MixResult, Row, Status, Table,
-    TableSource, TimeSpent, figure, median, with_prefix,
-};
+pub use table::{Additivity, BoardModel, Disturbed, LevelCost, LoopEnergy, MixResult, Table, TableSource, TimeSpent};
 pub use total::SourceTotal;
 pub use window::{Conditions, Mean, NVML_LONGEST_HOLD_S, Window};

@@ -1,3 +1,5 @@
+//! The stretches of steady load that a run consists of.
+
 use crate::{Disturbance, WARP_SIZE, Window};
 use serde::{Deserialize, Serialize};
 
@@ -9,13 +11,17 @@ pub const SHORTEST_WINDOW_S: f64 = 0.15;
 /// One visit: the same launch, back to back, for long enough to read a steady power.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plateau {
+    /// Why the sweep made it.
     pub purpose: Purpose,
-    /// Empty when nothing was launched.
+    /// The id of the loop that ran. Empty when nothing was launched.
     pub benchmark: String,
     /// One block occupies one SM.
     pub blocks: u32,
+    /// With `blocks`, this sets the rate.
     pub warps_per_block: u32,
+    /// Of each thread through the loop.
     pub trips_per_launch: u32,
+    /// How many ran back to back.
     pub launches: u32,
     /// The GPU was busy from no later than this...
     pub start_s: f64,
@@ -25,9 +31,9 @@ pub struct Plateau {
     pub settle_s: f64,
     /// Mean time from one launch's end to the next, after settling, by CUDA events.
     pub launch_s: f64,
-    #[serde(default)]
+    /// `None` where it was not meant to have either of the two.
     pub rate: Option<IssueRate>,
-    #[serde(default)]
+    /// `None` if the sweep saw nothing amiss.
     pub disturbance: Option<Disturbance>,
     /// How many times the run had been resumed.
     #[serde(default)]
@@ -38,22 +44,33 @@ pub struct Plateau {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum IssueRate {
+    /// As fast as the card runs it without throttling.
     High,
+    /// Slower, which sets the cost of the instruction apart from that of running at all.
     Low,
 }
 
+/// Why a sweep made a plateau.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Purpose {
+    /// One side of a step from the floor to the reference, which shows how the sensors respond.
     LoadStep,
+    /// Resident warps that sleep.
     Floor,
+    /// One loop on more or fewer SMs and warps, which shows what activity itself costs.
     Ladder,
+    /// A heavy load that warms the card.
     Heat,
+    /// The floor after that, which shows how leakage follows temperature.
     Cool,
+    /// The loop that is revisited throughout, which shows drift.
     Reference,
+    /// A visit to a row of the table.
     Row,
     /// A mixed kernel, which is kept out of the fit.
     Mix,
+    /// Nothing is launched.
     Idle,
     /// One half period of a square wave: too short to be steady.
     Pulse,
@@ -83,10 +100,16 @@ impl Plateau {
 
     /// From the first plateau to the last, less the pauses before each resumption.
     pub fn device_time_s(plateaus: &[Self]) -> f64 {
-        let sittings = plateaus.chunk_by(|a, b| a.sitting == b.sitting);
-        sittings.filter_map(|own| Some(own.last()?.end_s - own.first()?.start_s)).fold(0.0, |all, own| all + own)
+        let mut total_s = 0.0;
+        for sitting in plateaus.chunk_by(|a, b| a.sitting == b.sitting) {
+            if let (Some(first), Some(last)) = (sitting.first(), sitting.last()) {
+                total_s += last.end_s - first.start_s;
+            }
+        }
+        total_s
     }
 
+    /// What is left of it after settling.
     pub fn steady_window(&self) -> Window {
         Window { start_s: self.start_s + self.settle_s, end_s: self.end_s }
     }

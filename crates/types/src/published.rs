@@ -7,8 +7,9 @@ const L1_PJ_PER_BYTE: f64 = 12.7;
 const L2_ADDS_PJ_PER_BYTE: f64 = 37.7;
 const DRAM_ADDS_PJ_PER_BYTE: f64 = 104.9;
 
-/// For a multiply-add of halves, and for one of doubles. From the same paper.
+/// For a multiply-add of halves on a tensor core. From the same paper.
 pub const TENSOR_PJ: f64 = 1.2;
+/// For a multiply-add of doubles. From the same paper.
 pub const FP64_FMA_PJ: f64 = 53.0;
 /// For one thread's FP32 multiply-add, as fitted to RRZE-HPC/gpu-benches. Other plain instructions cost about as much.
 pub const INSTRUCTION_PJ: f64 = 10.0;

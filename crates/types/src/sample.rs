@@ -1,3 +1,5 @@
+//! What the sensors read.
+
 use crate::Source;
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, fmt};
@@ -5,18 +7,25 @@ use std::{collections::BTreeMap, fmt};
 /// One poll of NVML. A reading that failed is `None`, never zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct NvmlSample {
+    /// On the run's clock.
     pub time_s: f64,
+    /// The board's latest power, on cards and drivers that give it.
     pub instant_w: Option<f64>,
+    /// Its mean over about the last second.
     pub average_w: Option<f64>,
     /// `nvmlDeviceGetPowerUsage`: one of the two above, depending on card and driver.
     pub usage_w: Option<f64>,
+    /// The counter since the driver was loaded.
     pub energy_j: Option<f64>,
+    /// The SMs' clock now.
     pub sm_clock_mhz: Option<u32>,
+    /// The memory's clock now.
     pub memory_clock_mhz: Option<u32>,
+    /// The die's.
     pub temperature_c: Option<u32>,
+    /// NVML's mask of what holds the clock down. See [`spoiling_reasons`].
     pub throttle_reasons: Option<u64>,
     /// How many processes have the GPU open, ours included.
-    #[serde(default)]
     pub processes: Option<u32>,
 }
 
@@ -32,8 +41,11 @@ impl NvmlSample {
 /// Mean power over the `span_s` that ends at `time_s`. Time that no sample spans is a gap.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct MeterSample {
+    /// On the run's clock.
     pub time_s: f64,
+    /// How long the meter's readings in it stand for.
     pub span_s: f64,
+    /// Summed over the meter's chosen rails.
     pub power_w: f64,
     /// How many of the meter's own readings were averaged.
     pub frames: u32,
@@ -42,11 +54,14 @@ pub struct MeterSample {
 /// Samples of all sources, each in time order.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Readings {
+    /// The card's own readings.
     pub nvml: Vec<NvmlSample>,
+    /// A meter that never spoke has an empty list, which voids the sum of all.
     pub meters: BTreeMap<Source, Vec<MeterSample>>,
 }
 
 impl Readings {
+    /// Adds the samples of the stretch that follows.
     pub fn append(&mut self, later: Self) {
         self.nvml.extend(later.nvml);
         for (source, samples) in later.meters {
@@ -54,6 +69,7 @@ impl Readings {
         }
     }
 
+    /// Drops the older samples, so that a long recording stays small.
     pub fn forget_before(&mut self, time_s: f64) {
         self.nvml.drain(..self.nvml.partition_point(|sample| sample.time_s < time_s));
         for samples in self.meters.values_mut() {
@@ -62,10 +78,14 @@ impl Readings {
     }
 }
 
+/// One of the three ways in which NVML gives power.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NvmlPower {
+    /// [`NvmlSample::instant_w`].
     Instant,
+    /// [`NvmlSample::usage_w`].
     Usage,
+    /// [`NvmlSample::average_w`].
     Average,
 }
 
@@ -73,6 +93,7 @@ impl NvmlPower {
     /// Quickest first.
     pub const ALL: [Self; 3] = [Self::Instant, Self::Usage, Self::Average];
 
+    /// Its watts in `sample`, if that has them.
     pub fn of(self, sample: &NvmlSample) -> Option<f64> {
         match self {
             Self::Instant => sample.instant_w,
@@ -83,19 +104,24 @@ impl NvmlPower {
 }
 
 /// A source of board power.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Sensor {
     /// The sum of the rig's DC meters.
     Meter,
+    /// [`NvmlSample::instant_w`].
     NvmlInstant,
+    /// [`NvmlSample::usage_w`].
     NvmlUsage,
+    /// [`NvmlSample::average_w`].
     NvmlAverage,
     /// Of imported measurements that do not say.
+    #[default]
     Unstated,
 }
 
 impl Sensor {
+    /// `None` unless it is one of NVML's.
     pub fn nvml_reading(self) -> Option<NvmlPower> {
         match self {
             Self::Meter | Self::Unstated => None,
@@ -137,6 +163,7 @@ impl fmt::Display for Sensor {
     }
 }
 
+/// The bit of an NVML throttle mask that says that the card is at its power limit.
 pub const POWER_CAP_REASON: u64 = 0x04;
 
 /// Names the reasons in an NVML throttle mask that pin the power or cut the clock.

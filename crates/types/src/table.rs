@@ -1,34 +1,41 @@
-use crate::Warnings;
-use crate::{Arch, Device, Disturbance, MemoryLevel, Origin, Sensor, import::Imported};
+//! What a fit finds: the rows, and what holds for the whole card.
+
+use crate::import::Imported;
+use crate::{Arch, Device, Disturbance, Estimate, MemoryLevel, Origin, Row, Sensor, Warnings, median};
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 /// Energy per instruction, and what is needed to judge it: `table.json`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Table {
+    /// See [`crate::Format::Table`].
     pub format_version: u32,
+    /// Whether its power was measured here, imported or simulated.
     pub origin: Origin,
+    /// The card's name, as its driver or its profile gives it.
     pub gpu: String,
+    /// The source of the power that it was fitted to.
     pub sensor: Sensor,
     /// How far the sensor's gain may put every row off, on top of its interval.
     pub sensor_uncertainty_percent: Option<f64>,
+    /// What is known of that sensor's gain, in words.
     pub sensor_note: String,
     /// The gain that NVML's readings were divided by.
-    #[serde(default)]
     pub calibration_gain: Option<f64>,
     /// The working clock.
     pub clock_mhz: Option<f64>,
     /// The temperature that the floor and every row are stated at.
     pub temperature_c: Option<f64>,
+    /// What the card draws whichever instructions it runs.
     pub board: BoardModel,
+    /// The cost of a byte at each level of memory that was measured.
     #[serde(default)]
     pub levels: Vec<LevelCost>,
-    #[serde(default)]
+    /// The card's architecture. `None` if its file does not say.
     pub arch: Option<Arch>,
     /// The card, or the first of them.
-    #[serde(default)]
     pub device: Option<Device>,
-    #[serde(default)]
+    /// The card's limit during the run, if that is known.
     pub power_limit_w: Option<f64>,
     /// What the published models that predictions are compared with take from a sweep.
     #[serde(default)]
@@ -36,46 +43,60 @@ pub struct Table {
     /// The runs behind it: one, unless it was merged.
     #[serde(default)]
     pub sources: Vec<TableSource>,
-    #[serde(default)]
+    /// The clock that the sweep locked. `None` if the card chose its own.
     pub locked_clock_mhz: Option<u32>,
-    #[serde(default)]
+    /// How long the sweep took. `None` for an imported table.
     pub time: Option<TimeSpent>,
-    #[serde(default)]
+    /// `None` if no mixed kernel was measured.
     pub additivity: Option<Additivity>,
+    /// How many plateaus were disturbed, by cause.
     #[serde(default)]
     pub disturbances: Vec<Disturbed>,
-    #[serde(default)]
+    /// Whose measurements it was fitted to, if they are not picojoule's.
     pub imported: Option<Imported>,
+    /// Doubts that concern more than one row.
     #[serde(flatten)]
     pub warnings: Warnings,
+    /// One for each loop that was asked for, also those without an energy.
     pub rows: Vec<Row>,
 }
 
+/// One run that a table was fitted to.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TableSource {
+    /// The physical card, as in [`Device::uuid`].
     pub gpu_uuid: String,
+    /// RFC 3339, UTC.
     pub started: String,
+    /// The NVIDIA driver's version, if NVML gave it.
     pub driver: Option<String>,
+    /// The rig's name.
     pub rig: String,
+    /// What the run's order and operands were drawn from.
     pub seed: u64,
 }
 
 /// One loop as the sensor read it, at its highest rate, with nothing taken off.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LoopEnergy {
+    /// Its benchmark's.
     pub id: String,
+    /// The whole board's, with the floor.
     pub power_w: f64,
     /// The whole board's energy for one thread's trip.
     pub trip_pj: f64,
     /// The instructions in a trip, by opcode.
     pub opcodes: BTreeMap<String, u32>,
-    /// Per instance of its opcode: the trip less an empty loop's, and a doubled trip less this one.
+    /// Per instance of its opcode: the trip less an empty loop's.
     pub subtracted_pj: Option<f64>,
+    /// Per instance of its opcode: a doubled trip less this one.
     pub differential_pj: Option<f64>,
 }
 
+/// Where a sweep's time went.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TimeSpent {
+    /// From the first plateau to the last, less the pauses before each resumption.
     pub device_s: f64,
     /// In plateaus.
     pub measuring_s: f64,
@@ -83,9 +104,12 @@ pub struct TimeSpent {
     pub steady_s: f64,
 }
 
+/// How often one kind of disturbance came up.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Disturbed {
+    /// What the sweep saw.
     pub cause: Disturbance,
+    /// How many it befell.
     pub plateaus: usize,
 }
 
@@ -96,26 +120,35 @@ pub struct Additivity {
     pub error_percent: f64,
     /// How much the intervals take a companion's cost to vary between loops, as a standard deviation.
     pub context_percent: f64,
+    /// Each mixed kernel that was measured.
     pub mixes: Vec<MixResult>,
 }
 
 /// Watts of instructions alone, without the floor, activity and leakage.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct MixResult {
+    /// The mixed kernel's benchmark.
     pub id: String,
+    /// What the sensor read.
     pub measured_w: f64,
+    /// The sum of its rows' costs at their rates.
     pub predicted_w: f64,
+    /// How far the prediction lies from the measurement.
     pub error_percent: f64,
 }
 
 /// What a byte costs at one level of memory, by the widest coalesced loads and stores that were measured there.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LevelCost {
+    /// Where the bytes were served from.
     pub level: MemoryLevel,
+    /// With every level that the byte passes through. `None` if no such load was measured.
     pub load_pj_per_byte: Option<Estimate>,
+    /// The same for stores.
     pub store_pj_per_byte: Option<Estimate>,
     /// The rows that those two come from.
     pub rows: Vec<String>,
+    /// The working set that they moved through, where that decides the level.
     pub window_bytes: Option<u64>,
     /// The best that any row reached.
     pub bytes_per_s: f64,
@@ -126,11 +159,13 @@ pub struct LevelCost {
 /// What the board draws apart from the instructions in the rows.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct BoardModel {
+    /// With resident warps asleep at the working clock. `None` if the data cannot give it.
     pub floor_w: Option<Estimate>,
+    /// What an SM adds by issuing at all, whatever the rate.
     pub activity_w_per_sm: Option<Estimate>,
     /// How much that differs from loop to loop on the whole card, as a standard deviation.
-    #[serde(default)]
     pub intercept_spread_w: Option<f64>,
+    /// For each of a thread's instructions that count a loop and move its address.
     pub loop_control_pj: Option<Estimate>,
     /// Follows the die's temperature.
     pub fast_leakage_w_per_c: Option<Estimate>,
@@ -138,89 +173,10 @@ pub struct BoardModel {
     pub slow_leakage_w_per_c: Option<Estimate>,
     /// Scatter of one visit about the model, at no load.
     pub visit_scatter_w: f64,
+    /// Those that entered the fit.
     pub plateaus_used: usize,
+    /// All of the run's, also the disturbed and the held out.
     pub plateaus_recorded: usize,
-}
-
-/// A value with its 95 % interval.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Estimate {
-    pub value: f64,
-    pub low: f64,
-    pub high: f64,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Row {
-    pub id: String,
-    pub opcode: String,
-    #[serde(default)]
-    pub family: String,
-    pub status: Status,
-    pub reason: Option<String>,
-    pub flags: Vec<Flag>,
-    /// Marginal energy of one thread's instruction in a full warp.
-    pub energy_pj: Option<f64>,
-    pub ci_low_pj: Option<f64>,
-    pub ci_high_pj: Option<f64>,
-    pub clock_mhz: Option<f64>,
-    pub temperature_c: Option<f64>,
-    pub sensor: Sensor,
-    pub origin: Origin,
-    pub sensor_uncertainty_percent: Option<f64>,
-    /// The highest rate that entered the fit, summed over all threads.
-    pub rate_per_s: Option<f64>,
-    pub energy_pj_per_byte: Option<f64>,
-    pub visits: u32,
-    pub sass: Option<String>,
-    /// The share of its register operands that come from the reuse cache.
-    #[serde(default)]
-    pub reuse_share: Option<f64>,
-    /// The share of its operands' bits that change from one instance to the next.
-    #[serde(default)]
-    pub toggled_share: Option<f64>,
-    /// An SM's cycles per warp instruction at the best rate seen, with the companions running too.
-    #[serde(default)]
-    pub throughput_cycles: Option<f64>,
-    /// The same if none of the companions' time overlaps. The opcode alone lies between the two.
-    #[serde(default)]
-    pub throughput_low_cycles: Option<f64>,
-    /// Until an instruction that needs its result can issue.
-    #[serde(default)]
-    pub latency_cycles: Option<f64>,
-    #[serde(default)]
-    pub level: Option<MemoryLevel>,
-    /// The share of its energy that goes when all operands are zero.
-    #[serde(default)]
-    pub data_share: Option<f64>,
-    /// The share of a warp's energy that goes with the lanes that sit out.
-    #[serde(default)]
-    pub lane_share: Option<f64>,
-    /// The row that this one varies, and how.
-    #[serde(default)]
-    pub variant_of: Option<String>,
-    #[serde(default)]
-    pub axis: Option<String>,
-    /// The row with the same machine code, whose figures these are.
-    #[serde(default)]
-    pub alias_of: Option<String>,
-    /// Other spellings of the opcode with the same machine code.
-    #[serde(default)]
-    pub aliases: Vec<String>,
-    /// Half the 95 % interval that noise alone gives. The rest is the same whenever this loop runs on this card.
-    #[serde(default)]
-    pub noise_pj: Option<f64>,
-    /// In a merged table: the cards that gave it, and the standard deviation between them.
-    #[serde(default)]
-    pub cards: Option<u32>,
-    #[serde(default)]
-    pub spread_pj: Option<f64>,
-    /// The row whose cost it was taken to share, as the data could not give its own.
-    #[serde(default)]
-    pub pooled_with: Option<String>,
-    /// The published cost that it was taken at instead, where it had no such row.
-    #[serde(default)]
-    pub stand_in_pj: Option<f64>,
 }
 
 impl Table {
@@ -255,167 +211,20 @@ impl Table {
 
     /// What its rows were measured on, in words.
     pub fn operands(&self) -> &str {
-        self.imported.as_ref().map_or("random", |imported| imported.operands.as_deref().unwrap_or("not stated"))
+        match &self.imported {
+            Some(imported) => imported.operands.as_deref().unwrap_or("not stated"),
+            None => "random",
+        }
     }
 
+    /// The one with this [`Row::id`].
     pub fn row(&self, id: &str) -> Option<&Row> {
         self.rows.iter().find(|row| row.id == id)
     }
 
-    /// Over the rows that were measured themselves, as a share of each one's energy.
+    /// Half the width of a typical interval, as a share of its energy. Aliases do not count.
     pub fn median_half_width(&self) -> Option<f64> {
         let energies = self.rows.iter().filter(|row| row.alias_of.is_none()).filter_map(Row::energy);
         median(energies.map(|energy| energy.half_width() / energy.value)).filter(|share| share.is_finite())
     }
-}
-
-/// Of an even number, the upper of the middle two.
-pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
-    let mut values: Vec<f64> = values.into_iter().collect();
-    values.sort_by(f64::total_cmp);
-    values.get(values.len() / 2).copied()
-}
-
-impl Estimate {
-    pub fn divided_by(self, divisor: f64) -> Self {
-        Self { value: self.value / divisor, low: self.low / divisor, high: self.high / divisor }
-    }
-
-    /// The low end may have been cut off at zero.
-    pub fn half_width(self) -> f64 {
-        (self.high - self.value).abs()
-    }
-}
-
-impl Row {
-    /// A row of `table` that has no figure yet.
-    pub fn new(id: &str, opcode: &str, table: &Table) -> Self {
-        Self {
-            id: id.into(),
-            opcode: opcode.into(),
-            family: String::new(),
-            status: Status::Rejected,
-            reason: None,
-            flags: Vec::new(),
-            energy_pj: None,
-            ci_low_pj: None,
-            ci_high_pj: None,
-            clock_mhz: None,
-            temperature_c: None,
-            sensor: table.sensor,
-            origin: table.origin,
-            sensor_uncertainty_percent: table.sensor_uncertainty_percent,
-            rate_per_s: None,
-            energy_pj_per_byte: None,
-            visits: 0,
-            sass: None,
-            reuse_share: None,
-            toggled_share: None,
-            throughput_cycles: None,
-            throughput_low_cycles: None,
-            latency_cycles: None,
-            level: None,
-            data_share: None,
-            lane_share: None,
-            variant_of: None,
-            axis: None,
-            alias_of: None,
-            aliases: Vec::new(),
-            noise_pj: None,
-            cards: None,
-            spread_pj: None,
-            pooled_with: None,
-            stand_in_pj: None,
-        }
-    }
-
-    pub fn energy(&self) -> Option<Estimate> {
-        Some(Estimate { value: self.energy_pj?, low: self.ci_low_pj?, high: self.ci_high_pj? })
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Status {
-    Ok,
-    Free,
-    Unsupported,
-    Rejected,
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.pad(match self {
-            Self::Ok => "ok",
-            Self::Free => "free",
-            Self::Unsupported => "unsupported",
-            Self::Rejected => "rejected",
-        })
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Flag {
-    /// The machine code was not read.
-    Unaudited,
-    /// The interpreter cannot compute the loop, so its values may have died.
-    ValuesUnchecked,
-    /// Measured away from the working clock.
-    OffClock,
-    /// Too small for the sensor to tell from zero.
-    BelowResolution,
-    /// Full rate was throttled, so lower rates were measured.
-    PowerCapped,
-    /// Only one rate was usable, so the row leans on the shared activity term.
-    OneRate,
-    /// No measured bandwidth shows that the intended level served its window.
-    LevelUnconfirmed,
-    /// Its visits disagree with one another.
-    Inconsistent,
-    /// Far from published costs, or out of order with the next level of memory.
-    Implausible,
-    /// A figure from the source, which was not fitted here.
-    Quoted,
-    /// The mean cost of it and of others that the data cannot tell from it.
-    Pooled,
-    /// The card computed other results for its loop than the interpreter, whose values the audit judged.
-    ResultsDiffer,
-}
-
-impl fmt::Display for Flag {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.pad(match self {
-            Self::Unaudited => "unaudited",
-            Self::ValuesUnchecked => "values-unchecked",
-            Self::OffClock => "off-clock",
-            Self::BelowResolution => "below-resolution",
-            Self::PowerCapped => "power-capped",
-            Self::OneRate => "one-rate",
-            Self::LevelUnconfirmed => "level-unconfirmed",
-            Self::Inconsistent => "inconsistent",
-            Self::Implausible => "implausible",
-            Self::Quoted => "quoted",
-            Self::Pooled => "pooled",
-            Self::ResultsDiffer => "results-differ",
-        })
-    }
-}
-
-/// Three significant digits, or all whole ones.
-pub fn figure(value: Option<f64>) -> String {
-    let Some(value) = value else { return "-".into() };
-    let decimals = if value == 0.0 { 0.0 } else { (2.0 - value.abs().log10().floor()).clamp(0.0, 5.0) };
-    format!("{value:.*}", decimals as usize)
-}
-
-/// Such as `1.25 ms` or `480 MB`.
-pub fn with_prefix(value: f64, unit: &str) -> String {
-    const PREFIXES: [&str; 10] = ["p", "n", "µ", "m", "", "k", "M", "G", "T", "P"];
-    let thousands = if value.is_normal() { ((value.abs() * 1.0005).log10() / 3.0).floor() } else { 0.0 };
-    let thousands =
-        thousands.clamp(if unit.is_empty() || unit == "B" { 0.0 } else { -4.0 }, if unit == "s" { 0.0 } else { 5.0 });
-    let text =
-        format!("{} {}{unit}", figure(Some(value / 1e3_f64.powf(thousands))), PREFIXES[(thousands + 4.0) as usize]);
-    text.trim_end().into()
 }

@@ -1,20 +1,28 @@
+//! The sum of one source's samples.
+
 use crate::MeasuringPoint;
 use serde::Serialize;
 
 /// What one source measured over a stretch of time.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct SourceTotal {
+    /// A meter's kind and port, or one of NVML's readings.
     pub name: String,
+    /// Where it measures.
     pub point: MeasuringPoint,
     /// The source's own readings.
     pub samples: u64,
     /// Over the time that was covered, as is `energy_j`: a gap adds nothing to either.
     pub mean_w: Option<f64>,
+    /// `None` if it covered no time.
     pub energy_j: Option<f64>,
+    /// The time that its samples span.
     pub covered_s: f64,
+    /// How often they left time out.
     pub gaps: u64,
     /// Where the first thousand gaps begin and end.
     pub gap_spans_s: Vec<[f64; 2]>,
+    /// Its last reading, for a live display.
     #[serde(skip)]
     pub latest_w: Option<f64>,
 }
