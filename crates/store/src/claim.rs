@@ -5,12 +5,12 @@ use crate::files::{self, write_failed};
 use std::fs::{self, File, TryLockError};
 use std::path::Path;
 
-/// Held until it is dropped, or its process dies.
+/// The sole right to write to a folder. It is held until it is dropped, or its process dies.
 pub struct Claim {
     _folder: File,
 }
 
-/// Creates the folder if need be.
+/// Locks `folder`, and creates it if need be. Fails if another process holds it.
 pub fn claim(folder: &Path) -> Result<Claim, StoreError> {
     let handle = fs::create_dir_all(folder).and_then(|()| File::open(folder)).map_err(write_failed(folder))?;
     match handle.try_lock() {
@@ -20,24 +20,31 @@ pub fn claim(folder: &Path) -> Result<Claim, StoreError> {
     }
 }
 
+/// Whether `folder` has a `run.json`, be it a sweep's or an import's.
 pub fn is_run(folder: &Path) -> bool {
     folder.join(files::RUN).exists()
 }
 
+/// Whether a sweep creates this before its first plateau.
+fn is_from_false_start(folder: &Path, entry: &fs::DirEntry) -> bool {
+    let name = entry.file_name();
+    let name = name.to_str().unwrap_or_default();
+    if [files::NVML, files::METER, files::PLATEAUS].contains(&name) {
+        return entry.metadata().is_ok_and(|about| about.len() == 0);
+    }
+    folder.join(files::NVML).exists() && [files::BENCHMARKS, files::RUN].contains(&name.trim_end_matches(".partial"))
+}
+
 /// Empties a folder that holds only what a sweep had created when it was killed before its first plateau.
 pub fn clear_false_start(folder: &Path, _claim: &Claim) -> Result<(), StoreError> {
-    let entries: Vec<_> = fs::read_dir(folder).map_err(write_failed(folder))?.flatten().collect();
-    let is_ours = |entry: &fs::DirEntry| match entry.file_name().to_str().unwrap_or_default() {
-        files::NVML | files::METER | files::PLATEAUS => entry.metadata().is_ok_and(|about| about.len() == 0),
-        name => {
-            folder.join(files::NVML).exists()
-                && [files::BENCHMARKS, files::RUN].contains(&name.trim_end_matches(".partial"))
-        }
-    };
-    if is_run(folder) || !entries.iter().all(is_ours) {
+    let mut entries: Vec<_> = fs::read_dir(folder).map_err(write_failed(folder))?.flatten().collect();
+    if is_run(folder) || !entries.iter().all(|entry| is_from_false_start(folder, entry)) {
         return Err(StoreError::Occupied(folder.to_owned()));
     }
     // That one goes last, as it is what vouches for the others.
-    let (last, first): (Vec<_>, Vec<_>) = entries.iter().partition(|entry| entry.file_name() == files::NVML);
-    first.iter().chain(&last).try_for_each(|entry| fs::remove_file(entry.path())).map_err(write_failed(folder))
+    entries.sort_by_key(|entry| entry.file_name() == files::NVML);
+    for entry in entries {
+        fs::remove_file(entry.path()).map_err(write_failed(folder))?;
+    }
+    Ok(())
 }

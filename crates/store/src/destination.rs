@@ -18,6 +18,7 @@ const RECEIPT: &str = "wrote";
 /// Where an output goes.
 #[derive(Clone, Debug)]
 pub struct Destination {
+    /// As the user gave it. It may be a link, a pipe or a device.
     pub path: PathBuf,
     /// Replace whatever file is there.
     pub force: bool,
@@ -44,9 +45,10 @@ impl Destination {
         Some((Cache::from_environment()?, Cache::key(&[kind, &place.to_string_lossy(), text])))
     }
 
-    fn holds_own(&self, kind: &str) -> Option<()> {
-        let (cache, key) = self.receipt(kind, &fs::read_to_string(&self.path).ok()?)?;
-        cache.read(&key, RECEIPT).map(drop)
+    fn holds_own(&self, kind: &str) -> bool {
+        let Ok(text) = fs::read_to_string(&self.path) else { return false };
+        let Some((cache, key)) = self.receipt(kind, &text) else { return false };
+        cache.read(&key, RECEIPT).is_some()
     }
 
     /// Refuses what [`Self::write`] would, before any work is spent. `kind` names the output, as "a prediction's page".
@@ -56,7 +58,10 @@ impl Destination {
             return Err(StoreError::IsFolder(self.path.clone()));
         }
         let has_nothing_to_lose = !there.is_file() || there.len() == 0;
-        if self.force || has_nothing_to_lose || there.len() <= LARGEST_OUTPUT_BYTES && self.holds_own(kind).is_some() {
+        if self.force || has_nothing_to_lose {
+            return Ok(());
+        }
+        if there.len() <= LARGEST_OUTPUT_BYTES && self.holds_own(kind) {
             return Ok(());
         }
         Err(StoreError::NotOurs { path: self.path.clone(), kind })
@@ -66,11 +71,14 @@ impl Destination {
     pub fn write(&self, kind: &'static str, text: &str) -> Result<(), StoreError> {
         self.check(kind)?;
         self.put(text).map_err(write_failed(&self.path))?;
-        // Without a cache the output still stands, and replacing it takes `force`.
-        let _unvouched = self.receipt(kind, text).map(|(cache, key)| cache.write(&key, RECEIPT, &[]));
+        if let Some((cache, key)) = self.receipt(kind, text) {
+            // If this fails the output still stands, and replacing it takes `force`.
+            let _ = cache.write(&key, RECEIPT, &[]);
+        }
         Ok(())
     }
 
+    /// As [`Self::write`], of `value` as indented JSON.
     pub fn write_json(&self, kind: &'static str, value: &impl Serialize) -> Result<(), StoreError> {
         let text = serde_json::to_string_pretty(value).map_err(io::Error::other).map_err(write_failed(&self.path))?;
         self.write(kind, &(text + "\n"))

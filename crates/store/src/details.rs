@@ -2,7 +2,7 @@
 
 use crate::StoreError;
 use crate::files::{self, replace, write_failed};
-use crate::journal::{Log, Stamp, to_millionths};
+use crate::log::{Log, Stamp, to_millionths};
 use crate::read::read_log;
 use picojoule_types::Origin;
 use picojoule_types::details::{BufferedPower, Details, LaunchRecord, Mismatch, NvmlPoll};
@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, btree_map::Entry};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// Each file is created when it gets its first line.
+/// Appends [`Details`] to a folder. Each file is created when it gets its first line.
 pub struct DetailWriter {
     folder: PathBuf,
     stamp: Stamp,
@@ -19,6 +19,7 @@ pub struct DetailWriter {
 }
 
 impl DetailWriter {
+    /// Touches nothing yet. Every line will state `origin`.
     pub fn new(folder: &Path, origin: Origin) -> Self {
         Self { folder: folder.to_owned(), stamp: Stamp { origin }, logs: BTreeMap::new() }
     }
@@ -47,20 +48,23 @@ impl DetailWriter {
         replace(&folder.join(format!("{kernel}.arg{argument}.interpreter.bin")), interpreter)
     }
 
+    /// Rounds times to microseconds, and the launches' durations to nanoseconds.
     pub fn append(&mut self, details: &Details) -> Result<(), StoreError> {
-        let launch = |each: &LaunchRecord| LaunchRecord {
-            end_s: to_millionths(each.end_s),
-            duration_s: (each.duration_s * 1e9).round() / 1e9,
-            ..each.clone()
-        };
-        let poll = |each: &NvmlPoll| NvmlPoll { time_s: to_millionths(each.time_s), ..each.clone() };
-        let sample = |each: &BufferedPower| BufferedPower { read_s: to_millionths(each.read_s), ..*each };
-        details.mismatches.iter().try_for_each(|mismatch| self.keep(mismatch))?;
+        for mismatch in &details.mismatches {
+            self.keep(mismatch)?;
+        }
+        let rounded_poll = |poll: &NvmlPoll| NvmlPoll { time_s: to_millionths(poll.time_s), ..poll.clone() };
+        let rounded_sample = |sample: &BufferedPower| BufferedPower { read_s: to_millionths(sample.read_s), ..*sample };
         self.add(files::LOOPS, details.trials.iter())?;
-        self.add(files::LAUNCHES, details.launches.iter().map(launch))?;
-        self.add(files::NVML_CALLS, details.polls.iter().map(poll))?;
-        self.add(files::NVML_BUFFER, details.buffered.iter().map(sample))
+        self.add(files::LAUNCHES, details.launches.iter().map(rounded_launch))?;
+        self.add(files::NVML_CALLS, details.polls.iter().map(rounded_poll))?;
+        self.add(files::NVML_BUFFER, details.buffered.iter().map(rounded_sample))
     }
+}
+
+fn rounded_launch(launch: &LaunchRecord) -> LaunchRecord {
+    let duration_s = (launch.duration_s * 1e9).round() / 1e9;
+    LaunchRecord { end_s: to_millionths(launch.end_s), duration_s, ..launch.clone() }
 }
 
 fn read<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>, StoreError> {
@@ -74,7 +78,7 @@ fn read<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>, StoreError> {
     Ok(records)
 }
 
-/// Without the buffers that differ.
+/// Reads back what a [`DetailWriter`] wrote, but for the buffers that differ. A missing file is an empty list.
 pub fn read_details(folder: &Path) -> Result<Details, StoreError> {
     Ok(Details {
         launches: read(&folder.join(files::LAUNCHES))?,

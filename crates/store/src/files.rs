@@ -47,18 +47,25 @@ pub(crate) fn write_failed(path: &Path) -> impl FnOnce(io::Error) -> StoreError 
     move |source| StoreError::Write { path: path.to_owned(), source }
 }
 
-/// Leaves either the old file or the whole new one, whenever the program is stopped.
-pub fn replace(path: &Path, bytes: &[u8]) -> Result<(), StoreError> {
-    let partial = path.with_added_extension("partial");
-    let write = || {
-        let mut file = fs::File::create(&partial)?;
-        file.write_all(bytes)?;
-        file.sync_all()?;
-        fs::rename(&partial, path)
-    };
-    write().inspect_err(|_| drop(fs::remove_file(&partial))).map_err(write_failed(path))
+fn write_synced(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut file = fs::File::create(path)?;
+    file.write_all(bytes)?;
+    file.sync_all()
 }
 
+/// Leaves either the old file or the whole new one, whenever the program is stopped.
+///
+/// This is for picojoule's own folders. A file that the user names goes through a [`crate::Destination`].
+pub fn replace(path: &Path, bytes: &[u8]) -> Result<(), StoreError> {
+    let partial = path.with_added_extension("partial");
+    let written = write_synced(&partial, bytes).and_then(|()| fs::rename(&partial, path));
+    if written.is_err() {
+        let _ = fs::remove_file(&partial);
+    }
+    written.map_err(write_failed(path))
+}
+
+/// As [`replace`], with `value` as indented JSON.
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<(), StoreError> {
     let text = serde_json::to_string_pretty(value).map_err(io::Error::other).map_err(write_failed(path))?;
     replace(path, (text + "\n").as_bytes())

@@ -7,19 +7,23 @@ use std::path::Path;
 /// As [`read_run`], but refuses a run that has lost the end of a file since its table was made.
 pub fn read_whole_run(folder: &Path) -> Result<Run, StoreError> {
     let run = read_run(folder)?;
-    let Some(fitted) = read_table(&folder.join("table.json")).ok().and_then(|table| table.time) else { return Ok(run) };
+    let Ok(table) = read_table(&folder.join(files::TABLE)) else { return Ok(run) };
+    let Some(fitted) = table.time else { return Ok(run) };
     let cut = |name: &str, sign: String| Err(StoreError::CutShort { path: folder.join(name), sign });
 
     // One last line may be lost, as in a crash.
     let longest_s = run.plateaus.iter().map(|plateau| plateau.end_s - plateau.start_s).fold(0.0, f64::max);
-    let (held_s, fitted_s) = (Plateau::device_time_s(&run.plateaus), fitted.device_s);
+    let held_s = Plateau::device_time_s(&run.plateaus);
+    let fitted_s = fitted.device_s;
     if fitted_s > held_s + longest_s {
         return cut(files::PLATEAUS, format!("it holds {held_s:.1} s, and the table was made from {fitted_s:.1} s"));
     }
 
     // A plateau's samples reach the disk before its line, and a sweep marks one without samples as disturbed.
-    let is_sound =
-        |plateau: &&Plateau| run.info.order.is_some() && plateau.disturbance.is_none() && plateau.rate.is_some();
+    if run.info.order.is_none() {
+        return Ok(run);
+    }
+    let is_sound = |plateau: &&Plateau| plateau.disturbance.is_none() && plateau.rate.is_some();
     let Some(last) = run.plateaus.iter().rfind(is_sound) else { return Ok(run) };
     let mut ends_s = vec![(files::NVML, run.readings.nvml.last().map(|sample| sample.time_s))];
     if run.info.sensor == Sensor::Meter {
