@@ -41,9 +41,11 @@ pub fn devices() -> Result<Vec<Device>, GpuError> {
         return Err(GpuError::DriverTooOld(cuda_version));
     }
     let count = result::device::get_count().map_err(failed("count the GPUs"))?;
-    (0..count)
-        .map(|ordinal| device(ordinal, &cuda_version).map_err(failed(format!("describe GPU {ordinal}"))))
-        .collect()
+    let mut devices = Vec::new();
+    for ordinal in 0..count {
+        devices.push(device(ordinal, &cuda_version).map_err(failed(format!("describe GPU {ordinal}")))?);
+    }
+    Ok(devices)
 }
 
 fn device(ordinal: i32, cuda_version: &str) -> Result<Device, DriverError> {
@@ -52,11 +54,11 @@ fn device(ordinal: i32, cuda_version: &str) -> Result<Device, DriverError> {
     let attribute = |which| unsafe { result::device::get_attribute(handle, which) }.map(i32::unsigned_abs);
     let hex: String = result::device::get_uuid(handle)?.bytes.iter().map(|&byte| format!("{byte:02x}")).collect();
     // DRAM transfers on both edges of its clock. A driver need not report either figure.
-    let dram =
-        [Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, Attribute::CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH];
-    let [clock_khz, bus_bits] = dram.map(|which| f64::from(attribute(which).unwrap_or(0)));
+    let clock_khz = attribute(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE).unwrap_or(0);
+    let bus_bits = attribute(Attribute::CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH).unwrap_or(0);
+    let dram_bytes_per_s = 2e3 * f64::from(clock_khz) * f64::from(bus_bits) / 8.0;
     Ok(Device {
-        dram_bytes_per_s: Some(2e3 * clock_khz * bus_bits / 8.0).filter(|rate| *rate > 0.0),
+        dram_bytes_per_s: if dram_bytes_per_s > 0.0 { Some(dram_bytes_per_s) } else { None },
         name: result::device::get_name(handle)?,
         uuid: format!("GPU-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]),
         arch: Arch::new(
@@ -79,7 +81,9 @@ pub struct Context {
     buffers: Vec<sys::CUdeviceptr>,
     /// The start of the series, then the end of each of its launches.
     events: Vec<sys::CUevent>,
+    /// The launches of the series so far.
     queued: usize,
+    /// Those of them whose ends the caller has been told.
     reported: usize,
 }
 
@@ -133,11 +137,12 @@ impl Context {
     }
 
     pub fn upload(&mut self, bytes: &[u8]) -> Result<BufferId, GpuError> {
-        // SAFETY: the allocation is as long as `bytes`, which fill it.
-        let copy = || unsafe {
-            result::malloc_sync(bytes.len()).and_then(|start| result::memcpy_htod_sync(start, bytes).map(|()| start))
-        };
-        self.buffers.push(copy().map_err(failed(format!("fill a buffer of {} bytes", bytes.len())))?);
+        let action = format!("fill a buffer of {} bytes", bytes.len());
+        // SAFETY: the memory is filled below, before any kernel can read it.
+        let start = unsafe { result::malloc_sync(bytes.len()) }.map_err(failed(&action))?;
+        // SAFETY: the allocation is as long as `bytes`.
+        unsafe { result::memcpy_htod_sync(start, bytes) }.map_err(failed(&action))?;
+        self.buffers.push(start);
         Ok(BufferId(self.buffers.len() - 1))
     }
 
@@ -150,51 +155,63 @@ impl Context {
     }
 
     pub fn read_variable(&self, module: ModuleId, name: &str) -> Result<Vec<u8>, GpuError> {
-        let known = self.modules.get(module.0).zip(CString::new(name).ok());
-        let (&module, symbol) = known.ok_or_else(|| GpuError::Worker("there is no such module".into()))?;
-        let (mut start, mut bytes) = (0, 0);
-        // SAFETY: the module belongs to the current context, and the copy is as long as the driver says the variable is.
-        let mut read = || unsafe {
-            sys::cuModuleGetGlobal_v2(&raw mut start, &raw mut bytes, module, symbol.as_ptr()).result()?;
-            let mut copy = vec![0; bytes];
-            result::memcpy_dtoh_sync(&mut copy, start).map(|()| copy)
+        let (Some(&module), Ok(symbol)) = (self.modules.get(module.0), CString::new(name)) else {
+            return Err(GpuError::Worker("there is no such module".into()));
         };
-        read().map_err(failed(format!("read `{name}`")))
+        let action = format!("read `{name}`");
+        let mut start = 0;
+        let mut bytes = 0;
+        // SAFETY: the module belongs to the current context, and the other three outlive the call.
+        let found = unsafe { sys::cuModuleGetGlobal_v2(&raw mut start, &raw mut bytes, module, symbol.as_ptr()) };
+        found.result().map_err(failed(&action))?;
+        let mut copy = vec![0; bytes];
+        // SAFETY: the copy is as long as the driver says the variable is.
+        unsafe { result::memcpy_dtoh_sync(&mut copy, start) }.map_err(failed(&action))?;
+        Ok(copy)
+    }
+
+    /// `None` for an unknown buffer.
+    fn bytes_of(&self, arg: &Arg) -> Option<Vec<u8>> {
+        // The driver reads as many bytes as each parameter has, and on a little-endian host those are the low ones.
+        match arg {
+            Arg::U32(value) => Some(u64::from(*value).to_le_bytes().to_vec()),
+            Arg::Bytes(bytes) => Some(bytes.clone()),
+            Arg::Buffer(id) => Some(self.buffers.get(id.0)?.to_le_bytes().to_vec()),
+        }
     }
 
     pub fn feed(&mut self, launch: &Launch, count: u32, leave: u32) -> Result<Vec<f64>, GpuError> {
-        let unknown =
-            |what: &str| GpuError::Worker(format!("the launch of `{}` names an unknown {what}", launch.kernel));
+        let kernel = launch.kernel.as_str();
+        let unknown = |what: &str| GpuError::Worker(format!("the launch of `{kernel}` names an unknown {what}"));
         let module = *self.modules.get(launch.module.0).ok_or_else(|| unknown("module"))?;
-        let name = CString::new(launch.kernel.as_str()).map_err(|_| unknown("kernel"))?;
-        // The driver reads as many bytes as each parameter has, and on a little-endian host those are the low ones.
-        let values = launch.args.iter().map(|arg| match arg {
-            Arg::U32(value) => Ok(u64::from(*value).to_le_bytes().to_vec()),
-            Arg::Bytes(bytes) => Ok(bytes.clone()),
-            Arg::Buffer(id) => {
-                self.buffers.get(id.0).map(|start| start.to_le_bytes().to_vec()).ok_or_else(|| unknown("buffer"))
-            }
-        });
-        let mut values: Vec<Vec<u8>> = values.collect::<Result<_, _>>()?;
-        self.queue_and_time(module, name, launch, &mut values, count as usize, leave as usize)
-            .inspect_err(|_| (self.queued, self.reported) = (0, 0))
-            .map_err(failed(format!("run `{}`", launch.kernel)))
+        let name = CString::new(kernel).map_err(|_| unknown("kernel"))?;
+        let mut values = Vec::new();
+        for arg in &launch.args {
+            values.push(self.bytes_of(arg).ok_or_else(|| unknown("buffer"))?);
+        }
+        let queued = self.queue(module, name, launch, &mut values, count as usize);
+        let ends_s = queued.and_then(|()| self.wait(leave as usize));
+        if ends_s.is_err() || self.reported == self.queued {
+            // The series is over.
+            self.queued = 0;
+            self.reported = 0;
+        }
+        ends_s.map_err(failed(format!("run `{kernel}`")))
     }
 
-    fn queue_and_time(
+    fn queue(
         &mut self,
         module: sys::CUmodule,
         name: CString,
         launch: &Launch,
         values: &mut [Vec<u8>],
         count: usize,
-        leave: usize,
-    ) -> Result<Vec<f64>, DriverError> {
+    ) -> Result<(), DriverError> {
         while self.events.len() <= self.queued + count {
             // A blocking wait sleeps instead of spinning, which a wall meter would see.
             self.events.push(result::event::create(sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC)?);
         }
-        let (first, ends) = (self.events[0], &self.events[1..=self.queued + count]);
+        let ends = &self.events[1..=self.queued + count];
         let mut pointers: Vec<*mut c_void> = values.iter_mut().map(|value| value.as_mut_ptr().cast()).collect();
         let stream = result::stream::null();
         // SAFETY: the module and the events belong to the current context, and `values` outlives the launches.
@@ -207,7 +224,7 @@ impl Context {
                 result::function::set_function_attribute(function, attribute, launch.shared_bytes.cast_signed())?;
             }
             if self.queued == 0 {
-                result::event::record(first, stream)?;
+                result::event::record(self.events[0], stream)?;
             }
             for &end in &ends[self.queued..] {
                 result::launch_kernel(
@@ -220,11 +237,26 @@ impl Context {
                 )?;
                 result::event::record(end, stream)?;
             }
-            let finished = ends.len().saturating_sub(leave).max(self.reported);
-            let fresh = &ends[self.reported..finished];
-            (self.queued, self.reported) = if finished == ends.len() { (0, 0) } else { (ends.len(), finished) };
-            fresh.last().map_or(Ok(()), |&last| result::event::synchronize(last))?;
-            fresh.iter().map(|&end| Ok(f64::from(result::event::elapsed(first, end)?) / 1000.0)).collect()
         }
+        self.queued += count;
+        Ok(())
+    }
+
+    /// Waits until at most `leave` launches are unfinished. Returns when each one that was not yet reported ended.
+    fn wait(&mut self, leave: usize) -> Result<Vec<f64>, DriverError> {
+        let finished = self.queued.saturating_sub(leave).max(self.reported);
+        let fresh = &self.events[1..][self.reported..finished];
+        self.reported = finished;
+        if let Some(&last) = fresh.last() {
+            // SAFETY: the event belongs to the current context.
+            unsafe { result::event::synchronize(last) }?;
+        }
+        let mut ends_s = Vec::new();
+        for &end in fresh {
+            // SAFETY: both events belong to the current context, and have been reached.
+            let elapsed_ms = unsafe { result::event::elapsed(self.events[0], end) }?;
+            ends_s.push(f64::from(elapsed_ms) / 1000.0);
+        }
+        Ok(ends_s)
     }
 }

@@ -1,8 +1,11 @@
+//! What can go wrong with a GPU, its driver or NVML.
+
 use serde::{Deserialize, Serialize};
 
-/// Serialisable, because most of these arise in the worker process.
+/// A GPU cannot be found, opened, read or run. It is serialisable, because most of these arise in the worker process.
 #[derive(Clone, Debug, PartialEq, thiserror::Error, strum::AsRefStr, Serialize, Deserialize)]
 #[strum(serialize_all = "kebab-case", prefix = "gpu-")]
+#[allow(missing_docs, reason = "each variant's message says what it is, and what its fields are")]
 pub enum GpuError {
     #[error("no NVIDIA driver: libcuda cannot be loaded")]
     NoDriver,

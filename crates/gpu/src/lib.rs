@@ -1,5 +1,7 @@
 //! Launch and telemetry traits, with the CUDA driver and NVML behind them. Knows no opcode.
 
+#![warn(missing_docs)]
+
 mod channel;
 #[allow(unsafe_code)]
 mod cuda;
@@ -20,8 +22,10 @@ use picojoule_types::{BufferId, Device, Launch, Module, ModuleId, NvmlSample};
 
 /// Runs kernels on one GPU.
 pub trait Launcher {
+    /// The GPU that it runs them on.
     fn device(&self) -> &Device;
 
+    /// Loads a module's cubin, or has the driver compile its PTX.
     fn load(&mut self, module: &Module) -> Result<ModuleId, GpuError>;
 
     /// Allocates device memory and fills it with words whose `live_bits` are random.
@@ -30,6 +34,7 @@ pub trait Launcher {
     /// Allocates device memory that holds `bytes`.
     fn upload(&mut self, bytes: Vec<u8>) -> Result<BufferId, GpuError>;
 
+    /// The first so many `bytes` of a buffer.
     fn download(&mut self, buffer: BufferId, bytes: u64) -> Result<Vec<u8>, GpuError>;
 
     /// All of a module's variable in global memory.
@@ -66,8 +71,10 @@ pub trait Control: Send {
     /// The clock that the card holds under load by default, and its highest.
     fn usual_and_highest_mhz(&self) -> Result<(u32, u32), GpuError>;
 
+    /// Pins the SMs' clock until [`Self::unlock_clock`].
     fn lock_clock(&mut self, mhz: u32) -> Result<(), GpuError>;
 
+    /// Lets the card choose its clock again.
     fn unlock_clock(&mut self) -> Result<(), GpuError>;
 
     /// The limit that is set, and the lowest that the card takes.

@@ -1,3 +1,5 @@
+//! A card's own sensors and settings, through NVML.
+
 use crate::{Control, GpuError, Telemetry, nvml_memory};
 use nvml_wrapper::enum_wrappers::device::{Clock, Sampling, TemperatureSensor};
 use nvml_wrapper::enums::device::{GpuLockedClocksSetting, SampleValue};
@@ -15,10 +17,12 @@ pub struct NvmlTelemetry {
     last_buffered_us: u64,
 }
 
-/// In milliwatts.
+/// A card's power limits, in milliwatts.
 #[derive(Clone, Copy, Debug)]
 pub struct PowerLimits {
+    /// The least that it can be set to.
     pub lowest: u32,
+    /// What it is set to now.
     pub set: u32,
 }
 
@@ -32,7 +36,7 @@ fn failed(action: String) -> impl FnOnce(NvmlError) -> GpuError {
 
 /// No powered board draws nothing: NVML reports zero when it has no reading.
 fn watts(milliwatts: f64) -> Option<f64> {
-    (milliwatts > 0.0).then_some(milliwatts / 1000.0)
+    if milliwatts > 0.0 { Some(milliwatts / 1000.0) } else { None }
 }
 
 impl NvmlTelemetry {
@@ -49,10 +53,12 @@ impl NvmlTelemetry {
         Self { details: Some(Details::default()), ..self }
     }
 
+    /// Such as `580.65.06`. `None` when NVML will not say.
     pub fn driver_version(&self) -> Option<String> {
         self.device.nvml().sys_driver_version().ok()
     }
 
+    /// The limit that the card enforces now. `None` when NVML will not say.
     pub fn power_limit_w(&self) -> Option<f64> {
         watts(self.device.enforced_power_limit().ok()?.into())
     }
@@ -96,7 +102,13 @@ struct Failures(Vec<String>);
 
 impl Failures {
     fn note<T>(&mut self, reading: &str, outcome: Result<T, impl Into<u32>>) -> Option<T> {
-        outcome.map_err(|code| self.0.push(format!("{reading}:{}", code.into()))).ok()
+        match outcome {
+            Ok(value) => Some(value),
+            Err(code) => {
+                self.0.push(format!("{reading}:{}", code.into()));
+                None
+            }
+        }
     }
 }
 
@@ -105,9 +117,13 @@ impl NvmlTelemetry {
     fn power_fields_w(&self, poll: &mut NvmlPoll, failures: &mut Failures) -> [Option<f64>; 2] {
         let ids = [FieldId(NVML_FI_DEV_POWER_INSTANT), FieldId(NVML_FI_DEV_POWER_AVERAGE)];
         let fields = timed(&mut poll.fields_us, || self.device.field_values_for(&ids));
-        let mut fields = failures.note("fields", fields).into_iter().flatten();
-        ["instant", "average"]
-            .map(|name| watts(number(failures.note(name, fields.next()?.and_then(|field| field.value))?)))
+        let fields = failures.note("fields", fields).unwrap_or_default();
+        let mut powers_w = [None; 2];
+        for (at, (name, field)) in ["instant", "average"].into_iter().zip(fields).enumerate() {
+            let value = failures.note(name, field.and_then(|field| field.value));
+            powers_w[at] = value.map(number).and_then(watts);
+        }
+        powers_w
     }
 
     fn read_extras(&mut self, poll: &mut NvmlPoll, failures: &mut Failures) {

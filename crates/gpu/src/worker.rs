@@ -34,15 +34,20 @@ pub struct Worker {
 }
 
 fn spawn(command: &mut Command) -> Result<(Child, UnixStream), GpuError> {
-    let mut start = || -> io::Result<_> {
-        let (stream, theirs) = UnixStream::pair()?;
-        // In a group of its own, the worker does not get the terminal's Ctrl-C, and the plateau can finish.
-        let child = command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).process_group(0).spawn();
-        // While we hold its end too, its death would not close the socket.
-        command.stdin(Stdio::null());
-        Ok((child?, stream))
-    };
-    start().map_err(|error| GpuError::Worker(format!("cannot start it: {error}")))
+    let failed = |error: io::Error| GpuError::Worker(format!("cannot start it: {error}"));
+    let (stream, theirs) = UnixStream::pair().map_err(failed)?;
+    // In a group of its own, the worker does not get the terminal's Ctrl-C, and the plateau can finish.
+    let child = command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).process_group(0).spawn();
+    // While we hold its end too, its death would not close the socket.
+    command.stdin(Stdio::null());
+    Ok((child.map_err(failed)?, stream))
+}
+
+fn is_chosen(choice: &GpuChoice, ordinal: usize, device: &Device) -> bool {
+    match choice {
+        GpuChoice::Index(index) => ordinal == *index as usize,
+        GpuChoice::Uuid(start) => device.uuid.to_lowercase().starts_with(&start.to_lowercase()),
+    }
 }
 
 impl Worker {
@@ -62,42 +67,42 @@ impl Worker {
         }
     }
 
-    fn ask<T: DeserializeOwned>(&mut self, request: &Request, action: &str, deadline_s: f64) -> Result<T, GpuError> {
+    fn exchange<T: DeserializeOwned>(&mut self, request: &Request, deadline_s: f64) -> io::Result<T> {
         let deadline = Duration::try_from_secs_f64(deadline_s).ok();
-        let reply = (self.stream.set_read_timeout(deadline))
-            .and_then(|()| self.stream.set_write_timeout(deadline))
-            .and_then(|()| wire::send(&mut self.stream, request))
-            .and_then(|()| wire::receive(&mut self.stream));
-        reply.unwrap_or_else(|error| {
-            let _already_dead = self.child.kill();
-            Err(match error.kind() {
-                ErrorKind::WouldBlock | ErrorKind::TimedOut => GpuError::Hung { action: action.into(), deadline_s },
-                _ => GpuError::Worker(format!("it ended while {action}")),
-            })
-        })
+        self.stream.set_read_timeout(deadline)?;
+        self.stream.set_write_timeout(deadline)?;
+        wire::send(&mut self.stream, request)?;
+        wire::receive(&mut self.stream)
     }
 
-    /// Finds a GPU and its ordinal, without opening it.
-    pub fn find(&mut self, choice: &GpuChoice) -> Result<(usize, Device), GpuError> {
-        let devices: Vec<Device> = self.ask(&Request::List, "listing the GPUs", SET_UP_DEADLINE_S)?;
-        let mut matches = devices.iter().enumerate().filter(|(ordinal, device)| match choice {
-            GpuChoice::Index(index) => *ordinal == *index as usize,
-            GpuChoice::Uuid(start) => device.uuid.to_lowercase().starts_with(&start.to_lowercase()),
-        });
-        match (matches.next(), matches.next()) {
-            (Some((ordinal, device)), None) => Ok((ordinal, device.clone())),
-            _ if devices.is_empty() => Err(GpuError::NoGpu),
-            _ => Err(GpuError::NoSuchGpu {
-                wanted: choice.to_string(),
-                present: devices
-                    .iter()
-                    .enumerate()
-                    .map(|(at, gpu)| format!("{at}: {} ({})", gpu.name, gpu.uuid))
-                    .collect(),
-            }),
+    /// Kills a worker that gives no reply. `action` says in errors what it was doing.
+    fn ask<T: DeserializeOwned>(&mut self, request: &Request, action: &str, deadline_s: f64) -> Result<T, GpuError> {
+        let error = match self.exchange(request, deadline_s) {
+            Ok(reply) => return reply,
+            Err(error) => error,
+        };
+        let _already_dead = self.child.kill();
+        match error.kind() {
+            ErrorKind::WouldBlock | ErrorKind::TimedOut => Err(GpuError::Hung { action: action.into(), deadline_s }),
+            _ => Err(GpuError::Worker(format!("it ended while {action}"))),
         }
     }
 
+    /// Finds a GPU and its ordinal, without opening it. Fails unless exactly one fits.
+    pub fn find(&mut self, choice: &GpuChoice) -> Result<(usize, Device), GpuError> {
+        let devices: Vec<Device> = self.ask(&Request::List, "listing the GPUs", SET_UP_DEADLINE_S)?;
+        if devices.is_empty() {
+            return Err(GpuError::NoGpu);
+        }
+        let chosen: Vec<usize> = (0..devices.len()).filter(|&at| is_chosen(choice, at, &devices[at])).collect();
+        if let [ordinal] = chosen[..] {
+            return Ok((ordinal, devices[ordinal].clone()));
+        }
+        let present = devices.iter().enumerate().map(|(at, gpu)| format!("{at}: {} ({})", gpu.name, gpu.uuid));
+        Err(GpuError::NoSuchGpu { wanted: choice.to_string(), present: present.collect() })
+    }
+
+    /// Opens the GPU that [`Self::find`] gave.
     pub fn open(mut self, ordinal: usize, device: Device) -> Result<WorkerLauncher, GpuError> {
         self.ask::<()>(&Request::Open { ordinal: ordinal as i32 }, "opening the GPU", SET_UP_DEADLINE_S)?;
         Ok(WorkerLauncher { worker: self, device, set_up: Vec::new() })
@@ -110,6 +115,7 @@ impl Drop for Worker {
     }
 }
 
+/// A worker that has a GPU open. Dropping it ends the process, which frees all that it held.
 pub struct WorkerLauncher {
     worker: Worker,
     device: Device,
@@ -200,9 +206,12 @@ pub fn serve() -> io::Result<()> {
 }
 
 fn answer<T: Serialize>(stream: &mut UnixStream, work: impl FnOnce() -> Result<T, GpuError>) -> io::Result<()> {
-    let reply = std::panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
-        let cause = payload.downcast_ref::<String>().map_or("no message", String::as_str);
-        Err(GpuError::Cuda { action: "provide a function".into(), cause: cause.into() })
-    });
+    let reply = match std::panic::catch_unwind(AssertUnwindSafe(work)) {
+        Ok(reply) => reply,
+        Err(payload) => {
+            let cause = payload.downcast_ref::<String>().map_or("no message", String::as_str);
+            Err(GpuError::Cuda { action: "provide a function".into(), cause: cause.into() })
+        }
+    };
     wire::send(stream, &reply)
 }

@@ -4,21 +4,33 @@ use half::{bf16, f16};
 use serde::{Serialize, Serializer};
 use std::fmt;
 
+/// The type of a scalar argument, or of a buffer's values.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Element {
+    /// An integer of so many bytes, in two's complement.
     Signed(usize),
+    /// An integer of so many bytes, from 0.
     Unsigned(usize),
+    /// IEEE half precision.
     F16,
+    /// The upper half of an `f32`.
     Bf16,
+    /// IEEE single precision.
     F32,
+    /// IEEE double precision.
     F64,
 }
 
+/// A value of any [`Element`], widened without loss.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Number {
+    /// Of a signed integer type.
     Signed(i64),
+    /// Of an unsigned one.
     Unsigned(u64),
+    /// Of `f16`, `bf16` or `f32`.
     Single(f32),
+    /// Of `f64`.
     Double(f64),
 }
 
@@ -57,23 +69,39 @@ impl fmt::Display for Number {
     }
 }
 
+/// A decimal, a hexadecimal with `0x`, or a real that is whole and small enough to be exact.
+fn parse_integer(text: &str) -> Option<i128> {
+    if let Ok(value) = text.parse() {
+        return Some(value);
+    }
+    if let Some(digits) = text.strip_prefix("0x") {
+        return i128::from_str_radix(digits, 16).ok();
+    }
+    let real: f64 = text.parse().ok()?;
+    if real.fract() == 0.0 && real.abs() < 9e15 { Some(real as i128) } else { None }
+}
+
 impl Element {
+    /// The type of this name, such as `f32` or `i8`. PTX's `s32` and `b32` are taken too.
     pub fn named(name: &str) -> Result<Self, String> {
-        let bytes =
-            || Some(["8", "16", "32", "64"].iter().position(|bits| Some(*bits) == name.get(1..))?).map(|at| 1 << at);
-        let found = match name {
-            "f16" => Some(Self::F16),
-            "bf16" => Some(Self::Bf16),
-            "f32" => Some(Self::F32),
-            "f64" => Some(Self::F64),
-            _ if name.starts_with(['i', 's']) => bytes().map(Self::Signed),
-            _ => bytes().filter(|_| name.starts_with(['u', 'b'])).map(Self::Unsigned),
-        };
-        found.ok_or_else(|| {
-            format!("there is no type `{name}`; the types are i8 to i64, u8 to u64, f16, bf16, f32 and f64")
-        })
+        match name {
+            "f16" => Ok(Self::F16),
+            "bf16" => Ok(Self::Bf16),
+            "f32" => Ok(Self::F32),
+            "f64" => Ok(Self::F64),
+            "i8" | "s8" => Ok(Self::Signed(1)),
+            "i16" | "s16" => Ok(Self::Signed(2)),
+            "i32" | "s32" => Ok(Self::Signed(4)),
+            "i64" | "s64" => Ok(Self::Signed(8)),
+            "u8" | "b8" => Ok(Self::Unsigned(1)),
+            "u16" | "b16" => Ok(Self::Unsigned(2)),
+            "u32" | "b32" => Ok(Self::Unsigned(4)),
+            "u64" | "b64" => Ok(Self::Unsigned(8)),
+            _ => Err(format!("there is no type `{name}`; the types are i8 to i64, u8 to u64, f16, bf16, f32 and f64")),
+        }
     }
 
+    /// The size of one value.
     pub fn bytes(self) -> usize {
         match self {
             Self::Signed(bytes) | Self::Unsigned(bytes) => bytes,
@@ -83,30 +111,39 @@ impl Element {
         }
     }
 
-    pub fn encode(self, text: &str) -> Result<Vec<u8>, String> {
-        let (bits, hexadecimal) = (8 * self.bytes(), || i128::from_str_radix(text.strip_prefix("0x")?, 16).ok());
-        let whole_real = || {
-            text.parse::<f64>()
-                .ok()
-                .filter(|value| value.fract() == 0.0 && value.abs() < 9e15)
-                .map(|value| value as i128)
+    /// The bits of the number in `text`, if it fits.
+    fn parse(self, text: &str) -> Option<u64> {
+        let bits = 8 * self.bytes();
+        let range = match self {
+            Self::Signed(_) => -1 << (bits - 1)..1 << (bits - 1),
+            Self::Unsigned(_) => 0..1 << bits,
+            Self::F16 => return Some(f16::from_f64(text.parse().ok()?).to_bits().into()),
+            Self::Bf16 => return Some(bf16::from_f64(text.parse().ok()?).to_bits().into()),
+            Self::F32 => return Some(text.parse::<f32>().ok()?.to_bits().into()),
+            Self::F64 => return Some(text.parse::<f64>().ok()?.to_bits()),
         };
-        let integer = || text.parse().ok().or_else(hexadecimal).or_else(whole_real);
-        let raw = match self {
-            Self::Signed(_) => {
-                integer().filter(|value| (-1 << (bits - 1)..1 << (bits - 1)).contains(value)).map(|value| value as u64)
-            }
-            Self::Unsigned(_) => integer().filter(|value| (0..1 << bits).contains(value)).map(|value| value as u64),
-            Self::F16 => text.parse().ok().map(|value| f16::from_f64(value).to_bits().into()),
-            Self::Bf16 => text.parse().ok().map(|value| bf16::from_f64(value).to_bits().into()),
-            Self::F32 => text.parse::<f32>().ok().map(|value| value.to_bits().into()),
-            Self::F64 => text.parse().ok().map(f64::to_bits),
-        };
-        let shown: String = text.chars().take(40).flat_map(char::escape_debug).collect();
-        raw.map(|raw: u64| raw.to_le_bytes()[..self.bytes()].to_vec())
-            .ok_or_else(|| format!("`{shown}` is not a number that fits a {self}"))
+        let value = parse_integer(text)?;
+        if range.contains(&value) { Some(value as u64) } else { None }
     }
 
+    /// The little-endian bytes of the number in `text`. An integer that does not fit is refused.
+    ///
+    /// ```
+    /// use picojoule_kernel::Element;
+    ///
+    /// assert_eq!(Element::named("i16")?.encode("-2")?, [0xFE, 0xFF]);
+    /// assert!(Element::named("u8")?.encode("256").is_err());
+    /// # Ok::<(), String>(())
+    /// ```
+    pub fn encode(self, text: &str) -> Result<Vec<u8>, String> {
+        let Some(bits) = self.parse(text) else {
+            let shown: String = text.chars().take(40).flat_map(char::escape_debug).collect();
+            return Err(format!("`{shown}` is not a number that fits a {self}"));
+        };
+        Ok(bits.to_le_bytes()[..self.bytes()].to_vec())
+    }
+
+    /// The value of one element's little-endian bytes.
     pub fn decode(self, bytes: &[u8]) -> Number {
         let raw = bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
         match self {

@@ -26,17 +26,18 @@ const CLASSES: [&str; 18] = [
     "generic memory",
 ];
 
+/// Figures of a launch by their columns' names.
 pub type Features = BTreeMap<String, f64>;
 
+/// Each class's share of the warp instructions, and the launch's sizes and traffic. Every launch gets the same names.
 pub fn features(counts: &Counts, launch: &KernelLaunch) -> Features {
     let all: f64 = counts.executions.iter().map(|each| each.warps as f64).sum();
-    let share = |class: &str| {
+    let mut features = Features::new();
+    for class in CLASSES {
         let own = counts.executions.iter().filter(|each| class_of(&each.instruction.opcode) == class);
-        (
-            format!("{}_share", class.replace(' ', "_")),
-            own.fold(0.0, |sum, each| sum + each.warps as f64) / all.max(1.0),
-        )
-    };
+        let warps = own.fold(0.0, |sum, each| sum + each.warps as f64);
+        features.insert(format!("{}_share", class.replace(' ', "_")), warps / all.max(1.0));
+    }
     let amounts = [
         ("blocks", launch.grid.map(f64::from).iter().product()),
         ("threads_per_block", launch.threads_per_block() as f64),
@@ -48,7 +49,8 @@ pub fn features(counts: &Counts, launch: &KernelLaunch) -> Features {
         ("shared_wavefronts", counts.cost(Traffic::Shared) as f64),
         ("buffer_bytes", counts.footprints.iter().fold(0.0, |sum, each| sum + each.size_bytes as f64)),
     ];
-    CLASSES.into_iter().map(share).chain(amounts.map(|(name, value)| (name.into(), value))).collect()
+    features.extend(amounts.map(|(name, value)| (name.into(), value)));
+    features
 }
 
 /// A table with the columns `names` and then the features. Each row is its cells for those, and its features.

@@ -7,38 +7,50 @@ use picojoule_tabular::{decode, read_bytes};
 use picojoule_toolkit::{Tool, ToolError};
 use picojoule_types::Arch;
 use std::io::Read;
-use std::{collections::HashSet, ffi::OsString, fs::File, path::PathBuf};
+use std::{cmp::Reverse, collections::HashSet, ffi::OsString, fs::File, path::PathBuf};
 
 /// The largest module in NVIDIA's cuRAND has 3.4 MiB.
 const LARGEST_MODULE_BYTES: u64 = 128 << 20;
 /// ELF, an archive, a fatbin and a Windows program.
 const PROGRAM_MAGIC: [&[u8]; 4] = [b"\x7FELF", b"!<arch>", b"\x50\xED\x55\xBA", b"MZ\x90"];
 
+/// A file of kernels, and how to get at its PTX.
 #[derive(Clone, Debug)]
 pub struct KernelFile {
+    /// Its kind is told by its first bytes, and CUDA C++ by the ending `.cu`.
     pub path: PathBuf,
     /// To compile for, or to choose among a program's modules by.
     pub arch: Option<Arch>,
+    /// Passed on when it is CUDA C++.
     pub nvcc_flags: Vec<OsString>,
 }
 
+/// One module of a file, parsed. A program can hold many.
 pub struct Unit {
+    /// What messages call it.
     pub name: String,
+    /// For a cubin, only the kernels' signatures.
     pub module: Module,
-    /// Empty for a cubin.
+    /// The text that line numbers refer to. Empty for a cubin.
     pub ptx: String,
+    /// The file's bytes, if it is one.
     pub cubin: Option<Vec<u8>>,
 }
 
 impl Unit {
+    /// Fails with the `objections` to a launch of this module, if there are any.
     pub fn refuse(&self, objections: Vec<Objection>) -> Result<(), KernelError> {
-        if objections.is_empty() { Ok(()) } else { Err(KernelError::BadLaunch { file: self.name.clone(), objections }) }
+        if objections.is_empty() {
+            return Ok(());
+        }
+        Err(KernelError::BadLaunch { file: self.name.clone(), objections })
     }
 
+    /// The interpreter's `error`, with the line of source that it comes from.
     pub fn blame(&self, error: RunError, is_emulation: bool) -> KernelError {
         let mut instructions = self.module.functions.iter().flat_map(|function| &function.instructions);
-        let source_line =
-            instructions.find(|each| each.position.line == error.line).and_then(|each| self.module.source_of(each));
+        let culprit = instructions.find(|each| each.position.line == error.line);
+        let source_line = culprit.and_then(|culprit| self.module.source_of(culprit));
         KernelError::Interpreter { file: self.name.clone(), error, source_line, is_emulation }
     }
 }
@@ -71,69 +83,91 @@ impl KernelFile {
         tool: &'static str,
         work: impl FnOnce(Tool) -> Result<T, ToolError>,
     ) -> Result<T, KernelError> {
-        work(Tool::find(tool)?).map_err(|error| {
-            if matches!(error, ToolError::Failed { .. }) { self.fault(error.to_string()) } else { error.into() }
-        })
+        match work(Tool::find(tool)?) {
+            Ok(output) => Ok(output),
+            Err(error @ ToolError::Failed { .. }) => Err(self.fault(error.to_string())),
+            Err(error) => Err(error.into()),
+        }
     }
 
+    /// Whether it is CUDA C++, which nvcc must compile.
     pub fn is_source(&self) -> bool {
         self.path.extension().is_some_and(|end| end.eq_ignore_ascii_case("cu"))
     }
 
-    /// With each module's PTX rewritten.
+    /// As [`Self::load`], with each module's PTX rewritten. A cubin stays as it is.
     pub fn load_edited(&self, edit: impl Fn(&str) -> String) -> Result<Vec<Unit>, KernelError> {
-        let edited =
-            |unit: Unit| if unit.cubin.is_some() { Ok(unit) } else { self.unit(unit.name, edit(&unit.ptx).into()) };
-        self.load()?.into_iter().map(edited).collect()
-    }
-
-    /// The modules that suit `self.arch` best come first.
-    pub fn load(&self) -> Result<Vec<Unit>, KernelError> {
-        let (name, mut start) = (self.path.display().to_string(), Vec::new());
-        // A pipe can be read only once, and is taken to hold a module.
-        if self.path.is_file() {
-            File::open(&self.path)
-                .and_then(|file| file.take(64).read_to_end(&mut start))
-                .map_err(|error| self.fault(error.to_string()))?;
-        }
-        if PROGRAM_MAGIC.iter().any(|magic| start.starts_with(magic)) && !is_cubin(&start) {
-            let modules = self.through("cuobjdump", |tool| tool.extract(&self.path))?;
-            let mut units = modules
-                .into_iter()
-                .map(|(name, bytes)| self.unit(name, bytes))
-                .collect::<Result<Vec<Unit>, KernelError>>()?;
-            let target = |unit: &Unit| target_of(&unit.module).map_or(0, |(number, _)| number);
-            units.sort_by_key(|unit| {
-                (self.arch.is_some_and(|arch| target(unit) > arch.number), u32::MAX - target(unit))
-            });
-            return if units.is_empty() {
-                Err(self.fault("it holds no PTX; a program has it only when built for a `compute_..` code"))
+        let mut units = Vec::new();
+        for unit in self.load()? {
+            if unit.cubin.is_some() {
+                units.push(unit);
             } else {
-                Ok(units)
-            };
+                units.push(self.unit(unit.name, edit(&unit.ptx).into())?);
+            }
         }
-        let bytes = read_bytes(&self.path, LARGEST_MODULE_BYTES).map_err(|error| self.fault(error.to_string()))?;
-        Ok(vec![if is_cubin(&bytes) {
-            let module =
-                cubin_signatures(&bytes).ok_or_else(|| self.fault("it is a cubin that is cut short or damaged"))?;
-            Unit { name, module, ptx: String::new(), cubin: Some(bytes) }
-        } else if self.is_source() {
-            self.unit(
-                format!("the PTX of {name}"),
-                self.through("nvcc", |tool| tool.compile(&self.path, self.arch, &self.nvcc_flags))?,
-            )?
-        } else {
-            self.unit(name, bytes)?
-        }])
+        Ok(units)
     }
 
+    fn is_program(&self) -> Result<bool, KernelError> {
+        // A pipe can be read only once, and is taken to hold a module.
+        if !self.path.is_file() {
+            return Ok(false);
+        }
+        let mut start = Vec::new();
+        let file = File::open(&self.path).map_err(|error| self.fault(error.to_string()))?;
+        file.take(64).read_to_end(&mut start).map_err(|error| self.fault(error.to_string()))?;
+        Ok(PROGRAM_MAGIC.iter().any(|magic| start.starts_with(magic)) && !is_cubin(&start))
+    }
+
+    /// The newest target that `self.arch` can run is the least.
+    fn unsuitability(&self, unit: &Unit) -> (bool, Reverse<u32>) {
+        let target = target_of(&unit.module).map_or(0, |(number, _)| number);
+        let is_too_new = self.arch.is_some_and(|arch| target > arch.number);
+        (is_too_new, Reverse(target))
+    }
+
+    fn load_program(&self) -> Result<Vec<Unit>, KernelError> {
+        let mut units = Vec::new();
+        for (name, bytes) in self.through("cuobjdump", |tool| tool.extract(&self.path))? {
+            units.push(self.unit(name, bytes)?);
+        }
+        if units.is_empty() {
+            return Err(self.fault("it holds no PTX; a program has it only when built for a `compute_..` code"));
+        }
+        units.sort_by_key(|unit| self.unsuitability(unit));
+        Ok(units)
+    }
+
+    fn load_module(&self) -> Result<Unit, KernelError> {
+        let name = self.path.display().to_string();
+        let bytes = read_bytes(&self.path, LARGEST_MODULE_BYTES).map_err(|error| self.fault(error.to_string()))?;
+        if is_cubin(&bytes) {
+            let Some(module) = cubin_signatures(&bytes) else {
+                return Err(self.fault("it is a cubin that is cut short or damaged"));
+            };
+            return Ok(Unit { name, module, ptx: String::new(), cubin: Some(bytes) });
+        }
+        if self.is_source() {
+            let ptx = self.through("nvcc", |tool| tool.compile(&self.path, self.arch, &self.nvcc_flags))?;
+            return self.unit(format!("the PTX of {name}"), ptx);
+        }
+        self.unit(name, bytes)
+    }
+
+    /// Reads, compiles or extracts the file's modules. Those that suit `self.arch` best come first.
+    pub fn load(&self) -> Result<Vec<Unit>, KernelError> {
+        if self.is_program()? { self.load_program() } else { Ok(vec![self.load_module()?]) }
+    }
+
+    /// The kernel that `name` means among this file's `units`, or the only one.
     pub fn choose<'u>(&self, units: &'u [Unit], name: Option<&str>) -> Result<(&'u Unit, &'u Function), KernelError> {
         let all = kernels_of(units);
-        let found = find_kernel(&all.iter().map(|(_, kernel)| *kernel).collect::<Vec<_>>(), name);
-        let found = found.map_err(|objection| KernelError::BadLaunch {
-            file: self.path.display().to_string(),
-            objections: vec![objection],
-        })?;
+        let kernels: Vec<&Function> = all.iter().map(|(_, kernel)| *kernel).collect();
+        let file = self.path.display().to_string();
+        let found = match find_kernel(&kernels, name) {
+            Ok(found) => found,
+            Err(objection) => return Err(KernelError::BadLaunch { file, objections: vec![objection] }),
+        };
         all.into_iter().find(|(_, kernel)| std::ptr::eq(*kernel, found)).ok_or_else(|| self.fault("it has no kernel"))
     }
 }
@@ -141,6 +175,13 @@ impl KernelFile {
 /// Each name once, from the first module that has it.
 pub fn kernels_of(units: &[Unit]) -> Vec<(&Unit, &Function)> {
     let mut seen = HashSet::new();
-    let all = units.iter().flat_map(|unit| unit.module.kernels().map(move |kernel| (unit, kernel)));
-    all.filter(|(_, kernel)| seen.insert(&kernel.name)).collect()
+    let mut kernels = Vec::new();
+    for unit in units {
+        for kernel in unit.module.kernels() {
+            if seen.insert(&kernel.name) {
+                kernels.push((unit, kernel));
+            }
+        }
+    }
+    kernels
 }

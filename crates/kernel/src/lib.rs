@@ -1,5 +1,7 @@
 //! A user's kernel: its file, its arguments, a launch of it, and what that launch executes. Knows no energy.
 
+#![warn(missing_docs)]
+
 pub mod analyze;
 mod argument;
 mod element;

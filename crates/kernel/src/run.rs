@@ -57,8 +57,10 @@ pub struct Buffer {
 impl Buffer {
     /// A warning if some values are neither listed nor saved.
     pub fn lost_values(&self) -> Option<KernelWarning> {
-        let is_cut = self.count > MOST_VALUES_LISTED as u64 && self.file.is_none();
-        is_cut.then_some(KernelWarning::ValuesCut { listed: MOST_VALUES_LISTED, arg: self.arg })
+        if self.count <= MOST_VALUES_LISTED as u64 || self.file.is_some() {
+            return None;
+        }
+        Some(KernelWarning::ValuesCut { listed: MOST_VALUES_LISTED, arg: self.arg })
     }
 }
 

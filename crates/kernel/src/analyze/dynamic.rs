@@ -1,12 +1,13 @@
 //! A launch's memory behaviour, and all that keeps its counts from being exact.
 
 use crate::{KernelWarning, Unit};
-use picojoule_ptx::{Assumption, Counts, Guess, Instruction, Override, Traffic};
+use picojoule_ptx::{Assumption, Counts, Footprint, Guess, Instruction, Override, Traffic};
 use picojoule_types::analysis::{AccessSummary, AssumptionSummary, BufferUse, Count, KernelAnalysis};
 use std::collections::BTreeMap;
 
 const MOST_LINES_LISTED: usize = 8;
 
+/// An assumption in words, with the flag that overrides it.
 pub fn summary(unit: &Unit, Assumption { instruction, guess, origin }: &Assumption) -> AssumptionSummary {
     let line = instruction.position.line;
     let (assumed, example) = match guess {
@@ -31,20 +32,26 @@ pub fn summary(unit: &Unit, Assumption { instruction, guess, origin }: &Assumpti
     }
 }
 
+/// A note that says `what` of these instructions, by line. `None` if there are none.
 pub fn listed(instructions: &[&Instruction], what: &str) -> Option<String> {
-    let lines: Vec<String> = instructions
-        .iter()
-        .take(MOST_LINES_LISTED)
-        .map(|each| format!("{} ({})", each.position.line, each.stem()))
-        .collect();
+    if instructions.is_empty() {
+        return None;
+    }
+    let mut lines = Vec::new();
+    for instruction in instructions.iter().take(MOST_LINES_LISTED) {
+        lines.push(format!("{} ({})", instruction.position.line, instruction.stem()));
+    }
     let more = if instructions.len() > lines.len() { " and others" } else { "" };
-    (!lines.is_empty()).then(|| format!("Line {}{more}: {what}", lines.join(", ")))
+    Some(format!("Line {}{more}: {what}", lines.join(", ")))
 }
 
 /// Accesses outside their buffers. Counts that rest on guesses prove none.
 pub fn overruns(counts: &Counts) -> Vec<KernelWarning> {
     let mut found = Vec::new();
-    for each in counts.footprints.iter().filter(|_| counts.is_exact()) {
+    if !counts.is_exact() {
+        return found;
+    }
+    for each in &counts.footprints {
         if let Some(line) = each.overrun_line {
             found.push(KernelWarning::Overrun { line, buffer: each.name.clone(), size_bytes: each.size_bytes });
         }
@@ -52,35 +59,86 @@ pub fn overruns(counts: &Counts) -> Vec<KernelWarning> {
     found
 }
 
+/// What the counts leave out or only sample, and which `overrides` had no effect.
+///
+/// An override on one of the `loop_lines` counts as used.
 pub fn notes(counts: &Counts, overrides: &BTreeMap<u32, Override>, loop_lines: &[u32]) -> Vec<String> {
+    let mut notes = Vec::new();
+    if counts.is_too_large_to_follow {
+        notes.push(
+            "In a launch this large, shared memory and the buffers that the kernel writes to are not followed.".into(),
+        );
+    }
     let [addresses, branches] = &counts.sampled;
-    let too_large = "In a launch this large, shared memory and the buffers that the kernel writes to are not followed.";
-    let found = [
-        counts.is_too_large_to_follow.then(|| too_large.into()),
-        listed(
+    let remarks = [
+        (
             addresses.as_slice(),
             "addresses are too irregular to follow in full, so sectors and wavefronts are from a sample.",
         ),
-        listed(branches.as_slice(), "branches are too irregular to follow in full, so all counts are from a sample."),
-        listed(&counts.unmodelled, "this traffic is counted by opcode, and is in no count of sectors or wavefronts."),
-        listed(
+        (branches.as_slice(), "branches are too irregular to follow in full, so all counts are from a sample."),
+        (&counts.unmodelled, "this traffic is counted by opcode, and is in no count of sectors or wavefronts."),
+        (
             &counts.irregular_loops,
-            "what this loop computes follows no line or period, and it is too long to step through. No buffer settles that.",
+            "what this loop computes follows no line or period, and it is too long to step through. No buffer settles \
+             that.",
         ),
-        listed(&counts.external_calls, "the function that is called has no body here, and is not counted."),
-        listed(counts.trap.as_slice(), "some threads trap, which on a GPU ends the whole launch."),
+        (&counts.external_calls, "the function that is called has no body here, and is not counted."),
+        (counts.trap.as_slice(), "some threads trap, which on a GPU ends the whole launch."),
     ];
-    let is_used = |line: u32| {
-        loop_lines.contains(&line) || counts.assumptions.iter().any(|each| each.instruction.position.line == line)
-    };
-    let unused = overrides
-        .keys()
-        .filter(|&&line| !is_used(line))
-        .map(|line| format!("Nothing on line {line} depends on data, so what was assumed of it is not used."));
-    found.into_iter().flatten().chain(unused).collect()
+    for (instructions, what) in remarks {
+        notes.extend(listed(instructions, what));
+    }
+    for &line in overrides.keys() {
+        let is_assumed = counts.assumptions.iter().any(|each| each.instruction.position.line == line);
+        if !is_assumed && !loop_lines.contains(&line) {
+            notes.push(format!("Nothing on line {line} depends on data, so what was assumed of it is not used."));
+        }
+    }
+    notes
 }
 
-pub fn attach(
+fn buffer_use(footprint: &Footprint) -> BufferUse {
+    let reuse = match (footprint.requested_bytes, footprint.touched_bytes) {
+        (Some(requested), Some(touched)) if touched > 0 => Some(requested as f64 / touched as f64),
+        _ => None,
+    };
+    BufferUse {
+        name: footprint.name.clone(),
+        arg: footprint.argument,
+        size_bytes: footprint.size_bytes,
+        requested_bytes: footprint.requested_bytes.map(Count),
+        footprint_bytes: footprint.touched_bytes.map(Count),
+        reuse,
+    }
+}
+
+fn add_traffic(analysis: &mut KernelAnalysis, unit: &Unit, counts: &Counts) {
+    analysis.global_load_sectors = Some(Count(counts.cost(Traffic::GlobalLoad)));
+    analysis.global_store_sectors = Some(Count(counts.cost(Traffic::GlobalStore)));
+    analysis.global_atomic_sectors = Some(Count(counts.cost(Traffic::GlobalAtomic)));
+    analysis.shared_wavefronts = Some(Count(counts.cost(Traffic::Shared)));
+    let mut bank_conflicts = 0_u128;
+    for access in &counts.accesses {
+        let is_shared = access.traffic == Traffic::Shared;
+        if is_shared {
+            bank_conflicts = bank_conflicts.saturating_add(access.cost.saturating_sub(access.least_cost));
+        }
+        analysis.accesses.push(AccessSummary {
+            line: access.instruction.position.line,
+            source: unit.module.source_of(access.instruction),
+            opcode: access.instruction.opcode.clone(),
+            unit: if is_shared { "wavefronts" } else { "sectors" },
+            requests: Count(access.requests),
+            cost: Count(access.cost),
+            least_cost: Count(access.least_cost),
+        });
+    }
+    analysis.bank_conflicts = Some(Count(bank_conflicts));
+    analysis.buffers.extend(counts.footprints.iter().map(buffer_use));
+}
+
+/// Adds a launch's traffic, assumptions and notes.
+pub(super) fn attach(
     analysis: &mut KernelAnalysis,
     unit: &Unit,
     counts: &Counts,
@@ -88,41 +146,12 @@ pub fn attach(
     may_be_exact: bool,
 ) {
     analysis.exact = Some(may_be_exact && counts.is_exact() && unit.module.diagnostics.is_empty());
-    [
-        analysis.global_load_sectors,
-        analysis.global_store_sectors,
-        analysis.global_atomic_sectors,
-        analysis.shared_wavefronts,
-    ] = [Traffic::GlobalLoad, Traffic::GlobalStore, Traffic::GlobalAtomic, Traffic::Shared]
-        .map(|traffic| Some(Count(counts.cost(traffic))));
-    let shared = counts.accesses.iter().filter(|access| access.traffic == Traffic::Shared);
-    analysis.bank_conflicts =
-        Some(Count(shared.map(|access| access.cost.saturating_sub(access.least_cost)).fold(0, u128::saturating_add)));
-    analysis.accesses.extend(counts.accesses.iter().map(|access| AccessSummary {
-        line: access.instruction.position.line,
-        source: unit.module.source_of(access.instruction),
-        opcode: access.instruction.opcode.clone(),
-        unit: if access.traffic == Traffic::Shared { "wavefronts" } else { "sectors" },
-        requests: Count(access.requests),
-        cost: Count(access.cost),
-        least_cost: Count(access.least_cost),
-    }));
-    analysis.buffers.extend(counts.footprints.iter().map(|each| {
-        BufferUse {
-            name: each.name.clone(),
-            arg: each.argument,
-            size_bytes: each.size_bytes,
-            requested_bytes: each.requested_bytes.map(Count),
-            footprint_bytes: each.touched_bytes.map(Count),
-            reuse: each
-                .requested_bytes
-                .zip(each.touched_bytes.filter(|&bytes| bytes > 0))
-                .map(|(requested, touched)| requested as f64 / touched as f64),
-        }
-    }));
+    add_traffic(analysis, unit, counts);
     analysis.assumptions.extend(counts.assumptions.iter().map(|each| summary(unit, each)));
-    let loop_lines: Vec<u32> =
-        analysis.loops.iter().map(|each| each.line).filter(|_| !counts.assumptions.is_empty()).collect();
+    let mut loop_lines = Vec::new();
+    if !counts.assumptions.is_empty() {
+        loop_lines.extend(analysis.loops.iter().map(|each| each.line));
+    }
     analysis.notes.extend(notes(counts, overrides, &loop_lines));
     if may_be_exact {
         analysis.notes.extend(overruns(counts).iter().map(ToString::to_string));

@@ -65,7 +65,8 @@ pub fn count<'u>(
     launch: &KernelLaunch,
     overrides: &BTreeMap<u32, Override>,
 ) -> Result<Counts<'u>, KernelError> {
-    unit.refuse(check_launch(kernel, launch, if unit.module.address_size == Some(64) { 8 } else { 4 }))?;
+    let pointer_bytes = if unit.module.address_size == Some(64) { 8 } else { 4 };
+    unit.refuse(check_launch(kernel, launch, pointer_bytes))?;
     picojoule_ptx::count(&unit.module, kernel, launch, overrides).map_err(|error| unit.blame(error, false))
 }
 

@@ -16,38 +16,45 @@ const MOST_QUICK_INSTRUCTIONS: usize = 5000;
 /// By kernel; or why there are none, which is nothing to remark on if ptxas is absent.
 pub type Assembled = Result<BTreeMap<String, Resources>, String>;
 
+/// The `wanted` one, or else the module's own target, but none that toolkits have dropped.
 pub fn arch_for(unit: &Unit, wanted: Option<Arch>) -> Arch {
-    wanted
-        .or(target_of(&unit.module).map(|(number, suffix)| Arch { number, suffix }))
-        .filter(|arch| wanted.is_some() || *arch >= OLDEST_ARCH)
-        .unwrap_or(OLDEST_ARCH)
+    match (wanted, target_of(&unit.module)) {
+        (Some(wanted), _) => wanted,
+        (None, Some((number, suffix))) => OLDEST_ARCH.max(Arch { number, suffix }),
+        (None, None) => OLDEST_ARCH,
+    }
 }
 
-pub fn is_quick_to_assemble(unit: &Unit) -> bool {
+pub(super) fn is_quick_to_assemble(unit: &Unit) -> bool {
     let count: usize = unit.module.functions.iter().map(|function| function.instructions.len()).sum();
     (1..=MOST_QUICK_INSTRUCTIONS).contains(&count)
 }
 
-fn read_report(report: &str, arch: Arch) -> BTreeMap<String, Resources> {
-    let read = |section: &str| {
-        // Each figure stands before its words, and the kernel's own come first.
-        let before = |words: &str| section.split_once(words)?.0.rsplit(' ').next()?.parse().ok();
-        let [shared_bytes, stack_bytes, spill_store_bytes, spill_load_bytes] =
-            [" bytes smem", " bytes stack frame", " bytes spill stores", " bytes spill loads"]
-                .map(|words| before(words).unwrap_or(0));
-        let resources = Resources {
-            arch: arch.to_string(),
-            registers: before(" registers")?,
-            shared_bytes,
-            stack_bytes,
-            spill_store_bytes,
-            spill_load_bytes,
-        };
-        Some((section.split_once('\'')?.0.to_owned(), resources))
-    };
-    report.split("Compiling entry function '").skip(1).filter_map(read).collect()
+/// Each figure stands before its words, and the kernel's own come first.
+fn figure_before(section: &str, words: &str) -> Option<u64> {
+    let (before, _) = section.split_once(words)?;
+    before.rsplit(' ').next()?.parse().ok()
 }
 
+fn read_report(report: &str, arch: Arch) -> BTreeMap<String, Resources> {
+    let mut kernels = BTreeMap::new();
+    for section in report.split("Compiling entry function '").skip(1) {
+        let Some((name, _)) = section.split_once('\'') else { continue };
+        let Some(registers) = figure_before(section, " registers") else { continue };
+        let resources = Resources {
+            arch: arch.to_string(),
+            registers,
+            shared_bytes: figure_before(section, " bytes smem").unwrap_or(0),
+            stack_bytes: figure_before(section, " bytes stack frame").unwrap_or(0),
+            spill_store_bytes: figure_before(section, " bytes spill stores").unwrap_or(0),
+            spill_load_bytes: figure_before(section, " bytes spill loads").unwrap_or(0),
+        };
+        kernels.insert(name.to_owned(), resources);
+    }
+    kernels
+}
+
+/// Asks ptxas what one `kernel` of the module needs, or every one.
 pub fn assemble(unit: &Unit, arch: Arch, kernel: Option<&str>) -> Assembled {
     match Tool::find("ptxas").and_then(|ptxas| ptxas.resource_report(&unit.ptx, arch, kernel)) {
         Ok(report) => Ok(read_report(&report, arch)),
@@ -56,14 +63,14 @@ pub fn assemble(unit: &Unit, arch: Arch, kernel: Option<&str>) -> Assembled {
     }
 }
 
-pub fn attach(analysis: &mut KernelAnalysis, assembled: &mut Assembled) {
+pub(super) fn attach(analysis: &mut KernelAnalysis, assembled: &mut Assembled) {
     match assembled {
         Ok(all) => analysis.resources = all.remove(&analysis.name),
         Err(why) => analysis.notes.push(format!("Its registers are not known, because {why}")),
     }
 }
 
-pub fn occupancy(
+pub(super) fn occupancy(
     arch: Arch,
     spec: &LaunchSpec,
     static_shared_bytes: u64,

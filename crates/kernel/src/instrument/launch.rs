@@ -39,8 +39,11 @@ pub struct Counted {
 /// Blocks whose counts are not the interpreter's. Warps may differ, since a GPU is free in where it joins lanes.
 #[derive(Debug, Default, Serialize)]
 pub struct Differences {
+    /// How many were compared.
     pub blocks: usize,
+    /// Those of them whose count of threads differs.
     pub in_threads: usize,
+    /// Those whose count of warps differs.
     pub in_warps: usize,
 }
 
@@ -94,24 +97,20 @@ impl Twin<'_> {
     }
 }
 
-fn compare(
-    Checked { unit, kernel, .. }: &Checked,
-    launch: &KernelLaunch,
-    plan: &Plan,
-    counts: &[u8],
-) -> Result<Differences, KernelError> {
-    let direct =
-        emulate(&unit.module, kernel, launch, MOST_COMPARED_STEPS).map_err(|error| unit.blame(error, true))?.counts;
+fn compare(subject: &Checked, launch: &KernelLaunch, plan: &Plan, counts: &[u8]) -> Result<Differences, KernelError> {
+    let Checked { unit, kernel, .. } = subject;
+    let emulation = emulate(&unit.module, kernel, launch, MOST_COMPARED_STEPS);
+    let emulated = emulation.map_err(|error| unit.blame(error, true))?.counts;
     let mut found = Differences::default();
     for own in plan.rebuild(counts).unwrap_or_default() {
-        let earlier = unit.module.functions.iter().take_while(|it| !std::ptr::eq(*it, own.function));
-        let direct = &direct[earlier.map(|it| it.instructions.len()).sum()..];
+        let earlier = unit.module.functions.iter().take_while(|function| !std::ptr::eq(*function, own.function));
+        let emulated = &emulated[earlier.map(|function| function.instructions.len()).sum()..];
+        let differs = |at: usize| own.threads[at].is_some_and(|threads| u128::from(threads) != emulated[at][1]);
         for block in &own.blocks {
-            let differs = |at: usize| own.threads[at].is_some_and(|threads| u128::from(threads) != direct[at][1]);
+            let [emulated_warps, _] = emulated[block.instructions.start];
             found.blocks += 1;
             found.in_threads += usize::from(block.instructions.clone().any(differs));
-            found.in_warps +=
-                usize::from(block.warps.is_some_and(|warps| u128::from(warps) != direct[block.instructions.start][0]));
+            found.in_warps += usize::from(block.warps.is_some_and(|warps| u128::from(warps) != emulated_warps));
         }
     }
     Ok(found)

@@ -6,7 +6,7 @@ mod profile;
 mod stand_in;
 mod traffic;
 
-pub use apply::Measured;
+pub use apply::{Measured, Settled};
 pub use launch::{Counted, Counting, Runner};
 pub use picojoule_ptx::instrument::Options;
 pub use profile::Profile;
@@ -20,35 +20,51 @@ use std::path::{Path, PathBuf};
 
 const LARGEST_COUNTS_BYTES: u64 = 1 << 30;
 
+/// What [`instrument`] did to a file.
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
+    /// Those that got counters.
     pub kernels: Vec<Instrumented>,
     /// Those that kernels call.
     pub functions: Vec<Instrumented>,
+    /// The kernels and functions that got none.
     pub left_alone: Vec<LeftAlone>,
+    /// The new PTX of each module that got any.
     pub modules: Vec<Rewritten>,
+    /// What will make the counting slow.
     #[serde(flatten)]
     pub warnings: Warnings,
 }
 
+/// The counters of one kernel or function.
 #[derive(Debug, Serialize)]
 pub struct Instrumented {
+    /// As the PTX spells it.
     pub name: String,
+    /// Its basic blocks.
     pub blocks: usize,
+    /// Between those, and out of the function.
     pub edges: usize,
     /// The sum of the next three.
     pub counters: usize,
+    /// The places that count threads.
     pub thread_counters: usize,
+    /// The places that count warps.
     pub warp_counters: usize,
+    /// The places that count the threads whose guard holds.
     pub guard_counters: usize,
 }
 
+/// A kernel or function that cannot be counted.
 #[derive(Debug, Serialize)]
 pub struct LeftAlone {
+    /// As the PTX spells it.
     pub name: String,
+    /// A clause that follows "because".
     pub reason: String,
 }
 
+/// A module with counters in it.
 #[derive(Debug, Serialize)]
 pub struct Rewritten {
     /// Where it is saved. Until then, its name.
@@ -80,15 +96,22 @@ fn plans<'u>(
     if units.iter().any(|unit| unit.cubin.is_some()) {
         return Err(refusal(file, "it is a cubin, which holds no PTX, and is left alone".into()));
     }
-    let named = options.kernels.iter().map(|name| file.choose(units, Some(name))).collect::<Result<Vec<_>, _>>()?;
-    let (chosen, mut plans) = (if named.is_empty() { kernels_of(units) } else { named }, Vec::new());
+    let mut chosen = Vec::new();
+    for name in &options.kernels {
+        chosen.push(file.choose(units, Some(name))?);
+    }
+    if chosen.is_empty() {
+        chosen = kernels_of(units);
+    }
+    let mut plans = Vec::new();
     for unit in units {
-        let own: Vec<String> =
-            chosen.iter().filter(|it| std::ptr::eq(it.0, unit)).map(|it| it.1.name.clone()).collect();
-        if !own.is_empty() || chosen.is_empty() {
-            let kernels = if options.kernels.is_empty() { Vec::new() } else { own };
-            plans.push((unit, Plan::new(&unit.module, &Options { kernels, ..options.clone() })));
+        let own = chosen.iter().filter(|(source, _)| std::ptr::eq(*source, unit));
+        let own: Vec<String> = own.map(|(_, kernel)| kernel.name.clone()).collect();
+        if own.is_empty() && !chosen.is_empty() {
+            continue;
         }
+        let kernels = if options.kernels.is_empty() { Vec::new() } else { own };
+        plans.push((unit, Plan::new(&unit.module, &Options { kernels, ..options.clone() })));
     }
     Ok(plans)
 }
@@ -127,8 +150,12 @@ pub fn rebuild(file: &KernelFile, options: &Options, counts: &Path) -> Result<Pr
     let units = file.load()?;
     let bytes =
         picojoule_tabular::read_bytes(counts, LARGEST_COUNTS_BYTES).map_err(|error| fault(error.to_string()))?;
-    let plans = plans(&units, file, options)?;
-    let tried = plans.iter().map(|(unit, plan)| Profile::new(unit, plan, &bytes, "your program"));
-    let profile = tried.reduce(Result::or).ok_or_else(|| refusal(file, "it has no function".into()))?;
-    profile.map_err(|error| fault(error.to_string()))
+    let mut last_error = refusal(file, "it has no function".into());
+    for (unit, plan) in plans(&units, file, options)? {
+        match Profile::new(unit, &plan, &bytes, "your program") {
+            Ok(profile) => return Ok(profile),
+            Err(error) => last_error = fault(error.to_string()),
+        }
+    }
+    Err(last_error)
 }

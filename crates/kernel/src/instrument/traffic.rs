@@ -23,36 +23,51 @@ fn coalesced<'u>(&Executions { instruction, warps, threads, .. }: &Executions<'u
         "atom" | "red" => Traffic::GlobalAtomic,
         _ => return None,
     };
-    let (bytes, requests) = (threads * u128::from(instruction.access_bytes()?), warps.min(threads));
+    let bytes = threads * u128::from(instruction.access_bytes()?);
+    let requests = warps.min(threads);
     let cost = bytes.div_ceil(if traffic == Traffic::Shared { 128 } else { 32 }).max(requests);
     Some(Access { instruction, traffic, argument: None, requests, cost, least_cost: cost })
 }
 
-/// Returns notes on what that assumes.
+fn requests(counts: &Counts) -> f64 {
+    counts.accesses.iter().map(|access| access.requests as f64).sum()
+}
+
+fn reaches(stand_in: &Counts, site: usize) -> bool {
+    let found = stand_in.executions.binary_search_by_key(&site, |each| each.site);
+    found.is_ok_and(|at| stand_in.executions[at].threads > 0)
+}
+
+/// Scales each of the stand-in's accesses to the warps that were counted there. Returns notes on what that assumes.
 pub fn scale<'u>(stand_in: &mut Counts<'u>, counted: &[Executions<'u>]) -> Vec<String> {
-    let (assumed_warps, counted_warps) = (warps(&stand_in.executions), warps(counted));
-    let requests = |counts: &Counts| counts.accesses.iter().map(|it| it.requests as f64).sum::<f64>();
+    let assumed_warps = warps(&stand_in.executions);
+    let counted_warps = warps(counted);
     let assumed_requests = requests(stand_in);
     for access in &mut stand_in.accesses {
-        let [assumed, counted] = [&assumed_warps, &counted_warps]
-            .map(|all| all.get(&std::ptr::from_ref(access.instruction)).copied().unwrap_or(0.0));
+        let key = std::ptr::from_ref(access.instruction);
+        let assumed = assumed_warps.get(&key).copied().unwrap_or(0.0);
+        let counted = counted_warps.get(&key).copied().unwrap_or(0.0);
         for amount in [&mut access.requests, &mut access.cost, &mut access.least_cost] {
             *amount = (*amount as f64 * counted / assumed.max(1.0)).round() as u128;
         }
     }
-    stand_in.accesses.retain(|it| it.requests > 0);
-    let is_missed = |it: &&Executions| {
-        let own = stand_in.executions.binary_search_by_key(&it.site, |own| own.site);
-        own.map_or(true, |at| stand_in.executions[at].threads == 0)
-    };
-    let missed: Vec<Access> = counted.iter().filter(is_missed).filter_map(coalesced).collect();
-    let lines: Vec<&Instruction> = missed.iter().map(|it| it.instruction).collect();
+    stand_in.accesses.retain(|access| access.requests > 0);
+
+    let unreached = counted.iter().filter(|each| !reaches(stand_in, each.site));
+    let missed: Vec<Access> = unreached.filter_map(coalesced).collect();
+    let lines: Vec<&Instruction> = missed.iter().map(|access| access.instruction).collect();
     stand_in.accesses.extend(missed);
-    stand_in.accesses.sort_by_key(|it| it.instruction.position.line);
-    if !lines.is_empty() || !(1.0 / ALIKE..=ALIKE).contains(&(requests(stand_in) / assumed_requests)) {
-        stand_in.footprints.iter_mut().for_each(|it| (it.requested_bytes, it.touched_bytes) = (None, None));
+    stand_in.accesses.sort_by_key(|access| access.instruction.position.line);
+
+    let is_alike = (1.0 / ALIKE..=ALIKE).contains(&(requests(stand_in) / assumed_requests));
+    if !lines.is_empty() || !is_alike {
+        for footprint in &mut stand_in.footprints {
+            footprint.requested_bytes = None;
+            footprint.touched_bytes = None;
+        }
     }
-    let estimates = "Sectors, wavefronts and footprints are estimates, from a launch with the counted means.";
-    let missed = listed(&lines, "that launch does not come here, so the access is taken to be coalesced.");
-    std::iter::once(estimates.into()).chain(missed).collect()
+    let mut notes =
+        vec!["Sectors, wavefronts and footprints are estimates, from a launch with the counted means.".into()];
+    notes.extend(listed(&lines, "that launch does not come here, so the access is taken to be coalesced."));
+    notes
 }

@@ -2,8 +2,8 @@
 
 use crate::KernelError;
 use evalexpr::{
-    ContextWithMutableFunctions, ContextWithMutableVariables, EvalexprError, Function, HashMapContext, Node,
-    build_operator_tree,
+    ContextWithMutableFunctions, ContextWithMutableVariables, EvalexprError, EvalexprResult, Function, HashMapContext,
+    Node, Value, build_operator_tree,
 };
 
 const LONGEST_EXPRESSION: usize = 500;
@@ -31,18 +31,33 @@ pub fn words(text: &str) -> impl Iterator<Item = (&str, &str)> {
     text.split_inclusive(is_outside).map(move |piece| piece.split_at(piece.trim_end_matches(is_outside).len()))
 }
 
+/// Kernel Tuner's restrictions are Python.
+fn in_c(word: &str) -> &str {
+    match word {
+        "and" => "&&",
+        "or" => "||",
+        _ => word,
+    }
+}
+
+/// Division that rounds up.
+fn cdiv(arguments: &Value) -> EvalexprResult<Value> {
+    let pair = arguments.as_fixed_len_tuple(2)?;
+    let amount = pair[0].as_int()?;
+    let step = pair[1].as_int()?;
+    let Some(whole) = amount.checked_div(step) else {
+        return Err(EvalexprError::DivisionError { dividend: amount.into(), divisor: step.into() });
+    };
+    Ok((whole + i64::from(amount % step > 0)).into())
+}
+
+/// The parameters' present values.
 pub struct Scope(HashMapContext);
 
 impl Scope {
     pub fn new() -> Result<Self, KernelError> {
-        let cdiv = Function::new(|arguments| {
-            let pair = arguments.as_fixed_len_tuple(2)?;
-            let (amount, step) = (pair[0].as_int()?, pair[1].as_int()?);
-            let by_zero = EvalexprError::DivisionError { dividend: amount.into(), divisor: step.into() };
-            Ok((amount.checked_div(step).ok_or(by_zero)? + i64::from(amount % step > 0)).into())
-        });
         let mut context = HashMapContext::new();
-        context.set_function("cdiv".into(), cdiv).map_err(|error| fault("cdiv", error))?;
+        context.set_function("cdiv".into(), Function::new(cdiv)).map_err(|error| fault("cdiv", error))?;
         Ok(Self(context))
     }
 
@@ -63,21 +78,33 @@ impl<'t> Expression<'t> {
                 "an expression is longer than the limit of {LONGEST_EXPRESSION} characters"
             )));
         }
-        // Kernel Tuner's restrictions are Python.
-        let in_c = |word| [("and", "&&"), ("or", "||")].into_iter().find(|it| it.0 == word).map_or(word, |it| it.1);
         let spelled: String = words(text).flat_map(|(word, rest)| [in_c(word), rest]).collect();
         Ok(Self { text, tree: build_operator_tree(&spelled).map_err(|error| explained(text, error))? })
     }
 
     /// Up to three, split by the commas outside brackets.
     pub fn sizes(text: &'t str) -> Result<[Self; 3], KernelError> {
+        let mut parts = Vec::new();
+        let mut start = 0;
         let mut depth = 0;
-        let mut parts = text.split(|letter| {
-            depth += i32::from(letter == '(') - i32::from(letter == ')');
-            letter == ',' && depth == 0
-        });
-        let [x, y, z] = [(); 3].map(|()| Self::new(parts.next().unwrap_or("1")));
-        parts.next().map_or(Ok([x?, y?, z?]), |_| Err(fault(text, "it has more than three sizes")))
+        for (at, letter) in text.char_indices() {
+            match letter {
+                '(' => depth += 1,
+                ')' => depth -= 1,
+                ',' if depth == 0 => {
+                    parts.push(&text[start..at]);
+                    start = at + 1;
+                }
+                _ => {}
+            }
+        }
+        parts.push(&text[start..]);
+        let size = |axis: usize| Self::new(parts.get(axis).unwrap_or(&"1"));
+        let sizes = [size(0)?, size(1)?, size(2)?];
+        if parts.len() > sizes.len() {
+            return Err(fault(text, "it has more than three sizes"));
+        }
+        Ok(sizes)
     }
 
     pub fn holds(&self, scope: &Scope) -> Result<bool, KernelError> {
@@ -87,7 +114,10 @@ impl<'t> Expression<'t> {
     /// One that no launch can have fails with that launch.
     pub fn size(&self, scope: &Scope) -> Result<u32, KernelError> {
         let size = self.tree.eval_number_with_context(&scope.0).map_err(|error| explained(self.text, error))?;
-        if size.fract() == 0.0 { Ok(size as u32) } else { Err(fault(self.text, format!("{size} is no whole number"))) }
+        if size.fract() != 0.0 {
+            return Err(fault(self.text, format!("{size} is no whole number")));
+        }
+        Ok(size as u32)
     }
 }
 

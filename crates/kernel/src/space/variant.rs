@@ -8,12 +8,16 @@ use picojoule_types::Arch;
 
 /// Each whole word that is a parameter's name becomes its value, as a preprocessor would have it.
 fn defined(ptx: &str, configuration: &Configuration) -> String {
-    let is_in_word = |letter: char| letter.is_ascii_alphanumeric() || "_%$.".contains(letter);
-    let piece = |piece: &str| {
-        let (word, rest) = piece.split_at(piece.trim_end_matches(|letter| !is_in_word(letter)).len());
-        configuration.values.get(word).map_or_else(|| piece.to_owned(), |value| format!("{value}{rest}"))
-    };
-    ptx.split_inclusive(|letter| !is_in_word(letter)).map(piece).collect()
+    let is_outside = |letter: char| !letter.is_ascii_alphanumeric() && !"_%$.".contains(letter);
+    let mut defined = String::with_capacity(ptx.len());
+    for piece in ptx.split_inclusive(is_outside) {
+        let (word, rest) = piece.split_at(piece.trim_end_matches(is_outside).len());
+        match configuration.values.get(word) {
+            Some(value) => defined += &format!("{value}{rest}"),
+            None => defined += piece,
+        }
+    }
+    defined
 }
 
 impl Configuration {
@@ -52,12 +56,18 @@ impl Template {
 
 /// Where `found` is not `expected`.
 fn difference(element: Element, expected: &[u8], found: &[u8], tolerance: f64) -> Option<String> {
-    let values = |bytes| <[u8]>::chunks_exact(bytes, element.bytes()).map(|bytes| element.decode(bytes).real());
-    let largest = values(expected).flatten().filter(|it| it.is_finite()).fold(0.0, |most: f64, it| most.max(it.abs()));
-    let mut pairs = expected.chunks_exact(element.bytes()).zip(found.chunks_exact(element.bytes()));
-    let at = pairs.position(|(a, b)| {
-        let is_close = |(a, b): (f64, f64)| (a - b).abs() <= tolerance * largest || a.is_nan() && b.is_nan();
-        a != b && !element.decode(a).real().zip(element.decode(b).real()).is_some_and(is_close)
-    });
-    at.map(|at| format!("element {at} differs from the default's"))
+    let expected = expected.chunks_exact(element.bytes());
+    let found = found.chunks_exact(element.bytes());
+    let reals = expected.clone().filter_map(|bytes| element.decode(bytes).real());
+    let largest = reals.filter(|value| value.is_finite()).map(f64::abs).fold(0.0, f64::max);
+    let at = expected.zip(found).position(|(a, b)| a != b && !is_close(element, a, b, tolerance * largest))?;
+    Some(format!("element {at} differs from the default's"))
+}
+
+/// Integers are never only close.
+fn is_close(element: Element, a: &[u8], b: &[u8], most_apart: f64) -> bool {
+    match (element.decode(a).real(), element.decode(b).real()) {
+        (Some(a), Some(b)) => (a - b).abs() <= most_apart || (a.is_nan() && b.is_nan()),
+        _ => false,
+    }
 }
