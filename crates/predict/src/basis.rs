@@ -44,8 +44,12 @@ impl Basis {
             Some(profile) => profile,
             None => Profile::of_table(table.ok_or(PredictError::NoBasis)?)?,
         };
-        profile.cold_start.take_if(|_| self.is_sustained || self.clock_mhz.is_some());
-        profile.clock_mhz = self.clock_mhz.map_or(profile.clock_mhz, f64::from);
+        if self.is_sustained || self.clock_mhz.is_some() {
+            profile.cold_start = None;
+        }
+        if let Some(clock_mhz) = self.clock_mhz {
+            profile.clock_mhz = clock_mhz.into();
+        }
         Model::new(profile, table)
     }
 }

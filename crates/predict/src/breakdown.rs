@@ -30,8 +30,9 @@ impl Breakdown<'_> {
             let part = parts.entry(name(op)).or_default();
             part.warp_instructions += op.warps * op.issued();
             part.time_s += self.timing.op_shares[at] * self.time_s;
-            part.energy_j =
-                self.spent.map(|spent| part.energy_j.unwrap_or(0.0) + spent[at].total().value * self.work_scale);
+            if let Some(spent) = self.spent {
+                *part.energy_j.get_or_insert(0.0) += spent[at].total().value * self.work_scale;
+            }
         }
         let mut parts: Vec<Part> = parts.into_iter().map(|(name, part)| Part { name, ..part }).collect();
         parts.sort_by(|a, b| b.energy_j.unwrap_or(b.time_s).total_cmp(&a.energy_j.unwrap_or(a.time_s)));
@@ -46,23 +47,25 @@ impl Breakdown<'_> {
         self.parts(|op| self.place(op))
     }
 
+    fn loop_name(&self, op: &Op) -> String {
+        let Some(id) = op.within else { return "outside loops".into() };
+        let code = &self.timing.code;
+        let head = code.ops[code.loops[id].head].instruction;
+        let source = self.module.source_of(head).map(|place| format!(" ({place})")).unwrap_or_default();
+        format!("loop at PTX line {}{source}", head.position.line)
+    }
+
     /// Each without the loops inside it.
     pub fn by_loop(&self) -> Vec<Part> {
-        let code = &self.timing.code;
-        self.parts(|op| {
-            let Some(head) = op.within.map(|id| code.ops[code.loops[id].head].instruction) else {
-                return "outside loops".into();
-            };
-            let source = self.module.source_of(head).map(|place| format!(" ({place})")).unwrap_or_default();
-            format!("loop at PTX line {}{source}", head.position.line)
-        })
+        self.parts(|op| self.loop_name(op))
     }
 
     pub fn by_level(&self) -> Vec<LevelPart> {
-        let (mut levels, memory) = (BTreeMap::<MemoryLevel, (f64, f64)>::new(), &self.timing.memory);
+        let memory = &self.timing.memory;
+        let mut levels: BTreeMap<MemoryLevel, LevelPart> = BTreeMap::new();
         for (at, (op, totals)) in self.timing.code.ops.iter().zip(&memory.totals).enumerate() {
             let spent = self.spent.map(|spent| spent[at].clone()).unwrap_or_default();
-            let spill_bytes = 4.0 * op.threads * (op.spills[0] + op.spills[1]);
+            let spill_bytes = 4.0 * op.threads * op.spill_accesses();
             let first = totals.level.map(|level| (level, totals.first_level_bytes(), spent.own));
             let others = [
                 (Local, spill_bytes, spent.spills),
@@ -70,25 +73,31 @@ impl Breakdown<'_> {
                 (Dram, totals.dram_bytes, spent.dram),
             ];
             for (level, bytes, cost) in first.into_iter().chain(others).filter(|(_, bytes, _)| *bytes > 0.0) {
-                let sums = levels.entry(level).or_default();
-                *sums = (sums.0 + bytes, sums.1 + cost.value * self.work_scale);
+                let part = levels.entry(level).or_insert(LevelPart { level, bytes: 0.0, energy_j: None });
+                part.bytes += bytes;
+                if self.spent.is_some() {
+                    *part.energy_j.get_or_insert(0.0) += cost.value * self.work_scale;
+                }
             }
         }
-        let part = |(level, (bytes, energy_j))| LevelPart { level, bytes, energy_j: self.spent.map(|_| energy_j) };
-        levels.into_iter().map(part).collect()
+        levels.into_values().collect()
     }
 
     /// The most executed first.
     pub fn uncovered(&self) -> Vec<Uncovered> {
-        let (ops, mut found) = (&self.timing.code.ops, BTreeMap::<_, f64>::new());
-        let all = ops.iter().map(|op| op.warps).sum::<f64>();
-        for (op, spent) in ops.iter().zip(self.spent.unwrap_or_default()).filter(|(_, spent)| !spent.is_covered()) {
-            let key =
-                spent.priced.as_ref().map(|(opcode, price)| (opcode.clone(), price.row.map(|row| row.id.clone())));
-            *found.entry(key.unwrap_or_default()).or_default() += op.warps / all;
+        let code = &self.timing.code;
+        let all = code.warp_instructions();
+        let mut shares = BTreeMap::new();
+        for (op, spent) in code.ops.iter().zip(self.spent.unwrap_or_default()) {
+            if let Some((opcode, price)) = &spent.priced
+                && !price.kind.is_covered()
+            {
+                let row = price.row.map(|row| row.id.clone());
+                *shares.entry((opcode.clone(), row)).or_insert(0.0) += op.warps / all;
+            }
         }
         let mut found: Vec<_> =
-            found.into_iter().map(|((opcode, row), share)| Uncovered { opcode, row, share }).collect();
+            shares.into_iter().map(|((opcode, row), share)| Uncovered { opcode, row, share }).collect();
         found.sort_by(|a, b| b.share.total_cmp(&a.share));
         found
     }

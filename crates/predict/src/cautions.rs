@@ -2,10 +2,10 @@
 
 use crate::code::{Kind, Op};
 use crate::energy::Spent;
-use crate::prices::Prices;
+use crate::prices::{Price, Prices};
 use crate::{PredictWarning, Profile, time::Timing};
 use picojoule_types::prediction::Prediction;
-use picojoule_types::{Flag, MemoryLevel, Origin, Table, Warnings, figure, with_prefix};
+use picojoule_types::{Flag, MemoryLevel, Origin, Row, Table, Warnings, figure, with_prefix};
 use std::collections::BTreeSet;
 
 const LOW_COVERAGE: f64 = 0.9;
@@ -17,76 +17,73 @@ fn percent(share: f64) -> String {
     format!("{:.0} %", (100.0 * share).floor())
 }
 
+/// The line of the first sleep or bulk copy that is executed, and whose length is not known.
 pub fn unknown_length(timing: &Timing) -> Option<u32> {
-    let has_length = |op: &&Op| op.kind == Kind::Sleep || op.kind == Kind::AsyncCopy && op.has("bulk");
-    let mut unknown = timing.code.ops.iter().filter(has_length).filter(|op| op.threads > 0.0 && op.constant.is_none());
-    unknown.next().map(|op| op.instruction.position.line)
+    let has_length = |op: &Op| op.kind == Kind::Sleep || (op.kind == Kind::AsyncCopy && op.has("bulk"));
+    let op = timing.code.ops.iter().find(|op| has_length(op) && op.threads > 0.0 && op.constant.is_none())?;
+    Some(op.instruction.position.line)
 }
 
+fn of_clock(timing: &Timing, profile: &Profile) -> String {
+    let Some(start) = profile.cold_start else {
+        return format!("The launch is one of many back to back, at {:.0} MHz.", profile.clock_mhz);
+    };
+    format!(
+        "The launch is timed in a short burst, which this card runs at {:.0} MHz. After {} s of unbroken work it runs \
+         at {:.0} MHz, and the launch takes about {}; for that, give --clock {2:.0}.",
+        start.clock_mhz,
+        start.boosts_after_s,
+        profile.clock_mhz,
+        with_prefix(timing.warm_time_s, "s")
+    )
+}
+
+/// What the time assumes.
 pub fn of_time(timing: &Timing, profile: &Profile) -> Vec<String> {
-    let residency = &timing.residency;
-    let found = [
-        Some(match profile.cold_start {
-            None => format!("The launch is one of many back to back, at {:.0} MHz.", profile.clock_mhz),
-            Some(start) => format!(
-                "The launch is timed in a short burst, which this card runs at {:.0} MHz. After {} s of unbroken work it runs \
-                 at {:.0} MHz, and the launch takes about {}; for that, give --clock {2:.0}.",
-                start.clock_mhz,
-                start.boosts_after_s,
-                profile.clock_mhz,
-                with_prefix(timing.warm_time_s, "s")
-            ),
-        }),
-        Some("What fits in L2 is still there from the launch before.".into()),
-        residency.registers_are_estimated.then(|| {
-            format!("Without ptxas's report, {} registers a thread and no spills are estimated.", residency.registers)
-        }),
-        (residency.spill_bytes > 0)
-            .then(|| "Spills are spread evenly over the code, since ptxas does not say where they are.".into()),
-        timing.imbalance.map(|ratio| {
-            format!(
-                "Blocks differ: one executes {} times the average. They are taken to spread evenly over the SMs.",
-                figure(Some(ratio))
-            )
-        }),
-        unknown_length(timing)
-            .map(|line| format!("The length of the sleep or copy on line {line} is not known, and is left out.")),
-        (timing.seen_share < 0.99).then(|| {
-            format!(
-                "The block that was scheduled ran the code of only {} of the instructions.",
-                percent(timing.seen_share)
-            )
-        }),
-    ];
-    found.into_iter().flatten().collect()
+    let mut found = vec![of_clock(timing, profile), "What fits in L2 is still there from the launch before.".into()];
+    if timing.residency.registers_are_estimated {
+        let registers = timing.residency.registers;
+        found.push(format!("Without ptxas's report, {registers} registers a thread and no spills are estimated."));
+    }
+    if timing.residency.spill_bytes > 0 {
+        found.push("Spills are spread evenly over the code, since ptxas does not say where they are.".into());
+    }
+    if timing.imbalance.is_some() {
+        found.push(format!(
+            "Blocks differ: one executes {} times the average. They are taken to spread evenly over the SMs.",
+            figure(timing.imbalance)
+        ));
+    }
+    if let Some(line) = unknown_length(timing) {
+        found.push(format!("The length of the sleep or copy on line {line} is not known, and is left out."));
+    }
+    if timing.seen_share < 0.99 {
+        let seen = percent(timing.seen_share);
+        found.push(format!("The block that was scheduled ran the code of only {seen} of the instructions."));
+    }
+    found
 }
 
 pub fn of_sample(timing: &Timing) -> Option<PredictWarning> {
-    (timing.seen_share < LEAST_SEEN_SHARE).then_some(PredictWarning::MostlyUnscheduled)
+    if timing.seen_share < LEAST_SEEN_SHARE { Some(PredictWarning::MostlyUnscheduled) } else { None }
 }
 
+/// What the energy assumes.
 pub fn of_energy(timing: &Timing, prices: &Prices) -> Vec<String> {
     let table = prices.table;
     let chip = table.temperature_c.map_or("temperature".into(), |celsius| format!("{celsius:.0} °C"));
-    let mut found = vec![match table.imported {
-        None => format!("Operands are random, and the chip is at the table's {chip}."),
-        Some(_) => {
-            format!("Operands are like the table's ({}), and the chip is at the table's {chip}.", table.operands())
-        }
-    }];
-    let (whole, threads) = timing.code.ops.iter().fold((0.0, 0.0), |(a, b), op| (a + 32.0 * op.warps, b + op.threads));
-    if prices.lane_share.is_none() && threads < 0.8 * whole {
+    let operands = match table.imported {
+        None => "random".into(),
+        Some(_) => format!("like the table's ({})", table.operands()),
+    };
+    let mut found = vec![format!("Operands are {operands}, and the chip is at the table's {chip}.")];
+    let lanes = 32.0 * timing.code.warp_instructions();
+    let threads: f64 = timing.code.ops.iter().map(|op| op.threads).sum();
+    if prices.lane_share.is_none() && threads < 0.8 * lanes {
         found.push("Idle lanes cost nothing. A sweep with --lanes measures what they do cost.".into());
     }
-    let totals = &timing.memory.totals;
-    let first_level_bytes =
-        |level| totals.iter().filter(|it| it.level == Some(level)).map(|it| it.first_level_bytes()).sum();
-    for (level, bytes) in [
-        (MemoryLevel::Shared, first_level_bytes(MemoryLevel::Shared)),
-        (MemoryLevel::L1, first_level_bytes(MemoryLevel::L1)),
-        (MemoryLevel::L2, totals.iter().map(|it| it.l2_bytes).sum::<f64>()),
-        (MemoryLevel::Dram, totals.iter().map(|it| it.dram_bytes).sum()),
-    ] {
+    for level in [MemoryLevel::Shared, MemoryLevel::L1, MemoryLevel::L2, MemoryLevel::Dram] {
+        let bytes: f64 = timing.memory.totals.iter().map(|totals| totals.bytes_at(level)).sum();
         if bytes > 0.0 && prices.measured_byte(level, false).is_none() {
             let pj = prices.byte(level, false).value;
             found.push(format!(
@@ -116,20 +113,36 @@ pub fn of_table(table: &Table, profile: &Profile) -> Warnings {
     found
 }
 
+fn doubtful_flags(row: &Row) -> impl Iterator<Item = Flag> {
+    let is_harmless = |flag: &Flag| matches!(flag, Flag::PowerCapped | Flag::OneRate | Flag::ValuesUnchecked);
+    row.flags.iter().copied().filter(move |flag| !is_harmless(flag))
+}
+
+/// Those of the rows that a level's cost comes from.
+fn flags_of_level(table: &Table, level: MemoryLevel) -> Vec<Flag> {
+    let ids = table.levels.iter().filter(|cost| cost.level == level).flat_map(|cost| &cost.rows);
+    ids.filter_map(|id| table.row(id)).flat_map(doubtful_flags).collect()
+}
+
+/// What is amiss with the rows that price this launch.
 pub fn of_rows(prediction: &Prediction, table: &Table, spent: &[Spent]) -> Warnings {
-    let is_doubtful = |flag: &Flag| !matches!(flag, Flag::PowerCapped | Flag::OneRate | Flag::ValuesUnchecked);
-    let (mut flags, mut flagged_j) = (BTreeSet::new(), 0.0);
-    for (spent, row) in spent.iter().filter_map(|spent| Some((spent, spent.priced.as_ref()?.1.row?))) {
-        flags.extend(row.flags.iter().copied().filter(is_doubtful));
-        flagged_j += if row.flags.iter().any(is_doubtful) { spent.own.value } else { 0.0 };
+    let mut flags = BTreeSet::new();
+    let mut flagged_j = 0.0;
+    for spent in spent {
+        let Some((_, Price { row: Some(row), .. })) = &spent.priced else { continue };
+        if doubtful_flags(row).next().is_some() {
+            flags.extend(doubtful_flags(row));
+            flagged_j += spent.own.value;
+        }
     }
-    let [l2_j, dram_j] = [|it: &Spent| it.l2.value, |it: &Spent| it.dram.value].map(|of| spent.iter().map(of).sum());
+    let l2_j: f64 = spent.iter().map(|spent| spent.l2.value).sum();
+    let dram_j: f64 = spent.iter().map(|spent| spent.dram.value).sum();
     for (level, level_j) in [(MemoryLevel::L2, l2_j), (MemoryLevel::Dram, dram_j)] {
-        let ids = table.levels.iter().filter(|cost| cost.level == level && level_j > 0.0).flat_map(|cost| &cost.rows);
-        let own = ids.filter_map(|id| table.row(id)).flat_map(|row| &row.flags);
-        let own: Vec<Flag> = own.copied().filter(is_doubtful).collect();
-        flagged_j += if own.is_empty() { 0.0 } else { level_j };
-        flags.extend(own);
+        let own = flags_of_level(table, level);
+        if level_j > 0.0 && !own.is_empty() {
+            flags.extend(own);
+            flagged_j += level_j;
+        }
     }
     let share = flagged_j / spent.iter().map(|spent| spent.total().value).sum::<f64>();
     let mut found = Warnings::default();

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::ops::Range;
 
+/// What the scheduler must know of an instruction.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     Compute,
@@ -51,8 +52,10 @@ impl Kind {
     }
 }
 
+/// One PTX instruction, with what the assembler is taken to make of it.
 pub struct Op<'m> {
     pub instruction: &'m Instruction,
+    /// Its number among all of the module's instructions.
     pub site: usize,
     pub kind: Kind,
     pub reads: SmallVec<[u32; 4]>,
@@ -73,9 +76,11 @@ pub struct Op<'m> {
     /// Instructions are reordered within a stretch, into the order of their ranks.
     pub stretch: usize,
     pub rank: usize,
+    /// The innermost loop that holds it.
     pub within: Option<usize>,
     /// It starts a basic block, which so many branches lead to.
     pub jumps_to_it: Option<usize>,
+    /// The operation that it may branch to.
     pub target: Option<usize>,
     /// In the whole launch.
     pub warps: f64,
@@ -104,25 +109,67 @@ pub struct Code<'m> {
     starts: Vec<(usize, usize)>,
 }
 
+fn literal(operand: &Operand) -> Option<u64> {
+    match operand {
+        Operand::Integer(value) => u64::try_from(*value).ok(),
+        _ => None,
+    }
+}
+
+/// `None` if no instruction writes the register, or several do.
+pub fn only_writer<'f>(function: &'f Function, register: &str) -> Option<&'f Instruction> {
+    let mut writers = function.instructions.iter().filter(|each| each.written().contains(&register));
+    let first = writers.next()?;
+    if writers.next().is_some() { None } else { Some(first) }
+}
+
 fn constant(function: &Function, instruction: &Instruction) -> Option<u64> {
     let operand = match instruction.stem() {
         "nanosleep" => instruction.operands.first()?,
         "cp" => instruction.operands.get(2)?,
         _ => return None,
     };
-    let literal =
-        |operand: &Operand| if let Operand::Integer(value) = operand { u64::try_from(*value).ok() } else { None };
-    literal(operand).or_else(|| {
-        let name = operand.name()?;
-        let mut writers = function.instructions.iter().filter(|each| each.written().contains(&name));
-        literal(writers.next().filter(|only| only.stem() == "mov" && writers.next().is_none())?.operands.get(1)?)
-    })
+    let Some(register) = operand.name() else { return literal(operand) };
+    let writer = only_writer(function, register)?;
+    if writer.stem() != "mov" {
+        return None;
+    }
+    literal(writer.operands.get(1)?)
 }
 
 fn register_words(function: &Function, name: &str) -> u8 {
     let stem = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
-    let declared = function.variables.iter().find(|it| it.space == "reg" && (it.name == name || it.name == stem));
-    declared.and_then(|it| picojoule_ptx::type_bytes(&it.type_name)).map_or(0, |bytes| bytes.div_ceil(4) as u8)
+    let mut registers = function.variables.iter().filter(|variable| variable.space == "reg");
+    let Some(declared) = registers.find(|variable| variable.name == name || variable.name == stem) else { return 0 };
+    picojoule_ptx::type_bytes(&declared.type_name).map_or(0, |bytes| bytes.div_ceil(4) as u8)
+}
+
+/// The base and the offset of its first address that has a base.
+fn address(instruction: &Instruction) -> Option<(&str, i64)> {
+    for operand in &instruction.operands {
+        if let Operand::Address { base: Some(base), offset } = operand {
+            return Some((base, *offset));
+        }
+    }
+    None
+}
+
+/// Gives each of a function's registers the next free number when it is first met.
+struct Numbering<'m, 'c> {
+    function: &'m Function,
+    numbers: FxHashMap<&'m str, u32>,
+    register_words: &'c mut Vec<u8>,
+}
+
+impl<'m> Numbering<'m, '_> {
+    fn of(&mut self, name: &'m str) -> u32 {
+        let next = self.register_words.len() as u32;
+        let number = *self.numbers.entry(name).or_insert(next);
+        if number == next {
+            self.register_words.push(register_words(self.function, name));
+        }
+        number
+    }
 }
 
 impl<'m> Code<'m> {
@@ -130,13 +177,18 @@ impl<'m> Code<'m> {
         let mut code = Self::default();
         for own in counts.executions.chunk_by(|a, b| std::ptr::eq(a.function, b.function)) {
             // A function's first instruction is executed whenever any is.
-            let (function, first_site, first) = (own[0].function, own[0].site, code.ops.len());
-            code.entry = if function.is_kernel { first } else { code.entry };
+            let function = own[0].function;
+            let first_site = own[0].site;
+            let first = code.ops.len();
+            if function.is_kernel {
+                code.entry = first;
+            }
             code.starts.push((first_site, first));
             code.add_ops(function, first_site, profile);
             for each in own {
                 let op = &mut code.ops[first + each.site - first_site];
-                (op.warps, op.threads) = (each.warps as f64, each.threads as f64);
+                op.warps = each.warps as f64;
+                op.threads = each.threads as f64;
             }
             code.add_flow(&Flow::new(function)?, first);
         }
@@ -144,24 +196,17 @@ impl<'m> Code<'m> {
     }
 
     fn add_ops(&mut self, function: &'m Function, first_site: usize, profile: &Profile) {
-        let (mut numbers, words) = (FxHashMap::default(), &mut self.register_words);
-        let mut number = |name: &'m str| {
-            *numbers.entry(name).or_insert_with(|| {
-                words.push(register_words(function, name));
-                words.len() as u32 - 1
-            })
-        };
+        let mut numbers =
+            Numbering { function, numbers: FxHashMap::default(), register_words: &mut self.register_words };
         for (instruction, site) in function.instructions.iter().zip(first_site..) {
-            let address = instruction.operands.iter().find_map(|operand| match operand {
-                Operand::Address { base: Some(base), offset } => Some((number(base), *offset)),
-                _ => None,
-            });
+            let address = address(instruction).map(|(base, offset)| (numbers.of(base), offset));
+            let written = instruction.written().into_iter().filter(|name| *name != "_");
             self.ops.push(Op {
                 instruction,
                 site,
                 kind: Kind::of(instruction),
-                reads: instruction.read().into_iter().map(&mut number).collect(),
-                writes: instruction.written().into_iter().filter(|name| *name != "_").map(&mut number).collect(),
+                reads: instruction.read().into_iter().map(|name| numbers.of(name)).collect(),
+                writes: written.map(|name| numbers.of(name)).collect(),
                 address,
                 constant: constant(function, instruction),
                 work: Work::of(instruction, profile),
@@ -181,32 +226,45 @@ impl<'m> Code<'m> {
     }
 
     fn add_flow(&mut self, flow: &Flow, first: usize) {
-        let (first_loop, start) = (self.loops.len(), |block: usize| first + flow.blocks[block].instructions.start);
+        let first_loop = self.loops.len();
+        let start = |block: usize| first + flow.blocks[block].instructions.start;
         for (id, block) in flow.blocks.iter().enumerate() {
             let own = &mut self.ops[start(id)..first + block.instructions.end];
-            own.iter_mut().for_each(|op| op.within = block.within.map(|id| first_loop + id));
+            for op in own.iter_mut() {
+                op.within = block.within.map(|id| first_loop + id);
+            }
             own[0].jumps_to_it.get_or_insert(0);
             own[own.len() - 1].target = block.targets.first().copied().flatten().map(start);
-            block.targets.iter().flatten().for_each(|&to| *self.ops[start(to)].jumps_to_it.get_or_insert(0) += 1);
+            for &target in block.targets.iter().flatten() {
+                *self.ops[start(target)].jumps_to_it.get_or_insert(0) += 1;
+            }
         }
         for each in &flow.loops {
-            let (head, own) = (each.blocks.start, &flow.blocks[each.blocks.clone()]);
-            let before = flow.blocks[head].dominator.map_or(first, start);
-            let ends = own.iter().flat_map(|block| [block.instructions.start, block.instructions.end]);
+            let head = start(each.blocks.start);
+            let before = flow.blocks[each.blocks.start].dominator.map_or(first, start);
+            let own = &flow.blocks[each.blocks.clone()];
+            let earliest = own.iter().map(|block| block.instructions.start).min().unwrap_or(0);
+            let end = own.iter().map(|block| block.instructions.end).max().unwrap_or(0);
             self.loops.push(Loop {
                 parent: each.parent.map(|id| first_loop + id),
-                head: start(head),
-                span: first + ends.clone().min().unwrap_or(0)..first + ends.max().unwrap_or(0),
-                trips: (self.ops[start(head)].warps / self.ops[before].warps.max(1.0)).max(1.0),
+                head,
+                span: first + earliest..first + end,
+                trips: (self.ops[head].warps / self.ops[before].warps.max(1.0)).max(1.0),
             });
         }
     }
 
     /// `None` in a function that the launch as a whole was not found to call.
     pub fn at_site(&self, site: usize) -> Option<usize> {
-        let (first_site, first) =
-            self.starts[self.starts.partition_point(|(first, _)| *first <= site).checked_sub(1)?];
-        Some(first + site - first_site).filter(|&at| self.ops.get(at).is_some_and(|op| op.site == site))
+        let function = self.starts.partition_point(|(first_site, _)| *first_site <= site).checked_sub(1)?;
+        let (first_site, first) = self.starts[function];
+        let at = first + site - first_site;
+        if self.ops.get(at)?.site == site { Some(at) } else { None }
+    }
+
+    /// Of the whole launch, as the PTX has them.
+    pub fn warp_instructions(&self) -> f64 {
+        self.ops.iter().map(|op| op.warps).sum()
     }
 
     /// Innermost first.
@@ -216,8 +274,14 @@ impl<'m> Code<'m> {
 }
 
 impl Op<'_> {
+    /// The machine instructions that one execution of it takes, with its spills.
     pub fn issued(&self) -> f64 {
-        (if self.is_removed { 0.0 } else { self.work.instructions }) + self.spills[0] + self.spills[1]
+        let own = if self.is_removed { 0.0 } else { self.work.instructions };
+        own + self.spills[0] + self.spills[1]
+    }
+
+    pub fn spill_accesses(&self) -> f64 {
+        self.spills[0] + self.spills[1]
     }
 
     pub fn has(&self, modifier: &str) -> bool {

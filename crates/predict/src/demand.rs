@@ -1,4 +1,4 @@
-//! What a launch uses of each cost. It is [`crate::energy`] turned round, so that a table can be fitted to launches.
+//! What a launch uses of each cost. It is `energy.rs` turned round, so that a table can be fitted to launches.
 
 use crate::code::Kind;
 use crate::energy::{opcode, paid_words};
@@ -13,18 +13,28 @@ use std::collections::BTreeMap;
 
 const WORD_BYTES: f64 = 4.0;
 
+/// Something that a launch pays for by the piece.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Charge {
     /// One thread's, by its opcode.
     Instruction(String),
-    /// Four bytes that this level serves, with every level on their way.
-    Word { level: MemoryLevel, is_stored: bool },
+    /// Four bytes of traffic, with every level on their way.
+    Word {
+        /// The one that serves them.
+        level: MemoryLevel,
+        /// They are written, and not read.
+        is_stored: bool,
+    },
 }
 
+/// What one launch uses.
 pub struct Demand {
+    /// How many SMs issue, on average.
     pub busy_sms: f64,
+    /// It spills registers, at places that ptxas does not report.
     pub spills: bool,
-    /// In the whole launch. A count of words lies below zero where sectors bring more than is asked for.
+    /// How many of each the whole launch has, and what its cost may be pooled with. A count of words lies below zero
+    /// where sectors bring more than is asked for.
     pub counts: BTreeMap<Charge, (f64, Pooling)>,
 }
 
@@ -56,13 +66,13 @@ impl Demand {
     }
 
     pub(crate) fn new(timing: &Timing) -> Self {
-        let mut demand =
-            Self { busy_sms: timing.busy_sms, spills: timing.residency.spill_bytes > 0, counts: BTreeMap::new() };
+        let spills = timing.residency.spill_bytes > 0;
+        let mut demand = Self { busy_sms: timing.busy_sms, spills, counts: BTreeMap::new() };
         for (op, totals) in timing.code.ops.iter().zip(&timing.memory.totals) {
             if op.is_removed || op.warps == 0.0 {
                 continue;
             }
-            let spills = op.threads * (op.spills[0] + op.spills[1]);
+            let spills = op.threads * op.spill_accesses();
             demand.add_words(L1, false, spills);
             demand.pass_on(L1, L2, false, spills * timing.memory.local_miss_share);
             let opcode = opcode(op);

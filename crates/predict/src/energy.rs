@@ -1,7 +1,6 @@
 //! The energy of each operation's instructions and bytes, in joules.
 
 use crate::code::{Kind, Op};
-use crate::index::Match;
 use crate::prices::{Cost, Price, Prices, paid_level};
 use crate::time::Timing;
 use crate::traffic::Totals;
@@ -28,10 +27,6 @@ impl Spent<'_> {
     pub fn total(&self) -> Cost {
         self.own.plus(self.spills).plus(self.l2).plus(self.dram)
     }
-
-    pub fn is_covered(&self) -> bool {
-        self.priced.as_ref().is_none_or(|(_, price)| price.kind <= Match::Free)
-    }
 }
 
 pub fn opcode(op: &Op) -> String {
@@ -50,7 +45,10 @@ fn lane_bytes(row: &Row) -> Option<f64> {
 fn weighted_threads(op: &Op, price: &Price, prices: &Prices) -> f64 {
     let whole = op.warps * f64::from(WARP_SIZE);
     let share = price.row.and_then(|row| row.lane_share).or(prices.lane_share).unwrap_or(1.0).clamp(0.0, 1.0);
-    if op.kind == Kind::Branch { whole } else { whole - share * (whole - op.threads) }
+    if op.kind == Kind::Branch {
+        return whole;
+    }
+    whole - share * (whole - op.threads)
 }
 
 /// The words that an access moves, each for one lane, at the level that it is paid at.
@@ -59,7 +57,8 @@ pub fn paid_words(op: &Op, totals: &Totals, level: MemoryLevel) -> f64 {
         return op.threads * totals.plain_wavefronts / op.warps;
     }
     // An atomic's row already holds its read and its write.
-    f64::from(WARP_SIZE) * totals.wavefronts / if op.kind == Kind::Atomic { 2.0 } else { 1.0 }
+    let passes = if op.kind == Kind::Atomic { 2.0 } else { 1.0 };
+    f64::from(WARP_SIZE) * totals.wavefronts / passes
 }
 
 fn access<'t>(op: &Op, totals: &Totals, level: MemoryLevel, price: &Price, prices: &Prices) -> Spent<'t> {
@@ -77,34 +76,46 @@ fn access<'t>(op: &Op, totals: &Totals, level: MemoryLevel, price: &Price, price
 
 /// A product without a row costs what a similar one does for each multiply-add, or else a published figure.
 fn tensor_pj(op: &Op, price: &Price) -> Option<Cost> {
-    let own = multiply_adds(&op.instruction.opcode).filter(|_| price.kind > Match::Free)?;
+    if price.kind.is_covered() {
+        return None;
+    }
+    let own = multiply_adds(&op.instruction.opcode)?;
+    if let Some(theirs) = price.row.and_then(|row| multiply_adds(&row.opcode)) {
+        return Some(price.pj.times(own / theirs));
+    }
     let published_pj = published::TENSOR_PJ * own / f64::from(WARP_SIZE);
-    let theirs = price.row.and_then(|row| multiply_adds(&row.opcode));
-    Some(theirs.map_or(Cost { value: published_pj, doubt: published_pj }, |theirs| price.pj.times(own / theirs)))
+    Some(Cost { value: published_pj, doubt: published_pj })
 }
 
 /// By operation.
 pub fn spent<'t>(timing: &Timing, prices: &Prices<'t>) -> Vec<Spent<'t>> {
+    let missed_pj = prices.step(L1, L2, false).times(4.0 * timing.memory.local_miss_share);
+    let [store_pj, load_pj] = SPILLS.map(|opcode| prices.of(opcode, Some(Local)).pj.plus(missed_pj));
     let mut known: BTreeMap<(String, Option<MemoryLevel>), Price> = BTreeMap::new();
-    let spill_bytes = 4.0 * timing.memory.local_miss_share;
-    let spill_pj =
-        SPILLS.map(|opcode| prices.of(opcode, Some(Local)).pj.plus(prices.step(L1, L2, false).times(spill_bytes)));
-    let each = |(op, totals): (&Op, &Totals)| {
+    let mut all = Vec::with_capacity(timing.code.ops.len());
+    for (op, totals) in timing.code.ops.iter().zip(&timing.memory.totals) {
         if op.is_removed || op.warps == 0.0 {
-            return Spent::default();
+            all.push(Spent::default());
+            continue;
         }
         let opcode = opcode(op);
-        let price = *known.entry((opcode.clone(), totals.level)).or_insert_with(|| prices.of(&opcode, totals.level));
-        let price = Price { pj: tensor_pj(op, &price).unwrap_or(price.pj), ..price };
+        let mut price =
+            *known.entry((opcode.clone(), totals.level)).or_insert_with(|| prices.of(&opcode, totals.level));
+        price.pj = tensor_pj(op, &price).unwrap_or(price.pj);
         let pj = match totals.level {
             Some(first) => access(op, totals, paid_level(&opcode, first), &price, prices),
             None => Spent { own: price.pj.times(weighted_threads(op, &price, prices)), ..Spent::default() },
         };
-        let spills = spill_pj[0].times(op.spills[0]).plus(spill_pj[1].times(op.spills[1])).times(op.threads);
-        let [own, spills, l2, dram] = [pj.own, spills, pj.l2, pj.dram].map(|cost| cost.times(JOULES_PER_PJ));
+        let spills_pj = store_pj.times(op.spills[0]).plus(load_pj.times(op.spills[1])).times(op.threads);
         // An access that no thread makes has no level to look a row up by, and costs nothing.
-        let priced = Some((opcode, price)).filter(|_| !op.kind.is_access() || totals.level.is_some());
-        Spent { own, spills, l2, dram, priced }
-    };
-    timing.code.ops.iter().zip(&timing.memory.totals).map(each).collect()
+        let is_never_made = op.kind.is_access() && totals.level.is_none();
+        all.push(Spent {
+            own: pj.own.times(JOULES_PER_PJ),
+            spills: spills_pj.times(JOULES_PER_PJ),
+            l2: pj.l2.times(JOULES_PER_PJ),
+            dram: pj.dram.times(JOULES_PER_PJ),
+            priced: if is_never_made { None } else { Some((opcode, price)) },
+        });
+    }
+    all
 }

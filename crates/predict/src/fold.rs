@@ -18,11 +18,15 @@ struct Uses {
 
 impl Uses {
     fn of(code: &Code) -> Self {
-        let blank = vec![Vec::new(); code.register_words.len()];
-        let (mut writers, mut readers) = (blank.clone(), blank);
+        let mut writers = vec![Vec::new(); code.register_words.len()];
+        let mut readers = writers.clone();
         for (at, op) in code.ops.iter().enumerate() {
-            op.writes.iter().for_each(|&register| writers[register as usize].push(at));
-            op.reads.iter().for_each(|&register| readers[register as usize].push(at));
+            for &register in &op.writes {
+                writers[register as usize].push(at);
+            }
+            for &register in &op.reads {
+                readers[register as usize].push(at);
+            }
         }
         Self { writers, readers }
     }
@@ -51,19 +55,30 @@ fn is_real_move(op: &Op, uses: &Uses) -> bool {
     uses.writers[*to as usize].len() > 1 && !op.has("pred") && op.reads.iter().all(is_shared)
 }
 
-/// A branch that threads of a warp may take differently gets a pair of instructions to bring them together again.
-fn add_reconvergence(code: &mut Code, uses: &Uses) {
+/// By operation: whether its result may differ between the threads of a warp.
+fn varying(code: &Code, uses: &Uses) -> Vec<bool> {
     let starts = |op: &Op| op.instruction.read().iter().any(|name| name.starts_with("%tid") || *name == "%laneid");
     let mut is_varying: Vec<bool> = code.ops.iter().map(starts).collect();
     let mut found: Vec<usize> = (0..is_varying.len()).filter(|&at| is_varying[at]).collect();
     while let Some(at) = found.pop() {
-        let readers = code.ops[at].writes.iter().flat_map(|&register| &uses.readers[register as usize]);
-        found.extend(readers.filter(|&&reader| !std::mem::replace(&mut is_varying[reader], true)));
+        for &register in &code.ops[at].writes {
+            for &reader in &uses.readers[register as usize] {
+                if !is_varying[reader] {
+                    is_varying[reader] = true;
+                    found.push(reader);
+                }
+            }
+        }
     }
+    is_varying
+}
+
+/// A branch that threads of a warp may take differently gets a pair of instructions to bring them together again.
+fn add_reconvergence(code: &mut Code, uses: &Uses) {
     let mut joins = BTreeSet::new();
-    for at in (0..code.ops.len()).filter(|&at| is_varying[at]) {
-        let join = code.ops[at].target.filter(|&target| target > at && code.ops[target].kind != Kind::Branch);
-        if join.is_some_and(|join| joins.insert(join)) {
+    for (at, is_varying) in varying(code, uses).into_iter().enumerate() {
+        let Some(join) = code.ops[at].target else { continue };
+        if is_varying && join > at && code.ops[join].kind != Kind::Branch && joins.insert(join) {
             code.ops[at].work.instructions += 2.0;
         }
     }
@@ -80,33 +95,53 @@ fn remove_the_free(code: &mut Code, uses: &Uses) {
     }
 }
 
+/// Whether it does more than write registers.
+fn has_effect(op: &Op) -> bool {
+    let is_silent = matches!(op.kind, Kind::Compute | Kind::Load) && !op.writes.is_empty();
+    !is_silent || op.is_ordered() || op.has("cc") || matches!(op.instruction.stem(), "mbarrier" | "wgmma")
+}
+
 fn remove_the_unused(code: &mut Code, uses: &Uses) {
-    let has_effect = |op: &Op| {
-        let is_silent = matches!(op.kind, Kind::Compute | Kind::Load) && !op.writes.is_empty();
-        !is_silent || op.is_ordered() || op.has("cc") || matches!(op.instruction.stem(), "mbarrier" | "wgmma")
-    };
     let mut is_needed: Vec<bool> = code.ops.iter().map(has_effect).collect();
     let mut wanted: Vec<usize> = (0..is_needed.len()).filter(|&at| is_needed[at]).collect();
     let mut is_seen = vec![false; uses.writers.len()];
     while let Some(at) = wanted.pop() {
-        for &register in code.ops[at].reads.iter().filter(|&&it| !std::mem::replace(&mut is_seen[it as usize], true)) {
-            let writers = uses.writers[register as usize].iter();
-            wanted.extend(writers.filter(|&&writer| !std::mem::replace(&mut is_needed[writer], true)));
+        for &register in &code.ops[at].reads {
+            if is_seen[register as usize] {
+                continue;
+            }
+            is_seen[register as usize] = true;
+            for &writer in &uses.writers[register as usize] {
+                if !is_needed[writer] {
+                    is_needed[writer] = true;
+                    wanted.push(writer);
+                }
+            }
         }
     }
-    code.ops.iter_mut().zip(is_needed).for_each(|(op, is_needed)| op.is_removed |= !is_needed);
+    for (op, is_needed) in code.ops.iter_mut().zip(is_needed) {
+        op.is_removed |= !is_needed;
+    }
+}
+
+fn is_logic(instruction: &Instruction) -> bool {
+    matches!(instruction.stem(), "and" | "or" | "xor" | "not") && instruction.has_modifier("b32")
 }
 
 /// The one instruction that does the work of both, if there is one.
 fn fusion(first: &Instruction, second: &Instruction) -> Option<String> {
-    let (ty, adds) = (second.modifiers().last()?, matches!(second.stem(), "add" | "sub"));
-    let is_plain = |it: &Instruction| it.modifiers().all(|word| word == "ftz" || word == ty);
-    let (is_word, is_long) = (matches!(ty, "s32" | "u32" | "b32"), matches!(ty, "s64" | "u64"));
-    let is_logic = |it: &Instruction| matches!(it.stem(), "and" | "or" | "xor" | "not") && it.has_modifier("b32");
+    let ty = second.modifiers().last()?;
+    if is_logic(first) && is_logic(second) {
+        return Some("lop3.b32".into());
+    }
+    let is_plain = |instruction: &Instruction| instruction.modifiers().all(|word| word == "ftz" || word == ty);
+    if !matches!(second.stem(), "add" | "sub") || !is_plain(second) {
+        return None;
+    }
+    let is_word = matches!(ty, "s32" | "u32" | "b32");
+    let is_long = matches!(ty, "s64" | "u64");
     let is_by_constant = matches!(first.operands.last(), Some(Operand::Integer(_)));
     Some(match first.stem() {
-        _ if is_logic(first) && is_logic(second) => "lop3.b32".into(),
-        _ if !adds || !is_plain(second) => return None,
         "mul" if is_word && first.has_modifier("lo") => "mad.lo.s32".into(),
         "mul" if is_long && first.has_modifier("wide") => "mad.wide.s32".into(),
         // A rounding that is spelled out forbids this.
@@ -118,6 +153,19 @@ fn fusion(first: &Instruction, second: &Instruction) -> Option<String> {
     })
 }
 
+/// What each of the `readers` becomes by taking in `op`, if every one can.
+fn fusions(code: &Code, op: &Op, readers: &[usize]) -> Option<Vec<String>> {
+    let mut opcodes = Vec::new();
+    for &reader in readers {
+        let second = &code.ops[reader];
+        if second.is_removed || second.fused_opcode.is_some() || second.within != op.within {
+            return None;
+        }
+        opcodes.push(fusion(op.instruction, second.instruction)?);
+    }
+    Some(opcodes)
+}
+
 fn fuse(code: &mut Code, uses: &Uses, profile: &Profile) {
     for at in 0..code.ops.len() {
         let op = &code.ops[at];
@@ -127,24 +175,16 @@ fn fuse(code: &mut Code, uses: &Uses, profile: &Profile) {
         if op.is_removed || op.fused_opcode.is_some() || !is_single || readers.is_empty() {
             continue;
         }
+        // That becomes part of each address.
         let adds_an_offset = op.instruction.stem() == "add"
             && matches!(op.instruction.operands.last(), Some(Operand::Integer(_)))
             && readers.iter().all(|&reader| code.ops[reader].address.is_some_and(|(base, _)| base == register));
-        let fused = |&reader: &usize| {
-            let second = &code.ops[reader];
-            let is_open = !second.is_removed && second.fused_opcode.is_none() && second.within == op.within;
-            fusion(op.instruction, second.instruction).filter(|_| is_open)
-        };
-        match readers.iter().map(fused).collect::<Option<Vec<String>>>() {
-            _ if adds_an_offset => {}
-            None => continue,
-            Some(opcodes) => {
-                for (&reader, opcode) in readers.iter().zip(opcodes) {
-                    let second = &mut code.ops[reader];
-                    second.work =
-                        Work::of(&Instruction { opcode: opcode.clone(), ..second.instruction.clone() }, profile);
-                    second.fused_opcode = Some(opcode);
-                }
+        if !adds_an_offset {
+            let Some(opcodes) = fusions(code, op, readers) else { continue };
+            for (&reader, opcode) in readers.iter().zip(opcodes) {
+                let second = &mut code.ops[reader];
+                second.work = Work::of(&Instruction { opcode: opcode.clone(), ..second.instruction.clone() }, profile);
+                second.fused_opcode = Some(opcode);
             }
         }
         code.ops[at].is_removed = true;
@@ -154,59 +194,94 @@ fn fuse(code: &mut Code, uses: &Uses, profile: &Profile) {
 /// Loads with one opcode from one base, between which nothing is stored, by offset.
 type Neighbours = FxHashMap<i64, usize>;
 
+/// Removes the load `from`, whose value the load `by` now brings.
 fn take_over(code: &mut Code, from: usize, by: usize) {
-    (code.ops[from].reads, code.ops[from].is_removed) = (code.ops[by].writes.iter().copied().collect(), true);
+    code.ops[from].reads = code.ops[by].writes.iter().copied().collect();
+    code.ops[from].is_removed = true;
+}
+
+/// The loads that would fill up one of `bytes` at `offset` to a vector of `wide_bytes`, if all are there.
+fn rest_of_vector(neighbours: &Neighbours, offset: i64, bytes: u64, wide_bytes: u8) -> Option<Vec<usize>> {
+    let mut others = Vec::new();
+    for skip in (bytes..wide_bytes.into()).step_by(bytes as usize) {
+        others.push(*neighbours.get(&offset.checked_add_unsigned(skip)?)?);
+    }
+    if others.is_empty() { None } else { Some(others) }
 }
 
 fn widen(code: &mut Code, neighbours: &Neighbours, aligned_bytes: &[u8]) {
     let mut offsets: Vec<(i64, usize)> = neighbours.iter().map(|(&offset, &at)| (offset, at)).collect();
     offsets.sort_unstable();
     for (offset, at) in offsets {
-        let Some(bytes @ (4 | 8)) = code.ops[at].instruction.access_bytes().filter(|_| !code.ops[at].is_removed) else {
+        if code.ops[at].is_removed {
             continue;
-        };
-        let rest = |wide: u8| {
-            let others = (bytes..wide.into())
-                .step_by(bytes as usize)
-                .map(|skip| neighbours.get(&offset.checked_add_unsigned(skip)?));
-            Some((wide, others.collect::<Option<Vec<_>>>()?)).filter(|(_, others)| !others.is_empty())
-        };
-        if let Some((wide, others)) = [16, 8].into_iter().filter(|&wide| aligned_bytes[at] >= wide).find_map(rest) {
-            code.ops[at].widened_bytes = Some(wide);
-            others.into_iter().for_each(|&other| take_over(code, other, at));
+        }
+        let Some(bytes @ (4 | 8)) = code.ops[at].instruction.access_bytes() else { continue };
+        for wide_bytes in [16, 8] {
+            if aligned_bytes[at] >= wide_bytes
+                && let Some(others) = rest_of_vector(neighbours, offset, bytes, wide_bytes)
+            {
+                code.ops[at].widened_bytes = Some(wide_bytes);
+                for other in others {
+                    take_over(code, other, at);
+                }
+                break;
+            }
         }
     }
 }
 
+/// The last operation that may have changed shared memory, and any other space.
+#[derive(Default)]
+struct LastChange {
+    shared: usize,
+    other: usize,
+}
+
+impl LastChange {
+    fn pass(&mut self, op: &Op, at: usize) {
+        let both = Self { shared: at, other: at };
+        match op.kind {
+            _ if op.jumps_to_it.is_some() => *self = both,
+            Kind::Compute | Kind::Load if !op.is_ordered() => {}
+            Kind::Store if op.has("global") => self.other = at,
+            Kind::Store if op.has("shared") => self.shared = at,
+            _ => *self = both,
+        }
+    }
+}
+
+fn is_plain_load(op: &Op) -> bool {
+    let is_load = op.instruction.stem() == "ld" && op.kind == Kind::Load;
+    is_load && !op.is_ordered() && !op.is_removed && op.instruction.guard.is_none()
+}
+
 /// Drops repeated loads, and joins neighbouring ones from shared memory into vectors.
 fn merge_loads(code: &mut Code, aligned_bytes: &[u8]) {
-    let (mut versions, mut groups) = (vec![0; code.register_words.len()], FxHashMap::<_, Neighbours>::default());
-    // By space: shared, and any other.
-    let mut epochs = [0; 2];
+    let mut last_writers = vec![0; code.register_words.len()];
+    let mut last_change = LastChange::default();
+    let mut groups = FxHashMap::<_, Neighbours>::default();
     for at in 0..code.ops.len() {
         let op = &code.ops[at];
-        let is_plain_load = op.instruction.stem() == "ld" && op.kind == Kind::Load && !op.is_ordered();
-        match op.kind {
-            _ if op.jumps_to_it.is_some() => epochs = [at; 2],
-            Kind::Compute | Kind::Load if !op.is_ordered() => {}
-            Kind::Store if op.has("shared") || op.has("global") => epochs[usize::from(op.has("global"))] = at,
-            _ => epochs = [at; 2],
+        last_change.pass(op, at);
+        let mut first = at;
+        if let Some((base, offset)) = op.address
+            && is_plain_load(op)
+        {
+            let changed_at = if op.has("shared") { last_change.shared } else { last_change.other };
+            let key = (op.instruction.opcode.as_str(), base, last_writers[base as usize], changed_at);
+            first = *groups.entry(key).or_default().entry(offset).or_insert(at);
         }
-        let earlier = op.address.filter(|_| is_plain_load && !op.is_removed && op.instruction.guard.is_none()).map(
-            |(base, offset)| {
-                let key = (
-                    op.instruction.opcode.as_str(),
-                    base,
-                    versions[base as usize],
-                    epochs[usize::from(!op.has("shared"))],
-                );
-                *groups.entry(key).or_default().entry(offset).or_insert(at)
-            },
-        );
-        op.writes.iter().for_each(|&register| versions[register as usize] = at);
-        earlier.filter(|&earlier| earlier != at).into_iter().for_each(|earlier| take_over(code, at, earlier));
+        for &register in &op.writes {
+            last_writers[register as usize] = at;
+        }
+        if first != at {
+            take_over(code, at, first);
+        }
     }
-    groups.values().for_each(|neighbours| widen(code, neighbours, aligned_bytes));
+    for neighbours in groups.values() {
+        widen(code, neighbours, aligned_bytes);
+    }
 }
 
 /// `aligned_bytes` is, for each load from shared memory, the widest vector that its addresses allow.
@@ -217,6 +292,7 @@ pub fn fold(code: &mut Code, aligned_bytes: &[u8], profile: &Profile) {
     fuse(code, &uses, profile);
     merge_loads(code, aligned_bytes);
     add_reconvergence(code, &uses);
-    let first = code.ops.iter_mut().skip(code.entry).find(|op| !op.is_removed);
-    first.into_iter().for_each(|op| op.work.instructions += OPENING_INSTRUCTIONS);
+    if let Some(first) = code.ops.iter_mut().skip(code.entry).find(|op| !op.is_removed) {
+        first.work.instructions += OPENING_INSTRUCTIONS;
+    }
 }

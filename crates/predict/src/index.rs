@@ -5,24 +5,40 @@ use picojoule_types::{Row, Status};
 use serde::Serialize;
 use std::collections::HashMap;
 
+/// How well a row fits an opcode, the best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Match {
+    /// The row is that of this very opcode.
     Row,
     /// It has the machine code of a row that is spelled otherwise.
     Alias,
+    /// The assembler emits nothing for it.
     Free,
     /// The most similar row is only a guess at its cost.
     Nearest,
+    /// No row is even similar.
     None,
+}
+
+impl Match {
+    /// Whether the cost is known, and no guess.
+    pub(crate) fn is_covered(self) -> bool {
+        self <= Self::Free
+    }
 }
 
 /// A row, or an opcode that costs nothing.
 pub struct Listing<'a> {
+    /// See [`Row::id`].
     pub id: &'a str,
+    /// As PTX spells it.
     pub opcode: &'a str,
+    /// Other spellings with the same machine code.
     pub aliases: &'a [String],
+    /// The row whose figures stand for it.
     pub alias_of: Option<&'a str>,
+    /// The assembler emits nothing for it.
     pub is_free: bool,
     /// It has no figure, and was taken to cost what `alias_of` does, or what is published.
     pub is_pooled: bool,
@@ -34,41 +50,70 @@ impl<'a> Listing<'a> {
         let Row { id, opcode, aliases, alias_of, status, .. } = row;
         // An access without a figure is priced by the byte.
         let is_pooled = row.level.is_none() && (row.pooled_with.is_some() || row.stand_in_pj.is_some());
+        let has_figure = matches!(status, Status::Ok | Status::Free);
+        if row.variant_of.is_some() || !(has_figure || is_pooled) {
+            return None;
+        }
         let alias_of = alias_of.as_deref().or(row.pooled_with.as_deref());
-        let listing = Self { id, opcode, aliases, alias_of, is_free: *status == Status::Free, is_pooled };
-        Some(listing).filter(|_| (is_pooled || matches!(status, Status::Ok | Status::Free)) && row.variant_of.is_none())
+        Some(Self { id, opcode, aliases, alias_of, is_free: *status == Status::Free, is_pooled })
+    }
+
+    fn kind(&self, is_alias: bool) -> Match {
+        if self.is_pooled {
+            Match::Nearest
+        } else if self.is_free {
+            Match::Free
+        } else if is_alias {
+            Match::Alias
+        } else {
+            Match::Row
+        }
     }
 }
 
+struct Entry {
+    spelling: String,
+    kind: Match,
+    row: String,
+}
+
+/// Finds the row for an opcode, however it is spelled.
 pub struct Index {
-    /// A spelling, how it matches, and the row's id. The best come first.
-    spellings: Vec<(String, Match, String)>,
+    /// The best come first.
+    entries: Vec<Entry>,
+    /// The first entry for each canonical spelling.
     exact: HashMap<String, usize>,
 }
 
 impl Index {
+    /// Of several listings for one spelling, the plainest row is the one that is found.
     pub fn new<'a>(listings: impl IntoIterator<Item = Listing<'a>>) -> Self {
-        let mut spellings = Vec::new();
-        for Listing { id, opcode, aliases, alias_of, is_free, is_pooled } in listings {
-            let kind = |is_alias: bool| match (is_free, is_alias) {
-                _ if is_pooled => Match::Nearest,
-                (true, _) => Match::Free,
-                (_, true) => Match::Alias,
-                _ => Match::Row,
-            };
-            let others = aliases.iter().map(|alias| (alias.as_str(), kind(true)));
-            let all = [(opcode, kind(alias_of.is_some()))].into_iter().chain(others);
-            spellings.extend(all.map(|(spelling, kind)| (spelling.into(), kind, alias_of.unwrap_or(id).into())));
+        let mut entries = Vec::new();
+        for listing in listings {
+            let row = listing.alias_of.unwrap_or(listing.id);
+            let kind = listing.kind(listing.alias_of.is_some());
+            entries.push(Entry { spelling: listing.opcode.into(), kind, row: row.into() });
+            for alias in listing.aliases {
+                entries.push(Entry { spelling: alias.clone(), kind: listing.kind(true), row: row.into() });
+            }
         }
         // A suffix marks a special case, such as a conflict, and a longer one a more special case.
-        spellings.sort_by_key(|(_, kind, row): &(String, _, String)| (row.matches('-').count(), *kind));
-        let exact = spellings.iter().enumerate().rev().map(|(at, (spelling, ..))| (canonical(spelling), at)).collect();
-        Self { spellings, exact }
+        entries.sort_by_key(|entry| (entry.row.matches('-').count(), entry.kind));
+        let mut exact = HashMap::new();
+        for (at, entry) in entries.iter().enumerate() {
+            exact.entry(canonical(&entry.spelling)).or_insert(at);
+        }
+        Self { entries, exact }
     }
 
+    /// How well the best row fits, and its id. There is no id only with [`Match::None`].
     pub fn find(&self, opcode: &str) -> (Match, Option<&str>) {
-        let exact = self.exact.get(&canonical(opcode)).map(|&at| (self.spellings[at].1, at));
-        let similar = || Some((Match::Nearest, nearest(opcode, self.spellings.iter().map(|it| it.0.as_str()))?));
-        exact.or_else(similar).map_or((Match::None, None), |(kind, at)| (kind, Some(&self.spellings[at].2)))
+        if let Some(&at) = self.exact.get(&canonical(opcode)) {
+            return (self.entries[at].kind, Some(&self.entries[at].row));
+        }
+        match nearest(opcode, self.entries.iter().map(|entry| entry.spelling.as_str())) {
+            Some(at) => (Match::Nearest, Some(&self.entries[at].row)),
+            None => (Match::None, None),
+        }
     }
 }

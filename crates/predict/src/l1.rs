@@ -10,6 +10,9 @@ use rustc_hash::FxHashMap;
 
 pub const SECTOR_BYTES: f64 = 32.0;
 
+/// The last use of a sector that has had none. It lies further back than any cache reaches.
+const NEVER: f64 = f64::MIN;
+
 /// What becomes of one request.
 #[derive(Clone, Copy, Default)]
 pub struct Lookup {
@@ -56,9 +59,14 @@ impl Cache<'_> {
     }
 
     fn look_up(&mut self, step: &Step) {
-        let (op, trace) = (&self.code.ops[step.site as usize], &self.sample.trace);
-        for number in step.requests.clone().filter(|_| !op.is_removed) {
-            let (request, lookup) = (&trace.requests[number as usize], &mut self.found.all[number as usize]);
+        let op = &self.code.ops[step.site as usize];
+        if op.is_removed {
+            return;
+        }
+        let trace = &self.sample.trace;
+        for number in step.requests.clone() {
+            let request = &trace.requests[number as usize];
+            let lookup = &mut self.found.all[number as usize];
             if !matches!(request.area, Area::Global(_)) {
                 continue;
             }
@@ -70,20 +78,25 @@ impl Cache<'_> {
             let is_written = request.traffic != Traffic::GlobalLoad;
             let passes_through = is_written || op.has("cg") || op.has("cv") || op.is_ordered();
             for &sector in &trace.sectors[request.sectors.start as usize..request.sectors.end as usize] {
-                let (used_at, filler) = self.sectors.entry((sector, is_written)).or_insert((f64::MIN, number));
+                let (used_at, filler) = self.sectors.entry((sector, is_written)).or_insert((NEVER, number));
                 let distance_bytes = self.filled_bytes - *used_at;
+                let is_gone = distance_bytes > self.capacity_bytes;
                 // Random indices may be drawn from a narrower range than real ones, and meet again too soon.
-                let is_by_chance = self.sample.is_scattered(step.site as usize) && distance_bytes > self.capacity_bytes;
-                if *used_at == f64::MIN || is_by_chance {
-                    (lookup.fresh, *filler) = (lookup.fresh + 1.0, number);
+                let is_by_chance = is_gone && self.sample.is_scattered(step.site as usize);
+                if *used_at == NEVER || is_by_chance {
+                    lookup.fresh += 1.0;
+                    *filler = number;
                     self.found.fresh.push((number, sector));
-                } else if passes_through || distance_bytes > self.capacity_bytes {
-                    (lookup.again, *filler) = (lookup.again + 1.0, number);
+                } else if passes_through || is_gone {
+                    lookup.again += 1.0;
+                    *filler = number;
                     lookup.distance_bytes = lookup.distance_bytes.max(distance_bytes);
                 } else {
                     lookup.filler = lookup.filler.max(Some(*filler));
                 }
-                self.filled_bytes += if distance_bytes > self.capacity_bytes { SECTOR_BYTES } else { 0.0 };
+                if is_gone {
+                    self.filled_bytes += SECTOR_BYTES;
+                }
                 *used_at = self.filled_bytes;
             }
         }
@@ -92,8 +105,8 @@ impl Cache<'_> {
 
 /// The warps take turns, an instruction each. `capacity_bytes` is one block's share of the cache.
 pub fn look_up(code: &Code, sample: &Sample, capacity_bytes: f64) -> Lookups {
-    let (warps, all) = (&sample.trace.warps, vec![Lookup::default(); sample.trace.requests.len()]);
-    let found = Lookups { all, fresh: Vec::new() };
+    let warps = &sample.trace.warps;
+    let found = Lookups { all: vec![Lookup::default(); sample.trace.requests.len()], fresh: Vec::new() };
     let mut cache = Cache {
         code,
         sample,
@@ -103,9 +116,12 @@ pub fn look_up(code: &Code, sample: &Sample, capacity_bytes: f64) -> Lookups {
         open: Vec::new(),
         found,
     };
-    for (turn, leading) in warps.iter().max_by_key(|steps| steps.len()).into_iter().flatten().enumerate() {
+    let Some(leader) = warps.iter().max_by_key(|steps| steps.len()) else { return cache.found };
+    for (turn, leading) in leader.iter().enumerate() {
         cache.follow_loops(leading.site as usize);
-        warps.iter().filter_map(|steps| steps.get(turn)).for_each(|step| cache.look_up(step));
+        for step in warps.iter().filter_map(|steps| steps.get(turn)) {
+            cache.look_up(step);
+        }
     }
     cache.found
 }

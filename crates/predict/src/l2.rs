@@ -3,7 +3,7 @@
 use crate::l1::{Lookups, SECTOR_BYTES};
 use crate::motion::{Motion, RUN_BLOCKS};
 use crate::sample::Sample;
-use picojoule_ptx::{Area, Counts, Traffic};
+use picojoule_ptx::{Access, Area, Counts, Traffic};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Below this share of L2 a launch's data stays there from one launch to the next, and above all of L2 none does.
@@ -51,6 +51,7 @@ pub struct Fates {
     pub evicted: f64,
 }
 
+/// The caches, and the blocks that compete for them.
 pub struct Room {
     pub grid: [f64; 3],
     /// On the whole GPU at once.
@@ -62,35 +63,41 @@ pub struct Room {
 }
 
 impl Stream {
+    /// The share of its sectors that are new to a block which lies `slope` bytes further on.
+    fn novelty_at(&self, slope: i64) -> f64 {
+        let shift = slope.unsigned_abs().div_ceil(32);
+        let is_new = |sector: &&u64| self.sectors.binary_search(&sector.wrapping_add(shift)).is_err();
+        let added = self.sectors.iter().filter(is_new).count();
+        let exactly = slope.unsigned_abs() as f64 / (32.0 * shift.max(1) as f64);
+        added as f64 / self.sectors.len().max(1) as f64 * exactly
+    }
+
     fn measure(&mut self, motion: Motion, limit_bytes: f64, blocks: f64) {
         self.sectors.sort_unstable();
         self.sectors.dedup();
-        let novelty = |slope: i64| {
-            let shift = slope.unsigned_abs().div_ceil(32);
-            let added = self.sectors.iter().filter(|it| self.sectors.binary_search(&it.wrapping_add(shift)).is_err());
-            let exactly = slope.unsigned_abs() as f64 / (32.0 * shift.max(1) as f64);
-            added.count() as f64 / self.sectors.len().max(1) as f64 * exactly
-        };
-        self.novelty = motion.slopes.map(|slope| slope.map_or(1.0, novelty));
-        self.bends = motion.places_in_run.map(|places| {
+        self.novelty = motion.slopes.map(|slope| slope.map_or(1.0, |slope| self.novelty_at(slope)));
+        if let Some(places) = motion.places_in_run {
             let run_bytes = (places as f64 * self.block_bytes).min(limit_bytes);
-            [run_bytes, limit_bytes.min(run_bytes * blocks / RUN_BLOCKS as f64)]
-        });
+            self.bends = Some([run_bytes, limit_bytes.min(run_bytes * blocks / RUN_BLOCKS as f64)]);
+        }
     }
 
     /// Of so many blocks in a row.
     fn footprint_bytes(&self, blocks: f64, [width, height, depth]: [f64; 3]) -> f64 {
         // Between what is known, it grows as a power of the number of blocks, as that of tiles in a row does.
-        if let Some([run_bytes, all_bytes]) = self.bends.filter(|_| self.block_bytes > 0.0) {
-            let (run, all) = (RUN_BLOCKS as f64, width * height * depth);
-            return match blocks <= run {
-                true => self.block_bytes * (run_bytes / self.block_bytes).powf(blocks.log(run)),
-                false => run_bytes * (all_bytes / run_bytes).powf((blocks / run).log(all / run)),
-            };
+        if let Some([run_bytes, all_bytes]) = self.bends
+            && self.block_bytes > 0.0
+        {
+            let run = RUN_BLOCKS as f64;
+            if blocks <= run {
+                return self.block_bytes * (run_bytes / self.block_bytes).powf(blocks.log(run));
+            }
+            let all = width * height * depth;
+            return run_bytes * (all_bytes / run_bytes).powf((blocks / run).log(all / run));
         }
         let extents = [blocks.min(width), (blocks / width).clamp(1.0, height), (blocks / width / height).max(1.0)];
-        extents.iter().zip(self.novelty).map(|(extent, new)| 1.0 + (extent - 1.0) * new).product::<f64>()
-            * self.block_bytes
+        let growth: f64 = extents.iter().zip(self.novelty).map(|(extent, new)| 1.0 + (extent - 1.0) * new).product();
+        growth * self.block_bytes
     }
 
     fn waste(&self, motion: Motion) -> f64 {
@@ -106,61 +113,86 @@ impl Stream {
     }
 }
 
-/// Each request's stream. An access that the first warp never makes moves as another to its buffer does.
+/// A request of the sample to global memory.
+struct GlobalRequest {
+    op: usize,
+    number: usize,
+    region: Option<usize>,
+}
+
+fn global_requests(sample: &Sample) -> Vec<GlobalRequest> {
+    let mut found = Vec::new();
+    for step in sample.steps() {
+        for number in step.requests.clone().map(|number| number as usize) {
+            if let Area::Global(region) = sample.trace.requests[number].area {
+                found.push(GlobalRequest { op: step.site as usize, number, region });
+            }
+        }
+    }
+    found
+}
+
+/// Each request's stream and weight. An access that the first warp never makes moves as another to its buffer does.
 fn keys(sample: &Sample) -> Vec<Option<(Key, f64)>> {
     let trace = &sample.trace;
-    let steps = trace.warps.iter().flatten();
-    let requests = steps.flat_map(|step| step.requests.clone().map(|number| (step.site as usize, number as usize)));
-    let global = requests.filter_map(|(at, number)| match trace.requests[number].area {
-        Area::Global(region) => Some((at, number, region)),
-        _ => None,
-    });
-    let known: BTreeMap<_, _> = global
-        .clone()
-        .filter(|(at, ..)| !sample.is_scattered(*at))
-        .filter_map(|(at, _, region)| Some((region, sample.motions[at]?)))
-        .collect();
-    let reached: BTreeSet<_> = global.clone().map(|(.., region)| region).collect();
-    let buffers = trace.regions.iter().enumerate().filter(|(_, region)| region.is_global);
+    let requests = global_requests(sample);
+    let mut reached = BTreeSet::new();
+    let mut known = BTreeMap::new();
+    for request in &requests {
+        reached.insert(request.region);
+        if let Some(motion) = sample.motions[request.op].filter(|motion| !motion.is_scattered) {
+            known.insert(request.region, motion);
+        }
+    }
+    let buffers = (0..trace.regions.len()).filter(|&at| trace.regions[at].is_global);
     // Where not even the buffer is known, it is the largest that nothing else uses.
-    let likeliest = buffers.max_by_key(|(at, region)| (!reached.contains(&Some(*at)), region.bytes)).map(|(at, _)| at);
+    let likeliest = buffers.max_by_key(|&at| (!reached.contains(&Some(at)), trace.regions[at].bytes));
     let mut keys = vec![None; trace.requests.len()];
-    for (at, number, region) in global {
-        let motion = sample.motions[at].or(known.get(&region).copied()).unwrap_or_default();
+    for GlobalRequest { op, number, region } in requests {
+        let motion = sample.motions[op].or(known.get(&region).copied()).unwrap_or_default();
         let is_written = trace.requests[number].traffic != Traffic::GlobalLoad;
-        keys[number] = Some((Key { region: region.or(likeliest), is_written, motion }, sample.weights[at]));
+        keys[number] = Some((Key { region: region.or(likeliest), is_written, motion }, sample.weights[op]));
     }
     keys
+}
+
+/// The bytes of sectors that an access brings for each byte that it uses.
+fn spread(access: &Access) -> f64 {
+    // A request that fills no whole sector may hold as little as one lane's bytes.
+    let least_bytes = match access.instruction.access_bytes() {
+        Some(bytes) if access.least_cost <= access.requests => SECTOR_BYTES.min(bytes as f64),
+        _ => SECTOR_BYTES,
+    };
+    access.cost as f64 / access.least_cost.max(1) as f64 * SECTOR_BYTES / least_bytes
+}
+
+/// Of the buffer with this name, in whole sectors, if the counts say.
+fn touched_bytes(counts: &Counts, name: &str) -> Option<f64> {
+    let footprint = counts.footprints.iter().find(|each| each.name == name)?;
+    let is_own = |access: &&Access| access.traffic != Traffic::Shared && access.argument == footprint.argument;
+    let widest_spread = counts.accesses.iter().filter(is_own).map(spread).fold(1.0, f64::max);
+    Some(footprint.touched_bytes? as f64 * widest_spread)
 }
 
 /// The most that the launch can touch of a buffer, in whole sectors.
 fn most_bytes(sample: &Sample, counts: &Counts, region: Option<usize>) -> f64 {
     let Some(region) = region.map(|at| &sample.trace.regions[at]) else { return f64::MAX };
-    let touched = counts.footprints.iter().find(|each| each.name == region.name).and_then(|footprint| {
-        let own =
-            counts.accesses.iter().filter(|it| it.traffic != Traffic::Shared && it.argument == footprint.argument);
-        let spread = own
-            .map(|it| it.cost as f64 / it.least_cost.max(1) as f64 * SECTOR_BYTES / SECTOR_BYTES.min(lane_bytes(it)));
-        Some(footprint.touched_bytes? as f64 * spread.fold(1.0, f64::max))
-    });
     let overruns = counts.footprints.iter().any(|each| each.name == region.name && each.overrun_line.is_some());
     if overruns && counts.is_exact() {
         return f64::MAX;
     }
-    touched.unwrap_or(f64::MAX).min(region.bytes as f64).max(SECTOR_BYTES)
-}
-
-/// What a request that fills no whole sector may hold at least.
-fn lane_bytes(access: &picojoule_ptx::Access) -> f64 {
-    let is_small = access.least_cost <= access.requests;
-    access.instruction.access_bytes().filter(|_| is_small).map_or(SECTOR_BYTES, |bytes| bytes as f64)
+    touched_bytes(counts, &region.name).unwrap_or(f64::MAX).min(region.bytes as f64).max(SECTOR_BYTES)
 }
 
 /// The largest value from `low` to `high` that `fits`, to a per cent; or `low`.
 fn largest(mut low: f64, mut high: f64, fits: impl Fn(f64) -> bool) -> f64 {
     while high > 1.01 * low {
         let middle = (low * high).sqrt();
-        *(if fits(middle) { &mut low } else { &mut high }) = middle;
+        if fits(middle) {
+            low = middle;
+        } else {
+            high = middle;
+        }
     }
     low
 }
@@ -175,80 +207,99 @@ struct Streams<'a> {
 impl Streams<'_> {
     /// What so many blocks in a row read, or write, of one buffer, as if it had no end.
     fn side_bytes(&self, region: Option<usize>, is_written: bool, blocks: f64) -> f64 {
-        let own = self.all.iter().filter(|(key, _)| (key.region, key.is_written) == (region, is_written));
+        let own = self.all.iter().filter(|(key, _)| key.region == region && key.is_written == is_written);
         own.map(|(_, stream)| stream.footprint_bytes(blocks, self.room.grid)).sum()
     }
 
     /// Of `share` of the work of so many blocks in a row.
     fn working_set(&self, blocks: f64, share: f64) -> f64 {
-        let buffer = |(&region, &limit): (_, &f64)| {
-            (share * self.side_bytes(region, false, blocks).max(self.side_bytes(region, true, blocks))).min(limit)
-        };
-        self.limits.iter().map(buffer).sum()
+        let mut bytes = 0.0;
+        for (&region, &limit_bytes) in &self.limits {
+            let read_bytes = self.side_bytes(region, false, blocks);
+            let written_bytes = self.side_bytes(region, true, blocks);
+            bytes += (share * read_bytes.max(written_bytes)).min(limit_bytes);
+        }
+        bytes
+    }
+
+    /// The share of a stream's buffer that stays in an SM's L1 from block to block.
+    fn kept_in_l1(&self, key: &Key, stream: &Stream, buffer_bytes: f64) -> f64 {
+        if key.is_written {
+            return 0.0;
+        }
+        if key.motion.is_scattered {
+            return (self.room.l1_bytes / buffer_bytes).min(1.0);
+        }
+        f64::from(stream.novelty == [0.0; 3] && stream.block_bytes <= self.room.l1_bytes / 2.0)
     }
 
     fn fates(&self, evicted: f64) -> BTreeMap<Key, Fate> {
-        let Room { grid, l1_bytes, l2_bytes, blocks_per_sm, resident_blocks } = *self.room;
-        let (blocks, usable_bytes) = (grid.iter().product::<f64>(), USABLE_SHARE * l2_bytes);
+        let Room { grid, l2_bytes, blocks_per_sm, resident_blocks, .. } = *self.room;
+        let blocks: f64 = grid.iter().product();
+        let usable_bytes = USABLE_SHARE * l2_bytes;
         // Blocks that run at once share what they read, even if it does not stay.
         let together = largest(resident_blocks, blocks, |blocks| self.working_set(blocks, 1.0) <= usable_bytes);
         let held_share = largest(1e-12, 1.0, |share| self.working_set(blocks, share) <= usable_bytes);
-        let fate = |(key, stream): (&Key, &Stream)| {
-            let (own_bytes, side_bytes) = (
-                stream.footprint_bytes(blocks, grid).max(1.0),
-                self.side_bytes(key.region, key.is_written, blocks).max(1.0),
-            );
-            let buffer_bytes = side_bytes.min(self.limits[&key.region]);
+        let mut fates = BTreeMap::new();
+        for (key, stream) in &self.all {
+            let limit_bytes = self.limits[&key.region];
+            let own_bytes = stream.footprint_bytes(blocks, grid).max(1.0);
+            let side_bytes = self.side_bytes(key.region, key.is_written, blocks).max(1.0);
+            let buffer_bytes = side_bytes.min(limit_bytes);
             let fetches = stream.footprint_bytes(together, grid) * blocks / together / own_bytes;
-            let dram_bytes =
-                buffer_bytes * own_bytes / side_bytes + own_bytes.min(buffer_bytes) * (fetches - 1.0).max(0.0);
+            let refetched_bytes = own_bytes.min(buffer_bytes) * (fetches - 1.0).max(0.0);
+            let dram_bytes = buffer_bytes * own_bytes / side_bytes + refetched_bytes;
             // A random access hits as often as its buffer is in the cache.
-            let by_chance =
-                if key.motion.is_scattered { 1.0 - held_share * side_bytes / self.limits[&key.region] } else { 0.0 };
-            let in_l1 = match key {
-                Key { is_written: true, .. } => 0.0,
-                Key { motion: Motion { is_scattered: true, .. }, .. } => (l1_bytes / buffer_bytes).min(1.0),
-                _ => f64::from(stream.novelty == [0.0; 3] && stream.block_bytes <= l1_bytes / 2.0),
-            };
+            let by_chance = if key.motion.is_scattered { 1.0 - held_share * side_bytes / limit_bytes } else { 0.0 };
             let first_visits = buffer_bytes.min(own_bytes) / (stream.block_bytes * blocks_per_sm).max(1.0);
             let fate = Fate {
-                l1_share: in_l1 * (1.0 - first_visits).max(0.0),
+                l1_share: self.kept_in_l1(key, stream, buffer_bytes) * (1.0 - first_visits).max(0.0),
                 dram_share: evicted * (dram_bytes / (stream.block_bytes * blocks).max(1.0)).max(by_chance).min(1.0),
                 dram_waste: stream.waste(key.motion),
                 buffer_bytes,
             };
-            (*key, fate)
-        };
-        self.all.iter().map(fate).collect()
+            fates.insert(*key, fate);
+        }
+        fates
+    }
+
+    /// One block's part of L2, if the resident blocks do not all fit.
+    fn block_share_bytes(&self) -> f64 {
+        let usable_bytes = USABLE_SHARE * self.room.l2_bytes;
+        let resident_bytes = self.working_set(self.room.resident_blocks, 1.0);
+        if resident_bytes <= usable_bytes {
+            return f64::MAX;
+        }
+        usable_bytes * self.working_set(1.0, 1.0) / resident_bytes
     }
 }
 
 /// `other_bytes` are touched by accesses that the sample lacks.
 pub fn fates(sample: &Sample, counts: &Counts, lookups: &Lookups, room: &Room, other_bytes: f64) -> Fates {
-    let (keys, mut all) = (keys(sample), BTreeMap::<Key, Stream>::new());
-    for ((key, weight), lookup) in keys.iter().zip(&lookups.all).filter_map(|(key, lookup)| Some(((*key)?, lookup))) {
-        all.entry(key).or_default().block_bytes += weight * lookup.fresh * SECTOR_BYTES;
+    let keys = keys(sample);
+    let mut all = BTreeMap::<Key, Stream>::new();
+    for (key, lookup) in keys.iter().zip(&lookups.all) {
+        if let Some((key, weight)) = key {
+            all.entry(*key).or_default().block_bytes += weight * lookup.fresh * SECTOR_BYTES;
+        }
     }
-    for ((key, _), sector) in
-        lookups.fresh.iter().filter_map(|&(number, sector)| Some((keys[number as usize]?, sector)))
-    {
-        all.entry(key).or_default().sectors.push(sector);
+    for &(number, sector) in &lookups.fresh {
+        if let Some((key, _)) = keys[number as usize] {
+            all.entry(key).or_default().sectors.push(sector);
+        }
     }
     let limits: BTreeMap<_, _> = all.keys().map(|key| (key.region, most_bytes(sample, counts, key.region))).collect();
     let blocks = room.grid.iter().product();
-    all.iter_mut().for_each(|(key, stream)| stream.measure(key.motion, limits[&key.region], blocks));
+    for (key, stream) in &mut all {
+        stream.measure(key.motion, limits[&key.region], blocks);
+    }
     let streams = Streams { all, limits, room };
     let filled = (streams.working_set(blocks, 1.0) + other_bytes) / room.l2_bytes;
     let evicted = ((filled - SAFE_SHARE) / (1.0 - SAFE_SHARE)).clamp(0.0, 1.0);
-    let (fates, [one_block, resident]) =
-        (streams.fates(evicted), [1.0, room.resident_blocks].map(|it| streams.working_set(it, 1.0)));
+    let fates = streams.fates(evicted);
     Fates {
         evicted,
         all: keys.iter().map(|key| key.map(|(key, _)| fates[&key]).unwrap_or_default()).collect(),
-        block_share_bytes: if resident <= USABLE_SHARE * room.l2_bytes {
-            f64::MAX
-        } else {
-            USABLE_SHARE * room.l2_bytes * one_block / resident
-        },
+        block_share_bytes: streams.block_share_bytes(),
     }
 }

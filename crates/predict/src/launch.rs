@@ -1,10 +1,10 @@
 //! A launch's time, power and energy, without running it.
 
 use crate::{Basis, Model, Modelled, PredictError, PredictWarning, Profile, Subject, is_unmodelled, ordinary_paths};
-use picojoule_kernel::analyze::{self, dynamic, resources};
-use picojoule_kernel::instrument::Measured;
+use picojoule_kernel::analyze::{self, dynamic, resources, resources::Assembled};
+use picojoule_kernel::instrument::{Measured, Settled};
 use picojoule_kernel::{KernelError, KernelFile, LaunchSpec, Override, Unit};
-use picojoule_ptx::{Counts, Function, Guess};
+use picojoule_ptx::{Counts, Function, Guess, KernelLaunch};
 use picojoule_types::analysis::Resources;
 use picojoule_types::{Table, Warnings, prediction::Prediction};
 use std::collections::BTreeMap;
@@ -29,13 +29,17 @@ pub struct Request {
 /// What the counts rest on, and what is wrong with the launch.
 #[derive(Default)]
 pub struct Cautions {
+    /// Each guess, in words.
     pub assumptions: Vec<String>,
+    /// Faults of the launch or of its PTX.
     pub warnings: Warnings,
 }
 
 fn cautions(unit: &Unit, counts: &Counts, given: &BTreeMap<u32, Override>, may_be_exact: bool) -> Cautions {
-    let (mut addresses, mut ordinary, mut found, decided) =
-        (Vec::new(), Vec::new(), Vec::new(), ordinary_paths(counts));
+    let decided = ordinary_paths(counts);
+    let mut addresses = Vec::new();
+    let mut ordinary = Vec::new();
+    let mut found = Vec::new();
     for each in &counts.assumptions {
         let summary = dynamic::summary(unit, each);
         if each.guess == Guess::Address {
@@ -50,8 +54,8 @@ fn cautions(unit: &Unit, counts: &Counts, given: &BTreeMap<u32, Override>, may_b
     }
     found.extend(dynamic::listed(&addresses, "the addresses depend on data, which is taken to be random."));
     found.extend(dynamic::listed(&ordinary, "a test for extreme values is taken to find ordinary ones."));
-    let unmodelled = counts.unmodelled.iter().copied().filter(|it| is_unmodelled(it)).collect();
-    let loop_lines: Vec<u32> = given.keys().copied().filter(|_| !counts.assumptions.is_empty()).collect();
+    let unmodelled = counts.unmodelled.iter().copied().filter(|instruction| is_unmodelled(instruction)).collect();
+    let loop_lines: Vec<u32> = if counts.assumptions.is_empty() { Vec::new() } else { given.keys().copied().collect() };
     found.extend(dynamic::notes(&Counts { unmodelled, footprints: Vec::new(), ..counts.clone() }, given, &loop_lines));
     let mut warnings = Warnings::default();
     if may_be_exact {
@@ -65,14 +69,28 @@ fn cautions(unit: &Unit, counts: &Counts, given: &BTreeMap<u32, Override>, may_b
 
 /// A launch as a user gives it.
 pub struct Given<'a> {
+    /// The module that holds the kernel.
     pub unit: &'a Unit,
+    /// The `.entry` that is launched.
     pub kernel: &'a Function,
+    /// Its sizes and arguments.
     pub launch: &'a LaunchSpec,
+    /// What to assume of lines that depend on data.
     pub overrides: &'a BTreeMap<u32, Override>,
+    /// A profile of the launch, which replaces those assumptions.
     pub measured: Option<&'a Measured>,
 }
 
-impl Given<'_> {
+impl<'a> Given<'a> {
+    /// By the profile if there is one, and otherwise by the interpreter.
+    fn count(&self, launch: &KernelLaunch) -> Result<Settled<'a>, KernelError> {
+        if let Some(measured) = self.measured {
+            return measured.settle(self.unit, self.kernel, launch);
+        }
+        let counts = analyze::count(self.unit, self.kernel, launch, self.overrides)?;
+        Ok(Settled { counts, overrides: self.overrides.clone(), is_exact: true, is_uneven: false, notes: Vec::new() })
+    }
+
     /// Hands `then` the modelled launch, its counts and what those assume.
     pub fn model<T>(
         &self,
@@ -87,40 +105,36 @@ impl Given<'_> {
         }
         unit.refuse(self.launch.mistyped(kernel))?;
         let launch = self.launch.resolve(None)?;
-        let settled = self.measured.map(|it| it.settle(unit, kernel, &launch)).transpose()?;
-        let is_uneven = settled.as_ref().is_some_and(|it| it.is_uneven);
-        let (mut decided, mut counts, notes, may_be_exact) = match settled {
-            Some(it) => (it.overrides, it.counts, it.notes, it.is_exact),
-            None => (overrides.clone(), analyze::count(unit, kernel, &launch, overrides)?, Vec::new(), true),
-        };
-        let ordinary = ordinary_paths(&counts);
+        let mut settled = self.count(&launch)?;
+        let ordinary = ordinary_paths(&settled.counts);
         if !ordinary.is_empty() {
-            decided = ordinary.into_iter().chain(decided).collect();
-            counts = analyze::count(unit, kernel, &launch, &decided)?;
+            for (line, path) in ordinary {
+                settled.overrides.entry(line).or_insert(path);
+            }
+            settled.counts = analyze::count(unit, kernel, &launch, &settled.overrides)?;
         }
-        let modelled = model.time(
-            Subject { module: &unit.module, kernel, launch: &launch, overrides: &decided },
-            &counts,
-            resources,
-        );
-        let modelled = modelled.map_err(|error| match error {
-            PredictError::Run(error) => unit.blame(error, false).into(),
-            error => error,
-        })?;
-        let mut cautions = cautions(unit, &counts, overrides, may_be_exact);
-        cautions.assumptions.splice(..0, notes);
-        if is_uneven {
+        let subject = Subject { module: &unit.module, kernel, launch: &launch, overrides: &settled.overrides };
+        let modelled = match model.time(subject, &settled.counts, resources) {
+            Err(PredictError::Run(error)) => return Err(unit.blame(error, false).into()),
+            other => other?,
+        };
+        let mut cautions = cautions(unit, &settled.counts, overrides, settled.is_exact);
+        cautions.assumptions.splice(..0, settled.notes);
+        if settled.is_uneven {
             cautions.warnings.add(PredictWarning::UnevenWarps);
         }
-        Ok(then(&modelled, &counts, cautions))
+        Ok(then(&modelled, &settled.counts, cautions))
     }
 }
 
 /// What ptxas says of `kernel`, or of all kernels, for the profile's architecture or the nearest that it can do.
-pub fn assemble(unit: &Unit, profile: &Profile, kernel: Option<&str>, basis: &Basis) -> resources::Assembled {
-    let arch = resources::arch_for(unit, None);
-    let arch = if arch.number >= profile.arch.number { arch } else { profile.arch };
-    if basis.skips_ptxas { Ok(BTreeMap::new()) } else { resources::assemble(unit, arch, kernel) }
+pub fn assemble(unit: &Unit, profile: &Profile, kernel: Option<&str>, basis: &Basis) -> Assembled {
+    if basis.skips_ptxas {
+        return Ok(BTreeMap::new());
+    }
+    let own = resources::arch_for(unit, None);
+    let arch = if own.number >= profile.arch.number { own } else { profile.arch };
+    resources::assemble(unit, arch, kernel)
 }
 
 /// What is amiss with a module, whatever its launch.
@@ -155,16 +169,30 @@ pub fn predict(
     let mut refusal = None;
     let mut prediction = std::thread::scope(|scope| {
         let assembler = scope.spawn(|| assemble(unit, profile, Some(&kernel.name), &request.basis));
-        let resources = || assembler.join().ok()?.map_err(|why| refusal = Some(why)).ok()?.remove(&kernel.name);
+        let resources = || resources_of(assembler.join().ok()?, &kernel.name, &mut refusal);
         given.model(&model, resources, |modelled, counts, cautions| {
             look(counts);
-            let mut prediction = modelled.predict(request.time_s);
-            prediction.assumptions.splice(..0, cautions.assumptions);
-            prediction.warnings.add_all(cautions.warnings);
-            prediction
+            with_cautions(modelled.predict(request.time_s), cautions)
         })
     })?;
     prediction.warnings.add_all(doubts(unit, profile));
-    prediction.warnings.add_all(refusal.map(|why| PredictWarning::RegistersUnknown { why }));
+    prediction.warnings.add_all(refusal);
     Ok(prediction)
+}
+
+/// Leaves a warning in `refusal` if ptxas gave none.
+fn resources_of(assembled: Assembled, kernel: &str, refusal: &mut Option<PredictWarning>) -> Option<Resources> {
+    match assembled {
+        Ok(mut all) => all.remove(kernel),
+        Err(why) => {
+            *refusal = Some(PredictWarning::RegistersUnknown { why });
+            None
+        }
+    }
+}
+
+fn with_cautions(mut prediction: Prediction, cautions: Cautions) -> Prediction {
+    prediction.assumptions.splice(..0, cautions.assumptions);
+    prediction.warnings.add_all(cautions.warnings);
+    prediction
 }

@@ -1,14 +1,17 @@
 //! How each access moves from block to block, found by recording the first warp of a few.
 
 use crate::code::Code;
-use crate::sample::{MOST_STEPS, in_code};
-use picojoule_ptx::{Area, Counts, Excerpt, Guess, Instruction, Invented, Request, Tracer};
+use crate::sample::{MOST_STEPS, in_code, requests_of};
+use picojoule_ptx::{Area, Counts, Excerpt, Guess, Invented, Request, Trace, Tracer};
 use rustc_hash::FxHashSet;
+use std::ptr;
 
 /// Where an access follows no line, this many blocks in a row are compared.
 pub const RUN_BLOCKS: u64 = 32;
 /// For a kernel that trusts its indices: enough to scatter, and few enough to stay nearer their buffer than the next.
 const UNMASKED_INDEX_BITS: u32 = 20;
+/// Along a shorter axis no block lies far enough off to bear a slope out.
+const LEAST_CHECKED_LENGTH: u64 = 6;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Motion {
@@ -24,40 +27,77 @@ fn first_warp(block: [u64; 3]) -> Excerpt {
     Excerpt { block, warps: 1, most_trips: 2, most_steps: MOST_STEPS }
 }
 
-/// By operation.
-fn first_addresses(tracer: &Tracer, code: &Code, block: [u64; 3]) -> Vec<Option<u64>> {
-    let (trace, mut addresses) = (in_code(tracer.trace(first_warp(block)), code), vec![None; code.ops.len()]);
+/// By operation: the global address at which a block's first warp first executes it.
+type Addresses = Vec<Option<u64>>;
+
+/// Compares other blocks with the sampled one.
+struct Prober<'a> {
+    trace: &'a dyn Fn([u64; 3]) -> Addresses,
+    block: [u64; 3],
+    grid: [u64; 3],
+    own: Addresses,
+}
+
+fn first_addresses(tracer: &Tracer, code: &Code, block: [u64; 3]) -> Addresses {
+    let trace = in_code(tracer.trace(first_warp(block)), code);
+    let mut addresses = vec![None; code.ops.len()];
     for step in trace.warps.iter().flatten().rev() {
-        let mut own = trace.requests[step.requests.start as usize..step.requests.end as usize].iter();
-        let global = own.find(|request| matches!(request.area, Area::Global(_)));
-        global.into_iter().for_each(|request| addresses[step.site as usize] = request.first_address);
+        if let Some(request) = requests_of(&trace, step).iter().find(|each| matches!(each.area, Area::Global(_))) {
+            addresses[step.site as usize] = request.first_address;
+        }
     }
     addresses
 }
 
-/// A neighbour gives the slope, and a block further off must bear it out. That one is at no edge, where indices clamp.
-fn slopes_along(
-    axis: usize,
-    length: u64,
-    block: [u64; 3],
-    own: &[Option<u64>],
-    probe: &dyn Fn([u64; 3]) -> Vec<Option<u64>>,
-) -> Vec<Option<i64>> {
-    let at = |index: u64| {
-        let mut other = block;
+impl Prober<'_> {
+    /// By operation: how many bytes further on it lies in the block at `index` along `axis`.
+    fn moves(&self, axis: usize, index: u64) -> Vec<Option<i64>> {
+        let mut other = self.block;
         other[axis] = index;
-        (index as i64 - block[axis] as i64, probe(other))
-    };
-    let (near, theirs) = at(if block[axis] > 0 { block[axis] - 1 } else { 1 });
-    let far = (length >= 6).then(|| at((length / 7) | 1));
-    let slope = |op: usize| {
-        let moved = |address: Option<u64>| Some(address?.wrapping_sub(own[op]?) as i64);
-        let slope = moved(theirs[op])?.wrapping_mul(near);
-        let is_borne_out =
-            |(far, theirs): &(i64, Vec<_>)| moved(theirs[op]).is_none_or(|it| it == slope.wrapping_mul(*far));
-        far.as_ref().is_none_or(is_borne_out).then_some(slope)
-    };
-    (0..own.len()).map(slope).collect()
+        let theirs = (self.trace)(other);
+        theirs.iter().zip(&self.own).map(|(&theirs, &own)| Some(theirs?.wrapping_sub(own?) as i64)).collect()
+    }
+
+    /// By operation. A neighbour gives the slope, and a block further off must bear it out.
+    fn slopes(&self, axis: usize) -> Vec<Option<i64>> {
+        let length = self.grid[axis];
+        if length == 1 {
+            return vec![Some(0); self.own.len()];
+        }
+        let distance = |index: u64| index as i64 - self.block[axis] as i64;
+        let near = if self.block[axis] > 0 { self.block[axis] - 1 } else { 1 };
+        let mut slopes = self.moves(axis, near);
+        for slope in slopes.iter_mut().flatten() {
+            *slope = slope.wrapping_mul(distance(near));
+        }
+        if length >= LEAST_CHECKED_LENGTH {
+            // That one is at no edge, where indices clamp.
+            let far = (length / 7) | 1;
+            for (slope, moved) in slopes.iter_mut().zip(self.moves(axis, far)) {
+                if moved.is_some() && moved != slope.map(|slope| slope.wrapping_mul(distance(far))) {
+                    *slope = None;
+                }
+            }
+        }
+        slopes
+    }
+
+    /// Of [`RUN_BLOCKS`] blocks in a row, which the grid must have.
+    fn run(&self) -> Vec<Addresses> {
+        let [x, y, z] = self.block;
+        let first = x.min(self.grid[0] - RUN_BLOCKS);
+        (first..first + RUN_BLOCKS).map(|x| (self.trace)([x, y, z])).collect()
+    }
+}
+
+/// The different addresses that `op` would have if every block of the run executed it.
+fn places_in_run(run: &[Addresses], op: usize) -> u64 {
+    let made: Vec<u64> = run.iter().filter_map(|addresses| addresses[op]).collect();
+    if made.is_empty() {
+        return RUN_BLOCKS;
+    }
+    let distinct: FxHashSet<&u64> = made.iter().collect();
+    RUN_BLOCKS * distinct.len() as u64 / made.len() as u64
 }
 
 /// By operation; `None` for one that the first warp does not execute.
@@ -68,61 +108,64 @@ pub fn motions(
     grid: [u64; 3],
     is_from_data: &[bool],
 ) -> Vec<Option<Motion>> {
-    let probe = |block| first_addresses(tracer, code, block);
-    let own = probe(block);
-    let slopes = [0, 1, 2].map(|axis| match grid[axis] {
-        1 => vec![Some(0); own.len()],
-        length => slopes_along(axis, length, block, &own, &probe),
-    });
-    let run = std::cell::LazyCell::new(|| {
-        let first = block[0].min(grid[0] - RUN_BLOCKS);
-        (first..first + RUN_BLOCKS).map(|x| probe([x, block[1], block[2]])).collect::<Vec<_>>()
-    });
-    let motion = |op: usize| {
-        let slopes = slopes.each_ref().map(|slopes| slopes[op]);
-        if is_from_data[op] && !(0..3).any(|axis| grid[axis] >= 6 && slopes[axis].is_some()) {
-            return Some(Motion { is_scattered: true, ..Motion::default() });
+    let trace = |block| first_addresses(tracer, code, block);
+    let prober = Prober { trace: &trace, block, grid, own: trace(block) };
+    let all_slopes = [0, 1, 2].map(|axis| prober.slopes(axis));
+    let run = std::cell::LazyCell::new(|| prober.run());
+    let mut motions = vec![None; code.ops.len()];
+    for (op, motion) in motions.iter_mut().enumerate() {
+        let slopes = all_slopes.each_ref().map(|slopes| slopes[op]);
+        let follows_a_line = (0..3).any(|axis| grid[axis] >= LEAST_CHECKED_LENGTH && slopes[axis].is_some());
+        if is_from_data[op] && !follows_a_line {
+            *motion = Some(Motion { is_scattered: true, ..Motion::default() });
+        } else if prober.own[op].is_some() {
+            let bends = slopes[0].is_none() && grid[0] > RUN_BLOCKS;
+            let places_in_run = if bends { Some(places_in_run(&run, op)) } else { None };
+            *motion = Some(Motion { slopes, places_in_run, is_scattered: false });
         }
-        own[op]?;
-        let places = || {
-            let made = || run.iter().filter_map(|addresses| addresses[op]);
-            (RUN_BLOCKS * made().collect::<FxHashSet<_>>().len() as u64)
-                .checked_div(made().count() as u64)
-                .unwrap_or(RUN_BLOCKS)
-        };
-        Some(Motion {
-            slopes,
-            places_in_run: (slopes[0].is_none() && grid[0] > RUN_BLOCKS).then(places),
-            is_scattered: false,
-        })
-    };
-    (0..own.len()).map(motion).collect()
+    }
+    motions
 }
 
-/// The operations that assumptions are about, or come from.
-fn places<'a>(code: &Code, instructions: impl Iterator<Item = &'a Instruction>) -> Vec<bool> {
-    let wanted: FxHashSet<*const Instruction> = instructions.map(std::ptr::from_ref).collect();
-    code.ops.iter().map(|op| wanted.contains(&std::ptr::from_ref(op.instruction))).collect()
+/// Whether its address is known, and lies in no buffer.
+fn is_astray(trace: &Trace, request: &Request) -> bool {
+    match (request.area, request.first_address) {
+        (Area::Global(Some(at)), Some(address)) => {
+            address.wrapping_sub(trace.regions[at].start) >= trace.regions[at].bytes
+        }
+        (Area::Global(None), Some(_)) => true,
+        _ => false,
+    }
 }
 
 /// Has loads that give indices give random ones. Returns, by operation, whether its addresses depend on them.
 pub fn invent_indices(tracer: &mut Tracer, counts: &Counts, code: &Code) -> Vec<bool> {
-    let about = |addresses: bool| counts.assumptions.iter().filter(move |it| (it.guess == Guess::Address) == addresses);
-    let [indices, tests] = [true, false].map(|addresses| places(code, about(addresses).map(|it| it.origin)));
-    let is_from_data = places(code, about(true).map(|it| it.instruction));
-    // A chain of indices has only its first load for an origin.
-    let is_index = |at: usize| indices[at] || is_from_data[at] && !code.ops[at].instruction.opcode.contains(".f");
-    let sites = (0..code.ops.len()).filter(|&at| is_index(at) && !tests[at]).map(|at| code.ops[at].site).collect();
-    tracer.invented = Invented { sites, bits: 32 };
+    let mut index_loads = FxHashSet::default();
+    let mut tested_loads = FxHashSet::default();
+    let mut indexed = FxHashSet::default();
+    for assumption in &counts.assumptions {
+        if assumption.guess == Guess::Address {
+            index_loads.insert(ptr::from_ref(assumption.origin));
+            indexed.insert(ptr::from_ref(assumption.instruction));
+        } else {
+            tested_loads.insert(ptr::from_ref(assumption.origin));
+        }
+    }
+    let mut sites = Vec::new();
+    for op in &code.ops {
+        let key = ptr::from_ref(op.instruction);
+        // A chain of indices has only its first load for an origin.
+        let is_in_chain = indexed.contains(&key) && !op.instruction.opcode.contains(".f");
+        if (index_loads.contains(&key) || is_in_chain) && !tested_loads.contains(&key) {
+            sites.push(op.site);
+        }
+    }
+    tracer.invented = Invented { sites: sites.into_iter().collect(), bits: 32 };
     if !tracer.invented.sites.is_empty() {
         let trial = tracer.trace(first_warp([0; 3]));
-        let is_astray = |request: &Request| match (request.area, request.first_address) {
-            (Area::Global(Some(at)), Some(address)) => {
-                address.wrapping_sub(trial.regions[at].start) >= trial.regions[at].bytes
-            }
-            (area, address) => area == Area::Global(None) && address.is_some(),
-        };
-        tracer.invented.bits = if trial.requests.iter().any(is_astray) { UNMASKED_INDEX_BITS } else { 32 };
+        if trial.requests.iter().any(|request| is_astray(&trial, request)) {
+            tracer.invented.bits = UNMASKED_INDEX_BITS;
+        }
     }
-    is_from_data
+    code.ops.iter().map(|op| indexed.contains(&ptr::from_ref(op.instruction))).collect()
 }

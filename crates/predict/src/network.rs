@@ -24,10 +24,15 @@ impl Network {
 
     fn forward(&self, inputs: &Inputs) -> ([f64; HIDDEN], f64) {
         let [biases, output, last] = self.rows().map(|row| &self.weights[row]);
-        let unit =
-            |unit: usize| inputs.iter().fold(biases[unit], |sum, &(at, x)| sum + x * self.weights[at][unit]).tanh();
-        let hidden: [f64; HIDDEN] = std::array::from_fn(unit);
-        (hidden, hidden.iter().zip(output).fold(last[0], |sum, (h, weight)| sum + h * weight))
+        let mut hidden = *biases;
+        for &(at, x) in inputs {
+            for (sum, weight) in hidden.iter_mut().zip(&self.weights[at]) {
+                *sum += x * weight;
+            }
+        }
+        let hidden = hidden.map(f64::tanh);
+        let predicted = hidden.iter().zip(output).fold(last[0], |sum, (h, weight)| sum + h * weight);
+        (hidden, predicted)
     }
 
     pub fn predict(&self, inputs: &Inputs) -> f64 {
@@ -46,7 +51,9 @@ impl Network {
                 let back = error * self.weights[output][unit] * (1.0 - h * h);
                 gradient[output][unit] += error * h;
                 gradient[biases][unit] += back;
-                inputs.iter().for_each(|&(at, x)| gradient[at][unit] += back * x);
+                for &(at, x) in inputs {
+                    gradient[at][unit] += back * x;
+                }
             }
         }
         gradient
@@ -59,7 +66,8 @@ impl Network {
         network.weights[width + 2][0] = examples.iter().map(|(_, target)| target / examples.len() as f64).sum();
         let mut moments = vec![[0.0; 2]; (width + 3) * HIDDEN];
         for epoch in 1..=EPOCHS {
-            let (gradient, started) = (network.gradient(examples), MEMORIES.map(|memory| 1.0 - memory.powi(epoch)));
+            let gradient = network.gradient(examples);
+            let started = MEMORIES.map(|memory| 1.0 - memory.powi(epoch));
             let weights = network.weights.as_flattened_mut().iter_mut();
             for ((weight, slope), [mean, square]) in weights.zip(gradient.as_flattened()).zip(&mut moments) {
                 *mean += (1.0 - MEMORIES[0]) * (slope - *mean);

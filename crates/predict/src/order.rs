@@ -13,28 +13,46 @@ const MOST_COMPARED: usize = 32;
 /// Instructions move up by about as many places as there are registers to hold their results.
 const WINDOW: Range<usize> = 24..96;
 
-/// Numbers the stretches: basic blocks, joined across branches that become guards.
-fn mark_stretches(ops: &mut [Op]) {
-    for at in 0..ops.len() {
-        let Some(target) = ops[at].target.filter(|&target| target > at && ops[at].instruction.guard.is_some()) else {
-            continue;
-        };
-        let is_simple = |op: &Op| (op.kind.is_access() || op.kind == Kind::Compute) && op.jumps_to_it.unwrap_or(0) == 0;
-        let arm = ops[at + 1..target].iter().scan(0.0, |issued, op| {
-            *issued += op.issued();
-            Some(is_simple(op) && *issued <= MOST_GUARDED)
-        });
-        if ops[at].instruction.stem() == "bra" && { arm }.all(|is_fine| is_fine) {
-            let predicate = ops[at].reads.last().copied();
-            ops[at + 1..target].iter_mut().for_each(|op| op.reads.extend(predicate));
-            (ops[at].is_removed, ops[at].kind) = (true, Kind::Compute);
-            ops[target].jumps_to_it = ops[target].jumps_to_it.map(|jumps| jumps.saturating_sub(1));
+/// Whether the operations that a branch jumps over are few and simple enough to be guarded instead.
+fn can_be_guarded(arm: &[Op]) -> bool {
+    let mut issued = 0.0;
+    for op in arm {
+        issued += op.issued();
+        let is_simple = op.kind.is_access() || op.kind == Kind::Compute;
+        if !is_simple || op.jumps_to_it.unwrap_or(0) > 0 || issued > MOST_GUARDED {
+            return false;
         }
     }
-    let (mut stretch, mut has_ended) = (0, false);
+    true
+}
+
+fn guard_short_branches(ops: &mut [Op]) {
+    for at in 0..ops.len() {
+        let Some(target) = ops[at].target else { continue };
+        let is_conditional = ops[at].instruction.stem() == "bra" && ops[at].instruction.guard.is_some();
+        if !is_conditional || target <= at || !can_be_guarded(&ops[at + 1..target]) {
+            continue;
+        }
+        let predicate = ops[at].reads.last().copied();
+        for op in &mut ops[at + 1..target] {
+            op.reads.extend(predicate);
+        }
+        ops[at].is_removed = true;
+        ops[at].kind = Kind::Compute;
+        ops[target].jumps_to_it = ops[target].jumps_to_it.map(|jumps| jumps.saturating_sub(1));
+    }
+}
+
+/// Numbers the stretches: basic blocks, joined across branches that have become guards.
+fn mark_stretches(ops: &mut [Op]) {
+    let mut stretch = 0;
+    let mut has_ended = false;
     for op in ops {
-        stretch += usize::from(has_ended || op.jumps_to_it.is_some_and(|jumps| jumps > 0));
-        (op.stretch, has_ended) = (stretch, op.kind == Kind::Branch);
+        if has_ended || op.jumps_to_it.is_some_and(|jumps| jumps > 0) {
+            stretch += 1;
+        }
+        op.stretch = stretch;
+        has_ended = op.kind == Kind::Branch;
     }
 }
 
@@ -49,73 +67,118 @@ fn stays_in_place(op: &Op) -> bool {
     !matches!(op.kind, Kind::Compute | Kind::Load | Kind::Store | Kind::AsyncCopy) || op.is_ordered()
 }
 
-/// For each operation, the earlier ones that it follows, and whether it waits for their results.
-fn dependences(ops: &[Op]) -> Vec<SmallVec<[(usize, bool); 4]>> {
-    let mut writer: FxHashMap<u32, usize> = FxHashMap::default();
+/// An operation that must come after another.
+#[derive(Clone, Copy)]
+struct Follower {
+    op: usize,
+    needs_result: bool,
+}
+
+/// By operation.
+fn followers(ops: &[Op]) -> Vec<SmallVec<[Follower; 4]>> {
+    let mut followers = vec![SmallVec::new(); ops.len()];
+    let mut writers: FxHashMap<u32, usize> = FxHashMap::default();
     let mut readers: FxHashMap<u32, SmallVec<[usize; 2]>> = FxHashMap::default();
-    let (mut loads, mut stores, mut fence) = (Vec::new(), Vec::new(), None);
-    let after = |(at, op): (usize, &Op)| {
-        let mut after: SmallVec<_> = op.reads.iter().filter_map(|it| Some((*writer.get(it)?, true))).collect();
-        for register in &op.writes {
-            let earlier = readers.remove(register).into_iter().flatten().chain(writer.insert(*register, at));
-            after.extend(earlier.map(|earlier| (earlier, false)));
+    let mut loads: Vec<usize> = Vec::new();
+    let mut stores: Vec<usize> = Vec::new();
+    let mut fence = None;
+    for (at, op) in ops.iter().enumerate() {
+        let mut follow = |earlier: usize, needs_result| followers[earlier].push(Follower { op: at, needs_result });
+        for &writer in op.reads.iter().filter_map(|register| writers.get(register)) {
+            follow(writer, true);
         }
-        op.reads.iter().for_each(|&register| readers.entry(register).or_default().push(at));
+        for &register in &op.writes {
+            for reader in readers.remove(&register).unwrap_or_default() {
+                follow(reader, false);
+            }
+            if let Some(writer) = writers.insert(register, at) {
+                follow(writer, false);
+            }
+        }
+        for &register in &op.reads {
+            readers.entry(register).or_default().push(at);
+        }
         if op.kind.is_access() && !op.is_removed {
             let (own, others) = if op.kind == Kind::Load { (&mut loads, &stores) } else { (&mut stores, &loads) };
             let mut recent = others.iter().rev().take(MOST_COMPARED).copied();
-            let clash = recent.find(|&other: &usize| may_overlap(op, &ops[other]));
-            after.extend(clash.into_iter().chain(fence).map(|earlier| (earlier, false)));
+            if let Some(clash) = recent.find(|&other| may_overlap(op, &ops[other])) {
+                follow(clash, false);
+            }
+            if let Some(fence) = fence {
+                follow(fence, false);
+            }
             own.push(at);
         }
-        fence = stays_in_place(op).then_some(at).or(fence);
-        after
-    };
-    ops.iter().enumerate().map(after).collect()
+        if stays_in_place(op) {
+            fence = Some(at);
+        }
+    }
+    followers
 }
 
-/// Takes whatever can issue soonest among the next few, and of those a load.
-fn rank(ops: &mut [Op], window: usize, profile: &Profile) {
-    let latency = |op: &Op| match op.kind {
+/// As the assembler reckons it, which knows no address.
+fn latency_cycles(op: &Op, profile: &Profile) -> f64 {
+    match op.kind {
         _ if op.is_removed => 0.0,
         Kind::Load if op.has("shared") || op.has("const") => profile.latency_cycles.shared,
         Kind::Load | Kind::Atomic => profile.latency_cycles.l2,
         _ => op.work.latency_cycles,
-    };
-    let after = dependences(ops);
-    let mut followers = vec![SmallVec::<[(usize, bool); 4]>::new(); ops.len()];
-    for (at, &(earlier, waits)) in after.iter().enumerate().flat_map(|(at, all)| all.iter().map(move |it| (at, it))) {
-        followers[earlier].push((at, waits));
     }
-    let mut missing: Vec<usize> = after.iter().map(SmallVec::len).collect();
-    let pinned: Vec<bool> = ops.iter().map(stays_in_place).collect();
-    let (mut ready_at, mut open, mut next, mut now, mut kept) = (vec![0.0_f64; ops.len()], Vec::new(), 0, 0.0_f64, 0);
+}
+
+/// The least goes first: what is removed, then whatever can start soonest, and of those a load.
+fn priority(op: &Op, start: f64) -> (u64, bool) {
+    if op.is_removed { (0, false) } else { (start as u64 + 1, op.kind != Kind::Load) }
+}
+
+/// Orders one stretch, choosing each time among the next `window` operations that are not removed.
+fn rank(ops: &mut [Op], window: usize, profile: &Profile) {
+    let followers = followers(ops);
+    // By operation: how many of those that it follows have no rank yet.
+    let mut missing = vec![0_usize; ops.len()];
+    for follower in followers.iter().flatten() {
+        missing[follower.op] += 1;
+    }
+    let is_pinned: Vec<bool> = ops.iter().map(stays_in_place).collect();
+    let mut ready_at = vec![0.0_f64; ops.len()];
+    let mut candidates = Vec::new();
+    let mut kept_candidates = 0;
+    let mut next = 0;
+    let mut now = 0.0_f64;
     for rank in 0..ops.len() {
-        while next < ops.len() && kept < window && open.len() < 4 * window {
-            open.push(next);
-            (kept, next) = (kept + usize::from(!ops[next].is_removed), next + 1);
+        while next < ops.len() && kept_candidates < window && candidates.len() < 4 * window {
+            candidates.push(next);
+            kept_candidates += usize::from(!ops[next].is_removed);
+            next += 1;
         }
-        let urgency = |&(_, &at): &(usize, &usize)| match ops[at].is_removed {
-            true => (0, false),
-            false => (ready_at[at].max(now) as u64 + 1, ops[at].kind != Kind::Load),
-        };
-        let free = open.iter().enumerate().filter(|&(place, &at)| missing[at] == 0 && (place == 0 || !pinned[at]));
-        let at = open.remove(free.min_by_key(urgency).map_or(0, |(place, _)| place));
-        let start = if ops[at].is_removed { ready_at[at] } else { ready_at[at].max(now) };
+        let free =
+            candidates.iter().enumerate().filter(|&(place, &at)| missing[at] == 0 && (place == 0 || !is_pinned[at]));
+        let best = free.min_by_key(|&(_, &at)| priority(&ops[at], ready_at[at].max(now)));
+        let at = candidates.remove(best.map_or(0, |(place, _)| place));
+        let mut start = ready_at[at];
         if !ops[at].is_removed {
-            (now, kept) = (start + ops[at].work.instructions, kept - 1);
+            start = start.max(now);
+            now = start + ops[at].work.instructions;
+            kept_candidates -= 1;
         }
-        for &(follower, waits) in &followers[at] {
-            missing[follower] -= 1;
-            ready_at[follower] = ready_at[follower].max(if waits { start + latency(&ops[at]) } else { 0.0 });
+        for &Follower { op, needs_result } in &followers[at] {
+            missing[op] -= 1;
+            if needs_result {
+                ready_at[op] = ready_at[op].max(start + latency_cycles(&ops[at], profile));
+            }
         }
         ops[at].rank = rank;
     }
 }
 
+/// Gives each operation its stretch and its rank.
 pub fn arrange(code: &mut Code, registers: u64, profile: &Profile) {
+    guard_short_branches(&mut code.ops);
     mark_stretches(&mut code.ops);
     let window = (registers as usize).clamp(WINDOW.start, WINDOW.end);
-    let stretches = code.ops.chunk_by_mut(|a, b| a.stretch == b.stretch);
-    stretches.filter(|ops| ops[0].warps > 0.0).for_each(|ops| rank(ops, window, profile));
+    for stretch in code.ops.chunk_by_mut(|a, b| a.stretch == b.stretch) {
+        if stretch[0].warps > 0.0 {
+            rank(stretch, window, profile);
+        }
+    }
 }

@@ -1,6 +1,7 @@
 //! Tests of data for extreme values, such as guard the slow paths of `sinf` and `exp`, find ordinary ones.
 
-use picojoule_ptx::{Counts, Function, Guess, Instruction, Operand, Override};
+use crate::code::only_writer;
+use picojoule_ptx::{Counts, Guess, Instruction, Operand, Override};
 use std::collections::BTreeMap;
 
 /// No magnitude in this range counts as extreme.
@@ -20,8 +21,8 @@ fn literal(text: &str) -> Option<f64> {
 fn outcome(test: &Instruction) -> Option<bool> {
     let ("setp", [Operand::Name(_), _, limit]) = (test.stem(), &test.operands[..]) else { return None };
     let limit = match limit {
-        Operand::Float(text) => literal(text).filter(|it| *it != 0.0 && !ORDINARY.contains(&it.abs())),
-        Operand::Integer(bits) => INFINITIES.contains(bits).then_some(f64::INFINITY),
+        Operand::Float(text) => literal(text).filter(|limit| *limit != 0.0 && !ORDINARY.contains(&limit.abs())),
+        Operand::Integer(bits) if INFINITIES.contains(bits) => Some(f64::INFINITY),
         _ => None,
     };
     match test.modifiers().next()?.trim_end_matches('u') {
@@ -35,19 +36,23 @@ fn outcome(test: &Instruction) -> Option<bool> {
     }
 }
 
-fn holds(function: &Function, guarded: &Instruction) -> Option<bool> {
+/// Whether an instruction's guard holds for ordinary values, if it tests for extreme ones.
+fn holds(counts: &Counts, guarded: &Instruction) -> Option<bool> {
     let guard = guarded.guard.as_ref()?;
-    let mut writers = function.instructions.iter().filter(|each| each.written().contains(&guard.predicate.as_str()));
-    let only = writers.next().filter(|_| writers.next().is_none())?;
-    Some(outcome(only)? != guard.negated)
+    let function = counts.executions.iter().find(|each| std::ptr::eq(each.instruction, guarded))?.function;
+    let test = only_writer(function, &guard.predicate)?;
+    Some(outcome(test)? != guard.negated)
 }
 
-/// By line, for the guards that `counts` had to guess at.
+/// Decides, by line, those of the guards that `counts` had to guess at which only test for extreme values.
 pub fn ordinary_paths(counts: &Counts) -> BTreeMap<u32, Override> {
-    let guessed = counts.assumptions.iter().filter(|each| matches!(each.guess, Guess::Share(_)));
-    let decided = guessed.filter_map(|each| {
-        let function = counts.executions.iter().find(|it| std::ptr::eq(it.instruction, each.instruction))?.function;
-        Some((each.instruction.position.line, Override::Share(holds(function, each.instruction)?.into())))
-    });
-    decided.collect()
+    let mut decided = BTreeMap::new();
+    for assumption in &counts.assumptions {
+        if matches!(assumption.guess, Guess::Share(_))
+            && let Some(holds) = holds(counts, assumption.instruction)
+        {
+            decided.insert(assumption.instruction.position.line, Override::Share(holds.into()));
+        }
+    }
+    decided
 }

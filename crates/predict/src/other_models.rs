@@ -3,8 +3,9 @@
 use crate::index::{Index, Listing, Match};
 use crate::network::{Inputs, Network};
 use picojoule_ptx::Counts;
+use picojoule_stats::{mean, median};
 use picojoule_types::validation::Predictor;
-use picojoule_types::{LoopEnergy, Table, median};
+use picojoule_types::{LoopEnergy, Table};
 use std::collections::{BTreeMap, HashMap};
 
 /// One cost for each opcode, with the floor in it.
@@ -14,7 +15,8 @@ struct PerOpcode<'t> {
     median_pj: f64,
 }
 
-pub struct Rivals<'t> {
+/// Every one of those models that a table has the data for.
+pub struct OtherModels<'t> {
     summed: Vec<(Predictor, PerOpcode<'t>)>,
     index: Index,
     /// The network's input for each row.
@@ -30,7 +32,7 @@ fn is_renaming(opcode: &str) -> bool {
 
 fn index_of(table: &Table, has_cost: impl Fn(&str) -> bool) -> Index {
     let listings = table.rows.iter().filter_map(Listing::of);
-    Index::new(listings.filter(|it| it.is_free || has_cost(it.alias_of.unwrap_or(it.id))))
+    Index::new(listings.filter(|listing| listing.is_free || has_cost(listing.alias_of.unwrap_or(listing.id))))
 }
 
 impl<'t> PerOpcode<'t> {
@@ -48,7 +50,7 @@ impl<'t> PerOpcode<'t> {
     }
 }
 
-impl<'t> Rivals<'t> {
+impl<'t> OtherModels<'t> {
     pub fn new(table: &'t Table) -> Self {
         let inputs: HashMap<&str, usize> =
             table.loops.iter().zip(0..).map(|(each, at)| (each.id.as_str(), at)).collect();
@@ -56,29 +58,46 @@ impl<'t> Rivals<'t> {
             (Predictor::Subtraction, PerOpcode::new(table, |each| each.subtracted_pj)),
             (Predictor::Differential, PerOpcode::new(table, |each| each.differential_pj)),
         ];
-        let mut rivals = Self {
+        let mut models = Self {
             summed: summed.into_iter().filter_map(|(predictor, costs)| Some((predictor, costs?))).collect(),
             index: index_of(table, |id| inputs.contains_key(id)),
             inputs,
             network: None,
-            mean_power_w: table.loops.iter().map(|each| each.power_w / table.loops.len() as f64).reduce(|a, b| a + b),
+            mean_power_w: mean(table.loops.iter().map(|each| each.power_w)),
         };
-        let example = |each: &LoopEnergy| {
-            let (inputs, count) =
-                rivals.frequencies(each.opcodes.iter().map(|(opcode, &n)| (opcode.as_str(), n.into())));
-            Some((inputs, (each.trip_pj / count).ln())).filter(|(_, target)| target.is_finite())
-        };
-        let examples: Vec<_> = table.loops.iter().filter_map(example).collect();
-        rivals.network = (!examples.is_empty()).then(|| Network::train(table.loops.len(), &examples));
-        rivals
+        let examples: Vec<_> = table.loops.iter().filter_map(|each| models.example(each)).collect();
+        if !examples.is_empty() {
+            models.network = Some(Network::train(table.loops.len(), &examples));
+        }
+        models
+    }
+
+    /// The network learns the logarithm of the picojoules for each instruction.
+    fn example(&self, each: &LoopEnergy) -> Option<(Inputs, f64)> {
+        let counts = each.opcodes.iter().map(|(opcode, &count)| (opcode.as_str(), count.into()));
+        let (inputs, instructions) = self.frequencies(counts);
+        let target = (each.trip_pj / instructions).ln();
+        if target.is_finite() { Some((inputs, target)) } else { None }
     }
 
     /// Each row's share of the instructions that cost something, and their number.
     fn frequencies<'a>(&self, counts: impl Iterator<Item = (&'a str, f64)>) -> (Inputs, f64) {
-        let found = counts.map(|(opcode, count)| (self.index.find(opcode), count));
-        let costly: Vec<_> = found.filter(|((kind, _), _)| *kind != Match::Free).collect();
-        let all: f64 = costly.iter().map(|(_, count)| count).sum();
-        (costly.iter().filter_map(|((_, row), count)| Some((*self.inputs.get((*row)?)?, count / all))).collect(), all)
+        let mut inputs = Inputs::new();
+        let mut all = 0.0;
+        for (opcode, count) in counts {
+            let (kind, row) = self.index.find(opcode);
+            if kind == Match::Free {
+                continue;
+            }
+            all += count;
+            if let Some(&at) = row.and_then(|row| self.inputs.get(row)) {
+                inputs.push((at, count));
+            }
+        }
+        for (_, count) in &mut inputs {
+            *count /= all;
+        }
+        (inputs, all)
     }
 
     pub fn has_baselines(&self) -> bool {
@@ -91,14 +110,17 @@ impl<'t> Rivals<'t> {
         for each in counts.executions.iter().filter(|each| !is_renaming(&each.instruction.opcode)) {
             *threads.entry(&each.instruction.opcode).or_default() += each.threads as f64;
         }
-        let sum = |costs: &PerOpcode| threads.iter().map(|(opcode, count)| count * costs.of(opcode) * 1e-12).sum();
-        let mut found: BTreeMap<_, f64> =
-            self.summed.iter().map(|(predictor, costs)| (*predictor, sum(costs))).collect();
-        let (inputs, all) = self.frequencies(threads.iter().map(|(opcode, count)| (*opcode, *count)));
-        found.extend(
-            self.network.as_ref().map(|it| (Predictor::NeuralNetwork, it.predict(&inputs).exp() * all * 1e-12)),
-        );
-        found.extend(self.mean_power_w.zip(measured_s).map(|(watts, time_s)| (Predictor::MeanPower, watts * time_s)));
+        let mut found = BTreeMap::new();
+        for (predictor, costs) in &self.summed {
+            found.insert(*predictor, threads.iter().map(|(opcode, count)| count * costs.of(opcode) * 1e-12).sum());
+        }
+        if let Some(network) = &self.network {
+            let (inputs, all) = self.frequencies(threads.iter().map(|(opcode, count)| (*opcode, *count)));
+            found.insert(Predictor::NeuralNetwork, network.predict(&inputs).exp() * all * 1e-12);
+        }
+        if let (Some(power_w), Some(time_s)) = (self.mean_power_w, measured_s) {
+            found.insert(Predictor::MeanPower, power_w * time_s);
+        }
         found
     }
 }

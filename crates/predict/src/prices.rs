@@ -2,8 +2,9 @@
 
 use crate::index::{Index, Listing, Match};
 use picojoule_ptx::{UNKNOWN_CLASS, class_of};
-use picojoule_types::{Estimate, MemoryLevel, Row, Table, median, published};
-use std::collections::{BTreeMap, HashMap};
+use picojoule_stats::median;
+use picojoule_types::{Estimate, MemoryLevel, Row, Table, published};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 /// As shares of the cost: how far off a similar row may be, and a guess that is not even that.
 const NEAREST_DOUBT: f64 = 0.5;
@@ -75,71 +76,89 @@ pub fn same_memory(level: MemoryLevel) -> MemoryLevel {
     }
 }
 
+/// Whether it is a row of its own, of an instruction that costs about as much as most.
+fn is_plain(row: &Row) -> bool {
+    let is_dear = [UNKNOWN_CLASS, "tensor", "fp64"].contains(&class_of(&row.opcode));
+    row.level.is_none() && row.variant_of.is_none() && !is_dear
+}
+
+fn guess(value: f64) -> Cost {
+    Cost { value, doubt: GUESS_DOUBT * value }
+}
+
 impl<'t> Prices<'t> {
     pub fn new(table: &'t Table) -> Self {
-        let index =
-            |level| (level, Index::new(table.rows.iter().filter(|row| row.level == level).filter_map(Listing::of)));
-        let levels: std::collections::BTreeSet<_> = table.rows.iter().map(|row| row.level).collect();
-        let is_plain =
-            |row: &&Row| row.level.is_none() && ![UNKNOWN_CLASS, "tensor", "fp64"].contains(&class_of(&row.opcode));
-        let plain = table.rows.iter().filter(is_plain).filter(|row| row.variant_of.is_none());
+        let levels: BTreeSet<_> = table.rows.iter().map(|row| row.level).collect();
+        let mut by_level = BTreeMap::new();
+        for level in levels {
+            let rows = table.rows.iter().filter(|row| row.level == level);
+            by_level.insert(level, Index::new(rows.filter_map(Listing::of)));
+        }
+        let plain_pj = table.rows.iter().filter(|row| is_plain(row)).filter_map(|row| row.energy_pj);
         Self {
             table,
             rows: table.rows.iter().map(|row| (row.id.as_str(), row)).collect(),
-            by_level: levels.into_iter().map(index).collect(),
-            median_pj: median(plain.filter_map(|row| row.energy_pj)).unwrap_or(published::INSTRUCTION_PJ),
+            by_level,
+            median_pj: median(plain_pj).unwrap_or(published::INSTRUCTION_PJ),
             lane_share: median(table.rows.iter().filter_map(|row| row.lane_share)),
         }
     }
 
-    /// An access is priced by a row of the level that it goes to first, or else at what that level's bytes cost.
-    pub fn of(&self, opcode: &str, level: Option<MemoryLevel>) -> Price<'t> {
-        use MemoryLevel::*;
-        let level = level.map(|level| paid_level(opcode, level));
-        let levels = match level {
-            Some(Local) => vec![level, Some(L1)],
-            Some(Constant) => vec![level, Some(Shared)],
-            _ => vec![level],
-        };
+    /// Among the rows of `level`, and then among those that stand in for them.
+    fn find(&self, opcode: &str, level: Option<MemoryLevel>) -> (Match, Option<&'t Row>) {
+        let mut levels = vec![level, level.map(same_memory)];
+        levels.dedup();
         let found = levels.iter().filter_map(|level| Some(self.by_level.get(level)?.find(opcode)));
+        // A row, an alias and being free are equally good, so that the level's own comes first.
         let (kind, id) = found.min_by_key(|(kind, _)| (*kind).max(Match::Free)).unwrap_or((Match::None, None));
-        let row = id.and_then(|id| self.rows.get(id).copied());
-        let pj = match (kind, row.and_then(Row::energy).map(Cost::from)) {
-            (Match::Nearest, Some(cost)) => Cost { doubt: cost.doubt + NEAREST_DOUBT * cost.value, ..cost },
-            (_, Some(cost)) => cost,
-            (Match::Free, None) => Cost::default(),
-            (_, None) => {
-                let word_pj = level.map(|level| WORD_BYTES * self.byte(level, is_store(opcode)).value);
-                let value = word_pj.or(row.and_then(|row| row.stand_in_pj)).unwrap_or(self.median_pj);
-                Cost { value, doubt: GUESS_DOUBT * value }
-            }
-        };
-        let has_figure = kind == Match::Free || row.is_some_and(|row| row.energy().is_some());
-        Price { kind: if has_figure { kind } else { Match::None }, row: row.filter(|_| has_figure), pj }
+        (kind, id.and_then(|id| self.rows.get(id).copied()))
     }
 
+    /// An access is priced by a row of the level that it goes to first, or else at what that level's bytes cost.
+    pub fn of(&self, opcode: &str, level: Option<MemoryLevel>) -> Price<'t> {
+        let level = level.map(|level| paid_level(opcode, level));
+        let (kind, row) = self.find(opcode, level);
+        if let Some(energy) = row.and_then(Row::energy) {
+            let mut pj = Cost::from(energy);
+            if kind == Match::Nearest {
+                pj.doubt += NEAREST_DOUBT * pj.value;
+            }
+            return Price { kind, row, pj };
+        }
+        if kind == Match::Free {
+            return Price { kind, row, pj: Cost::default() };
+        }
+        let pj = match level {
+            Some(level) => WORD_BYTES * self.byte(level, is_store(opcode)).value,
+            None => row.and_then(|row| row.stand_in_pj).unwrap_or(self.median_pj),
+        };
+        Price { kind: Match::None, row: None, pj: guess(pj) }
+    }
+
+    /// A load's cost stands in for a store's, and the other way round.
     pub fn measured_byte(&self, level: MemoryLevel, is_stored: bool) -> Option<Cost> {
         let own = self.table.levels.iter().find(|each| each.level == level)?;
-        let (load, store) = (own.load_pj_per_byte, own.store_pj_per_byte);
-        (if is_stored { store.or(load) } else { load.or(store) }).map(Cost::from)
+        let wanted = if is_stored { own.store_pj_per_byte } else { own.load_pj_per_byte };
+        wanted.or(own.load_pj_per_byte).or(own.store_pj_per_byte).map(Cost::from)
     }
 
     /// With every level that it passes through.
     pub fn byte(&self, level: MemoryLevel, is_stored: bool) -> Cost {
-        let measured =
-            self.measured_byte(level, is_stored).or_else(|| self.measured_byte(same_memory(level), is_stored));
-        measured.unwrap_or_else(|| {
-            // No byte costs more than one from further away.
-            let further = [MemoryLevel::L2, MemoryLevel::Dram].into_iter().filter(|other| *other > level);
-            let measured = further.filter_map(|other| self.measured_byte(other, is_stored));
-            let value = measured.map(|cost| cost.value).fold(published::pj_per_byte(level), f64::min);
-            Cost { value, doubt: GUESS_DOUBT * value }
-        })
+        for own in [level, same_memory(level)] {
+            if let Some(cost) = self.measured_byte(own, is_stored) {
+                return cost;
+            }
+        }
+        // No byte costs more than one from further away.
+        let further = [MemoryLevel::L2, MemoryLevel::Dram].into_iter().filter(|other| *other > level);
+        let measured = further.filter_map(|other| self.measured_byte(other, is_stored));
+        guess(measured.map(|cost| cost.value).fold(published::pj_per_byte(level), f64::min))
     }
 
     /// What `level` adds to the one before it.
     pub fn step(&self, before: MemoryLevel, level: MemoryLevel, is_stored: bool) -> Cost {
-        let (near, far) = (self.byte(before, is_stored), self.byte(level, is_stored));
+        let near = self.byte(before, is_stored);
+        let far = self.byte(level, is_stored);
         Cost { value: (far.value - near.value).max(0.0), doubt: far.doubt.hypot(near.doubt) }
     }
 }

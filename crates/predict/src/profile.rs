@@ -3,31 +3,43 @@
 use crate::PredictError;
 use include_dir::{Dir, include_dir};
 use picojoule_ptx::SmLimits;
-use picojoule_types::{Arch, Device, MemoryLevel, Status, Table};
+use picojoule_types::{Arch, Device, Format, MemoryLevel, Status, Table};
 use serde::Deserialize;
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/devices");
 const HIGHEST_LIMIT_W: f64 = 1e4;
 
+/// A model of GPU, as a device profile's TOML describes it.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Profile {
+    /// See [`Format::Device`].
     pub format_version: u32,
+    /// The card's, such as `RTX 3090`.
     pub name: String,
+    /// It decides an SM's limits on warps, registers and shared memory.
     pub arch: Arch,
+    /// The multiprocessors that are enabled.
     pub sm_count: u32,
+    /// The SMs' clock under steady load.
     pub clock_mhz: f64,
+    /// A launch that would draw more is slowed.
     pub power_limit_w: f64,
-    /// With shared memory.
+    /// Of each SM, with its shared memory.
     pub l1_kib: f64,
+    /// Of the whole chip.
     pub l2_mib: f64,
     /// For all SMs together.
     pub l2_bytes_per_cycle: f64,
+    /// The peak, by the memory's clock and the width of its bus.
     pub dram_gb_per_s: f64,
     /// Of that peak, by a plain stream.
     pub dram_reached_share: f64,
+    /// `None` for a card that runs at `clock_mhz` from its first launch.
     pub cold_start: Option<ColdStart>,
+    /// The width of each pipe.
     pub lanes: Lanes,
+    /// How long results take.
     pub latency_cycles: Latencies,
     /// Where these figures come from, in words.
     #[serde(skip)]
@@ -38,7 +50,9 @@ pub struct Profile {
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ColdStart {
+    /// The SMs' clock until then.
     pub clock_mhz: f64,
+    /// How long that while is.
     pub boosts_after_s: f64,
 }
 
@@ -46,37 +60,78 @@ pub struct ColdStart {
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Lanes {
+    /// For `fma.rn.f32`.
     pub fp32: f64,
+    /// For `fma.rn.f64`.
     pub fp64: f64,
+    /// For `fma.rn.f16x2`.
     pub fp16: f64,
+    /// For `mad.lo.s32`, and for logic and comparisons.
     pub integer: f64,
+    /// For `ex2` and the other special functions.
     pub special: f64,
+    /// For 32-bit accesses to shared memory and L1.
     pub load_store: f64,
+    /// Of halves, added up as halves.
     pub tensor_fp16: f64,
+    /// Of halves, added up as floats.
     pub tensor_fp16_into_fp32: f64,
 }
 
+/// The cycles until an instruction that needs a result can issue.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Latencies {
+    /// After FP32 or integer arithmetic.
     pub alu: f64,
+    /// After FP64 arithmetic.
     pub fp64: f64,
+    /// After a load from shared memory.
     pub shared: f64,
+    /// After a load that L1 serves.
     pub l1: f64,
+    /// After one that L2 serves.
     pub l2: f64,
+    /// After one that goes to DRAM.
     pub dram: f64,
 }
 
+fn stated_version(text: &str) -> Option<u64> {
+    let all: toml::Table = text.parse().ok()?;
+    Some(all.get("format_version")?.as_integer()?.unsigned_abs())
+}
+
+fn check_range(key: &str, values: &[f64], low: f64, high: f64) -> Result<(), String> {
+    if !values.iter().all(|value| (low..=high).contains(value)) {
+        return Err(format!("{key} must lie between {low} and {high}"));
+    }
+    Ok(())
+}
+
+/// Chips for data centres have a minor version of 0, and are more like each other than like their siblings.
+fn is_large(arch: Arch) -> bool {
+    arch.number.is_multiple_of(10) && arch.number < 120
+}
+
 impl Profile {
+    /// Those of the built-in profiles.
     pub fn names() -> Vec<&'static str> {
         BUILT_IN.files().filter_map(|file| file.path().file_stem()?.to_str()).collect()
     }
 
+    /// The TOML of a built-in profile, for a user to copy and change. The name's case does not matter.
     pub fn built_in_text(name: &str) -> Result<&'static str, PredictError> {
         let file = BUILT_IN.get_file(format!("{}.toml", name.to_lowercase()));
         file.and_then(|file| file.contents_utf8()).ok_or_else(|| PredictError::NoSuchDevice(name.into()))
     }
 
+    /// The built-in profile of this name.
+    ///
+    /// ```
+    /// let profile = picojoule_predict::Profile::built_in("rtx-3090")?;
+    /// assert_eq!(profile.sm_count, 82);
+    /// # Ok::<(), picojoule_predict::PredictError>(())
+    /// ```
     pub fn built_in(name: &str) -> Result<Self, PredictError> {
         Self::parse(Self::built_in_text(name)?, name)
     }
@@ -96,12 +151,10 @@ impl Profile {
         }
     }
 
+    /// Reads and checks a profile's TOML. `name` is what messages call it.
     pub fn parse(text: &str, name: &str) -> Result<Self, PredictError> {
         let fault = |problem: String| PredictError::BadProfile { name: name.into(), problem };
-        let version = text.parse::<toml::Table>().ok().and_then(|all| all.get("format_version")?.as_integer());
-        picojoule_types::Format::Device
-            .check(version.unwrap_or(0).unsigned_abs())
-            .map_err(|newer| fault(newer.to_string()))?;
+        Format::Device.check(stated_version(text).unwrap_or(0)).map_err(|newer| fault(newer.to_string()))?;
         let profile: Self = toml::from_str(text).map_err(|error| fault(error.to_string().trim_end().into()))?;
         profile.check().map_err(fault)?;
         Ok(Self { source: format!("the profile {name}"), ..profile })
@@ -110,46 +163,39 @@ impl Profile {
     /// The ranges are wide, and catch a figure in the wrong unit.
     fn check(&self) -> Result<(), String> {
         let Self { lanes, latency_cycles: cycles, .. } = self;
-        let ranges: [(&str, &[f64], f64, f64); 13] = [
-            ("sm_count", &[self.sm_count.into()], 1.0, 1e4),
-            ("clock_mhz", &[self.clock_mhz], 50.0, 1e4),
-            ("cold_start.clock_mhz", &[self.first_clock_mhz()], 50.0, self.clock_mhz),
-            ("cold_start.boosts_after_s", &[self.cold_start.map_or(0.0, |it| it.boosts_after_s)], 0.0, 60.0),
-            ("power_limit_w", &[self.power_limit_w], 1.0, HIGHEST_LIMIT_W),
-            ("l1_kib", &[self.l1_kib], 16.0, 1e4),
-            ("l2_mib", &[self.l2_mib], 0.1, 1e3),
-            ("l2_bytes_per_cycle", &[self.l2_bytes_per_cycle], 8.0, 1e6),
-            ("dram_gb_per_s", &[self.dram_gb_per_s], 10.0, 1e5),
-            ("dram_reached_share", &[self.dram_reached_share], 0.01, 1.0),
-            (
-                "each of lanes",
-                &[lanes.fp32, lanes.fp64, lanes.fp16, lanes.integer, lanes.special, lanes.load_store],
-                0.1,
-                1e3,
-            ),
-            ("each of the tensor lanes", &[lanes.tensor_fp16, lanes.tensor_fp16_into_fp32], 1.0, 1e5),
-            (
-                "each of latency_cycles",
-                &[cycles.alu, cycles.fp64, cycles.shared, cycles.l1, cycles.l2, cycles.dram],
-                1.0,
-                1e4,
-            ),
-        ];
-        let astray = ranges.iter().find(|(_, values, low, high)| !values.iter().all(|it| (low..=high).contains(&it)));
-        astray.map_or(Ok(()), |(key, _, low, high)| Err(format!("{key} must lie between {low} and {high}")))?;
-        SmLimits::of(self.arch.number).map(drop).ok_or_else(|| format!("the SM of {} is not known", self.arch))
+        let boosts_after_s = self.cold_start.map_or(0.0, |start| start.boosts_after_s);
+        let plain_lanes = [lanes.fp32, lanes.fp64, lanes.fp16, lanes.integer, lanes.special, lanes.load_store];
+        let latencies = [cycles.alu, cycles.fp64, cycles.shared, cycles.l1, cycles.l2, cycles.dram];
+        check_range("sm_count", &[self.sm_count.into()], 1.0, 1e4)?;
+        check_range("clock_mhz", &[self.clock_mhz], 50.0, 1e4)?;
+        check_range("cold_start.clock_mhz", &[self.first_clock_mhz()], 50.0, self.clock_mhz)?;
+        check_range("cold_start.boosts_after_s", &[boosts_after_s], 0.0, 60.0)?;
+        check_range("power_limit_w", &[self.power_limit_w], 1.0, HIGHEST_LIMIT_W)?;
+        check_range("l1_kib", &[self.l1_kib], 16.0, 1e4)?;
+        check_range("l2_mib", &[self.l2_mib], 0.1, 1e3)?;
+        check_range("l2_bytes_per_cycle", &[self.l2_bytes_per_cycle], 8.0, 1e6)?;
+        check_range("dram_gb_per_s", &[self.dram_gb_per_s], 10.0, 1e5)?;
+        check_range("dram_reached_share", &[self.dram_reached_share], 0.01, 1.0)?;
+        check_range("each of lanes", &plain_lanes, 0.1, 1e3)?;
+        check_range("each of the tensor lanes", &[lanes.tensor_fp16, lanes.tensor_fp16_into_fp32], 1.0, 1e5)?;
+        check_range("each of latency_cycles", &latencies, 1.0, 1e4)?;
+        if SmLimits::of(self.arch.number).is_none() {
+            return Err(format!("the SM of {} is not known", self.arch));
+        }
+        Ok(())
+    }
+
+    /// The least is the most alike.
+    fn distance_from(&self, device: &Device) -> (bool, u32, u32) {
+        let is_other_kind = is_large(self.arch) != is_large(device.arch);
+        (is_other_kind, self.arch.number.abs_diff(device.arch.number), self.sm_count.abs_diff(device.sm_count))
     }
 
     /// What the driver says of a card under steady load, and for the rest the built-in profile that is most like it.
     pub fn like(device: &Device) -> Result<Self, PredictError> {
         let all = Self::names().into_iter().map(Self::built_in).collect::<Result<Vec<_>, _>>()?;
-        // Chips for data centres have a minor version of 0, and are more like each other than like their siblings.
-        let is_large = |arch: Arch| arch.number.is_multiple_of(10) && arch.number < 120;
-        let distance = |other: &Self| {
-            let apart = other.arch.number.abs_diff(device.arch.number);
-            (is_large(other.arch) != is_large(device.arch), apart, other.sm_count.abs_diff(device.sm_count))
-        };
-        let like = all.into_iter().min_by_key(distance).ok_or(PredictError::TableLacksDevice)?;
+        let like = all.into_iter().min_by_key(|other| other.distance_from(device));
+        let like = like.ok_or(PredictError::TableLacksDevice)?;
         Ok(Self {
             name: device.name.clone(),
             arch: SmLimits::of(device.arch.number).map_or(like.arch, |_| device.arch),
@@ -162,6 +208,7 @@ impl Profile {
         })
     }
 
+    /// The card that a table was measured on, with the rates and latencies that its sweep found.
     pub fn of_table(table: &Table) -> Result<Self, PredictError> {
         if let Some(imported) = &table.imported {
             let own = Self::parse(&imported.profile, "of the table")?;
@@ -234,21 +281,22 @@ impl Profile {
         self.cold_start.map_or(self.clock_mhz, |start| start.clock_mhz)
     }
 
+    /// At the clock that a launch begins at.
     pub fn cycles_per_s(&self) -> f64 {
         self.first_clock_mhz() * 1e6
     }
 
+    /// What a plain stream reaches in one of those cycles.
     pub fn dram_bytes_per_cycle(&self) -> f64 {
         self.dram_gb_per_s * 1e9 * self.dram_reached_share / self.cycles_per_s()
     }
 
     /// Whether a table's card is this model, by what the driver says of it.
     pub fn describes(&self, table: &Table) -> bool {
-        let is_alike = |device: &Device| {
-            let is_as_fast = |peak: f64| (peak / 1e9 / self.dram_gb_per_s - 1.0).abs() < 0.1;
-            (device.arch.number, device.sm_count) == (self.arch.number, self.sm_count)
-                && device.dram_bytes_per_s.is_none_or(is_as_fast)
-        };
-        table.device.as_ref().map_or_else(|| table.gpu.contains(&self.name), is_alike)
+        let Some(device) = &table.device else { return table.gpu.contains(&self.name) };
+        let is_as_fast = |peak: f64| (peak / 1e9 / self.dram_gb_per_s - 1.0).abs() < 0.1;
+        device.arch.number == self.arch.number
+            && device.sm_count == self.sm_count
+            && device.dram_bytes_per_s.is_none_or(is_as_fast)
     }
 }

@@ -3,7 +3,7 @@
 use crate::Subject;
 use crate::code::Code;
 use crate::motion::{Motion, invent_indices, motions};
-use picojoule_ptx::{Counts, Excerpt, RunError, Step, Trace, Tracer};
+use picojoule_ptx::{Counts, Excerpt, Request, RunError, Step, Trace, Tracer};
 
 /// Of all the blocks that an SM holds at once, in warp instructions.
 const WANTED_STEPS: f64 = 200_000.0;
@@ -22,29 +22,60 @@ pub struct Sample {
     pub most_trips: u64,
     /// By operation: how often an average block executes it for each time that it is in the trace.
     pub weights: Vec<f64>,
-    /// How many times the average the longest block is, if they differ, and the weights for that one.
-    pub longest: Option<(f64, Vec<f64>)>,
+    /// `None` unless the blocks differ.
+    pub longest: Option<LongestBlock>,
     /// By operation.
     pub motions: Vec<Option<Motion>>,
     /// Of the launch's instructions, those whose code the block ran.
     pub seen_share: f64,
 }
 
+/// A block that is far longer than the average one.
+pub struct LongestBlock {
+    /// How many times as long.
+    pub ratio: f64,
+    /// As [`Sample::weights`].
+    pub weights: Vec<f64>,
+}
+
+/// One block's trace, which may become the sample.
+#[derive(Default)]
+struct Recording {
+    block: [u64; 3],
+    trace: Trace,
+    most_trips: u64,
+    seen_share: f64,
+}
+
+/// Turns a step's site into its place in the code. False if it has none.
+fn place(step: &mut Step, code: &Code) -> bool {
+    let Some(at) = code.at_site(step.site as usize) else { return false };
+    step.site = at as u32;
+    true
+}
+
 pub fn in_code(mut trace: Trace, code: &Code) -> Trace {
-    let place = |step: &mut Step| code.at_site(step.site as usize).map(|at| step.site = at as u32).is_some();
-    trace.warps.iter_mut().for_each(|steps| steps.retain_mut(place));
+    for steps in &mut trace.warps {
+        steps.retain_mut(|step| place(step, code));
+    }
     trace
+}
+
+pub fn requests_of<'t>(trace: &'t Trace, step: &Step) -> &'t [Request] {
+    &trace.requests[step.requests.start as usize..step.requests.end as usize]
 }
 
 fn executions(trace: &Trace, code: &Code) -> Vec<f64> {
     let mut counts = vec![0.0; code.ops.len()];
-    trace.warps.iter().flatten().for_each(|step| counts[step.site as usize] += 1.0);
+    for step in trace.warps.iter().flatten() {
+        counts[step.site as usize] += 1.0;
+    }
     counts
 }
 
 fn seen_share(trace: &Trace, code: &Code) -> f64 {
     let seen = code.ops.iter().zip(executions(trace, code)).filter(|(_, times)| *times > 0.0);
-    seen.map(|(op, _)| op.warps).sum::<f64>() / code.ops.iter().map(|op| op.warps).sum::<f64>().max(1.0)
+    seen.map(|(op, _)| op.warps).sum::<f64>() / code.warp_instructions().max(1.0)
 }
 
 /// A block's steps if no loop makes more than `most_trips`.
@@ -53,62 +84,81 @@ fn expected_steps(code: &Code, blocks: f64, most_trips: u64) -> f64 {
     code.ops.iter().enumerate().map(|(at, op)| op.warps * kept(at).product::<f64>()).sum::<f64>() / blocks
 }
 
-/// The block that executes most of `candidates`, if it is far longer than the average: how many times, and its counts.
-fn longest(tracer: &Tracer, code: &Code, candidates: &[[u64; 3]], blocks: f64) -> Option<(f64, Vec<f64>)> {
-    let average = code.ops.iter().map(|op| op.warps).sum::<f64>() / blocks;
-    let counted = candidates.iter().filter(|_| blocks > 1.0).filter_map(|&block| {
-        let by_site = tracer.count_block(block, MOST_COUNTING_STEPS)?;
-        let counts: Vec<f64> = code.ops.iter().map(|op| by_site[op.site] as f64).collect();
-        Some((counts.iter().sum::<f64>() / average, counts))
-    });
-    counted.filter(|(ratio, _)| *ratio > UNEQUAL).max_by(|a, b| a.0.total_cmp(&b.0))
+/// By operation: a whole block's `counts` over those that were `traced`.
+fn weights(counts: impl IntoIterator<Item = f64>, traced: &[f64]) -> Vec<f64> {
+    counts.into_iter().zip(traced).map(|(count, &times)| if times > 0.0 { count / times } else { 0.0 }).collect()
+}
+
+/// The block that executes most of `candidates`, if it is far longer than the average.
+fn longest(tracer: &Tracer, code: &Code, candidates: &[[u64; 3]], blocks: f64, traced: &[f64]) -> Option<LongestBlock> {
+    if blocks <= 1.0 {
+        return None;
+    }
+    let average = code.warp_instructions() / blocks;
+    let mut long = Vec::new();
+    for &block in candidates {
+        let Some(by_site) = tracer.count_block(block, MOST_COUNTING_STEPS) else { continue };
+        let counts = code.ops.iter().map(|op| by_site[op.site] as f64);
+        let ratio = counts.clone().sum::<f64>() / average;
+        if ratio > UNEQUAL {
+            long.push(LongestBlock { ratio, weights: weights(counts, traced) });
+        }
+    }
+    long.into_iter().max_by(|a, b| a.ratio.total_cmp(&b.ratio))
+}
+
+fn record(tracer: &Tracer, code: &Code, mut excerpt: Excerpt) -> Recording {
+    loop {
+        let Excerpt { block, most_trips, .. } = excerpt;
+        let trace = tracer.trace(excerpt);
+        if !trace.is_cut || most_trips == 2 {
+            let trace = in_code(trace, code);
+            return Recording { block, seen_share: seen_share(&trace, code), trace, most_trips };
+        }
+        // A block far longer than the average one is tried again with tighter limits.
+        excerpt.most_trips = if most_trips > 16 { 16 } else { 2 };
+    }
 }
 
 impl Sample {
+    /// Records the middle block, and the first or the last if that one is not typical.
     pub fn take(subject: &Subject, counts: &Counts, code: &Code, blocks_per_sm: u64) -> Result<Self, RunError> {
         let mut tracer = Tracer::new(subject.module, subject.kernel, subject.launch, subject.overrides)?;
         let is_from_data = invent_indices(&mut tracer, counts, code);
-        let (grid, blocks) = (subject.launch.grid.map(u64::from), subject.blocks());
+        let grid = subject.launch.grid.map(u64::from);
+        let blocks = subject.blocks();
         let fits = |&most_trips: &u64| expected_steps(code, blocks, most_trips) * blocks_per_sm as f64 <= WANTED_STEPS;
-        let limits = &TRIP_LIMITS[TRIP_LIMITS.iter().position(fits).unwrap_or(TRIP_LIMITS.len() - 1)..];
-        let record = |block: [u64; 3]| {
-            // A block far longer than the average one is tried again with tighter limits.
-            let most_steps = (4.0 * expected_steps(code, blocks, limits[0]).max(WANTED_STEPS)) as u64;
-            let traces = [limits[0], limits[0].min(16), 2].into_iter().map(|most_trips| {
-                let excerpt = Excerpt { block, warps: u64::MAX, most_trips, most_steps: most_steps.min(MOST_STEPS) };
-                (tracer.trace(excerpt), most_trips)
-            });
-            let (trace, most_trips) = { traces }.find(|(trace, most_trips)| !trace.is_cut || *most_trips == 2)?;
-            let trace = in_code(trace, code);
-            Some((seen_share(&trace, code), trace, most_trips, block))
-        };
-        let (mut best, mut candidates) =
-            (None::<(f64, Trace, u64, [u64; 3])>, vec![grid.map(|it| it / 2), [0; 3], grid.map(|it| it - 1)]);
+        let most_trips = TRIP_LIMITS.into_iter().find(fits).unwrap_or(2);
+        let most_steps = MOST_STEPS.min((4.0 * expected_steps(code, blocks, most_trips).max(WANTED_STEPS)) as u64);
+
+        let mut candidates = vec![grid.map(|size| size / 2), [0; 3], grid.map(|size| size - 1)];
         candidates.dedup();
-        for found in candidates.iter().copied().filter_map(record) {
-            let is_typical = found.0 >= TYPICAL_SHARE;
-            best = best.filter(|(share, ..)| *share >= found.0).or(Some(found));
+        let mut best: Option<Recording> = None;
+        for &block in &candidates {
+            let found = record(&tracer, code, Excerpt { block, warps: u64::MAX, most_trips, most_steps });
+            let is_typical = found.seen_share >= TYPICAL_SHARE;
+            if best.as_ref().is_none_or(|best| found.seen_share > best.seen_share) {
+                best = Some(found);
+            }
             if is_typical {
                 break;
             }
         }
-        let (seen_share, trace, most_trips, block) = best.unwrap_or_default();
+        let Recording { block, trace, most_trips, seen_share } = best.unwrap_or_default();
         let traced = executions(&trace, code);
-        let weights = |counts: Vec<f64>| {
-            counts
-                .into_iter()
-                .zip(&traced)
-                .map(|(count, &times)| if times > 0.0 { count / times } else { 0.0 })
-                .collect()
-        };
         Ok(Self {
-            weights: weights(code.ops.iter().map(|op| op.warps / blocks).collect()),
-            longest: longest(&tracer, code, &candidates, blocks).map(|(ratio, counts)| (ratio, weights(counts))),
+            weights: weights(code.ops.iter().map(|op| op.warps / blocks), &traced),
+            longest: longest(&tracer, code, &candidates, blocks, &traced),
             motions: motions(&tracer, code, block, grid, &is_from_data),
             trace,
             most_trips,
             seen_share,
         })
+    }
+
+    /// One warp's after another.
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.trace.warps.iter().flatten()
     }
 
     pub fn is_scattered(&self, op: usize) -> bool {
@@ -118,8 +168,9 @@ impl Sample {
     /// For each load from shared memory, the widest vector that all of its addresses are aligned for.
     pub fn aligned_bytes(&self) -> Vec<u8> {
         let mut widest: Vec<Option<u8>> = vec![None; self.weights.len()];
-        for step in self.trace.warps.iter().flatten().filter(|step| !step.requests.is_empty()) {
-            let bytes = match self.trace.requests[step.requests.start as usize].widened_wavefronts {
+        for step in self.steps() {
+            let Some(request) = requests_of(&self.trace, step).first() else { continue };
+            let bytes = match request.widened_wavefronts {
                 [0, 0] => 0,
                 [_, 0] => 8,
                 _ => 16,
@@ -134,8 +185,9 @@ impl Sample {
     pub fn reorder(&mut self, code: &Code) {
         let op = |step: &Step| &code.ops[step.site as usize];
         for steps in &mut self.trace.warps {
-            let passes = steps.chunk_by_mut(|a, b| a.site < b.site && op(a).stretch == op(b).stretch);
-            passes.for_each(|pass| pass.sort_by_key(|step| op(step).rank));
+            for pass in steps.chunk_by_mut(|a, b| a.site < b.site && op(a).stretch == op(b).stretch) {
+                pass.sort_by_key(|step| op(step).rank);
+            }
         }
     }
 }

@@ -36,13 +36,27 @@ pub struct Schedule {
     pub op_cycles: Vec<f64>,
 }
 
+/// When a wait ends, and the operation that is waited for.
+#[derive(Clone, Copy, Default)]
+struct Wait {
+    until: f64,
+    cause: u32,
+}
+
+impl Wait {
+    fn later(self, other: Self) -> Self {
+        if other.until > self.until { other } else { self }
+    }
+}
+
 #[derive(Clone, Default)]
 struct Warp {
+    /// Its place among its steps.
     next: usize,
-    /// When it may issue again, and the operation that decides that.
-    free: (f64, u32),
-    /// When each register's value is there, and which operation gives it.
-    registers: Vec<(f64, u32)>,
+    /// Until it may issue again.
+    free: Wait,
+    /// Until each register's value is there.
+    registers: Vec<Wait>,
     /// Its time is booked up to here.
     booked_to: f64,
     whole_cycles: f64,
@@ -89,11 +103,26 @@ fn reserve(free: &mut f64, now: f64, cycles: f64) -> f64 {
     start
 }
 
-fn later(a: (f64, u32), b: (f64, u32)) -> (f64, u32) {
-    if b.0 > a.0 { b } else { a }
+impl Warp {
+    fn set_results(&mut self, op: &Op, wait: Wait) {
+        for &register in &op.writes {
+            self.registers[register as usize] = wait;
+        }
+    }
+
+    /// When all but the last `left` groups of copies have ended, which are then forgotten.
+    fn await_copies(&mut self, left: usize, now: f64) -> f64 {
+        let ended = self.copies.len().saturating_sub(left);
+        let end = self.copies.drain(..ended).fold(now, f64::max);
+        if self.copies.is_empty() {
+            self.copies.push_back(0.0);
+        }
+        end
+    }
 }
 
 impl<'a> Sm<'a> {
+    /// A block's warps.
     fn width(&self) -> usize {
         self.sample.trace.warps.len()
     }
@@ -102,24 +131,30 @@ impl<'a> Sm<'a> {
         &self.sample.trace.warps[warp % self.width()]
     }
 
-    /// Books the warp's time until `now` to `cause`. A wait recurs only as often as the rarer of its two ends.
-    fn book(&mut self, id: usize, now: f64, cause: u32, waiter: u32) {
-        let (weights, block) = (self.weights, id / self.width());
+    /// Books the warp's time until the end of `wait` to its cause. It recurs only as often as the rarer of its ends.
+    fn book(&mut self, id: usize, wait: Wait, waiter: u32) {
+        let block = id / self.width();
+        let weight = self.weights[wait.cause as usize].min(self.weights[waiter as usize]);
         let warp = &mut self.warps[id];
-        let cycles = (now - warp.booked_to).max(0.0) * weights[cause as usize].min(weights[waiter as usize]);
-        (warp.booked_to, warp.whole_cycles) = (now.max(warp.booked_to), warp.whole_cycles + cycles);
+        let cycles = (wait.until - warp.booked_to).max(0.0) * weight;
+        warp.booked_to = wait.until.max(warp.booked_to);
+        warp.whole_cycles += cycles;
         if self.blocks[block].generation == self.measured {
-            self.found.op_cycles[cause as usize] += cycles;
+            self.found.op_cycles[wait.cause as usize] += cycles;
         }
     }
 
     fn start_block(&mut self, block: usize, now: f64) {
         let width = self.width();
-        (self.blocks[block].started, self.blocks[block].running) = (now, width);
+        self.blocks[block].started = now;
+        self.blocks[block].running = width;
         for id in block * width..(block + 1) * width {
             let first = self.steps(id).first().map_or(0, |step| step.site);
             let warp = &mut self.warps[id];
-            (warp.next, warp.free, warp.booked_to, warp.whole_cycles) = (0, (now, first), now, 0.0);
+            warp.next = 0;
+            warp.free = Wait { until: now, cause: first };
+            warp.booked_to = now;
+            warp.whole_cycles = 0.0;
             warp.copies = [0.0].into();
             self.enqueue(id);
         }
@@ -127,58 +162,67 @@ impl<'a> Sm<'a> {
 
     /// Passes over what the assembler removed, and queues the warp for when its next instruction can issue.
     fn enqueue(&mut self, id: usize) {
-        let (steps, warp) = (self.steps(id), &mut self.warps[id]);
-        let own = warp.free;
+        let steps = self.steps(id);
+        let mut wait = self.warps[id].free;
+        self.book(id, wait, wait.cause);
+        let warp = &mut self.warps[id];
         while let Some(step) = steps.get(warp.next) {
             let op = &self.code.ops[step.site as usize];
-            let ready = op.reads.iter().map(|&register| warp.registers[register as usize]).fold((0.0, 0), later);
+            let sources = op.reads.iter().map(|&register| warp.registers[register as usize]);
+            let ready = sources.fold(Wait::default(), Wait::later);
             if !op.is_removed {
-                let (now, cause) = later(own, ready);
-                self.book(id, own.0, own.1, own.1);
-                self.book(id, now, cause, step.site);
-                return self.queue.push(Reverse((now.to_bits(), id)));
+                wait = wait.later(ready);
+                self.book(id, wait, step.site);
+                break;
             }
-            op.writes.iter().for_each(|&register| warp.registers[register as usize] = ready);
+            warp.set_results(op, ready);
             warp.next += 1;
         }
-        self.book(id, own.0, own.1, own.1);
-        self.queue.push(Reverse((own.0.to_bits(), id)));
+        // Floats from zero up are in the order of their bits.
+        self.queue.push(Reverse((wait.until.to_bits(), id)));
+    }
+
+    /// When the data of a request arrives that left L1's pipe at `start`, and whose bytes had their turn at `moved`.
+    fn arrival(&mut self, block: usize, number: usize, start: f64, moved: f64) -> f64 {
+        let served = &self.memory.served[number];
+        let Block { arrivals, started, .. } = &mut self.blocks[block];
+        let mut filled = 0.0;
+        if let Some(filler) = served.filler.map(|filler| filler as usize) {
+            if arrivals[filler] <= *started {
+                // This warp is ahead of the one that was to bring the sector in.
+                arrivals[filler] = start + self.memory.served[filler].latency_cycles;
+            }
+            filled = arrivals[filler];
+        }
+        let is_on_its_way = arrivals[number] > *started;
+        let own = if is_on_its_way {
+            arrivals[number].max(moved + self.profile.latency_cycles.l1)
+        } else {
+            moved + served.latency_cycles
+        };
+        arrivals[number] = own.max(filled);
+        arrivals[number]
     }
 
     /// Returns when the warp may go on, and when the data is there.
     fn access(&mut self, block: usize, op: &Op, step: &Step, now: f64) -> (f64, f64) {
         if step.requests.is_empty() {
-            return (now, now + if step.lanes > 0 { self.profile.latency_cycles.l2 } else { 0.0 });
+            let latency = if step.lanes > 0 { self.profile.latency_cycles.l2 } else { 0.0 };
+            return (now, now + latency);
         }
-        let (mut free, mut done) = (now, now);
-        for number in step.requests.clone().map(|it| it as usize) {
+        let mut free = now;
+        let mut done = now;
+        for number in step.requests.clone().map(|number| number as usize) {
             let served = &self.memory.served[number];
             let start = reserve(&mut self.load_store, now, served.pipe_cycles);
             let mut moved = start + (served.pipe_cycles - 1.0).max(0.0);
-            for (path, bytes, rate) in
-                [(&mut self.l2, served.l2_bytes, self.share.l2), (&mut self.dram, served.dram_bytes, self.share.dram)]
-            {
-                if bytes > 0.0 {
-                    moved = moved.max(reserve(path, start, bytes / rate));
-                }
+            if served.l2_bytes > 0.0 {
+                moved = moved.max(reserve(&mut self.l2, start, served.l2_bytes / self.share.l2));
             }
-            let Block { arrivals, started, .. } = &mut self.blocks[block];
-            let filled = served.filler.map_or(0.0, |filler| match arrivals[filler as usize] {
-                arrival if arrival > *started => arrival,
-                // This warp is ahead of the one that was to bring the sector in.
-                _ => {
-                    arrivals[filler as usize] = start + self.memory.served[filler as usize].latency_cycles;
-                    arrivals[filler as usize]
-                }
-            });
-            let is_on_its_way = arrivals[number] > *started;
-            let own = if is_on_its_way {
-                arrivals[number].max(moved + self.profile.latency_cycles.l1)
-            } else {
-                moved + served.latency_cycles
-            };
-            arrivals[number] = own.max(filled);
-            done = done.max(arrivals[number]);
+            if served.dram_bytes > 0.0 {
+                moved = moved.max(reserve(&mut self.dram, start, served.dram_bytes / self.share.dram));
+            }
+            done = done.max(self.arrival(block, number, start, moved));
             // Nobody waits for a store, until the stores under way fill the queues.
             let backlog = if op.writes.is_empty() { moved - self.profile.latency_cycles.dram } else { 0.0 };
             free = free.max(start - QUEUED_CYCLES).max(backlog);
@@ -186,10 +230,10 @@ impl<'a> Sm<'a> {
         (free, done)
     }
 
-    fn issue(&mut self, id: usize, step: &Step, now: f64) {
-        let (op, block, scheduler) = (&self.code.ops[step.site as usize], id / self.width(), id % SCHEDULERS);
-        let (issued, spills) = (op.issued(), op.spills[0] + op.spills[1]);
-        let mut start = reserve(&mut self.schedulers[scheduler], now, issued);
+    /// Takes a scheduler and the pipes that `op` and its spills need. Returns when it starts.
+    fn reserve_pipes(&mut self, scheduler: usize, op: &Op, now: f64) -> f64 {
+        let mut start = reserve(&mut self.schedulers[scheduler], now, op.issued());
+        let spills = op.spill_accesses();
         if spills > 0.0 {
             let queued = reserve(&mut self.load_store, start, spills * 32.0 / self.profile.lanes.load_store);
             let missed = reserve(&mut self.l2, queued, spills * 128.0 * self.memory.local_miss_share / self.share.l2);
@@ -201,10 +245,19 @@ impl<'a> Sm<'a> {
                 _ => reserve(&mut self.pipes[scheduler][pipe as usize], start, cycles * SCHEDULERS as f64),
             };
         }
-        let (mut free, mut done) = (start + issued, start + op.work.latency_cycles);
+        start
+    }
+
+    fn issue(&mut self, id: usize, step: &Step, now: f64) {
+        let op = &self.code.ops[step.site as usize];
+        let block = id / self.width();
+        let start = self.reserve_pipes(id % SCHEDULERS, op, now);
+        let mut free = start + op.issued();
+        let mut done = start + op.work.latency_cycles;
         if op.kind.is_access() {
             let (queued, arrived) = self.access(block, op, step, start);
-            (free, done) = (free.max(queued), arrived);
+            free = free.max(queued);
+            done = arrived;
         }
         let warp = &mut self.warps[id];
         match op.kind {
@@ -214,19 +267,21 @@ impl<'a> Sm<'a> {
             Kind::Sleep => {
                 free += op.constant.unwrap_or(0).min(LONGEST_SLEEP_NS) as f64 * self.profile.cycles_per_s() / 1e9
             }
-            Kind::AsyncCopy => warp.copies.back_mut().into_iter().for_each(|end| *end = end.max(done)),
-            Kind::CommitCopies => warp.copies.push_back(0.0),
-            Kind::AwaitCopies(left) => {
-                let ended = warp.copies.len().saturating_sub(left + usize::from(!op.has("wait_all")));
-                free = warp.copies.drain(..ended).fold(free, f64::max);
-                warp.copies.extend(warp.copies.is_empty().then_some(0.0));
+            Kind::AsyncCopy => {
+                if let Some(end) = warp.copies.back_mut() {
+                    *end = end.max(done);
+                }
             }
+            Kind::CommitCopies => warp.copies.push_back(0.0),
+            // The group that is still open is waited for only by `wait_all`.
+            Kind::AwaitCopies(left) => free = warp.await_copies(left + usize::from(!op.has("wait_all")), free),
             // A long sequence holds its warp for most of its length.
             _ if op.work.instructions > 4.0 => free = free.max(done - self.profile.latency_cycles.alu),
             _ => {}
         }
-        op.writes.iter().for_each(|&register| warp.registers[register as usize] = (done, step.site));
-        (warp.free, warp.next) = ((free, step.site), warp.next + 1);
+        warp.set_results(op, Wait { until: done, cause: step.site });
+        warp.free = Wait { until: free, cause: step.site };
+        warp.next += 1;
         if op.kind == Kind::Barrier {
             self.blocks[block].at_barrier.push(id);
             self.release(block, free);
@@ -235,22 +290,27 @@ impl<'a> Sm<'a> {
         }
     }
 
+    /// Lets a block's warps past their barrier, if all that still run are there.
     fn release(&mut self, block: usize, now: f64) {
         if self.blocks[block].at_barrier.len() == self.blocks[block].running {
             for id in std::mem::take(&mut self.blocks[block].at_barrier) {
-                self.warps[id].free.0 = self.warps[id].free.0.max(now) + BARRIER_CYCLES;
+                let free = &mut self.warps[id].free;
+                free.until = free.until.max(now) + BARRIER_CYCLES;
                 self.enqueue(id);
             }
         }
     }
 
+    /// One of the block's warps has ended. After the last, a new block takes its place.
     fn retire(&mut self, block: usize, now: f64) {
         self.blocks[block].running -= 1;
         self.release(block, now);
-        let (width, Block { running: 0, generation, started, .. }) = (self.width(), &self.blocks[block]) else {
+        let Block { running, generation, started, .. } = self.blocks[block];
+        if running > 0 {
             return;
-        };
-        if *generation == self.measured {
+        }
+        if generation == self.measured {
+            let width = self.width();
             let longest = self.warps[block * width..][..width].iter().map(|warp| warp.whole_cycles).fold(0.0, f64::max);
             self.found.block_cycles += (longest + TURNOVER_CYCLES) / self.blocks.len() as f64;
             self.found.sampled_cycles += (now - started + TURNOVER_CYCLES) / self.blocks.len() as f64;
@@ -286,7 +346,7 @@ impl Scheduler<'_> {
 
     fn run(&self, blocks: usize, period_cycles: Option<f64>) -> Schedule {
         let Self { code, sample, memory, profile, share, weights } = *self;
-        let warp = Warp { registers: vec![(0.0, 0); code.register_words.len()], ..Warp::default() };
+        let warp = Warp { registers: vec![Wait::default(); code.register_words.len()], ..Warp::default() };
         let mut sm = Sm {
             code,
             sample,
@@ -309,9 +369,12 @@ impl Scheduler<'_> {
         if code.ops.is_empty() {
             return sm.found;
         }
-        (0..blocks)
-            .for_each(|block| sm.start_block(block, period_cycles.unwrap_or(0.0) * block as f64 / blocks as f64));
-        while let Some(Reverse((now, id))) = sm.queue.pop().filter(|_| sm.finished < blocks) {
+        for block in 0..blocks {
+            sm.start_block(block, period_cycles.unwrap_or(0.0) * block as f64 / blocks as f64);
+        }
+        while sm.finished < blocks
+            && let Some(Reverse((now, id))) = sm.queue.pop()
+        {
             match sm.steps(id).get(sm.warps[id].next) {
                 Some(step) => sm.issue(id, step, f64::from_bits(now)),
                 None => sm.retire(id / sm.width(), f64::from_bits(now)),

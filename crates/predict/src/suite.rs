@@ -8,15 +8,21 @@ use serde::Deserialize;
 
 static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/validation");
 
+/// One launch of the suite.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Case {
+    /// Unique in the suite.
     pub name: String,
+    /// The group that it is scored in.
     pub family: String,
     /// A PTX file of the suite.
     pub file: String,
+    /// The name of its `.entry` in that file.
     pub kernel: String,
+    /// Blocks in x, y and z.
     pub grid: [u32; 3],
+    /// Threads of a block in x, y and z.
     pub block: [u32; 3],
     /// As `--arg` spells them.
     pub args: Vec<String>,
@@ -30,10 +36,12 @@ struct Launches {
     launches: Vec<Case>,
 }
 
+/// The text of one of the suite's files, such as a [`Case::file`].
 pub fn file(name: &str) -> Option<&'static str> {
     FILES.get_file(name)?.contents_utf8()
 }
 
+/// Every launch of the suite, in the order of its list.
 pub fn cases() -> Result<Vec<Case>, toml::de::Error> {
     toml::from_str(file("launches.toml").unwrap_or_default()).map(|all: Launches| all.launches)
 }

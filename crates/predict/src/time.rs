@@ -1,17 +1,17 @@
 //! A launch's time: waves of scheduled blocks, and never less than any one resource needs.
 
-use crate::code::{Code, Kind, Op};
+use crate::code::{Code, Kind};
 use crate::l2::Room;
 use crate::sample::Sample;
 use crate::schedule::{SCHEDULERS, Schedule, Scheduler, Share};
 use crate::traffic::{self, Memory, Stack};
 use crate::work::Pipe;
 use crate::{PredictError, Profile, Subject, fold::fold, order::arrange, registers, serial};
-use picojoule_ptx::{Counts, SmLimits};
+use picojoule_ptx::{Counts, Function, SmLimits};
 use picojoule_types::analysis::Resources;
 use picojoule_types::prediction::{Residency, Utilisation};
 
-/// Between launches that are queued back to back.
+/// The time between launches that are queued back to back, which every prediction includes.
 pub const LAUNCH_S: f64 = 3e-6;
 const L2_BYTES_PER_SM_CYCLE: f64 = 64.0;
 const DRAM: &str = "DRAM bandwidth";
@@ -38,28 +38,41 @@ pub struct Timing<'m> {
     pub imbalance: Option<f64>,
 }
 
-/// The least cycles that each resource needs for the launch.
-fn demands(code: &Code, memory: &Memory, blocks: f64, share: Share, profile: &Profile) -> Vec<(&'static str, f64)> {
-    let (mut pipes, mut issued, mut l2_bytes, mut dram_bytes) = ([0.0; Pipe::COUNT], 0.0, 0.0, 0.0);
+/// The least time that one resource needs for the launch.
+struct Bound {
+    resource: &'static str,
+    cycles: f64,
+}
+
+/// The longest first.
+fn bounds(code: &Code, memory: &Memory, blocks: f64, profile: &Profile) -> Vec<Bound> {
+    let mut pipes = [0.0; Pipe::COUNT];
+    let mut issued = 0.0;
+    let mut l2_bytes = 0.0;
+    let mut dram_bytes = 0.0;
     for (op, totals) in code.ops.iter().zip(&memory.totals).filter(|(op, _)| !op.is_removed) {
-        let spills = op.warps * (op.spills[0] + op.spills[1]);
-        op.work.pipes.iter().for_each(|&(pipe, cycles)| pipes[pipe as usize] += op.warps * cycles);
+        let spills = op.warps * op.spill_accesses();
+        for &(pipe, cycles) in &op.work.pipes {
+            pipes[pipe as usize] += op.warps * cycles;
+        }
         pipes[Pipe::LoadStore as usize] += totals.pipe_cycles + spills * 32.0 / profile.lanes.load_store;
         issued += op.warps * op.issued();
         l2_bytes += totals.l2_bytes + spills * 128.0 * memory.local_miss_share;
         dram_bytes += totals.dram_bytes;
     }
-    let (busiest, sms) = ((blocks / f64::from(profile.sm_count)).ceil() / blocks, blocks.min(profile.sm_count.into()));
-    let mut all: Vec<_> = Pipe::NAMES.into_iter().zip(pipes.map(|cycles| cycles * busiest)).collect();
+    let busiest_sm_share = (blocks / f64::from(profile.sm_count)).ceil() / blocks;
+    let busy_sms = blocks.min(profile.sm_count.into());
+    let l2_bytes_per_sm = (profile.l2_bytes_per_cycle / busy_sms).min(L2_BYTES_PER_SM_CYCLE);
+    let mut all: Vec<_> = Pipe::NAMES.into_iter().zip(pipes.map(|cycles| cycles * busiest_sm_share)).collect();
     all.extend([
-        ("instruction issue", issued * busiest / SCHEDULERS as f64),
-        ("L2 bandwidth", l2_bytes / (share.l2 * sms)),
+        ("instruction issue", issued * busiest_sm_share / SCHEDULERS as f64),
+        ("L2 bandwidth", l2_bytes / (l2_bytes_per_sm * busy_sms)),
         (DRAM, dram_bytes / profile.dram_bytes_per_cycle()),
         ("atomics on one address", memory.totals.iter().map(|totals| totals.contention).fold(0.0, f64::max)),
         ("starting blocks", blocks),
     ]);
     all.sort_by(|a, b| b.1.total_cmp(&a.1));
-    all
+    all.into_iter().map(|(resource, cycles)| Bound { resource, cycles }).collect()
 }
 
 /// The busiest SM's cycles for its `blocks`, of which it holds `resident` at once.
@@ -79,9 +92,48 @@ fn scheduled_cycles(scheduler: &Scheduler, blocks: f64, resident: u64, bound_cyc
             scheduler.steady(resident as usize, alone.sampled_cycles * crowding)
         }
     };
-    let (waves, rest) = ((blocks / held).floor(), blocks % held);
+    let waves = (blocks / held).floor();
+    let rest = blocks % held;
     let tail_cycles = if rest > 0.0 { alone_cycles.max(full.block_cycles * rest / held) } else { 0.0 };
     (waves * full.block_cycles + tail_cycles, full)
+}
+
+/// What a launch ends with.
+enum Last {
+    /// The last wave of ordinary blocks.
+    Waves,
+    LongestBlock,
+    /// A loop that the sample lacks.
+    SerialLoop,
+}
+
+struct Duration {
+    cycles: f64,
+    last: Last,
+    /// Of the blocks that took longest.
+    schedule: Schedule,
+}
+
+/// `scheduler` has an average block's weights.
+fn duration(scheduler: Scheduler, room: &Room, resident: u64, bound_cycles: f64) -> Duration {
+    let Scheduler { code, sample, profile, .. } = scheduler;
+    let (cycles, schedule) = scheduled_cycles(&scheduler, room.blocks_per_sm, resident, bound_cycles);
+    let cycles = (cycles / sample.seen_share.max(0.1)).max(bound_cycles);
+    let mut duration = Duration { cycles, last: Last::Waves, schedule };
+    if let Some(longest) = &sample.longest {
+        // By its end it has the GPU to itself.
+        let share = Share { l2: L2_BYTES_PER_SM_CYCLE, dram: L2_BYTES_PER_SM_CYCLE };
+        let schedule = Scheduler { weights: &longest.weights, share, ..scheduler }.one_wave(1);
+        if schedule.block_cycles > duration.cycles {
+            duration = Duration { cycles: schedule.block_cycles, last: Last::LongestBlock, schedule };
+        }
+    }
+    let serial_cycles = serial::longest_unsampled_cycles(code, &sample.weights, profile);
+    if serial_cycles > duration.cycles {
+        duration.cycles = serial_cycles;
+        duration.last = Last::SerialLoop;
+    }
+    duration
 }
 
 /// At the first clock throughout, with the rise to the full clock, and at that throughout.
@@ -92,32 +144,74 @@ fn seconds(cycles: f64, dram_cycles: f64, profile: &Profile) -> [f64; 3] {
     [first_s, cold_s + (1.0 - cold_s / first_s) * warm_s, warm_s].map(|time_s| LAUNCH_S + time_s)
 }
 
-fn name_bottleneck(timing: &Timing, blocks: f64, profile: &Profile) -> String {
-    let share = |wanted: fn(&Op) -> bool| {
-        timing.code.ops.iter().zip(&timing.op_shares).filter(|(op, _)| wanted(op)).map(|(_, share)| share).sum::<f64>()
-    };
-    let (wavefronts, plain) = timing
-        .memory
-        .totals
-        .iter()
-        .fold((0.0, 0.0), |(all, plain), totals| (all + totals.wavefronts, plain + totals.plain_wavefronts));
-    let waits = [
-        ("memory latency", share(|op| op.kind.is_access() || matches!(op.kind, Kind::AwaitCopies(_) | Kind::Fence))),
-        ("dependent instructions", share(|op| matches!(op.kind, Kind::Compute | Kind::Branch))),
-        ("sleeping", share(|op| matches!(op.kind, Kind::Sleep))),
-    ];
-    let wait = waits.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map_or("", |(name, _)| name);
-    match timing.utilisation.first() {
-        _ if timing.time_s < 2.0 * LAUNCH_S => "launch overhead".into(),
-        Some(busiest) if busiest.share >= SATURATED => {
-            let has_conflicts = busiest.resource == Pipe::NAMES[Pipe::LoadStore as usize] && wavefronts > 1.5 * plain;
-            format!("{}{}", busiest.resource, if has_conflicts { ", with bank conflicts" } else { "" })
-        }
-        _ if blocks < profile.sm_count.into() => {
-            format!("{wait}, with blocks for only {blocks} of {} SMs", profile.sm_count)
-        }
-        _ => wait.into(),
+impl Timing<'_> {
+    /// Of the time, what goes to the operations that are `wanted`.
+    fn share_of(&self, wanted: fn(Kind) -> bool) -> f64 {
+        self.code.ops.iter().zip(&self.op_shares).filter(|(op, _)| wanted(op.kind)).map(|(_, share)| share).sum()
     }
+
+    fn longest_wait(&self) -> &'static str {
+        let waits_for_memory = |kind: Kind| kind.is_access() || matches!(kind, Kind::AwaitCopies(_) | Kind::Fence);
+        let waits = [
+            ("memory latency", self.share_of(waits_for_memory)),
+            ("dependent instructions", self.share_of(|kind| matches!(kind, Kind::Compute | Kind::Branch))),
+            ("sleeping", self.share_of(|kind| kind == Kind::Sleep)),
+        ];
+        waits.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map_or("", |(name, _)| name)
+    }
+
+    fn has_bank_conflicts(&self) -> bool {
+        let wavefronts: f64 = self.memory.totals.iter().map(|totals| totals.wavefronts).sum();
+        let plain: f64 = self.memory.totals.iter().map(|totals| totals.plain_wavefronts).sum();
+        wavefronts > 1.5 * plain
+    }
+
+    fn name_bottleneck(&self, blocks: f64, profile: &Profile) -> String {
+        if self.time_s < 2.0 * LAUNCH_S {
+            return "launch overhead".into();
+        }
+        if let Some(busiest) = self.utilisation.first()
+            && busiest.share >= SATURATED
+        {
+            if busiest.resource == Pipe::NAMES[Pipe::LoadStore as usize] && self.has_bank_conflicts() {
+                return format!("{}, with bank conflicts", busiest.resource);
+            }
+            return busiest.resource.into();
+        }
+        let wait = self.longest_wait();
+        if blocks < profile.sm_count.into() {
+            return format!("{wait}, with blocks for only {blocks} of {} SMs", profile.sm_count);
+        }
+        wait.into()
+    }
+}
+
+/// By ptxas, or else by the kernel's declarations.
+fn stack(kernel: &Function, resources: Option<&Resources>) -> Stack {
+    if let Some(resources) = resources {
+        return Stack { bytes: resources.stack_bytes as f64, spill_bytes: resources.spill_store_bytes as f64 };
+    }
+    let local = kernel.variables.iter().filter(|variable| variable.space == "local");
+    Stack { bytes: local.filter_map(|variable| variable.size_bytes).map(|bytes| bytes as f64).sum(), spill_bytes: 0.0 }
+}
+
+/// What the busiest SM gets. Those that have fewer blocks leave it their part of the bandwidth.
+fn bandwidth_share(blocks: f64, blocks_per_sm: f64, profile: &Profile) -> Share {
+    let sharers = blocks / blocks_per_sm;
+    Share {
+        l2: (profile.l2_bytes_per_cycle / sharers).min(L2_BYTES_PER_SM_CYCLE),
+        dram: profile.dram_bytes_per_cycle() / sharers,
+    }
+}
+
+fn utilisation(bounds: Vec<Bound>, time_s: f64, profile: &Profile) -> Vec<Utilisation> {
+    let mut all = Vec::new();
+    for Bound { resource, cycles } in bounds {
+        if cycles > 0.0 {
+            all.push(Utilisation { resource, share: cycles / profile.cycles_per_s() / time_s });
+        }
+    }
+    all
 }
 
 pub fn time<'m>(
@@ -126,19 +220,26 @@ pub fn time<'m>(
     profile: &Profile,
     resources: impl FnOnce() -> Option<Resources>,
 ) -> Result<Timing<'m>, PredictError> {
-    let (launch, blocks, sms) = (subject.launch, subject.blocks(), f64::from(profile.sm_count));
-    let limits =
-        SmLimits::of(profile.arch.number).ok_or_else(|| PredictError::NoSuchDevice(profile.arch.to_string()))?;
-    let (warps, per_sm) = (launch.warps_per_block(), (blocks / sms).ceil());
-    let shared_bytes = counts.static_shared_bytes + u64::from(launch.shared_bytes);
+    let Some(limits) = SmLimits::of(profile.arch.number) else {
+        return Err(PredictError::NoSuchDevice(profile.arch.to_string()));
+    };
+    let sms = f64::from(profile.sm_count);
+    let blocks = subject.blocks();
+    let blocks_per_sm = (blocks / sms).ceil();
+    let warps = subject.launch.warps_per_block();
+    let shared_bytes = counts.static_shared_bytes + u64::from(subject.launch.shared_bytes);
+
+    // All that needs no registers comes first, while ptxas may still be at work.
     let mut code = Code::new(counts, profile)?;
-    let at_most = limits.occupancy(warps, None, shared_bytes).blocks_per_sm.min(per_sm as u64);
-    let mut sample = Sample::take(subject, counts, &code, at_most)?;
+    let most_resident = limits.occupancy(warps, None, shared_bytes).blocks_per_sm.min(blocks_per_sm as u64);
+    let mut sample = Sample::take(subject, counts, &code, most_resident)?;
     fold(&mut code, &sample.aligned_bytes(), profile);
 
     let resources = resources();
-    let registers = resources.as_ref().map_or_else(|| registers::estimate(&code, warps), |it| it.registers);
-    let spill_bytes = resources.as_ref().map_or([0; 2], |it| [it.spill_store_bytes, it.spill_load_bytes]);
+    let (registers, spill_bytes) = match &resources {
+        Some(known) => (known.registers, [known.spill_store_bytes, known.spill_load_bytes]),
+        None => (registers::estimate(&code, warps), [0; 2]),
+    };
     let occupancy = limits.occupancy(warps, Some(registers), shared_bytes);
     if occupancy.blocks_per_sm == 0 {
         return Err(PredictError::DoesNotFit { gpu: profile.name.clone(), lacks: occupancy.limited_by });
@@ -147,51 +248,25 @@ pub fn time<'m>(
     registers::spread_spills(&mut code, spill_bytes);
     sample.reorder(&code);
 
-    let (resident, busy) = (occupancy.blocks_per_sm.min(per_sm as u64), blocks.min(sms));
+    let resident = occupancy.blocks_per_sm.min(blocks_per_sm as u64);
     let carved_bytes = occupancy.blocks_per_sm * (shared_bytes + limits.reserved_bytes);
     let room = Room {
-        grid: launch.grid.map(f64::from),
+        grid: subject.launch.grid.map(f64::from),
         resident_blocks: blocks.min(resident as f64 * sms),
         l1_bytes: (profile.l1_kib * 1024.0 - carved_bytes as f64).max(LEAST_L1_BYTES),
         l2_bytes: profile.l2_mib * f64::from(1 << 20),
-        blocks_per_sm: per_sm,
+        blocks_per_sm,
     };
-    let declared = subject.kernel.variables.iter().filter(|it| it.space == "local").filter_map(|it| it.size_bytes);
-    let stack_bytes = resources.as_ref().map_or_else(|| declared.map(|it| it as f64).sum(), |it| it.stack_bytes as f64);
-    let memory = traffic::follow(
-        &code,
-        &sample,
-        counts,
-        &room,
-        Stack { bytes: stack_bytes, spill_bytes: spill_bytes[0] as f64 },
-        profile,
-    );
-    // SMs that have fewer blocks than the busiest leave it their part of the bandwidth.
-    let sharers = blocks / per_sm;
-    let share = Share {
-        l2: (profile.l2_bytes_per_cycle / sharers).min(L2_BYTES_PER_SM_CYCLE),
-        dram: profile.dram_bytes_per_cycle() / sharers,
-    };
-    let whole = Share { l2: (profile.l2_bytes_per_cycle / busy).min(L2_BYTES_PER_SM_CYCLE), ..share };
-    let demands = demands(&code, &memory, blocks, whole, profile);
+    let memory = traffic::follow(&code, &sample, counts, &room, stack(subject.kernel, resources.as_ref()), profile);
+
+    let bounds = bounds(&code, &memory, blocks, profile);
+    let share = bandwidth_share(blocks, blocks_per_sm, profile);
     let scheduler =
         Scheduler { code: &code, sample: &sample, memory: &memory, profile, share, weights: &sample.weights };
-    let (cycles, schedule) = scheduled_cycles(&scheduler, per_sm, resident, demands[0].1);
-    let cycles = (cycles / sample.seen_share.max(0.1)).max(demands[0].1);
-    let longest = sample.longest.as_ref().map(|(_, weights)| {
-        let share = Share { l2: L2_BYTES_PER_SM_CYCLE, dram: L2_BYTES_PER_SM_CYCLE };
-        Scheduler { weights, share, ..scheduler }.one_wave(1)
-    });
-    let longest = longest.filter(|longest| longest.block_cycles > cycles);
-    let (cycles, is_held_up, schedule) = longest.map_or((cycles, false, schedule), |it| (it.block_cycles, true, it));
-    let serial_cycles = serial::longest_unsampled_cycles(&code, &sample.weights, profile);
-    let (cycles, is_serial) = (cycles.max(serial_cycles), serial_cycles > cycles);
-
-    let dram_cycles = demands.iter().find(|(name, _)| *name == DRAM).map_or(0.0, |(_, cycles)| *cycles);
+    let Duration { cycles, last, schedule } = duration(scheduler, &room, resident, bounds[0].cycles);
+    let dram_cycles = bounds.iter().find(|bound| bound.resource == DRAM).map_or(0.0, |bound| bound.cycles);
     let [first_s, time_s, warm_time_s] = seconds(cycles, dram_cycles, profile);
     let booked_cycles = schedule.op_cycles.iter().sum::<f64>().max(f64::MIN_POSITIVE);
-    let usage =
-        |(resource, cycles): (_, f64)| Utilisation { resource, share: cycles / profile.cycles_per_s() / first_s };
     let mut timing = Timing {
         time_s,
         warm_time_s,
@@ -205,17 +280,18 @@ pub fn time<'m>(
             registers_are_estimated: resources.is_none(),
             spill_bytes: spill_bytes[0] + spill_bytes[1],
         },
-        utilisation: demands.into_iter().filter(|(_, cycles)| *cycles > 0.0).map(usage).collect(),
+        utilisation: utilisation(bounds, first_s, profile),
         bottleneck: String::new(),
-        busy_sms: busy,
+        busy_sms: blocks.min(sms),
         seen_share: sample.seen_share,
-        imbalance: sample.longest.as_ref().map(|(ratio, _)| *ratio),
+        imbalance: sample.longest.as_ref().map(|longest| longest.ratio),
         code,
         memory,
     };
-    timing.bottleneck = match is_serial {
-        true => "a long loop that few warps run".into(),
-        false => name_bottleneck(&timing, blocks, profile) + if is_held_up { ", in the longest block" } else { "" },
+    timing.bottleneck = match last {
+        Last::Waves => timing.name_bottleneck(blocks, profile),
+        Last::LongestBlock => timing.name_bottleneck(blocks, profile) + ", in the longest block",
+        Last::SerialLoop => "a long loop that few warps run".into(),
     };
     Ok(timing)
 }

@@ -7,6 +7,7 @@ use crate::time::Timing;
 use picojoule_types::prediction::{Prediction, Term};
 use picojoule_types::{Estimate, Table};
 
+/// The share of the limit that must lie above the resting power for a launch to be slowed in place of scaled.
 const LEAST_HEADROOM: f64 = 0.2;
 
 /// Fills in the power and the energy, and stretches the time if the limit holds the card back.
@@ -24,14 +25,17 @@ pub fn add_energy(
     let activity_w = table.board.activity_w_per_sm.map(|each| Cost { value: each.value, doubt: each.half_width() });
     let activity_w = activity_w.unwrap_or_default().times(timing.busy_sms);
     let resting_w = floor_w.plus(activity_w);
-    let sum = |part: &dyn Fn(&Spent, bool) -> Cost| {
-        let parts = spent.iter().zip(&timing.memory.totals).map(|(spent, totals)| part(spent, totals.level.is_some()));
-        parts.fold(Cost::default(), Cost::plus)
-    };
-    let instructions = sum(&|spent, is_access| if is_access { Cost::default() } else { spent.own });
-    let work = sum(&|spent, _| spent.total());
-    let work_doubt_j =
-        work.doubt.hypot(work.value * table.additivity.as_ref().map_or(0.0, |it| 2.0 * it.error_percent / 100.0));
+    let mut instructions = Cost::default();
+    let mut work = Cost::default();
+    for (spent, totals) in spent.iter().zip(&timing.memory.totals) {
+        work = work.plus(spent.total());
+        if totals.level.is_none() {
+            instructions = instructions.plus(spent.own);
+        }
+    }
+    // Costs do not quite add up, by twice the error that the table's mixed kernels had.
+    let mixing_share = table.additivity.as_ref().map_or(0.0, |additivity| 2.0 * additivity.error_percent / 100.0);
+    let work_doubt_j = work.doubt.hypot(work.value * mixing_share);
 
     let limit_w = table.power_limit_w.unwrap_or(f64::MAX).min(profile.power_limit_w);
     let headroom_w = limit_w - resting_w.value;
@@ -40,9 +44,9 @@ pub fn add_energy(
     prediction.power_capped = work.value > headroom_w * prediction.time_s;
     if is_slowed {
         let stretch = (work.value / headroom_w / prediction.time_s).max(1.0);
-        [&mut prediction.time_s, &mut prediction.time_low_s, &mut prediction.time_high_s]
-            .into_iter()
-            .for_each(|time_s| *time_s *= stretch);
+        prediction.time_s *= stretch;
+        prediction.time_low_s *= stretch;
+        prediction.time_high_s *= stretch;
     }
     let time_s = prediction.time_s;
     let energy_j = (resting_w.value * time_s + work.value).min(limit_w * time_s);

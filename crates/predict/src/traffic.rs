@@ -3,8 +3,9 @@
 use crate::code::{Code, Kind, Op};
 use crate::l1::{self, Lookup, SECTOR_BYTES};
 use crate::l2::{self, Fate, Room};
-use crate::{Profile, sample::Sample, unsampled};
-use picojoule_ptx::{Area, Counts, Request, Step};
+use crate::sample::{Sample, requests_of};
+use crate::{Profile, unsampled};
+use picojoule_ptx::{Area, Counts, Request};
 use picojoule_types::MemoryLevel;
 use rustc_hash::FxHashMap;
 
@@ -12,6 +13,7 @@ const WAVEFRONT_BYTES: f64 = 128.0;
 /// L1 looks up this many lines in a cycle.
 const LINES_PER_CYCLE: f64 = 4.0;
 
+/// What one request of the sample takes.
 #[derive(Clone, Copy, Default)]
 pub struct Served {
     pub pipe_cycles: f64,
@@ -19,6 +21,7 @@ pub struct Served {
     pub dram_bytes: f64,
     /// When nothing else is in the way.
     pub latency_cycles: f64,
+    /// See [`Lookup::filler`].
     pub filler: Option<u32>,
 }
 
@@ -49,6 +52,16 @@ pub struct Memory {
 impl Totals {
     pub fn first_level_bytes(&self) -> f64 {
         self.wavefronts * WAVEFRONT_BYTES
+    }
+
+    /// That pass through `level`.
+    pub fn bytes_at(&self, level: MemoryLevel) -> f64 {
+        match level {
+            MemoryLevel::L2 => self.l2_bytes,
+            MemoryLevel::Dram => self.dram_bytes,
+            _ if self.level == Some(level) => self.first_level_bytes(),
+            _ => 0.0,
+        }
     }
 }
 
@@ -88,47 +101,74 @@ fn first_level(area: Area) -> MemoryLevel {
     }
 }
 
+/// What one request asks of the levels beyond L1.
+struct Misses {
+    l2_sectors: f64,
+    dram_sectors: f64,
+    /// The chance that it waits for L2, and then that it waits for DRAM too.
+    l2_chance: f64,
+    dram_chance: f64,
+}
+
 struct Server<'a> {
     profile: &'a Profile,
     local_miss_share: f64,
     /// Of those misses.
     local_dram_share: f64,
     block_share_bytes: f64,
-    /// Whether a request waits for L2, and for DRAM.
-    dithers: [Dither; 2],
+    waits_for_l2: Dither,
+    waits_for_dram: Dither,
 }
 
 impl Server<'_> {
+    fn local_misses(&self, passes: f64) -> Misses {
+        let l2_sectors = 4.0 * passes * self.local_miss_share;
+        Misses {
+            l2_sectors,
+            dram_sectors: l2_sectors * self.local_dram_share,
+            l2_chance: self.local_miss_share,
+            dram_chance: self.local_dram_share,
+        }
+    }
+
+    fn global_misses(&self, op: &Op, lookup: &Lookup, fate: &Fate) -> Misses {
+        let l1_share = if op.has("cg") || op.is_ordered() { 0.0 } else { fate.l1_share };
+        let l2_sectors = lookup.fresh * (1.0 - l1_share) + lookup.again;
+        let mut dram_sectors = lookup.fresh * fate.dram_share;
+        if lookup.distance_bytes > self.block_share_bytes {
+            dram_sectors += lookup.again;
+        }
+        Misses {
+            l2_sectors,
+            dram_sectors: dram_sectors.min(l2_sectors),
+            l2_chance: if lookup.again > 0.0 { 1.0 } else { f64::from(lookup.fresh > 0.0) * (1.0 - l1_share) },
+            dram_chance: dram_sectors / l2_sectors.max(1e-9),
+        }
+    }
+
     fn serve(&mut self, op: &Op, request: &Request, lookup: &Lookup, fate: &Fate) -> Served {
-        let (cycles, passes) = (&self.profile.latency_cycles, wavefronts(op, request));
+        let cycles = &self.profile.latency_cycles;
+        let passes = wavefronts(op, request);
         let pipe_cycles = passes.max(32.0 / self.profile.lanes.load_store);
-        let (l2_sectors, dram_sectors, reaches_l2, reaches_dram) = match request.area {
+        let misses = match request.area {
             Area::Shared | Area::Constant => {
                 return Served { pipe_cycles, latency_cycles: cycles.shared, ..Served::default() };
             }
-            Area::Local => {
-                let missed = 4.0 * passes * self.local_miss_share;
-                (missed, missed * self.local_dram_share, self.local_miss_share, self.local_dram_share)
-            }
-            Area::Global(_) => {
-                let is_long_gone = lookup.distance_bytes > self.block_share_bytes;
-                let l1_share = if op.has("cg") || op.is_ordered() { 0.0 } else { fate.l1_share };
-                let dram_sectors = lookup.fresh * fate.dram_share + if is_long_gone { lookup.again } else { 0.0 };
-                let (l2_sectors, is_fresh) = (lookup.fresh * (1.0 - l1_share) + lookup.again, lookup.fresh > 0.0);
-                let reaches_l2 = if lookup.again > 0.0 { 1.0 } else { f64::from(is_fresh) * (1.0 - l1_share) };
-                (l2_sectors, dram_sectors.min(l2_sectors), reaches_l2, dram_sectors / l2_sectors.max(1e-9))
-            }
+            Area::Local => self.local_misses(passes),
+            Area::Global(_) => self.global_misses(op, lookup, fate),
         };
-        let latency_cycles = match self.dithers[0].next(reaches_l2) {
-            false => cycles.l1,
-            true if self.dithers[1].next(reaches_dram) => cycles.dram,
-            true => cycles.l2,
+        let latency_cycles = if !self.waits_for_l2.next(misses.l2_chance) {
+            cycles.l1
+        } else if self.waits_for_dram.next(misses.dram_chance) {
+            cycles.dram
+        } else {
+            cycles.l2
         };
         let directions = if op.kind == Kind::Atomic { 2.0 } else { 1.0 };
         Served {
             pipe_cycles,
-            l2_bytes: l2_sectors * SECTOR_BYTES,
-            dram_bytes: dram_sectors * SECTOR_BYTES * fate.dram_waste.max(1.0) * directions,
+            l2_bytes: misses.l2_sectors * SECTOR_BYTES,
+            dram_bytes: misses.dram_sectors * SECTOR_BYTES * fate.dram_waste.max(1.0) * directions,
             latency_cycles,
             filler: lookup.filler,
         }
@@ -137,12 +177,9 @@ impl Server<'_> {
 
 /// What one thread touches of its stack, which has `declared_bytes`.
 fn stack_bytes(sample: &Sample, declared_bytes: f64) -> f64 {
-    let (trace, mut cells) = (&sample.trace, FxHashMap::default());
-    for step in trace.warps.iter().flatten() {
-        for request in trace.requests[step.requests.start as usize..step.requests.end as usize]
-            .iter()
-            .filter(|it| it.area == Area::Local)
-        {
+    let mut cells = FxHashMap::default();
+    for step in sample.steps() {
+        for request in requests_of(&sample.trace, step).iter().filter(|request| request.area == Area::Local) {
             let (Some(address), 1) = (request.first_address, request.distinct_addresses) else { return declared_bytes };
             cells.entry(address).or_insert(f64::from(request.lane_bytes) * sample.weights[step.site as usize].max(1.0));
         }
@@ -152,19 +189,30 @@ fn stack_bytes(sample: &Sample, declared_bytes: f64) -> f64 {
 
 /// By atomic operation that every block aims at the same addresses: how many those are.
 fn common_addresses(code: &Code, sample: &Sample) -> FxHashMap<u32, f64> {
-    let is_common = |step: &&Step| {
-        code.ops[step.site as usize].kind == Kind::Atomic
-            && sample.motions[step.site as usize].is_some_and(|motion| motion.slopes == [Some(0); 3])
-    };
-    let mut found: FxHashMap<u32, FxHashMap<_, _>> = FxHashMap::default();
-    for step in sample.trace.warps.iter().flatten().filter(is_common).filter(|step| !step.requests.is_empty()) {
-        let request = &sample.trace.requests[step.requests.start as usize];
-        found.entry(step.site).or_default().insert(request.first_address, f64::from(request.distinct_addresses));
+    let mut places: FxHashMap<u32, FxHashMap<_, _>> = FxHashMap::default();
+    for step in sample.steps() {
+        let at = step.site as usize;
+        if code.ops[at].kind == Kind::Atomic
+            && sample.motions[at].is_some_and(|motion| motion.slopes == [Some(0); 3])
+            && let Some(request) = requests_of(&sample.trace, step).first()
+        {
+            places.entry(step.site).or_default().insert(request.first_address, f64::from(request.distinct_addresses));
+        }
     }
-    // The trips that were cut off move on too, if those in the sample do.
-    let trips =
-        |site: u32, places: usize| if places > sample.trace.warps.len() { sample.weights[site as usize] } else { 1.0 };
-    found.into_iter().map(|(site, places)| (site, places.values().sum::<f64>() * trips(site, places.len()))).collect()
+    let mut addresses = FxHashMap::default();
+    for (site, places) in places {
+        // The trips that were cut off move on too, if those in the sample do.
+        let trips = if places.len() > sample.trace.warps.len() { sample.weights[site as usize] } else { 1.0 };
+        addresses.insert(site, places.values().sum::<f64>() * trips);
+    }
+    addresses
+}
+
+/// The operations that one atomic request of so many `lanes` queues.
+fn queued_operations(op: &Op, request: &Request, lanes: u8) -> f64 {
+    // ptxas sums a warp's integers first when they all go to one address.
+    let is_summed = request.distinct_addresses == 1 && op.has("add") && !op.instruction.opcode.contains(".f");
+    if is_summed { 1.0 } else { lanes.into() }
 }
 
 fn add_request(total: &mut Totals, op: &Op, request: &Request, served: &Served, times: f64) {
@@ -179,12 +227,16 @@ fn add_request(total: &mut Totals, op: &Op, request: &Request, served: &Served, 
 /// Totals for the accesses that the sample lacks, and nothing for the others.
 fn lacking(code: &Code, sample: &Sample, counts: &Counts, profile: &Profile) -> Vec<Totals> {
     let mut is_sampled = vec![false; code.ops.len()];
-    sample.trace.warps.iter().flatten().for_each(|step| is_sampled[step.site as usize] |= !step.requests.is_empty());
-    let totals = |(op, is_sampled): (&Op, bool)| match op.kind.is_access() && !op.is_removed && op.threads > 0.0 {
-        true if !is_sampled => unsampled::totals(op, counts, profile),
-        _ => Totals::default(),
-    };
-    code.ops.iter().zip(is_sampled).map(totals).collect()
+    for step in sample.steps() {
+        is_sampled[step.site as usize] |= !step.requests.is_empty();
+    }
+    let mut totals = vec![Totals::default(); code.ops.len()];
+    for (at, op) in code.ops.iter().enumerate() {
+        if op.kind.is_access() && !op.is_removed && op.threads > 0.0 && !is_sampled[at] {
+            totals[at] = unsampled::totals(op, counts, profile);
+        }
+    }
+    totals
 }
 
 /// A thread's stack, with its spills.
@@ -193,43 +245,52 @@ pub struct Stack {
     pub spill_bytes: f64,
 }
 
+/// Follows every request of the sample through the caches.
 pub fn follow(code: &Code, sample: &Sample, counts: &Counts, room: &Room, stack: Stack, profile: &Profile) -> Memory {
-    let (trace, blocks) = (&sample.trace, room.grid.iter().product::<f64>());
+    let trace = &sample.trace;
+    let blocks: f64 = room.grid.iter().product();
     let mut totals = lacking(code, sample, counts, profile);
-    let lacking_bytes: f64 = totals.iter().map(|it| it.l2_bytes).sum();
-    let buffer_bytes: f64 = trace.regions.iter().filter(|it| it.is_global).map(|it| it.bytes as f64).sum();
+    let lacking_bytes: f64 = totals.iter().map(|total| total.l2_bytes).sum();
+    let buffers = trace.regions.iter().filter(|region| region.is_global);
+    let buffer_bytes: f64 = buffers.map(|buffer| buffer.bytes as f64).sum();
     let resident = (room.resident_blocks / f64::from(profile.sm_count)).ceil();
     let lookups = l1::look_up(code, sample, room.l1_bytes / resident);
     let fates = l2::fates(sample, counts, &lookups, room, lacking_bytes.min(buffer_bytes));
-    totals
-        .iter_mut()
-        .for_each(|it| it.dram_bytes = it.l2_bytes * fates.evicted * (buffer_bytes / lacking_bytes.max(1.0)).min(1.0));
+    // What the sample lacks is taken to fetch no byte of the buffers from DRAM twice.
+    let fresh_share = (buffer_bytes / lacking_bytes.max(1.0)).min(1.0);
+    for total in &mut totals {
+        total.dram_bytes = total.l2_bytes * fates.evicted * fresh_share;
+    }
 
-    let block_stack_bytes =
-        (stack_bytes(sample, stack.bytes) + stack.spill_bytes).min(stack.bytes) * (32 * trace.warps.len()) as f64;
+    let thread_stack_bytes = (stack_bytes(sample, stack.bytes) + stack.spill_bytes).min(stack.bytes);
+    let block_stack_bytes = thread_stack_bytes * (32 * trace.warps.len()) as f64;
     let beyond = |held_bytes: f64, blocks: f64| (1.0 - held_bytes / (block_stack_bytes * blocks).max(1.0)).max(0.0);
     let mut server = Server {
         profile,
         local_miss_share: beyond(room.l1_bytes, resident),
         local_dram_share: beyond(l2::USABLE_SHARE * room.l2_bytes, room.resident_blocks),
         block_share_bytes: fates.block_share_bytes,
-        dithers: [Dither(0.5); 2],
+        waits_for_l2: Dither(0.5),
+        waits_for_dram: Dither(0.5),
     };
-    let (mut served, common) = (vec![Served::default(); trace.requests.len()], common_addresses(code, sample));
-    for step in trace.warps.iter().flatten() {
-        let (op, total) = (&code.ops[step.site as usize], &mut totals[step.site as usize]);
+    let common = common_addresses(code, sample);
+    let mut served = vec![Served::default(); trace.requests.len()];
+    for step in sample.steps() {
+        let op = &code.ops[step.site as usize];
+        if op.is_removed {
+            continue;
+        }
+        let total = &mut totals[step.site as usize];
         let times = sample.weights[step.site as usize] * blocks;
-        for number in step.requests.clone().map(|it| it as usize).filter(|_| !op.is_removed) {
-            let (request, fate) = (&trace.requests[number], &fates.all[number]);
+        for number in step.requests.clone().map(|number| number as usize) {
+            let request = &trace.requests[number];
+            let fate = &fates.all[number];
             served[number] = server.serve(op, request, &lookups.all[number], fate);
             add_request(total, op, request, &served[number], times);
             if op.kind == Kind::Atomic && matches!(request.area, Area::Global(_)) {
-                // ptxas sums a warp's integers first when they all go to one address.
-                let is_summed =
-                    request.distinct_addresses == 1 && op.has("add") && !op.instruction.opcode.contains(".f");
                 let in_buffer = fate.buffer_bytes / SECTOR_BYTES * f64::from(request.distinct_addresses.min(8));
                 let addresses = common.get(&step.site).copied().unwrap_or(in_buffer).max(1.0);
-                total.contention += times * if is_summed { 1.0 } else { step.lanes.into() } / addresses;
+                total.contention += times * queued_operations(op, request, step.lanes) / addresses;
             }
         }
     }

@@ -7,8 +7,10 @@ fn whole_percent(share: &f64) -> f64 {
     (100.0 * share).floor()
 }
 
+/// A doubt about a prediction, or about the scores of many.
 #[derive(Clone, Debug, thiserror::Error, strum::AsRefStr)]
 #[strum(serialize_all = "kebab-case")]
+#[allow(missing_docs, reason = "each variant's message says what it is, and what its fields are")]
 pub enum PredictWarning {
     #[error(
         "Most of the work is in code that could not be scheduled, so the modelled time may be far outside its \

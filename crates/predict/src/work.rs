@@ -80,11 +80,8 @@ impl Unit {
 /// One that takes an instruction to read. The others are constants of the launch.
 pub fn reads_a_special_register(instruction: &Instruction) -> bool {
     let varying = ["%tid", "%ctaid", "%laneid", "%warpid", "%smid", "%clock", "%globaltimer"];
-    instruction
-        .operands
-        .iter()
-        .filter_map(Operand::name)
-        .any(|name| varying.iter().any(|start| name.starts_with(start)))
+    let mut names = instruction.operands.iter().filter_map(Operand::name);
+    names.any(|name| varying.iter().any(|start| name.starts_with(start)))
 }
 
 /// Division, roots and the like, by the usual path through what ptxas emits for them.
@@ -124,10 +121,12 @@ fn integer(instruction: &Instruction, is_wide: bool) -> Expansion {
     }
 }
 
+fn is_float(word: &&str) -> bool {
+    (word.starts_with('f') && *word != "ftz") || word.starts_with("bf") || word.starts_with('e')
+}
+
 fn conversion(instruction: &Instruction) -> Expansion {
     let has = |word| instruction.has_modifier(word);
-    let is_float =
-        |word: &&str| word.starts_with('f') && *word != "ftz" || word.starts_with("bf") || word.starts_with('e');
     let rounds_to_whole = ["rni", "rzi", "rmi", "rpi"].into_iter().any(has);
     match instruction.modifiers().filter(is_float).count() {
         _ if has("f64") => smallvec![(Unit::Fp64, 1.0), (Unit::Special, 0.0)],
@@ -140,7 +139,8 @@ fn conversion(instruction: &Instruction) -> Expansion {
 
 fn expansion(instruction: &Instruction) -> Expansion {
     use Unit::*;
-    let (stem, has) = (instruction.stem(), |word| instruction.has_modifier(word));
+    let stem = instruction.stem();
+    let has = |word| instruction.has_modifier(word);
     let is_wide = ["s64", "u64", "b64"].into_iter().any(has);
     let words = if is_wide { 2.0 } else { 1.0 };
     match class_of(&instruction.opcode) {
@@ -168,15 +168,21 @@ fn expansion(instruction: &Instruction) -> Expansion {
 /// A warp's, in a matrix product.
 pub fn multiply_adds(opcode: &str) -> Option<f64> {
     let has = |wanted| opcode.split('.').any(|word| word == wanted);
-    let [m, n, k] = opcode.split('.').find_map(matrix_shape).filter(|_| has("mma") || has("mma_async"))?;
-    Some((m * n * k) as f64 / if has("wgmma") { 4.0 } else { 1.0 } / if has("sp") { 2.0 } else { 1.0 })
+    if !has("mma") && !has("mma_async") {
+        return None;
+    }
+    let [m, n, k] = opcode.split('.').find_map(matrix_shape)?;
+    let warps = if has("wgmma") { 4.0 } else { 1.0 };
+    let sparsity = if has("sp") { 2.0 } else { 1.0 };
+    Some((m * n * k) as f64 / warps / sparsity)
 }
 
 fn matrix_product(instruction: &Instruction, profile: &Profile) -> Option<Work> {
     let products = multiply_adds(&instruction.opcode)?;
     let types: SmallVec<[_; 4]> = instruction.modifiers().filter_map(element_type).collect();
+    let result_bits = types.first()?.bits;
     // `wmma` on halves names only its accumulators.
-    let (result_bits, input_bits) = (types.first()?.bits, if types.len() > 2 { types[1].bits } else { 16 });
+    let input_bits = if types.len() > 2 { types[1].bits } else { 16 };
     let lanes = &profile.lanes;
     let per_cycle = match input_bits {
         64 => lanes.fp64 * if lanes.fp64 > 8.0 { 2.0 } else { 1.0 },
@@ -200,8 +206,8 @@ impl Work {
         if let Some(work) = matrix_product(instruction, profile) {
             return work;
         }
-        let (mut work, parts) = (Self::default(), expansion(instruction));
-        for &(unit, count) in &parts {
+        let mut work = Self::default();
+        for (unit, count) in expansion(instruction) {
             let (pipe, lanes, latency_cycles) = unit.on(profile);
             work.instructions += count;
             work.pipes.extend(pipe.map(|pipe| (pipe, count * 32.0 / lanes)));
@@ -212,7 +218,9 @@ impl Work {
             "mov" if reads_a_special_register(instruction) => work.latency_cycles = SPECIAL_REGISTER_CYCLES,
             "setp" => work.latency_cycles = work.latency_cycles.max(PREDICATE_CYCLES),
             "mul" | "mad" if instruction.has_modifier("wide") || instruction.has_modifier("hi") => {
-                work.pipes.iter_mut().for_each(|(_, cycles)| *cycles *= 2.0)
+                for (_, cycles) in &mut work.pipes {
+                    *cycles *= 2.0;
+                }
             }
             _ => {}
         }

@@ -4,7 +4,8 @@ mod judge;
 pub mod list;
 pub mod walk;
 
-use crate::{Basis, Model, PredictError, PredictWarning, Profile, Rivals, counted_in_launches, score};
+use crate::other_models::OtherModels;
+use crate::{Basis, Model, PredictError, PredictWarning, Profile, counted_in_launches, score};
 use list::Entry;
 use picojoule_kernel::features;
 use picojoule_tabular::Cell;
@@ -53,11 +54,11 @@ fn add_launches(
     validation: &mut Validation,
     entries: &[Entry],
     walker: &walk::Walker,
-    rivals: Option<&Rivals>,
+    others: Option<&OtherModels>,
 ) -> Result<(), PredictError> {
     let mut first_error = None;
     let mut doubts = Vec::new();
-    for (entry, verdict) in entries.iter().zip(walker.walk(entries, |stop| judge::judge(stop, rivals))) {
+    for (entry, verdict) in entries.iter().zip(walker.walk(entries, |stop| judge::judge(stop, others))) {
         match verdict {
             Ok(_) if entry.time_s.or(entry.energy_j).is_none() => {
                 validation.failures.push(format!("{}: it has no measurement", entry.name));
@@ -86,11 +87,14 @@ fn distinct(models: &Models, describe: fn(&Profile) -> &str) -> String {
 
 /// Anything simulated makes the scores so. Otherwise the origin is known only if every entry states one.
 fn origin(entries: &[Entry], table: Option<&Table>) -> Option<Origin> {
-    let origins = || entries.iter().map(|entry| entry.origin);
-    if origins().chain([table.map(|table| table.origin)]).any(|origin| origin == Some(Origin::Simulated)) {
+    let is_simulated = |origin| origin == Some(Origin::Simulated);
+    if is_simulated(table.map(|table| table.origin)) || entries.iter().any(|entry| is_simulated(entry.origin)) {
         return Some(Origin::Simulated);
     }
-    origins().reduce(Option::and).flatten()
+    if entries.iter().any(|entry| entry.origin.is_none()) {
+        return None;
+    }
+    entries.last()?.origin
 }
 
 /// Predicts and scores each entry, whose files are found from `folder`. Fails only if none can be predicted.
@@ -102,20 +106,20 @@ pub fn add_scores(
     folder: &Path,
 ) -> Result<(), PredictError> {
     let models = models(entries, basis, table)?;
-    let rivals = table.map(Rivals::new);
+    let others = table.map(OtherModels::new);
     validation.gpu = distinct(&models, |profile| &profile.name);
     validation.constants = distinct(&models, |profile| &profile.source);
     validation.origin = origin(entries, table);
     validation.warnings.add_all(models.values().flat_map(Model::warnings));
-    add_launches(validation, entries, &walk::Walker { models: &models, basis, folder }, rivals.as_ref())?;
+    add_launches(validation, entries, &walk::Walker { models: &models, basis, folder }, others.as_ref())?;
     score::add_constants(&mut validation.launches);
     validation.scores = score::scores(&validation.launches);
     validation.worst =
         [Predictor::Time, Predictor::Energy].map(|model| score::worst(&validation.launches, model)).concat();
     if entries.iter().any(|entry| entry.energy_j.is_some()) {
-        match rivals {
+        match others {
             None => validation.warnings.add(PredictWarning::NoTable),
-            Some(rivals) if !rivals.has_baselines() => validation.warnings.add(PredictWarning::NoBaselines),
+            Some(others) if !others.has_baselines() => validation.warnings.add(PredictWarning::NoBaselines),
             Some(_) => {}
         }
     }

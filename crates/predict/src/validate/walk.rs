@@ -3,15 +3,18 @@
 use super::list::{Entry, beside};
 use crate::launch::assemble;
 use crate::{Basis, Given, Model, PredictError};
-use picojoule_kernel::KernelFile;
 use picojoule_kernel::analyze::resources::{Assembled, OLDEST_ARCH};
+use picojoule_kernel::{KernelFile, Unit};
+use picojoule_types::analysis::Resources;
 use rayon::prelude::*;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+/// Goes through a list of launches in parallel.
 pub struct Walker<'a> {
-    /// By the device that an entry names.
+    /// By the device that an entry names. Every entry's must be there.
     pub models: &'a BTreeMap<Option<String>, Model<'a>>,
+    /// It says whether ptxas is used.
     pub basis: &'a Basis,
     /// Files are found from here.
     pub folder: &'a Path,
@@ -19,19 +22,44 @@ pub struct Walker<'a> {
 
 /// One launch, ready to be modelled.
 pub struct Stop<'a> {
+    /// Its line of the list.
     pub entry: &'a Entry,
+    /// That of its device.
     pub model: &'a Model<'a>,
+    /// Its kernel, read from its file.
     pub given: Given<'a>,
     assembled: &'a Assembled,
 }
 
 impl Stop<'_> {
-    pub fn resources(&self) -> Option<picojoule_types::analysis::Resources> {
+    /// What ptxas says of its kernel. `None` if that was skipped, is absent or failed.
+    pub fn resources(&self) -> Option<Resources> {
         self.assembled.as_ref().ok()?.get(&self.given.kernel.name).cloned()
     }
 }
 
+/// A file that has been read, for the entries of one device.
+struct LoadedFile<'a> {
+    file: KernelFile,
+    units: Vec<Unit>,
+    model: &'a Model<'a>,
+    /// What ptxas said of all its kernels, if that was asked at once.
+    whole: Option<Assembled>,
+}
+
 impl Walker<'_> {
+    fn visit<T>(
+        &self,
+        LoadedFile { file, units, model, whole }: &LoadedFile,
+        entry: &Entry,
+        visit: &impl Fn(&Stop) -> Result<T, PredictError>,
+    ) -> Result<T, PredictError> {
+        let (unit, kernel) = file.choose(units, entry.kernel.as_deref())?;
+        let own = whole.clone().unwrap_or_else(|| assemble(unit, model.profile(), Some(&kernel.name), self.basis));
+        let given = Given { unit, kernel, launch: &entry.launch, overrides: &entry.overrides, measured: None };
+        visit(&Stop { entry, model, given, assembled: &own })
+    }
+
     /// Entries of one file and device.
     fn walk_file<T: Send>(
         &self,
@@ -44,23 +72,18 @@ impl Walker<'_> {
         let path = beside(self.folder, Path::new(&first.file));
         let file = KernelFile { path, arch: Some(profile.arch.max(OLDEST_ARCH)), nvcc_flags: Vec::new() };
         let Ok(units) = file.load() else {
+            // An error cannot be cloned, so each entry gets its own.
             return entries.iter().filter_map(|(at, _)| Some((*at, Err(file.load().err()?.into())))).collect();
         };
-        let choose = |entry: &Entry| file.choose(&units, entry.kernel.as_deref());
-        let chosen: Vec<_> = entries.iter().filter_map(|(_, entry)| choose(entry).ok()).collect();
-        let used: BTreeSet<&String> = chosen.iter().map(|(_, kernel)| &kernel.name).collect();
+        let chosen = entries.iter().filter_map(|(_, entry)| file.choose(&units, entry.kernel.as_deref()).ok());
+        let used: BTreeSet<&String> = chosen.map(|(_, kernel)| &kernel.name).collect();
         // One run of ptxas serves a file whose kernels are mostly wanted.
         let whole = match &units[..] {
             [unit] if 2 * used.len() > unit.module.kernels().count() => Some(assemble(unit, profile, None, self.basis)),
             _ => None,
         };
-        let stop_at = |entry: &Entry| {
-            let (unit, kernel) = choose(entry)?;
-            let own = whole.clone().unwrap_or_else(|| assemble(unit, profile, Some(&kernel.name), self.basis));
-            let given = Given { unit, kernel, launch: &entry.launch, overrides: &entry.overrides, measured: None };
-            visit(&Stop { entry, model, given, assembled: &own })
-        };
-        entries.par_iter().map(|(at, entry)| (*at, stop_at(entry))).collect()
+        let loaded = LoadedFile { file, units, model, whole };
+        entries.par_iter().map(|(at, entry)| (*at, self.visit(&loaded, entry, visit))).collect()
     }
 
     /// What `visit` makes of each entry, in their order.

@@ -1,0 +1,200 @@
+//! The steps from a launch's counts to its prediction: first the time, then the energy.
+
+use crate::breakdown::Breakdown;
+use crate::prices::Prices;
+use crate::time::{self, Timing};
+use crate::{Demand, PredictError, PredictWarning, Profile, cautions, energy, ordinary_paths, total};
+use picojoule_ptx::{Counts, Function, Instruction, KernelLaunch, Module, Override};
+use picojoule_types::analysis::Resources;
+use picojoule_types::prediction::Prediction;
+use picojoule_types::{Estimate, Table, Warnings};
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+/// The time is taken to be right within this factor, and within its square if the counts rest on assumptions.
+const TIME_FACTOR: f64 = 1.5;
+/// A time is no longer exact if the scheduled block ran the code of less than this share of the instructions...
+const LEAST_EXACT_SEEN_SHARE: f64 = 0.9;
+/// ...or if the longest block is this many times the average.
+const INEXACT_IMBALANCE: f64 = 2.5;
+/// A measured time over the model's. One outside is more likely in the wrong unit, or of another launch.
+const CREDIBLE_RATIO: RangeInclusive<f64> = 0.2..=5.0;
+
+/// One launch of one kernel.
+#[derive(Clone, Copy)]
+pub struct Subject<'m> {
+    /// The one that holds the kernel, and all that it calls.
+    pub module: &'m Module,
+    /// The `.entry` that is launched.
+    pub kernel: &'m Function,
+    /// Its sizes and arguments.
+    pub launch: &'m KernelLaunch,
+    /// What to assume of lines that depend on data. The launch's counts must rest on the same.
+    pub overrides: &'m BTreeMap<u32, Override>,
+}
+
+impl Subject<'_> {
+    pub(crate) fn blocks(&self) -> f64 {
+        self.launch.grid.map(f64::from).iter().product()
+    }
+}
+
+/// Whether the model of time also leaves out an access that a count does. It follows the usual `wmma` fragments.
+pub fn is_unmodelled(instruction: &Instruction) -> bool {
+    !instruction.has_modifier("m16n16k16")
+}
+
+/// What a table says of energy.
+struct Costs<'t> {
+    prices: Prices<'t>,
+    floor_w: Estimate,
+}
+
+impl<'t> Costs<'t> {
+    fn new(table: &'t Table) -> Result<Self, PredictError> {
+        let has_rows = table.rows.iter().any(|row| row.energy().is_some());
+        match table.board.floor_w {
+            Some(floor_w) if has_rows => Ok(Self { prices: Prices::new(table), floor_w }),
+            _ => Err(PredictError::TableLacksCosts),
+        }
+    }
+}
+
+/// A GPU's speed, and perhaps its costs.
+pub struct Model<'t> {
+    profile: Profile,
+    costs: Option<Costs<'t>>,
+}
+
+/// A launch whose time has been modelled, ready to be priced.
+pub struct Modelled<'a> {
+    model: &'a Model<'a>,
+    subject: Subject<'a>,
+    timing: Timing<'a>,
+    /// Nothing had to be guessed at.
+    pub is_exact: bool,
+}
+
+fn is_exact(counts: &Counts, timing: &Timing) -> bool {
+    let ordinary = ordinary_paths(counts);
+    counts.assumptions.iter().all(|each| ordinary.contains_key(&each.instruction.position.line))
+        && counts.external_calls.is_empty()
+        && counts.diagnostics.is_empty()
+        && !counts.unmodelled.iter().copied().any(is_unmodelled)
+        && timing.seen_share >= LEAST_EXACT_SEEN_SHARE
+        && timing.imbalance.is_none_or(|ratio| ratio < INEXACT_IMBALANCE)
+        && cautions::unknown_length(timing).is_none()
+}
+
+impl<'t> Model<'t> {
+    /// Without a `table` it predicts time alone. Fails on a table that has no floor, or no row with a cost.
+    pub fn new(mut profile: Profile, table: Option<&'t Table>) -> Result<Self, PredictError> {
+        let Some(table) = table else { return Ok(Self { profile, costs: None }) };
+        // A table's costs are those of a card under steady load.
+        profile.cold_start = None;
+        Ok(Self { profile, costs: Some(Costs::new(table)?) })
+    }
+
+    /// The constants that its times follow from.
+    pub fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    /// What is amiss with its table, whatever the kernel.
+    pub fn warnings(&self) -> Warnings {
+        match &self.costs {
+            Some(costs) => cautions::of_table(costs.prices.table, &self.profile),
+            None => Warnings::default(),
+        }
+    }
+
+    /// Models the time of a launch that has these `counts`.
+    ///
+    /// `resources` is asked for late, so that ptxas can work meanwhile. If it gives none, registers are estimated.
+    pub fn time<'a>(
+        &'a self,
+        subject: Subject<'a>,
+        counts: &Counts<'a>,
+        resources: impl FnOnce() -> Option<Resources>,
+    ) -> Result<Modelled<'a>, PredictError> {
+        let timing = time::time(&subject, counts, &self.profile, resources)?;
+        let is_exact = is_exact(counts, &timing);
+        Ok(Modelled { model: self, subject, timing, is_exact })
+    }
+}
+
+impl Modelled<'_> {
+    /// The sizes and arguments that it was modelled with.
+    pub fn launch(&self) -> &KernelLaunch {
+        self.subject.launch
+    }
+
+    /// What it uses of each cost, for fitting a table to launches.
+    pub fn demand(&self) -> Demand {
+        Demand::new(&self.timing)
+    }
+
+    fn of_time(&self, measured_s: Option<f64>) -> Prediction {
+        let timing = &self.timing;
+        let profile = &self.model.profile;
+        let factor = if self.is_exact { TIME_FACTOR } else { TIME_FACTOR.powi(2) };
+        let mut warnings = self.model.warnings();
+        warnings.add_all(cautions::of_sample(timing));
+        Prediction {
+            kernel: self.subject.kernel.name.clone(),
+            gpu: profile.name.clone(),
+            constants: profile.source.clone(),
+            time_s: measured_s.unwrap_or(timing.time_s),
+            time_low_s: measured_s.unwrap_or(timing.warm_time_s / factor),
+            time_high_s: measured_s.unwrap_or(timing.time_s * factor),
+            time_is_measured: measured_s.is_some(),
+            modelled_time_s: timing.time_s,
+            bottleneck: timing.bottleneck.clone(),
+            occupancy: timing.residency.clone(),
+            utilisation: timing.utilisation.clone(),
+            assumptions: cautions::of_time(timing, profile),
+            warnings,
+            ..Prediction::default()
+        }
+    }
+
+    fn add_breakdown(&self, prediction: &mut Prediction, spent: Option<&[energy::Spent]>, work_scale: f64) {
+        let time_s = prediction.time_s;
+        let parts = Breakdown { module: self.subject.module, timing: &self.timing, spent, time_s, work_scale };
+        prediction.by_class = parts.by_class();
+        prediction.by_level = parts.by_level();
+        prediction.by_loop = parts.by_loop();
+        prediction.by_line = parts.by_line();
+        prediction.uncovered = parts.uncovered();
+    }
+
+    fn add_energy(&self, prediction: &mut Prediction, Costs { prices, floor_w }: &Costs) {
+        let table = prices.table;
+        prediction.origin = Some(table.origin);
+        prediction.table_source = table.imported.as_ref().map(|imported| imported.source.clone());
+        let spent = energy::spent(&self.timing, prices);
+        let work_scale = total::add_energy(prediction, &self.timing, &spent, table, *floor_w, &self.model.profile);
+        prediction.assumptions.extend(cautions::of_energy(&self.timing, prices));
+        self.add_breakdown(prediction, Some(&spent), work_scale);
+        let uncovered_share: f64 = prediction.uncovered.iter().map(|each| each.share).sum();
+        prediction.coverage = Some((1.0 - uncovered_share).max(0.0));
+        let doubts = cautions::of_rows(prediction, table, &spent);
+        prediction.warnings.extend(doubts);
+    }
+
+    /// Its time and, with a table, its energy. A `measured_s` takes the place of the modelled time.
+    pub fn predict(&self, measured_s: Option<f64>) -> Prediction {
+        let mut prediction = self.of_time(measured_s);
+        match &self.model.costs {
+            Some(costs) => self.add_energy(&mut prediction, costs),
+            None => self.add_breakdown(&mut prediction, None, 1.0),
+        }
+        if let Some(measured_s) = measured_s {
+            let ratio = measured_s / self.timing.time_s;
+            if !CREDIBLE_RATIO.contains(&ratio) {
+                prediction.warnings.add(PredictWarning::TimeFarFromModel { ratio });
+            }
+        }
+        prediction
+    }
+}
