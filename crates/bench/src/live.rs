@@ -18,6 +18,7 @@ const NVML_SILENCE_LIMIT_S: f64 = 5.0;
 /// A call that is stuck in the NVIDIA driver must not keep the program from ending.
 const SHUTDOWN_WAIT: Duration = Duration::from_secs(3);
 
+/// What the sources' tasks send. A meter is named by its place in the rig.
 enum Event {
     Nvml(NvmlSample, Details),
     Meter(usize, Vec<MeterSample>),
@@ -30,6 +31,7 @@ struct Meter {
     is_alive: bool,
 }
 
+/// A rig's real sensors, read in the background until this is dropped.
 pub struct LiveSensors {
     events: UnboundedReceiver<Event>,
     sender: UnboundedSender<Event>,
@@ -56,13 +58,10 @@ impl LiveSensors {
         if let Some(telemetry) = telemetry {
             runtime.spawn(poll_nvml(NvmlChannel::new(telemetry), nvml_poll, clock, sender.clone()));
         }
-        let known = meters.iter().map(MeterChannel::config);
-        let sensors = Self {
+        let mut sensors = Self {
             events,
             sender,
-            meters: known
-                .map(|config| Meter { config: config.clone(), socket: Socket::note(&config.port), is_alive: true })
-                .collect(),
+            meters: Vec::new(),
             faults: Vec::new(),
             details: Details::default(),
             clock,
@@ -70,56 +69,75 @@ impl LiveSensors {
             is_nvml_lost: false,
             runtime: Some(runtime),
         };
-        meters.into_iter().enumerate().for_each(|(index, meter)| sensors.listen(index, meter));
+        for (index, channel) in meters.into_iter().enumerate() {
+            let config = channel.config().clone();
+            sensors.meters.push(Meter { socket: Socket::note(&config.port), config, is_alive: true });
+            sensors.listen(index, channel);
+        }
         Ok(sensors)
     }
 
     fn listen(&self, index: usize, meter: MeterChannel) {
-        let (sender, clock) = (self.sender.clone(), self.clock);
-        if let Some(runtime) = &self.runtime {
-            runtime.spawn_blocking(move || read_meter(index, meter, clock, &sender));
+        let Some(runtime) = &self.runtime else { return };
+        let sender = self.sender.clone();
+        let clock = self.clock;
+        runtime.spawn_blocking(move || read_meter(index, meter, clock, &sender));
+    }
+
+    /// Raises one fault when NVML has been silent for too long, and clears it if readings come back.
+    fn watch_nvml(&mut self, samples: &[NvmlSample]) {
+        let is_blank = |sample: &NvmlSample| *sample == NvmlSample { time_s: sample.time_s, ..NvmlSample::default() };
+        if let Some(heard) = samples.iter().rfind(|sample| !is_blank(sample)) {
+            self.nvml_heard_s = Some(heard.time_s);
+        }
+        let Some(heard_s) = self.nvml_heard_s else { return };
+        self.is_nvml_lost = self.clock.now_s() - heard_s > NVML_SILENCE_LIMIT_S;
+        if self.is_nvml_lost {
+            self.nvml_heard_s = None;
+            self.faults.push(SensorError::NvmlLost);
         }
     }
 }
 
+/// Polls until nobody listens.
 async fn poll_nvml(
     mut channel: NvmlChannel<NvmlTelemetry>,
     period: Duration,
     clock: SystemClock,
     sender: UnboundedSender<Event>,
-) -> Option<()> {
+) {
     let mut ticks = time::interval(period);
     ticks.set_missed_tick_behavior(time::MissedTickBehavior::Delay);
     loop {
         ticks.tick().await;
-        let sample;
-        (sample, channel) = task::spawn_blocking(move || (channel.poll(&clock), channel)).await.ok()?;
-        sender.send(Event::Nvml(sample, channel.take_details())).ok()?;
+        let Ok((sample, returned)) = task::spawn_blocking(move || (channel.poll(&clock), channel)).await else {
+            return;
+        };
+        channel = returned;
+        if sender.send(Event::Nvml(sample, channel.take_details())).is_err() {
+            return;
+        }
     }
 }
 
-fn read_meter(
-    index: usize,
-    mut meter: MeterChannel,
-    clock: SystemClock,
-    sender: &UnboundedSender<Event>,
-) -> Option<()> {
+/// Reads until the meter dies, or nobody listens. A send fails only in the second case.
+fn read_meter(index: usize, mut meter: MeterChannel, clock: SystemClock, sender: &UnboundedSender<Event>) {
     while !sender.is_closed() {
         let mut samples = Vec::new();
         let outcome = meter.poll(&clock, METER_WAIT_S, &mut samples);
         if !samples.is_empty() {
-            sender.send(Event::Meter(index, samples)).ok()?;
+            let _ = sender.send(Event::Meter(index, samples));
         }
         if let Err(error) = outcome {
             // The port must be free by the time that anybody tries it again.
             drop(meter);
-            return sender.send(Event::Died(index, error.into())).ok();
+            let _ = sender.send(Event::Died(index, error.into()));
+            return;
         }
         if meter.has_own_clock() {
             clock.sleep_s(BATCH_S);
         }
     }
-    None
 }
 
 impl Sensors for LiveSensors {
@@ -139,12 +157,7 @@ impl Sensors for LiveSensors {
                 }
             }
         }
-        let heard =
-            nvml.iter().rfind(|sample| **sample != NvmlSample { time_s: sample.time_s, ..NvmlSample::default() });
-        self.nvml_heard_s = heard.map(|sample| sample.time_s).or(self.nvml_heard_s);
-        let lost = self.nvml_heard_s.take_if(|heard_s| self.clock.now_s() - *heard_s > NVML_SILENCE_LIMIT_S);
-        self.is_nvml_lost = lost.is_some() || self.is_nvml_lost && self.nvml_heard_s.is_none();
-        self.faults.extend(lost.map(|_| SensorError::NvmlLost));
+        self.watch_nvml(&nvml);
         Readings { nvml, meters: self.meters.iter().map(|meter| meter.config.source()).zip(meters).collect() }
     }
 

@@ -16,36 +16,82 @@ struct Account {
 
 impl Account {
     fn new(name: String, point: MeasuringPoint) -> Self {
-        let (mean_w, energy_j, latest_w, gap_spans_s) = Default::default();
-        let total =
-            SourceTotal { name, point, samples: 0, mean_w, energy_j, covered_s: 0.0, gaps: 0, gap_spans_s, latest_w };
+        let total = SourceTotal {
+            name,
+            point,
+            samples: 0,
+            mean_w: None,
+            energy_j: None,
+            covered_s: 0.0,
+            gaps: 0,
+            gap_spans_s: Vec::new(),
+            latest_w: None,
+        };
         Self { total, reached_s: f64::MIN }
     }
 
     fn mark_gap_until(&mut self, until_s: f64, window: Window) {
-        let gap_s = [self.reached_s.max(window.start_s), until_s.min(window.end_s)];
-        if gap_s[1] - gap_s[0] > SHORTEST_GAP_S {
+        let start_s = self.reached_s.max(window.start_s);
+        let end_s = until_s.min(window.end_s);
+        if end_s - start_s > SHORTEST_GAP_S {
             self.total.gaps += 1;
-            self.total.gap_spans_s.extend((self.total.gap_spans_s.len() < MOST_GAP_SPANS).then_some(gap_s));
+            if self.total.gap_spans_s.len() < MOST_GAP_SPANS {
+                self.total.gap_spans_s.push([start_s, end_s]);
+            }
         }
     }
 
     fn add(&mut self, from_s: f64, to_s: f64, watts: f64, samples: u32, window: Window) {
         self.mark_gap_until(from_s, window);
         self.reached_s = to_s;
-        let (total, inside_s) = (&mut self.total, to_s.min(window.end_s) - from_s.max(window.start_s));
+        let inside_s = to_s.min(window.end_s) - from_s.max(window.start_s);
         if inside_s > 0.0 {
+            let total = &mut self.total;
             let energy_j = total.energy_j.unwrap_or(0.0) + watts * inside_s;
             total.covered_s += inside_s;
             total.samples += u64::from(samples);
-            (total.energy_j, total.mean_w, total.latest_w) =
-                (Some(energy_j), Some(energy_j / total.covered_s), Some(watts));
+            total.energy_j = Some(energy_j);
+            total.mean_w = Some(energy_j / total.covered_s);
+            total.latest_w = Some(watts);
         }
     }
 }
 
-/// An account of NVML's, with the time and value of the reading that opens its next piece.
-type Polled = (Account, Option<(f64, f64)>);
+/// An account of one of NVML's readings.
+#[derive(Clone)]
+struct Polled {
+    account: Account,
+    /// The time and the value of the reading that opens its next piece.
+    last: Option<(f64, f64)>,
+}
+
+impl Polled {
+    fn new(name: String) -> Self {
+        Self { account: Account::new(name, MeasuringPoint::Board), last: None }
+    }
+
+    /// Each reading holds until the next, unless that is too long in coming.
+    fn add_power(&mut self, now_s: f64, now_w: f64, window: Window) {
+        if let Some((then_s, then_w)) = self.last {
+            self.account.add(then_s, now_s.min(then_s + NVML_LONGEST_HOLD_S), then_w, 1, window);
+        }
+        self.last = Some((now_s, now_w));
+    }
+
+    fn add_count(&mut self, now_s: f64, now_j: f64, window: Window) {
+        match self.last {
+            Some((_, then_j)) if now_j == then_j => return,
+            Some((then_s, then_j)) if now_j > then_j && now_s > then_s => {
+                self.account.add(then_s, now_s, (now_j - then_j) / (now_s - then_s), 1, window);
+                // One step spans whole updates but is timed by the polls, so its watts swing widely.
+                self.account.total.latest_w = None;
+            }
+            // A counter that falls has been reset, which leaves a gap.
+            _ => {}
+        }
+        self.last = Some((now_s, now_j));
+    }
+}
 
 /// Each source's energy and gaps within one window, added up as its samples arrive.
 #[derive(Clone)]
@@ -68,11 +114,10 @@ impl Tally {
         has_counter: bool,
         meters: impl Iterator<Item = Source>,
     ) -> Self {
-        let polled = |name: String| (Account::new(name, MeasuringPoint::Board), None);
         Self {
             window,
-            power: power.map(|reading| (reading, polled(Sensor::from(reading).to_string()))),
-            counter: has_counter.then(|| polled(Self::COUNTER.into())),
+            power: power.map(|reading| (reading, Polled::new(Sensor::from(reading).to_string()))),
+            counter: if has_counter { Some(Polled::new(Self::COUNTER.into())) } else { None },
             meters: meters.map(|source| (source.clone(), Account::new(source.name, source.point))).collect(),
         }
     }
@@ -80,26 +125,16 @@ impl Tally {
     /// Takes in samples that follow those before.
     pub fn add(&mut self, readings: &Readings) {
         let window = self.window;
-        if let Some((reading, (account, last))) = &mut self.power {
-            for now in readings.nvml.iter().filter_map(|sample| Some((sample.time_s, reading.of(sample)?))) {
-                if let Some((then_s, watts)) = last.replace(now) {
-                    account.add(then_s, now.0.min(then_s + NVML_LONGEST_HOLD_S), watts, 1, window);
-                }
+        for sample in &readings.nvml {
+            if let Some((reading, power)) = &mut self.power
+                && let Some(watts) = reading.of(sample)
+            {
+                power.add_power(sample.time_s, watts, window);
             }
-        }
-        if let Some((account, last)) = &mut self.counter {
-            for (now_s, now_j) in readings.nvml.iter().filter_map(|sample| Some((sample.time_s, sample.energy_j?))) {
-                match *last {
-                    Some((_, then_j)) if now_j == then_j => continue,
-                    Some((then_s, then_j)) if now_j > then_j && now_s > then_s => {
-                        account.add(then_s, now_s, (now_j - then_j) / (now_s - then_s), 1, window);
-                        // One step spans whole updates but is timed by the polls, so its watts swing widely.
-                        account.total.latest_w = None;
-                    }
-                    // A counter that falls has been reset, which leaves a gap.
-                    _ => {}
-                }
-                *last = Some((now_s, now_j));
+            if let Some(counter) = &mut self.counter
+                && let Some(joules) = sample.energy_j
+            {
+                counter.add_count(sample.time_s, joules, window);
             }
         }
         for (source, account) in &mut self.meters {
@@ -111,7 +146,7 @@ impl Tally {
 
     /// A source that has been silent since `time_s` has no current reading.
     pub fn forget_latest_before(&mut self, time_s: f64) {
-        let nvml = self.power.iter_mut().map(|(_, (account, _))| account);
+        let nvml = self.power.iter_mut().map(|(_, polled)| &mut polled.account);
         for account in self.meters.values_mut().chain(nvml).filter(|account| account.reached_s < time_s) {
             account.total.latest_w = None;
         }
@@ -119,7 +154,7 @@ impl Tally {
 
     fn accounts(&self) -> impl Iterator<Item = &Account> {
         let nvml = self.power.iter().map(|(_, polled)| polled).chain(&self.counter);
-        self.meters.values().chain(nvml.map(|(account, _)| account))
+        self.meters.values().chain(nvml.map(|polled| &polled.account))
     }
 
     /// Whether every source has a sample that ends after `time_s`.
@@ -129,13 +164,14 @@ impl Tally {
 
     /// Meters first. Once the window has an end, a source that stops short of it has a gap there.
     pub fn totals(&self) -> Vec<SourceTotal> {
-        let close = |mut account: Account| {
+        let mut totals = Vec::new();
+        for mut account in self.accounts().cloned() {
             if self.window.end_s.is_finite() {
                 account.mark_gap_until(self.window.end_s, self.window);
             }
-            account.total
-        };
-        self.accounts().cloned().map(close).collect()
+            totals.push(account.total);
+        }
+        totals
     }
 }
 
@@ -151,7 +187,9 @@ mod tests {
         let mut tally = Tally::new(Window { start_s: 0.5, end_s: 6.0 }, None, false, [source.clone()].into_iter());
         tally.add(&Readings { nvml: Vec::new(), meters: [(source, samples.to_vec())].into() });
         let total = &tally.totals()[0];
-        assert_eq!((total.energy_j, total.mean_w, total.gaps), (Some(250.0), Some(100.0), 2));
+        assert_eq!(total.energy_j, Some(250.0));
+        assert_eq!(total.mean_w, Some(100.0));
+        assert_eq!(total.gaps, 2);
         assert_eq!(total.gap_spans_s, [[2.0, 3.0], [4.0, 6.0]]);
         assert_eq!(total.latest_w, Some(100.0));
         tally.forget_latest_before(5.0);
@@ -169,6 +207,7 @@ mod tests {
         let mut tally = Tally::new(Window { start_s: 1.0, end_s: 4.0 }, None, true, std::iter::empty());
         tally.add(&Readings { nvml: nvml.collect(), ..Readings::default() });
         let total = &tally.totals()[0];
-        assert_eq!((total.energy_j, &total.gap_spans_s[..]), (Some(200.0), &[[2.0, 3.0]][..]));
+        assert_eq!(total.energy_j, Some(200.0));
+        assert_eq!(total.gap_spans_s, [[2.0, 3.0]]);
     }
 }

@@ -39,7 +39,20 @@ pub struct Watch {
 
 fn find_gpu(spec: &RigSpec, host: &dyn Host) -> Result<(Device, NvmlTelemetry), GpuError> {
     let (_, device) = start_worker(host)?.find(&spec.rig.gpu)?;
-    NvmlTelemetry::open(&device.uuid).map(|nvml| (device, nvml))
+    let nvml = NvmlTelemetry::open(&device.uuid)?;
+    Ok((device, nvml))
+}
+
+/// A rig that has meters can do without a GPU.
+fn find_gpu_if_any(spec: &RigSpec, host: &mut dyn Host) -> Result<Option<(Device, NvmlTelemetry)>, GpuError> {
+    match find_gpu(spec, host) {
+        Ok(found) => Ok(Some(found)),
+        Err(error @ (GpuError::NoDriver | GpuError::NoGpu)) if !spec.rig.meters.is_empty() => {
+            host.warn(&BenchWarning::MetersOnly { why: error.to_string() }.into());
+            Ok(None)
+        }
+        Err(error) => Err(error),
+    }
 }
 
 impl Watch {
@@ -53,13 +66,7 @@ impl Watch {
             let clock = PacedClock::start(simulator.clone());
             return Self::new(spec, Box::new(simulator), Box::new(clock), Some(gpu), &probes);
         }
-        let found = match with_gpu.then(|| find_gpu(spec, host)).transpose() {
-            Err(error @ (GpuError::NoDriver | GpuError::NoGpu)) if !rig.meters.is_empty() => {
-                host.warn(&BenchWarning::MetersOnly { why: error.to_string() }.into());
-                None
-            }
-            found => found?,
-        };
+        let found = if with_gpu { find_gpu_if_any(spec, host)? } else { None };
         let (gpu, mut nvml) = found.unzip();
         let probes = nvml.as_mut().map(|nvml| probe(nvml)).unwrap_or_default();
         let meters = rig.meters.iter().map(connect_meter).collect::<Result<_, _>>()?;
@@ -148,9 +155,11 @@ impl Watch {
     pub fn totals(&self) -> Vec<SourceTotal> {
         let mut totals = self.tally.totals();
         let is_at = |point| totals.iter().any(|total| total.point == point);
-        let parts = totals.iter().filter(|total| matches!(total.point, MeasuringPoint::Cables | MeasuringPoint::Slot));
-        let sum = parts.cloned().reduce(add).filter(|_| is_at(MeasuringPoint::Cables) && is_at(MeasuringPoint::Slot));
-        totals.extend(sum);
+        if is_at(MeasuringPoint::Cables) && is_at(MeasuringPoint::Slot) {
+            let is_part = |total: &&SourceTotal| matches!(total.point, MeasuringPoint::Cables | MeasuringPoint::Slot);
+            let sum = totals.iter().filter(is_part).cloned().reduce(add);
+            totals.extend(sum);
+        }
         totals
     }
 }
