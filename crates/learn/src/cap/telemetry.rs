@@ -10,6 +10,7 @@ const LEAST_SWEEPS: usize = 3;
 const CAUTION: f64 = 0.7;
 /// A limit cuts all of the power by no more than it cuts the heavy phases, times this.
 const LEAST_POWER: f64 = 0.9;
+/// A limit or a power within this factor of those that were trained on counts as seen.
 const NEAR: f64 = 1.15;
 /// The rule of thumb: the share of the power that no clock changes, and how the rest goes with the clock.
 const FIXED_POWER: f64 = 0.3;
@@ -20,13 +21,19 @@ const GUESS_CAUTION: f64 = 2.0;
 /// Means while the GPU was busy, at its default limit. NaN for what was not logged.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Telemetry {
+    /// The power limit that it ran under.
     pub limit_w: f64,
+    /// The whole board's.
     pub power_w: f64,
     /// In the work's heavy phases. A limit above this changes nothing.
     pub high_w: f64,
+    /// The share of the time in which a kernel ran.
     pub utilisation_percent: f64,
+    /// The share of the time in which memory was read or written.
     pub memory_utilisation_percent: f64,
+    /// The die's.
     pub temperature_c: f64,
+    /// The SMs'.
     pub clock_mhz: f64,
 }
 
@@ -55,6 +62,7 @@ pub fn rule_of_thumb(telemetry: &Telemetry, cap_w: f64) -> Effect {
     Effect::foreseen(cap_w, (GUESS_CAUTION * bound * (1.0 / clock - 1.0)).ln_1p(), left.ln())
 }
 
+/// Trees that foresee a limit's time and power from one run without it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TelemetryModel {
     time: Trees,
@@ -65,31 +73,42 @@ pub struct TelemetryModel {
     seen_w: [[f64; 2]; 2],
 }
 
+/// The least and the most of the workloads' watts.
+fn range_w(workloads: &[(&Telemetry, &Sweep)], pick: fn(&Telemetry) -> f64) -> [f64; 2] {
+    let watts = workloads.iter().map(|(telemetry, _)| pick(telemetry));
+    [watts.clone().fold(f64::MAX, f64::min), watts.fold(0.0, f64::max)]
+}
+
 impl TelemetryModel {
+    /// Learns from workloads whose sweeps were measured. Fails on fewer than three, and if no limit slowed any.
     pub fn train(workloads: &[(&Telemetry, &Sweep)]) -> Result<Self, LearnError> {
         require("sweeps", workloads.len(), LEAST_SWEEPS)?;
-        let effects = workloads
-            .iter()
-            .flat_map(|(telemetry, sweep)| sweep.effects().into_iter().map(move |effect| (telemetry, effect)));
-        let (rows, effects): (Vec<[f64; 7]>, Vec<Effect>) =
-            effects.map(|(telemetry, it)| (telemetry.features(it.cap_w), it)).unzip();
-        let times: Vec<f64> = effects.iter().map(|it| it.slowdown.ln_1p()).collect();
-        let powers: Vec<f64> = effects.iter().zip(&times).map(|(it, time)| (-it.saving).ln_1p() - time).collect();
-        if times.iter().all(|time| *time == 0.0) {
+        let mut rows = Vec::new();
+        let mut log_times = Vec::new();
+        let mut log_powers = Vec::new();
+        let mut least_share = 1.0_f64;
+        for (telemetry, sweep) in workloads {
+            for effect in sweep.effects() {
+                let log_time = effect.slowdown.ln_1p();
+                rows.push(telemetry.features(effect.cap_w));
+                log_times.push(log_time);
+                log_powers.push((-effect.saving).ln_1p() - log_time);
+                least_share = least_share.min(effect.cap_w / telemetry.limit_w);
+            }
+        }
+        if log_times.iter().all(|time| *time == 0.0) {
             return Err(LearnError::Constant("the time".into()));
         }
-        let range = |pick: fn(&Telemetry) -> f64| {
-            workloads.iter().fold([f64::MAX, 0.0], |[low, high], (it, _)| [low.min(pick(it)), pick(it).max(high)])
-        };
         let settings = Settings { trees: 200, most_leaves: 8, least_leaf_rows: 4, ..Settings::default() };
         Ok(Self {
-            time: Trees::fit(&rows, &times, Settings { loss: Loss::Quantile(CAUTION), ..settings }),
-            power: Trees::fit(&rows, &powers, settings),
-            least_share: rows.iter().map(|row| row[1]).fold(1.0, f64::min),
-            seen_w: [range(|it| it.limit_w), range(|it| it.power_w)],
+            time: Trees::fit(&rows, &log_times, Settings { loss: Loss::Quantile(CAUTION), ..settings }),
+            power: Trees::fit(&rows, &log_powers, settings),
+            least_share,
+            seen_w: [range_w(workloads, |each| each.limit_w), range_w(workloads, |each| each.power_w)],
         })
     }
 
+    /// Whether the workload's limit and power are near those that it was trained on.
     pub fn has_seen(&self, telemetry: &Telemetry) -> bool {
         let mut pairs = self.seen_w.iter().zip([telemetry.limit_w, telemetry.power_w]);
         pairs.all(|([low, high], watts)| (low / NEAR..=high * NEAR).contains(&watts))
@@ -97,59 +116,87 @@ impl TelemetryModel {
 
     /// For limits that rise to the default. A lower limit is never taken to be faster than a higher one.
     pub fn effects(&self, telemetry: &Telemetry, caps_w: &[f64]) -> Vec<Effect> {
-        let mut effects: Vec<Effect> = (caps_w.iter().rev())
-            .scan(0.0_f64, |log_time, &cap_w| {
-                let (row, is_default) = (telemetry.features(cap_w), cap_w >= telemetry.limit_w.min(telemetry.high_w));
-                *log_time = if is_default { 0.0 } else { log_time.max(self.time.predict(&row)) };
-                let least_power = (LEAST_POWER * cap_w / telemetry.high_w).ln();
-                let log_power = if is_default { 0.0 } else { self.power.predict(&row).max(least_power) };
-                Some(Effect::foreseen(cap_w, *log_time, log_power))
-            })
-            .collect();
+        let mut effects = Vec::new();
+        let mut log_time = 0.0_f64;
+        for &cap_w in caps_w.iter().rev() {
+            if cap_w >= telemetry.limit_w.min(telemetry.high_w) {
+                effects.push(Effect::foreseen(cap_w, 0.0, 0.0));
+                continue;
+            }
+            let row = telemetry.features(cap_w);
+            log_time = log_time.max(self.time.predict(&row));
+            let least_log_power = (LEAST_POWER * cap_w / telemetry.high_w).ln();
+            effects.push(Effect::foreseen(cap_w, log_time, self.power.predict(&row).max(least_log_power)));
+        }
         effects.reverse();
         effects
     }
 }
 
+/// What the limits that each method chose really did, on workloads that it had not seen.
 #[derive(Clone, Debug, Serialize)]
 pub struct TelemetryScore {
+    /// How many were left out in turn.
     pub workloads: usize,
+    /// Those of a [`TelemetryModel`].
     pub model: Record,
+    /// Those of [`rule_of_thumb`].
     pub rule_of_thumb: Record,
     /// The one limit that saved most on the other workloads and slowed none of them too much.
     pub fixed_cap: Record,
+    /// That limit, for each workload.
     pub fixed_caps_w: Vec<f64>,
+    /// The best that there were.
     pub hindsight: Record,
 }
 
-/// Leaves each workload out in turn.
-pub fn score_telemetry(workloads: &[(&Telemetry, &Sweep)], most_slowdown: f64) -> Result<TelemetryScore, LearnError> {
-    require("sweeps", workloads.len(), LEAST_SWEEPS + 1)?;
-    let mut outcomes: [Vec<Effect>; 4] = Default::default();
-    for (at, (telemetry, sweep)) in workloads.iter().enumerate() {
-        let (others, real) = ([&workloads[..at], &workloads[at + 1..]].concat(), sweep.effects());
-        let caps_w: Vec<f64> = real.iter().map(|effect| effect.cap_w).collect();
-        let on_others = |&cap_w: &f64| {
-            let theirs =
-                others.iter().map(|(_, sweep)| sweep.effects().into_iter().find(|effect| effect.cap_w == cap_w));
-            theirs.reduce(|a, b| {
-                Some(Effect { saving: a?.saving + b?.saving, slowdown: a?.slowdown.max(b?.slowdown), ..a? })
-            })?
-        };
-        let foreseen = [
-            TelemetryModel::train(&others)?.effects(telemetry, &caps_w),
-            caps_w.iter().map(|&cap_w| rule_of_thumb(telemetry, cap_w)).collect(),
-            caps_w.iter().filter_map(on_others).collect(),
-            real.clone(),
-        ];
-        for (outcomes, foreseen) in outcomes.iter_mut().zip(foreseen) {
-            let chosen =
-                best(&foreseen, most_slowdown).and_then(|it| real.iter().find(|effect| effect.cap_w == it.cap_w));
-            outcomes.extend(chosen.or(real.last()));
+/// One limit on all these workloads: the sum of their savings, and their worst slowdown. `None` if one lacks it.
+fn joint_effect(workloads: &[(&Telemetry, &Sweep)], cap_w: f64) -> Option<Effect> {
+    let mut joint: Option<Effect> = None;
+    for (_, sweep) in workloads {
+        let own = sweep.effects().into_iter().find(|effect| effect.cap_w == cap_w)?;
+        match &mut joint {
+            Some(joint) => {
+                joint.saving += own.saving;
+                joint.slowdown = joint.slowdown.max(own.slowdown);
+            }
+            None => joint = Some(own),
         }
     }
-    let [model, rule_of_thumb, fixed_cap, hindsight] =
-        outcomes.each_ref().map(|effects| Record::of(effects, most_slowdown));
-    let fixed_caps_w = outcomes[2].iter().map(|effect| effect.cap_w).collect();
-    Ok(TelemetryScore { workloads: workloads.len(), model, rule_of_thumb, fixed_cap, fixed_caps_w, hindsight })
+    joint
+}
+
+/// What really comes of the limit that is best by the `foreseen` effects, or else of the default.
+fn outcome(foreseen: &[Effect], real: &[Effect], most_slowdown: f64) -> Option<Effect> {
+    let chosen_w = best(foreseen, most_slowdown).map(|effect| effect.cap_w);
+    real.iter().find(|effect| Some(effect.cap_w) == chosen_w).or(real.last()).copied()
+}
+
+/// Scores the model beside plain rules, leaving each workload out in turn.
+pub fn score_telemetry(workloads: &[(&Telemetry, &Sweep)], most_slowdown: f64) -> Result<TelemetryScore, LearnError> {
+    require("sweeps", workloads.len(), LEAST_SWEEPS + 1)?;
+    let mut by_model = Vec::new();
+    let mut by_rule = Vec::new();
+    let mut by_fixed_cap = Vec::new();
+    let mut by_hindsight = Vec::new();
+    for (at, (telemetry, sweep)) in workloads.iter().enumerate() {
+        let others = [&workloads[..at], &workloads[at + 1..]].concat();
+        let real = sweep.effects();
+        let caps_w: Vec<f64> = real.iter().map(|effect| effect.cap_w).collect();
+        let modelled = TelemetryModel::train(&others)?.effects(telemetry, &caps_w);
+        let guessed: Vec<Effect> = caps_w.iter().map(|&cap_w| rule_of_thumb(telemetry, cap_w)).collect();
+        let on_others: Vec<Effect> = caps_w.iter().filter_map(|&cap_w| joint_effect(&others, cap_w)).collect();
+        by_model.extend(outcome(&modelled, &real, most_slowdown));
+        by_rule.extend(outcome(&guessed, &real, most_slowdown));
+        by_fixed_cap.extend(outcome(&on_others, &real, most_slowdown));
+        by_hindsight.extend(outcome(&real, &real, most_slowdown));
+    }
+    Ok(TelemetryScore {
+        workloads: workloads.len(),
+        model: Record::of(&by_model, most_slowdown),
+        rule_of_thumb: Record::of(&by_rule, most_slowdown),
+        fixed_cap: Record::of(&by_fixed_cap, most_slowdown),
+        fixed_caps_w: by_fixed_cap.iter().map(|effect| effect.cap_w).collect(),
+        hindsight: Record::of(&by_hindsight, most_slowdown),
+    })
 }

@@ -11,9 +11,9 @@ pub struct Binned {
 
 fn thresholds(mut values: Vec<f64>) -> Vec<f64> {
     // Missing values get the lowest bin to themselves.
-    values
-        .iter_mut()
-        .for_each(|value| *value = if value.is_nan() { f64::MIN } else { value.clamp(f64::MIN, f64::MAX) });
+    for value in &mut values {
+        *value = if value.is_nan() { f64::MIN } else { value.clamp(f64::MIN, f64::MAX) };
+    }
     values.sort_unstable_by(f64::total_cmp);
     let steps: Vec<usize> = (1..values.len()).filter(|&at| values[at] > values[at - 1]).collect();
     let mut chosen = steps.clone();
@@ -27,16 +27,17 @@ fn thresholds(mut values: Vec<f64>) -> Vec<f64> {
 
 impl Binned {
     pub fn new<R: AsRef<[f64]>>(rows: &[R]) -> Self {
-        let feature = |at: usize| {
-            let values = || rows.iter().map(|row| row.as_ref()[at]);
-            let thresholds = thresholds(values().collect());
-            let bins = values().map(|value| thresholds.partition_point(|&limit| value > limit) as u8).collect();
-            (thresholds, bins)
-        };
-        let (thresholds, bins) = (0..rows.first().map_or(0, |row| row.as_ref().len())).map(feature).unzip();
-        Self { thresholds, bins }
+        let mut binned = Self { thresholds: Vec::new(), bins: Vec::new() };
+        for at in 0..rows.first().map_or(0, |row| row.as_ref().len()) {
+            let values = rows.iter().map(|row| row.as_ref()[at]);
+            let thresholds = thresholds(values.clone().collect());
+            binned.bins.push(values.map(|value| thresholds.partition_point(|&limit| value > limit) as u8).collect());
+            binned.thresholds.push(thresholds);
+        }
+        binned
     }
 
+    /// The features that can be split on.
     pub fn varying(&self) -> Vec<usize> {
         (0..self.bins.len()).filter(|&at| !self.thresholds[at].is_empty()).collect()
     }

@@ -1,6 +1,6 @@
 //! A Gaussian process over configurations. Unlike trees, it knows which corners of the space no trial has been near.
 
-use crate::stats;
+use picojoule_stats::mean;
 
 /// Two values of a parameter are alike by this much at most, or by the second if it has many.
 const ALIKE: [f64; 2] = [0.8, 0.92];
@@ -10,19 +10,25 @@ const FALL: f64 = 0.5;
 /// And by this factor between a power of two and another size.
 const UNLIKE_POWER: f64 = 0.85;
 const NOISE_VARIANCE: f64 = 0.02;
-const HOPE_DEVIATIONS: f64 = 3.0;
+/// A candidate is judged by the loss that lies so many deviations below its expected one.
+const OPTIMISM_DEVIATIONS: f64 = 3.0;
 /// Memory grows with the product of these, and time with the square of the second.
 const MOST_CANDIDATES: usize = 8192;
 const MOST_TRIALS: usize = 400;
 
-/// A value's place from 0 to 1 among its parameter's, and whether it is a power of two.
-type Value = (f64, bool);
+/// One parameter's value in a configuration.
+#[derive(Clone, Copy, PartialEq)]
+struct Value {
+    /// From 0 to 1 among its parameter's.
+    place: f64,
+    is_power_of_two: bool,
+}
 
 pub struct Process {
     values: Vec<Vec<Value>>,
     /// By parameter.
     has_many: Vec<bool>,
-    /// Each with what the trials leave of its variance.
+    /// Each with what the trials leave of its variance, which is NaN once it has been tried.
     candidates: Vec<(usize, f64)>,
     trials: Vec<usize>,
     /// By trial: its row of the Cholesky factor, and each candidate's part in what it told that was new.
@@ -37,7 +43,8 @@ fn dot(a: &[f64], b: &[f64]) -> f64 {
 impl Process {
     /// It proposes only from the first of `order`.
     pub fn new(configurations: &[Vec<f64>], order: &[usize]) -> Self {
-        let (mut values, mut has_many) = (vec![Vec::new(); configurations.len()], Vec::new());
+        let mut values = vec![Vec::new(); configurations.len()];
+        let mut has_many = Vec::new();
         for at in 0..configurations.first().map_or(0, Vec::len) {
             let mut own: Vec<f64> = configurations.iter().map(|row| row[at]).collect();
             own.sort_by(f64::total_cmp);
@@ -46,7 +53,7 @@ impl Process {
             let scale = |value: f64| if least > 0.0 { value.log2() } else { value };
             for (values, row) in values.iter_mut().zip(configurations) {
                 let place = (scale(row[at]) - scale(least)) / (scale(most) - scale(least));
-                values.push((place, row[at].log2().fract() == 0.0));
+                values.push(Value { place, is_power_of_two: row[at].log2().fract() == 0.0 });
             }
             has_many.push(own.len() >= MANY_VALUES);
         }
@@ -55,11 +62,18 @@ impl Process {
     }
 
     fn likeness(&self, a: usize, b: usize) -> f64 {
-        let pairs = self.values[a].iter().zip(&self.values[b]).zip(&self.has_many).filter(|((a, b), _)| a != b);
-        let (factor, distance) = pairs.fold((1.0, 0.0), |(factor, distance), ((a, b), &has_many)| {
-            let power = if has_many && a.1 != b.1 { UNLIKE_POWER } else { 1.0 };
-            (factor * ALIKE[usize::from(has_many)] * power, distance + (a.0 - b.0).abs())
-        });
+        let mut factor = 1.0;
+        let mut distance = 0.0;
+        for ((a, b), &has_many) in self.values[a].iter().zip(&self.values[b]).zip(&self.has_many) {
+            if a == b {
+                continue;
+            }
+            factor *= ALIKE[usize::from(has_many)];
+            if has_many && a.is_power_of_two != b.is_power_of_two {
+                factor *= UNLIKE_POWER;
+            }
+            distance += (a.place - b.place).abs();
+        }
         factor * (-FALL * distance).exp()
     }
 
@@ -72,6 +86,7 @@ impl Process {
         found
     }
 
+    /// Notes that this configuration was tried. Its loss is given later, with all the others.
     pub fn observe(&mut self, configuration: usize) {
         if self.trials.len() == MOST_TRIALS {
             return;
@@ -80,7 +95,9 @@ impl Process {
         let deviation = ((1.0 - dot(&row, &row)).max(0.0) + NOISE_VARIANCE).sqrt();
         let mut parts: Vec<f64> = self.candidates.iter().map(|&(at, _)| self.likeness(configuration, at)).collect();
         for (earlier, weight) in self.parts.iter().zip(&row) {
-            parts.iter_mut().zip(earlier).for_each(|(part, earlier)| *part -= weight * earlier);
+            for (part, earlier) in parts.iter_mut().zip(earlier) {
+                *part -= weight * earlier;
+            }
         }
         for (part, (at, variance)) in parts.iter_mut().zip(&mut self.candidates) {
             *part /= deviation;
@@ -97,16 +114,22 @@ impl Process {
         if self.trials.len() == MOST_TRIALS {
             return Vec::new();
         }
-        let mean = stats::mean(losses);
-        let news = self.whiten(losses.iter().map(|loss| loss - mean));
-        let (mut means, spread) = (vec![mean; self.candidates.len()], (dot(&news, &news) / news.len() as f64).sqrt());
+        let mean_loss = mean(losses.iter().copied()).unwrap_or(0.0);
+        let news = self.whiten(losses.iter().map(|loss| loss - mean_loss));
+        let spread = (dot(&news, &news) / news.len() as f64).sqrt();
+        let mut expected = vec![mean_loss; self.candidates.len()];
         for (parts, new) in self.parts.iter().zip(&news) {
-            means.iter_mut().zip(parts).for_each(|(mean, part)| *mean += new * part);
+            for (expected, part) in expected.iter_mut().zip(parts) {
+                *expected += new * part;
+            }
         }
-        let untried = self.candidates.iter().zip(means).filter(|((_, variance), _)| !variance.is_nan());
-        untried
-            .map(|(&(at, variance), mean)| (mean - HOPE_DEVIATIONS * spread * variance.max(0.0).sqrt(), at))
-            .collect()
+        let mut bounds = Vec::with_capacity(expected.len());
+        for (&(at, variance), expected) in self.candidates.iter().zip(expected) {
+            if !variance.is_nan() {
+                bounds.push((expected - OPTIMISM_DEVIATIONS * spread * variance.max(0.0).sqrt(), at));
+            }
+        }
+        bounds
     }
 }
 
@@ -117,11 +140,15 @@ mod tests {
     #[test]
     fn hope_is_greatest_beside_a_good_trial_and_never_for_one_that_was_tried() {
         let configurations: Vec<Vec<f64>> = (0..25).map(|at| vec![f64::from(at / 5), f64::from(at % 5), 7.0]).collect();
-        let (mut process, hole) = (Process::new(&configurations, &(0..25).collect::<Vec<_>>()), [1, 23]);
+        let mut process = Process::new(&configurations, &(0..25).collect::<Vec<_>>());
+        let hole = [1, 23];
         let tried: Vec<usize> = (0..25).filter(|at| !hole.contains(at)).collect();
-        tried.iter().for_each(|&at| process.observe(at));
-        let hopes = process.hopes(&tried.iter().map(|&at| -configurations[at][0]).collect::<Vec<_>>());
-        assert_eq!(hopes.iter().map(|it| it.1).collect::<Vec<_>>(), hole);
-        assert!(hopes[1].0 < -4.0 && hopes[0].0 > -2.5, "{hopes:?}");
+        for &at in &tried {
+            process.observe(at);
+        }
+        let bounds = process.hopes(&tried.iter().map(|&at| -configurations[at][0]).collect::<Vec<_>>());
+        assert_eq!(bounds.iter().map(|(_, at)| *at).collect::<Vec<_>>(), hole);
+        assert!(bounds[1].0 < -4.0, "{bounds:?}");
+        assert!(bounds[0].0 > -2.5, "{bounds:?}");
     }
 }

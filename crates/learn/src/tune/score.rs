@@ -2,7 +2,8 @@
 
 use super::features::expand;
 use crate::trees::{Loss, Settings, Trees};
-use crate::{LearnError, require, seeded, stats};
+use crate::{LearnError, require, seeded};
+use picojoule_stats::{mean, r_squared};
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
 use serde::Serialize;
@@ -13,24 +14,38 @@ const LEAST_ROWS: usize = 25;
 /// Means over ten random splits into four fifths and one.
 #[derive(Clone, Debug, Serialize)]
 pub struct ModelScores {
+    /// In the whole space.
     pub configurations: usize,
+    /// Those of them that did not run.
     pub failures: usize,
-    /// Of all configurations, those rightly said to run or to fail; and the same for saying that all run.
+    /// The share of configurations that are rightly said to run or to fail. `None` if none fails.
     pub accuracy: Option<f64>,
+    /// The same for saying that all run.
     pub accuracy_of_always_runs: f64,
     /// Of the logarithm of the cost.
     pub r_squared: f64,
+    /// The mean of the absolute errors in the cost.
     pub mape_percent: f64,
 }
 
-fn one_split(rows: &[Vec<f64>], fixed_features: usize, costs: &[Option<f64>], seed: u64) -> [f64; 3] {
+struct SplitScore {
+    accuracy: f64,
+    r_squared: f64,
+    mape_percent: f64,
+}
+
+/// The rows at `places` that ran, and the logarithms of their costs.
+fn log_costs<'r>(rows: &'r [Vec<f64>], costs: &[Option<f64>], places: &[usize]) -> (Vec<&'r Vec<f64>>, Vec<f64>) {
+    places.iter().filter_map(|&at| Some((&rows[at], costs[at]?.ln()))).unzip()
+}
+
+fn one_split(rows: &[Vec<f64>], fixed_features: usize, costs: &[Option<f64>], seed: u64) -> SplitScore {
     let mut order: Vec<usize> = (0..rows.len()).collect();
     order.shuffle(&mut seeded(seed));
     let (test, train) = order.split_at(rows.len() / 5);
-    let logs = |places: &[usize]| -> (Vec<_>, Vec<_>) {
-        places.iter().filter_map(|&at| Some((&rows[at], costs[at]?.ln()))).unzip()
-    };
-    let ((train_rows, train_logs), (test_rows, actual)) = (logs(train), logs(test));
+
+    let (train_rows, train_logs) = log_costs(rows, costs, train);
+    let (test_rows, test_logs) = log_costs(rows, costs, test);
     let settings = Settings {
         trees: 800,
         learning_rate: 0.05,
@@ -41,17 +56,22 @@ fn one_split(rows: &[Vec<f64>], fixed_features: usize, costs: &[Option<f64>], se
         ..Settings::default()
     };
     let trees = Trees::fit(&train_rows, &train_logs, settings);
-    let predicted: Vec<f64> = test_rows.iter().map(|row| trees.predict(row)).collect();
-    let errors: Vec<f64> = predicted.iter().zip(&actual).map(|(a, b)| 100.0 * (a - b).exp_m1().abs()).collect();
+    let pairs: Vec<(f64, f64)> = test_logs.into_iter().zip(test_rows.iter().map(|row| trees.predict(row))).collect();
+    let errors = pairs.iter().map(|(actual, predicted)| 100.0 * (predicted - actual).exp_m1().abs());
 
     let (all_rows, ran): (Vec<_>, Vec<_>) = train.iter().map(|&at| (&rows[at], f64::from(costs[at].is_some()))).unzip();
-    let settings = Settings { loss: Loss::Logistic, trees: 200, most_leaves: 12, feature_share: 0.3, ..settings };
-    let runs = Trees::fit(&all_rows, &ran, Settings { row_share: 0.8, ..settings });
+    let settings =
+        Settings { loss: Loss::Logistic, trees: 200, most_leaves: 12, feature_share: 0.3, row_share: 0.8, ..settings };
+    let runs = Trees::fit(&all_rows, &ran, settings);
     let right = test.iter().filter(|&&at| (runs.predict(&rows[at]) > 0.0) == costs[at].is_some()).count();
-    [right as f64 / test.len() as f64, stats::r_squared(&actual, &predicted), stats::mean(&errors)]
+    SplitScore {
+        accuracy: right as f64 / test.len() as f64,
+        r_squared: r_squared(pairs.iter().copied()).unwrap_or(f64::NAN),
+        mape_percent: mean(errors).unwrap_or(0.0),
+    }
 }
 
-/// `costs` are `None` for configurations that fail.
+/// Scores the models of cost and of failure on a measured space. `costs` are `None` for configurations that fail.
 pub fn score_models(configurations: &[Vec<f64>], costs: &[Option<f64>], seed: u64) -> Result<ModelScores, LearnError> {
     let ran: Vec<f64> = costs.iter().flatten().copied().collect();
     require("configurations that ran", ran.len(), LEAST_ROWS)?;
@@ -59,18 +79,15 @@ pub fn score_models(configurations: &[Vec<f64>], costs: &[Option<f64>], seed: u6
         return Err(LearnError::Constant("the cost".into()));
     }
     let (rows, parameters) = expand(configurations);
-    let splits: Vec<[f64; 3]> = (0..SPLITS)
-        .into_par_iter()
-        .map(|split| one_split(&rows, parameters, costs, seed.wrapping_mul(SPLITS).wrapping_add(split)))
-        .collect();
-    let [accuracy, r_squared, mape_percent] =
-        [0, 1, 2].map(|at| stats::mean(&splits.iter().map(|split| split[at]).collect::<Vec<_>>()));
+    let seeds = (0..SPLITS).into_par_iter().map(|split| seed.wrapping_mul(SPLITS).wrapping_add(split));
+    let splits: Vec<SplitScore> = seeds.map(|seed| one_split(&rows, parameters, costs, seed)).collect();
+    let failures = costs.len() - ran.len();
     Ok(ModelScores {
         configurations: costs.len(),
-        failures: costs.len() - ran.len(),
-        accuracy: Some(accuracy).filter(|_| ran.len() < costs.len()),
+        failures,
+        accuracy: if failures > 0 { mean(splits.iter().map(|split| split.accuracy)) } else { None },
         accuracy_of_always_runs: ran.len() as f64 / costs.len() as f64,
-        r_squared,
-        mape_percent,
+        r_squared: mean(splits.iter().map(|split| split.r_squared)).unwrap_or(f64::NAN),
+        mape_percent: mean(splits.iter().map(|split| split.mape_percent)).unwrap_or(f64::NAN),
     })
 }
