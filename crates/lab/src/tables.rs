@@ -126,7 +126,7 @@ pub fn report(folder: &Path, refit: &Refit) -> Result<Outcome, Error> {
         Ok(table) if refit.calibration.is_none() && folder.is_dir() && !store::is_run(folder) => {
             publish_without_run(folder, table)
         }
-        Ok(table) => fit_from(folder, refit, table.fit_settings.into()),
+        Ok(table) => fit_from(folder, refit, table.fit_settings),
         Err(_) => fit(folder, refit),
     }
 }
