@@ -62,7 +62,7 @@ fn served_percent([wavefronts, l1, l2, dram]: [f64; 4], level: MemoryLevel) -> O
         MemoryLevel::L2 => (l2 - dram) / l1,
         _ => dram / l1,
     };
-    Some((100.0 * share).clamp(0.0, 100.0)).filter(|_| share.is_finite())
+    if share.is_finite() { Some((100.0 * share).clamp(0.0, 100.0)) } else { None }
 }
 
 /// For each of [`ROWS`], the percentage of its bytes that its own level served, by the profiler's raw `page`.

@@ -3,7 +3,7 @@
 use crate::Plan;
 use picojoule_bench::ClockChoice;
 use picojoule_microbench::{Catalogue, CatalogueError, Entry, Extras};
-use picojoule_types::{Axis, Order, Profile, Role};
+use picojoule_types::{Axis, Method, MethodError, Order, Profile, Role};
 
 /// What is left out is the usual for a new run, and what it was for one that is resumed.
 #[derive(Clone, Debug, Default)]
@@ -24,10 +24,12 @@ pub struct Request {
     pub baselines: bool,
     /// Lock the clock while measuring.
     pub clock: Option<ClockChoice>,
-    /// Takes up the run in the folder, or starts one if there is none.
+    /// Resumes the run in the folder, or starts one if there is none.
     pub resume: bool,
     /// How long to wait for a meter, for NVML, or for another process to leave.
     pub patience_s: f64,
+    /// Names and values of the method's settings that are not to be the usual ones.
+    pub settings: Vec<(String, String)>,
 }
 
 impl Request {
@@ -37,10 +39,18 @@ impl Request {
         Order { only, profile: profile.unwrap_or_default(), budget_s, axes, jit, fixed_s, baselines }
     }
 
-    /// The plan for a saved `order`.
-    pub fn plan(&self, order: &Order, seed: u64, selection: &Selection) -> Plan {
+    /// `method` with this request's settings.
+    pub fn method(&self, mut method: Method) -> Result<Method, MethodError> {
+        for (name, value) in &self.settings {
+            method.set(name, value)?;
+        }
+        Ok(method)
+    }
+
+    /// The plan for a saved `order` and `method`.
+    pub fn plan(&self, order: &Order, method: Method, seed: u64, selection: &Selection) -> Plan {
         let core = selection.entries.iter().filter(|entry| entry.is_core).map(|entry| entry.id.clone()).collect();
-        Plan { order: order.clone(), seed, patience_s: self.patience_s, core }
+        Plan { order: order.clone(), method, seed, patience_s: self.patience_s, core }
     }
 }
 

@@ -3,12 +3,13 @@ use crate::{Axis, Benchmark, Calibration, Device, Plateau, Readings, Rig, Sensor
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, fmt};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Origin {
     Hardware,
     /// Fitted here to somebody else's measurements.
     Imported,
+    #[default]
     Simulated,
 }
 
@@ -53,6 +54,9 @@ pub struct RunInfo {
     /// What a sweep was asked for, which is all that it needs to be resumed.
     #[serde(default)]
     pub order: Option<Order>,
+    /// The settings that it was recorded with, and is fitted with. Format version 1 has none, and used the defaults.
+    #[serde(default)]
+    pub method: crate::Method,
     #[serde(default)]
     pub locked_clock_mhz: Option<u32>,
     #[serde(default)]

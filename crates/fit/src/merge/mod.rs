@@ -1,0 +1,77 @@
+//! Makes one table for a model of GPU from the tables of several cards.
+
+mod cards;
+mod check;
+
+pub use check::MergeError;
+
+use crate::warning::FitWarning;
+use cards::Cards;
+use picojoule_types::{Format, Table, Warnings};
+use std::collections::{BTreeMap, HashSet};
+
+/// Averages the tables of single runs on one model of GPU. Each comes with its name.
+///
+/// A card counts once, however many runs it has. An interval covers the mean over cards of that model, so it
+/// includes the spread between those that were measured.
+pub fn merge(named: &[(String, Table)]) -> Result<Table, MergeError> {
+    check::check(named)?;
+    let tables: Vec<&Table> = named.iter().map(|(_, table)| table).collect();
+    let cards = Cards::new(&tables);
+    let doubt = |table: &Table| table.sensor_uncertainty_percent.unwrap_or(f64::INFINITY);
+    let least_certain = tables.iter().copied().max_by(|a, b| doubt(a).total_cmp(&doubt(b)));
+    let least_certain = least_certain.ok_or(MergeError::NothingToMerge)?;
+    let mut merged = Table {
+        format_version: Format::Table.version(),
+        sensor_note: sensor_note(least_certain.sensor_uncertainty_percent),
+        calibration_gain: None,
+        clock_mhz: cards.mean(|table| table.clock_mhz).map(f64::round),
+        temperature_c: cards.mean(|table| table.temperature_c).map(f64::round),
+        board: cards.board(),
+        sources: tables.iter().flat_map(|table| table.sources.clone()).collect(),
+        locked_clock_mhz: common(&tables, |table| table.locked_clock_mhz).flatten(),
+        time: None,
+        additivity: None,
+        disturbances: Vec::new(),
+        // A table that does not state its settings is older than they are, and had the defaults.
+        fit_settings: common(&tables, |table| table.fit_settings.unwrap_or_default()),
+        warnings: Warnings::default(),
+        ..least_certain.clone()
+    };
+
+    let levels: BTreeMap<_, _> = tables.iter().flat_map(|table| &table.levels).map(|cost| (cost.level, cost)).collect();
+    merged.levels = levels.into_values().map(|cost| cards.level(cost)).collect();
+    let mut seen = HashSet::new();
+    let rows = tables.iter().flat_map(|table| &table.rows).filter(|row| seen.insert(&row.id));
+    merged.rows = rows.map(|row| cards.row(row, &merged)).collect();
+
+    if cards.count() == 1 {
+        merged.warnings.add(FitWarning::OnlyOneCard);
+    }
+    if common(&tables, |table| table.sensor).is_none() {
+        merged.warnings.add(FitWarning::SensorsDiffer);
+    }
+    if merged.fit_settings.is_none() {
+        merged.warnings.add(FitWarning::SettingsDiffer);
+    }
+    for (name, table) in named {
+        for warning in table.warnings.iter() {
+            merged.warnings.add(warning.about(name));
+        }
+    }
+    Ok(merged)
+}
+
+/// What all tables say, if they agree.
+fn common<T: PartialEq>(tables: &[&Table], pick: impl Fn(&Table) -> T) -> Option<T> {
+    let first = pick(tables.first()?);
+    if tables.iter().all(|table| pick(table) == first) { Some(first) } else { None }
+}
+
+fn sensor_note(uncertainty_percent: Option<f64>) -> String {
+    let bound = uncertainty_percent.map_or("an unstated amount".into(), |percent| format!("up to {percent} %"));
+    format!(
+        "Differences between the cards' sensors are in the spread. What they share may put all rows off by {bound}, \
+         which the intervals do not include."
+    )
+}
