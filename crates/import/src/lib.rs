@@ -98,12 +98,8 @@ pub fn read(
         source: request.source.clone().unwrap_or(file_name.into_owned()),
         operands: request.operands.clone(),
         profile: profile_text,
-<<<<<<< HEAD
         warnings,
-=======
         method: picojoule_types::Method::default(),
-        warnings: all,
->>>>>>> main
     };
     Ok(Import { info, data: Measurements { items, holds } })
 }

@@ -81,6 +81,7 @@ fn check(numbers: impl IntoIterator<Item = f64>, time_s: f64, before_s: Option<f
     if before_s.is_some_and(|before_s| time_s < before_s) { Err("time runs backwards") } else { Ok(()) }
 }
 
+/// Reads only `run.json`, and refuses a folder that no sweep wrote.
 pub fn read_info(folder: &Path) -> Result<RunInfo, StoreError> {
     let path = folder.join(files::RUN);
     if !path.try_exists().unwrap_or(folder.is_dir()) {
@@ -94,6 +95,7 @@ pub fn read_info(folder: &Path) -> Result<RunInfo, StoreError> {
     Ok(info)
 }
 
+/// Reads a run with all its raw samples. A last line that its writer did not finish is left out.
 pub fn read_run(folder: &Path) -> Result<Run, StoreError> {
     let info = read_info(folder)?;
     let BenchmarksFile { benchmarks, .. } = read_json(&folder.join(files::BENCHMARKS))?;

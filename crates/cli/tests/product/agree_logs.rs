@@ -235,3 +235,21 @@ fn public_recordings_give_the_reference_figures() {
     assert_near(&named(&rtx3090, "power.draw.instant")["window_ms"], 100.0, 20.0);
     assert_near(&named(&rtx3090, "power.draw.average")["window_ms"], 1000.0, 150.0);
 }
+
+#[test]
+fn an_energy_counter_alone_gives_the_gain() {
+    let level_w = |second: u32| 60.0 + f64::from((second / 4).pow(2) * 37 % 240);
+    let seconds: Vec<(f64, f64)> = (0..120).map(|second| (f64::from(second), level_w(second))).collect();
+    let joules = |time_s: f64| (0..time_s as u32).map(level_w).sum::<f64>() + level_w(time_s as u32) * time_s.fract();
+    let tenths: Vec<(f64, f64)> =
+        (0..1200).map(|tenth| f64::from(tenth) / 10.0).map(|at_s| (at_s, joules(at_s))).collect();
+    let nvml =
+        table("time_s,energy_mj", &tenths, |time_s, joules| format!("{},{:.0}", NOON_UNIX_S + time_s, joules * 970.0));
+    let meter = table("time_s,power_w", &seconds, |time_s, watts| {
+        let rows = (1..=100).map(|step| {
+            format!("{:.2},{}", NOON_UNIX_S + time_s + f64::from(step) / 100.0, watts + f64::from(step % 2) - 0.5)
+        });
+        rows.collect::<Vec<_>>().join("\n")
+    });
+    assert_near(&agree(nvml, meter, "")["readings"][0]["gain"], 0.97, 0.003);
+}

@@ -122,3 +122,44 @@ fn the_limit_changes_only_when_told_and_is_restored_on_every_way_out() {
     assert!(exits(0, &mut desk.command_on(&testbed, "doctor --fix")).contains("restored to 385 W"));
     assert_eq!(limit_w(&testbed), 385.0);
 }
+
+#[test]
+fn remarks_and_dates_do_not_split_a_sweep_and_merged_cells_do_not_join_two() {
+    let desk = Desk::new();
+    let advise = |header: &str, rows: &str| {
+        desk.write("sweep.csv", format!("{header},power_limit,time,power\n{rows}"));
+        json(0, &mut desk.command("cap --data sweep.csv"))
+    };
+    for (header, cells) in [
+        ("info", ["", "fan was loud", ""]),
+        ("day", ["2026-03-02", "2026-03-02", "2026-03-03"]),
+        ("by", ["Kim", "Lee", "Lee"]),
+    ] {
+        let [first, second, third] = cells;
+        let found =
+            advise(header, &format!("{first},100,0:20:00,98\n{second},175,0:10:24,168\n{third},250,0:10:00,215\n"));
+        assert_eq!(found["cap_w"], 175.0, "{header}");
+        assert_near(&found["saving"], 1.0 - 624.0 * 168.0 / (600.0 * 215.0), 1e-9);
+    }
+    let found = advise("job", "a,175,10.4,168\n,250,10,215\nb,175,19,170\n,250,10,245\n");
+    assert_eq!(found["workloads"][0]["cap_w"], 175.0);
+    assert_eq!(found["workloads"][1]["cap_w"], 250.0);
+}
+
+#[test]
+fn telemetry_gives_the_same_advice_from_each_tool() {
+    let desk = Desk::new();
+    let advise = |header: &str, row: &dyn Fn(u32) -> String| {
+        desk.write("t.log", header.to_owned() + &(0..30).map(row).collect::<String>());
+        json(0, &mut desk.command("cap --telemetry t.log --limit 300"))["effects"].take()
+    };
+    let expected = advise("power.draw [W]\n", &|_| "288.00 W\n".into());
+    assert_eq!(advise("", &|_| "99 %, 288.00 W\n".into()), expected);
+    assert_eq!(advise("#Entity  POWER\nID  W\n", &|_| "GPU 0  288.000\n".into()), expected);
+    assert_eq!(
+        advise("", &|second| format!("0, pwrDraw , 17000000{second:02}000000, 288\n0, violPwr , 1, 0\n")),
+        expected
+    );
+    assert_eq!(advise("Voltage (V),Current (A)\n", &|_| "12,24\n".into()), expected);
+    assert_eq!(advise("time_s,energy_j\n", &|second| format!("{second},{}\n", 288 * second)), expected);
+}

@@ -162,6 +162,18 @@ fn quoted_costs_are_flagged_and_never_replace_measured_ones() {
 }
 
 #[test]
+fn a_quoted_cost_is_taken_in_the_unit_that_it_states() {
+    let desk = Desk::new();
+    desk.write("m.csv", probes());
+    desk.write("q.csv", "id,energy_pj\nmul.f32,8 W\n");
+    fails(desk.command(FIT).args(["--quoted", "q.csv"]), 2, "no unit of energy", "--quoted");
+    desk.write("q.csv", "id,Energy (nJ)\nmul.f32,0.008\nadd.f32,7 pJ\n");
+    exits(0, desk.command(FIT).args(["--quoted", "q.csv"]));
+    assert_cost(&desk.table("t"), "mul.f32", 8.0, 1e-9);
+    assert_cost(&desk.table("t"), "add.f32", 7.0, 1e-9);
+}
+
+#[test]
 fn files_as_people_save_them_give_the_same_table() {
     let clean = probes();
     let (_, expected) = fitted(&clean);

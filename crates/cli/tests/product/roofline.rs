@@ -66,6 +66,7 @@ fn every_way_of_saving_an_export_gives_the_same_point() {
         plain.clone().into_bytes(),
         german.replace("\",\"", "\";\"").into(),
         german.into(),
+        plain.replace("Kernel Name", "kernel name").replace("dram__", "DRAM__").into(),
         format!("he said \"hello\n==PROF== Connected\n{}", plain.trim_end()).replace('\n', "\r\n").into(),
         format!("\u{feff}{plain}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
         details(&metrics.iter().map(|it| ["", &it.0, it.1, it.2]).collect::<Vec<_>>()).into(),

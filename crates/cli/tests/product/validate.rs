@@ -99,6 +99,8 @@ fn a_list_reads_the_same_however_it_was_saved() {
 
     let unquoted = plain.replace("\"1024,1\"", "1024x1");
     let variants = [
+        plain.replace("\"1024,1\"", "\"1,024\"").into_bytes(),
+        plain.replace("time_ms", "Time (?s)").replace(".5\n", "500\n").into_bytes(),
         format!(
             "\u{feff}My runs\r\n\r\n{}\r\n#memory.ptx,gather,1,1,,9\r\n# the end, at last\r\n",
             plain.replace('\n', "\r\n")
@@ -124,6 +126,7 @@ fn a_bad_list_is_refused_and_a_bad_launch_is_left_out() {
         ("\"1024,1\"", "1024,1", "line 2 has 7 cells", "grid"),
         ("1.5\n", "-1.5\n", "line 3: time_ms is `-1.5`", "time_ms"),
         ("gather,4096", "gather,many", "line 3: grid is `many`", "grid"),
+        ("gather,16384", "gather,\"16,384\"", "may be 16384 or 16x384", "grid"),
         ("memory.ptx", "gone.ptx", "gone.ptx", "PTX"),
     ] {
         desk.write("lists/times.csv", plain.replace(from, to));

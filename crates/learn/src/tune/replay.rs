@@ -7,7 +7,7 @@ use picojoule_tabular::{Heading, Number, Quantity, Sheet, SheetError, Source, de
 use picojoule_types::Warnings;
 use serde::Serialize;
 use serde_json::{Map, Value};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::{collections::BTreeSet, io::Read};
 
 const LARGEST_BYTES: u64 = 1 << 30;
