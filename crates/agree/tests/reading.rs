@@ -150,6 +150,7 @@ fn each_tools_log_of_the_card_gives_its_power() {
             &each_second,
         ),
         (table("", 1.0, stats), &second_gpu),
+        (table("", 1.0, |t, watts| format!("{0}, 0, 30 W\n{0}, 1, {watts:.2} W", clock(t))), &second_gpu),
         (
             table(dated_dmon, 1.0, |time_s, watts| format!(" 20251117  {}  1  {watts:.2}  -", clock(time_s))),
             &second_gpu,
@@ -187,7 +188,7 @@ fn each_kind_of_meters_log_gives_the_boards_power() {
     let rails = |time_s, watts: f64| format!("{time_s},12,{},3.3,1000", (watts - 3.3) / 12.0);
     let counter =
         |time_s: f64, _| format!("{time_s},{}", (0..=time_s as u32).map(|at| load_w(at.into())).sum::<f64>() / 3600.0);
-    let cases: [(String, &[&str]); 12] = [
+    let cases: [(String, &[&str]); 14] = [
         (table("", 1.0, ptdaemon), &[]),
         (
             table("time_s,Total Power,GPU Power,CPU Power", 1.0, |t, watts| format!("{t},{},{watts},17", watts + 17.0)),
@@ -200,6 +201,8 @@ fn each_kind_of_meters_log_gives_the_boards_power() {
         (table("time_s,Voltage (V),Current (mA)", 1.0, |t, watts| format!("{t},12.5,{}", watts * 80.0)), &[]),
         (table("time_s,aux_v,aux_a,slot_v,slot_ma", 1.0, rails), &["aux", "slot"]),
         (table("time_s,Volts,Amps,PF", 1.0, |t, watts| format!("{t},250,{},0.5", watts / 125.0)), &[]),
+        (table("time_s,bus_voltage_V,shunt_voltage_mV,I", 1.0, |t, watts| format!("{t},10,3,{}", watts / 10.0)), &[]),
+        (table("Date,Time,Watts", 1.0, |t, watts| format!("45115,{:.10},{watts}", 0.5 + t / 86_400.0)), &[]),
         (table("time_s,Watt-Hours", 1.0, counter), &[]),
         (
             table("Time,Power (\u{fffd}W)", 1.0, |t, watts| format!("{:.10},{}", 45_115.5 + t / 86_400.0, watts * 1e6)),

@@ -133,7 +133,7 @@ fn launch_number(id: &str) -> Option<u64> {
     }
     let number = picojoule_tabular::Number::parse(id)?;
     // `1,000` is the thousandth launch.
-    number.count().or(Some(number.with_point?.max(number.with_comma?) as u64))
+    number.count().or_else(|| Some(number.with_point?.max(number.with_comma?) as u64))
 }
 
 #[derive(Default)]

@@ -23,10 +23,10 @@ pub struct Heading {
 }
 
 impl Heading {
-    /// Finds a unit as in `power [W]`, `Time (min)`, `energy_j`, `t/ms` and `Power in watts`.
+    /// Finds a unit as in `power [W]`, `Time (min)`, `energy_j`, `timeMs`, `t/ms` and `Power in watts`.
     pub fn new(name: &str) -> Self {
         let text = folded(name).split_whitespace().collect::<Vec<_>>().join(" ");
-        match split_unit(&text) {
+        match split_unit(&text).or_else(|| split_camel_case(name, &text)) {
             Some((stem, unit)) => {
                 let stem = stem.trim_end_matches([' ', ',', '/', '_']);
                 Self {
@@ -86,10 +86,20 @@ fn split_unit(text: &str) -> Option<(&str, Unit)> {
     // The longer ending first, for `energy watt hours`.
     let mut breaks: Vec<usize> = text.rmatch_indices(['_', ' ', '/', '-', '.']).map(|(at, _)| at).take(2).collect();
     breaks.reverse();
-    let is_one_unit = |&at: &usize| text[at + 1..].contains("hour") || !text[at + 1..].contains(['_', ' ', '-']);
-    let (at, unit) = breaks.into_iter().filter(is_one_unit).find_map(|at| Some((at, Unit::named(&text[at + 1..])?)))?;
+    let (at, unit) = breaks.into_iter().find_map(|at| Some((at, Unit::named(&text[at + 1..])?)))?;
     let is_rate = text[..at].ends_with("_per") || text[..at].ends_with(" per");
     if is_rate { None } else { Some((&text[..at], unit)) }
+}
+
+/// `text` is `name` folded.
+fn split_camel_case<'a>(name: &str, text: &'a str) -> Option<(&'a str, Unit)> {
+    let is_break = |pair: &[u8]| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase();
+    let (stem, ending) = text.split_at_checked(name.as_bytes().windows(2).rposition(is_break)? + 1)?;
+    let unit = Unit::named(ending).filter(|unit| matches!(unit.quantity, Quantity::Power | Quantity::Time))?;
+    // `powermW` has its break within the unit, and `timeMin` may be a minimum.
+    let is_clear =
+        name.len() == text.len() && ending != "min" && (ending.len() > 1 || !stem.ends_with(['m', 'k', 'u', 'n']));
+    if is_clear { Some((stem, unit)) } else { None }
 }
 
 fn is_in_word(letter: char) -> bool {

@@ -21,6 +21,8 @@ pub struct Layout {
     pub head: Vec<Vec<String>>,
     /// The number of records before the rows.
     pub records_above: usize,
+    /// The lines above the header that look like rows of some other table.
+    pub rows_above: Vec<u64>,
 }
 
 /// Where the columns' names come from.
@@ -48,6 +50,7 @@ pub fn filled_to<'a>(cells: impl Iterator<Item = &'a str>) -> usize {
 /// A record that is not empty, and what it is made of.
 struct Line {
     place: usize,
+    number: u64,
     cells: Vec<String>,
     are_values: Vec<bool>,
     has_value: bool,
@@ -77,6 +80,7 @@ impl Line {
         }
         Self {
             place,
+            number: record.line,
             filled: cells.iter().filter(|cell| !cell.is_empty()).count(),
             filled_to: filled_to(record.cells()),
             cells,
@@ -98,6 +102,11 @@ impl Line {
             _ if delimiter.is_blanks() && self.cells.iter().any(|cell| cell.ends_with([',', ';'])) => false,
             _ => self.filled > 1,
         }
+    }
+
+    fn is_mostly_values(&self) -> bool {
+        let values = self.are_values.iter().filter(|is_value| **is_value).count();
+        !self.is_remark && values > 1 && 2 * values > self.filled
     }
 
     fn has_known_units_for(&self, row: &Self) -> bool {
@@ -149,7 +158,10 @@ fn headings(header: &Line, units: Option<&Line>) -> Vec<Heading> {
 fn count_rows(header: &Line, below: &[Line], delimiter: Delimiter) -> usize {
     let mut count = 0;
     for line in below.iter().filter(|line| !line.is_remark && line.fits(header) && line.cells != header.cells) {
-        let is_as_good = line.filled == header.filled && (line.known >= header.known || header.is_remark);
+        // The same names in another order are an error, which the reader reports when it gets there.
+        let is_reordered = line.cells.iter().all(|cell| header.cells.contains(cell));
+        let is_as_good =
+            !is_reordered && line.filled == header.filled && (line.known >= header.known || header.is_remark);
         if line.known.is_some() && (line.filled > header.filled || (is_as_good && !line.has_value)) {
             break;
         }
@@ -192,7 +204,10 @@ fn headed(lines: &[Line], delimiter: Delimiter, is_known: IsKnown) -> Option<Can
     };
     let records_above = head.last()?.place + 1;
     let head = head.into_iter().map(|line| line.cells.clone()).collect();
-    Some(Candidate { merit, layout: Layout { delimiter, headings, names: Names::Header, head, records_above } })
+    Some(Candidate {
+        merit,
+        layout: Layout { delimiter, headings, names: Names::Header, head, records_above, rows_above: Vec::new() },
+    })
 }
 
 fn rank(delimiter: Delimiter) -> usize {
@@ -234,7 +249,10 @@ fn headless(lines: &[Line], delimiter: Delimiter) -> Option<Candidate> {
         if delimiter == Delimiter::CommaAndSpace { rank(Delimiter::Byte(b'|')) } else { rank(delimiter) };
     let merit = Merit { has_rows: true, rows: rows.len(), delimiter_rank, ..Merit::default() };
     let records_above = rows.first()?.place;
-    Some(Candidate { merit, layout: Layout { delimiter, headings, names, head: Vec::new(), records_above } })
+    Some(Candidate {
+        merit,
+        layout: Layout { delimiter, headings, names, head: Vec::new(), records_above, rows_above: Vec::new() },
+    })
 }
 
 fn opening_lines(records: &Records, delimiter: Delimiter, is_known: IsKnown) -> Vec<Line> {
@@ -268,7 +286,10 @@ pub fn find(records: &Records, is_known: IsKnown) -> Result<Layout, TableError> 
     for delimiter in Delimiter::ALL {
         let lines = opening_lines(records, delimiter, is_known);
         for at in 0..lines.len() {
-            keep_better(&mut best_headed, headed(&lines[at..], delimiter, is_known));
+            let Some(mut candidate) = headed(&lines[at..], delimiter, is_known) else { continue };
+            let rows_above = lines[..at].iter().filter(|line| line.is_mostly_values());
+            candidate.layout.rows_above = rows_above.map(|line| line.number).collect();
+            keep_better(&mut best_headed, Some(candidate));
         }
         keep_better(&mut best_headless, headless(&lines, delimiter));
         searched = lines.len();

@@ -67,6 +67,11 @@ impl<'a> Reader<'a> {
         self.layout.names == Names::Rows
     }
 
+    /// The lines above the header that look like rows of some other table, and are left out.
+    pub fn rows_above(&self) -> &[u64] {
+        &self.layout.rows_above
+    }
+
     /// The one that was found.
     pub fn delimiter(&self) -> Delimiter {
         self.layout.delimiter

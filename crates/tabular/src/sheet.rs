@@ -76,7 +76,7 @@ impl Sheet {
         let judge = Judge::new(&reader);
         let width = reader.headings().len();
         let mut rows = Vec::new();
-        let mut strays = Vec::new();
+        let mut strays = reader.rows_above().to_vec();
         let mut warnings = Vec::new();
         let mut bytes = 0;
         while reader.advance().map_err(|error| SheetError::new(path, error))? {

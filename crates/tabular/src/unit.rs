@@ -52,7 +52,12 @@ impl Unit {
     fn from_any(text: &str) -> Option<Self> {
         let text = folded(text);
         let inner = text.trim().trim_matches(['[', ']', '(', ')']);
-        Self::from_plain(&inner.trim().trim_start_matches([LOST, '°']).replace([' ', '-', '_', '·'], ""))
+        let inner = inner.trim().trim_start_matches([LOST, '°']);
+        // `m_w` is no milliwatt, but `Watt-Hour` is one unit.
+        if inner.contains("hour") || inner.contains(['%', '·']) {
+            return Self::from_plain(&inner.replace([' ', '-', '_', '·'], ""));
+        }
+        Self::from_plain(inner)
     }
 
     /// The capitals are those of nvidia-smi's cells, which are many.

@@ -34,8 +34,8 @@ fn every_way_of_saving_gives_the_same_figures_and_no_warning() {
         format!("Time and limit,,\n,,\nDetails,,Values\n{PLAIN}"),
         format!("Model,X,Y\nRate,100,Hz\nhe said \"hello\n\"and left\n{PLAIN}"),
         format!("```\n# {PLAIN}# a remark, too\n```\n"),
-        PLAIN.replace("b,", "job,limit,time\nb,"),
-        PLAIN.replace("a,", "19\" rack,").replace("b,", "\"two\nlines, \"\"quoted\"\"\","),
+        PLAIN.replace("\nb,", "\njob,limit,time\nb,"),
+        PLAIN.replace("a,", "19\" rack,").replace("\nb,", "\n\"two\nlines, \"\"quoted\"\"\","),
         PLAIN.replace("1140.5", "\"1,140.5\""),
         PLAIN.replace("time\n", "time,notes\n").replace("690", "690,loud"),
         "| job | limit | time |\n|---|--:|--:|\n| a | 100 | 1140.5 |\n| a | 150 | 690 |\n| b | 250 | 600 |\n".into(),
@@ -44,6 +44,7 @@ fn every_way_of_saving_gives_the_same_figures_and_no_warning() {
         "limit [W] time [s]\n100 W 1140.5 s\n150 W 690 s\n250 W 600 s\n".into(),
         "#Entity  LIMIT  TIME\nID  W\nGPU 0  100  1140.5\nGPU 0  150  690\nID  W\nGPU 0  250  600\n".into(),
         "Limit,100,Time,1140.5\nLimit,150,Time,690\nLimit,250,Time,600\n".into(),
+        "limitW,timeMs\n100,1140500\n150,690000\n250,600000\n".into(),
         "Time (s)\n1140,5\n690\n600\n".into(),
     ];
     let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
@@ -63,8 +64,9 @@ fn what_is_left_out_is_named() {
     for (text, warning) in [
         (format!("{PLAIN}Measured by Kim on bench 2\n"), TableWarning::StrayLine { line: 5 }),
         (format!("{PLAIN}Measured by Kim, bench 2, in March\n"), TableWarning::StrayLine { line: 5 }),
-        (PLAIN.replace("b,", "GPU is lost,,\nb,") + "End\n", TableWarning::StrayLines { count: 2, first: 4 }),
+        (PLAIN.replace("\nb,", "\nGPU is lost,,\nb,") + "End\n", TableWarning::StrayLines { count: 2, first: 4 }),
         (format!("{PLAIN}Total,500,2430.5\n"), TableWarning::SummaryLine { line: 5 }),
+        (format!("limit,time\n9,9\n{PLAIN}"), TableWarning::StrayLine { line: 2 }),
         (format!("{PLAIN}b,30"), TableWarning::CutLastLine),
     ] {
         let sheet = parse(&text).unwrap();

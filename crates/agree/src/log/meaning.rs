@@ -5,8 +5,9 @@ use picojoule_tabular::{Heading, Quantity, plain_name};
 /// Parts of a name that make a column power.
 const POWER: [&str; 6] = ["power", "pwr", "watt", "gpu_instant", "gpu_average", "leistung"];
 /// Parts of a name, and then whole words, that make it something other than a draw.
-const NOT_DRAW: [&str; 11] = [
+const NOT_DRAW: [&str; 12] = [
     "limit",
+    "viol",
     "management",
     "smoothing",
     "brake",
@@ -140,15 +141,17 @@ pub fn is_energy(heading: &Heading) -> bool {
     heading.quantity() == Some(Quantity::Energy)
 }
 
+/// The drop across a shunt is no supply's voltage.
 pub fn is_voltage(heading: &Heading) -> bool {
-    heading.quantity().map_or_else(|| says(heading, &["volt"]), |quantity| quantity == Quantity::Voltage)
+    let is_by_name = heading.unit.is_none() && (says(heading, &["volt"]) || heading.stem == "u");
+    (is_by_name || heading.quantity() == Some(Quantity::Voltage)) && !says(heading, &["shunt"])
 }
 
 pub fn is_current(heading: &Heading) -> bool {
     // nvidia-smi has `clocks.current.sm`.
-    let is_by_name =
-        || heading.stem.starts_with("current") || heading.stem.ends_with("current") || has_word(heading, &["amps"]);
-    heading.quantity().map_or_else(is_by_name, |quantity| quantity == Quantity::Current)
+    let says_current = heading.stem.starts_with("current") || heading.stem.ends_with("current");
+    let is_by_name = heading.unit.is_none() && (says_current || has_word(heading, &["amps"]) || heading.stem == "i");
+    is_by_name || heading.quantity() == Some(Quantity::Current)
 }
 
 pub fn is_power_factor(heading: &Heading) -> bool {
@@ -182,7 +185,8 @@ pub fn is_known(heading: &Heading) -> bool {
 pub fn is_called(heading: &Heading, name: &str) -> bool {
     let squeezed = |name: &str| plain_name(name).replace('_', "");
     let wanted = Heading::new(name);
-    let is_same_kind = wanted.unit.is_none() || heading.unit.is_none() || wanted.quantity() == heading.quantity();
+    let spells_unit = wanted.unit.is_some() && !wanted.stem.eq_ignore_ascii_case(name);
+    let is_same_kind = !spells_unit || heading.unit.is_none() || wanted.quantity() == heading.quantity();
     heading.is_called(name) || (is_same_kind && squeezed(&heading.stem) == squeezed(&wanted.stem))
 }
 

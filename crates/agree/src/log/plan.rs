@@ -5,6 +5,7 @@ use super::{LogError, LogNote, LogOptions};
 use picojoule_tabular::{Heading, LOST_MICRO, Notation, Number, Quantity, Reader, Row, Unit};
 use picojoule_tabular::{is_blank, is_clock, is_date, is_value};
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 /// A column with more labels than this counts something.
 const MOST_LABELS: usize = 64;
@@ -12,6 +13,8 @@ const MOST_LABELS: usize = 64;
 const LEAST_ROWS_TO_COUNT: usize = 16;
 /// Unix seconds from here up are dates, in 2001 or later.
 pub const EARLIEST_UNIX_S: f64 = 1e9;
+/// 1995 to 2119, in a spreadsheet's days.
+pub const SERIAL_DAYS: Range<f64> = 35_000.0..80_000.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum TimeSource {
@@ -21,6 +24,11 @@ pub enum TimeSource {
         date: Option<usize>,
     },
     Number(usize),
+    /// A spreadsheet's date and its time of day, both shown as numbers of days.
+    Serial {
+        day: usize,
+        time: usize,
+    },
     RowCount,
 }
 
@@ -78,7 +86,11 @@ impl Plan {
             devices: Vec::new(),
             has_names_in_rows: reader.has_names_in_rows(),
         };
-        plan.time = plan.clock_columns().or_else(|| plan.numbered_time()).unwrap_or(TimeSource::RowCount);
+        plan.time = plan
+            .clock_columns()
+            .or_else(|| plan.serial_columns())
+            .or_else(|| plan.numbered_time())
+            .unwrap_or(TimeSource::RowCount);
         if let TimeSource::Number(column) = plan.time
             && plan.headings[column].quantity() == Some(Quantity::Unclear)
             && options.seconds_per_unit.is_none()
@@ -90,7 +102,7 @@ impl Plan {
         Ok(plan)
     }
 
-    pub fn columns(&self) -> std::ops::Range<usize> {
+    pub fn columns(&self) -> Range<usize> {
         0..self.headings.len()
     }
 
@@ -106,6 +118,7 @@ impl Plan {
         match self.time {
             TimeSource::Clock { time, date } => column == time || Some(column) == date,
             TimeSource::Number(time) => column == time,
+            TimeSource::Serial { day, time } => column == day || column == time,
             TimeSource::RowCount => false,
         }
     }
@@ -124,6 +137,18 @@ impl Plan {
             column != time && self.are_most(column, |cell| !cell.is_empty() && !is_clock(cell) && dates_the_clock(cell))
         };
         Some(TimeSource::Clock { time, date: self.columns().find(holds_dates) })
+    }
+
+    fn serial_columns(&self) -> Option<TimeSource> {
+        let holding = |name: &str, test: fn(f64) -> bool| {
+            let is_named =
+                |column: &usize| self.headings[*column].stem == name && self.headings[*column].unit.is_none();
+            let mut named = self.columns().filter(is_named);
+            named.find(|&column| self.numbers(column).next().is_some() && self.numbers(column).all(test))
+        };
+        let day = holding("date", |days| SERIAL_DAYS.contains(&days) && days.fract() == 0.0)?;
+        let time = holding("time", |days| (0.0..1.0).contains(&days))?;
+        Some(TimeSource::Serial { day, time })
     }
 
     /// Whether its numbers run one way, but for a few such as a total's.
@@ -169,6 +194,15 @@ impl Plan {
             && self.cells(column).all(is_word)
     }
 
+    /// Whether it counts from 0 or 1 again and again, as the index of several GPUs does.
+    fn has_indices_by_turns(&self, column: usize) -> bool {
+        let indices: Vec<f64> = self.numbers(column).collect();
+        let count = self.labels(column);
+        let Some(&first) = indices.first().filter(|first| [0.0, 1.0].contains(first)) else { return false };
+        let is_due = |(row, index): (usize, &f64)| *index == first + (row % count) as f64;
+        count > 1 && indices.len() >= LEAST_ROWS_TO_COUNT.max(2 * count) && indices.iter().enumerate().all(is_due)
+    }
+
     fn find_labels(&mut self, options: &LogOptions) {
         let has_power = self.headings.iter().any(meaning::is_power);
         let is_column = |name: &String| self.headings.iter().any(|heading| meaning::is_called(heading, name));
@@ -177,12 +211,16 @@ impl Plan {
         let mut devices = Vec::new();
         for column in self.columns() {
             let heading = &self.headings[column];
-            let is_label = is_device(heading) || is_sensor(heading) || self.has_words_by_turns(column);
+            let takes_turns =
+                self.has_words_by_turns(column) || (heading.unit.is_none() && self.has_indices_by_turns(column));
+            let is_label = is_device(heading) || is_sensor(heading) || takes_turns;
             let is_chosen = options.columns.iter().any(|name| meaning::is_called(heading, name));
             if !is_label || is_chosen || !self.may_be_label(column) {
                 continue;
             }
-            let names_sensors = options.is_meter || is_sensor(heading) || (!is_device(heading) && !has_power);
+            let names_sensors = options.is_meter
+                || is_sensor(heading)
+                || (!has_power && self.has_words_by_turns(column) && !is_device(heading));
             let is_needed = self.labels(column) > 1 || (is_sensor(heading) && !has_power);
             if names_sensors && is_needed {
                 keys.push(column);

@@ -51,7 +51,7 @@ pub fn read(source: Source, options: &LogOptions) -> Result<Log, LogError> {
         is_simulated: false,
         last_cell_length: 0,
         taken: 0,
-        skipped: 0,
+        skipped: reader.rows_above().len() as u64,
     };
     while reader.advance()? {
         let record = reader.record();
@@ -80,16 +80,21 @@ fn is_device(id: &str, wanted: &str) -> bool {
 }
 
 impl Rows<'_> {
-    /// A last line without an ending is not trusted if it ends in a reading that is shorter than the one before.
+    /// A last line without an ending is not trusted if it ends in a time or a reading that may have lost its meaning:
+    /// one that is shorter than the one before, unless only decimals can be missing.
     fn is_reading_cut(&mut self, record: &Record) -> bool {
         let last = record.width().saturating_sub(1);
-        let length = record.cell(last).len();
-        let is_shorter = length < std::mem::replace(&mut self.last_cell_length, length);
+        let cell = record.cell(last);
+        let is_shorter = cell.len() < std::mem::replace(&mut self.last_cell_length, cell.len());
         if record.is_ended || !is_shorter {
             return false;
         }
-        self.plan.is_time_column(last)
-            || self.channels.iter().flat_map(|it| &it.factors).any(|(column, _)| *column == last)
+        let is_read = self.channels.iter().flat_map(|channel| &channel.factors).any(|(column, _)| *column == last);
+        if !is_read {
+            return self.plan.is_time_column(last);
+        }
+        let has_exponents = self.plan.cells(last).any(|cell| cell.contains(['e', 'E']));
+        has_exponents || !cell.contains(['.', ',']) || cell.ends_with(['.', ','])
     }
 
     /// A cell's number, and its own unit if it has one. `None` also if that unit is unknown.
@@ -120,6 +125,7 @@ impl Rows<'_> {
                 }
                 ((value, _), _) => Some(value),
             },
+            TimeSource::Serial { day, time } => Some(self.number(record, day)?.0 + self.number(record, time)?.0),
             TimeSource::RowCount => record.cells().find_map(Number::parse).map(|_| 0.0),
         }
     }

@@ -6,7 +6,7 @@ use super::interleaving::{has_several_gpus, has_several_sensors};
 use super::meaning::is_time;
 use super::order::{is_newest_first, put_in_order};
 use super::outliers::Outliers;
-use super::plan::{EARLIEST_UNIX_S, Plan, TimeSource};
+use super::plan::{EARLIEST_UNIX_S, Plan, SERIAL_DAYS, TimeSource};
 use super::{Column, LogError, LogNote, LogOptions, LogSetting, ambiguous};
 use picojoule_tabular::{ClockReader, Heading, Quantity, serial_date_unix_s};
 use std::ops::Range;
@@ -19,8 +19,6 @@ const CREDIBLE_W: Range<f64> = 2.0..5000.0;
 const MOST_STATED_W: f64 = 20_000.0;
 /// In 2286. Times that would be later are in a finer unit than their heading says.
 const LATEST_UNIX_S: f64 = 1e10;
-/// 1995 to 2119, in a spreadsheet's days.
-const SERIAL_DAYS: Range<f64> = 35_000.0..80_000.0;
 /// A log that spans fewer seconds than this is of no use, so such a span is in days.
 const LONGEST_SERIAL_SPAN: f64 = 3.0;
 const DAY_S: f64 = 86_400.0;
@@ -161,6 +159,7 @@ impl<'a> Collector<'a> {
         let is_dmon = self.plan.headings.iter().any(|heading| heading.stem == "pwr" || heading.stem == "entity");
         let scale = match (self.plan.time, self.options.seconds_per_unit) {
             (TimeSource::Clock { .. }, _) => Some(1.0),
+            (TimeSource::Serial { .. }, _) => None,
             (_, Some(given)) => Some(given),
             (TimeSource::Number(column), None) => scale_of(&self.plan.headings[column], rows, &mut self.notes)?,
             (TimeSource::RowCount, None) if is_dmon => {

@@ -66,6 +66,7 @@ fn every_way_of_saving_an_export_gives_the_same_point() {
         plain.clone().into_bytes(),
         german.replace("\",\"", "\";\"").into(),
         german.into(),
+        plain.replace("\n\"0\",", "\n\"0.0\",").into(),
         plain.replace("Kernel Name", "kernel name").replace("dram__", "DRAM__").into(),
         format!("he said \"hello\n==PROF== Connected\n{}", plain.trim_end()).replace('\n', "\r\n").into(),
         format!("\u{feff}{plain}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
@@ -110,7 +111,7 @@ fn repeats_are_grouped_failures_are_listed_and_names_stay_text() {
     assert_eq!(row[2], format!("'{HOSTILE}"));
     assert_eq!(serde_json::from_str::<Value>(&desk.read("p.json")).unwrap(), found);
     fails(&mut desk.command("roofline export.csv --out export.csv"), 2, "overwritten", "--out");
-    fails(&mut desk.command("roofline export.csv --only nothing"), 2, "no kernel", "flags");
+    fails(&mut desk.command("roofline export.csv --only nothing"), 2, "no kernel", "--only");
 }
 
 #[test]
