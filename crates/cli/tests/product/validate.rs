@@ -132,6 +132,8 @@ fn a_bad_list_is_refused_and_a_bad_launch_is_left_out() {
         desk.write("lists/times.csv", plain.replace(from, to));
         fails(&mut desk.command("validate --measured lists/times.csv --device t4"), 2, cause, remedy);
     }
+    desk.write("lists/times.csv", plain.replace("gather,4096", "gather,\"128,128\""));
+    exits(0, &mut desk.command("validate --measured lists/times.csv --device t4"));
     desk.write("lists/times.csv", plain.replace("gather,4096", "<i>,4096"));
     fails(&mut desk.command("validate --measured lists/times.csv"), 2, "which GPU", "--device");
     fails(&mut desk.command("validate --rig sim --device t4 --only nothing"), 2, "no family", "scientific");

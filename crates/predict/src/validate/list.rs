@@ -77,14 +77,17 @@ fn measured(sheet: &Sheet, stems: &[&str], quantity: Quantity) -> Vec<usize> {
 }
 
 /// A size as one number, if it may be one whose digits are grouped. `1,024` can be nothing else, but `16,384` can.
-fn grouped_size(name: &str, text: &str) -> Result<Option<u64>, String> {
+/// `is_tiled` says that the launch's block has several axes.
+fn grouped_size(name: &str, text: &str, is_tiled: bool) -> Result<Option<u64>, String> {
     let Some(count) = Number::parse(text).and_then(|number| number.count()) else { return Ok(None) };
     let axes: Vec<&str> = text.split([',', ' ']).collect();
     let has_padded_group = axes.iter().any(|axis| axis.starts_with('0'));
     if axes.len() == 1 || has_padded_group {
         return Ok(Some(count));
     }
-    if name == "block" && count > MOST_BLOCK_THREADS {
+    let is_square = axes.iter().all(|axis| *axis == axes[0]);
+    let are_powers_of_two = axes.iter().all(|axis| axis.parse().is_ok_and(u32::is_power_of_two));
+    if is_square || (is_tiled && are_powers_of_two) || (name == "block" && count > MOST_BLOCK_THREADS) {
         return Ok(None);
     }
     let other = axes.join("x");
@@ -125,7 +128,7 @@ impl<'a> Cells<'a> {
         count.map(Some).ok_or_else(|| format!("{name} is `{text}`, which is no count"))
     }
 
-    fn sizes(&self, name: &str) -> Result<[u32; 3], String> {
+    fn sizes(&self, name: &str, is_tiled: bool) -> Result<[u32; 3], String> {
         let Some(text) = self.text(name) else {
             let size = |axis: &str| self.count(&format!("{name}_{axis}"));
             let x = size("x")?.ok_or_else(|| format!("it has no {name}"))?;
@@ -136,7 +139,7 @@ impl<'a> Cells<'a> {
         let axes: Vec<&str> = words.collect();
         // Here a comma parts axes or groups digits, and is never a decimal mark.
         let may_be_grouped = axes.iter().skip(1).all(|axis| axis.len() == 3);
-        let count = if may_be_grouped { grouped_size(name, text)? } else { None };
+        let count = if may_be_grouped { grouped_size(name, text, is_tiled)? } else { None };
         let plain = count.map_or_else(|| axes.join(","), |count| count.to_string());
         parse_sizes(&plain).map_err(|problem| format!("{name} is `{text}`; {problem}"))
     }
@@ -150,14 +153,15 @@ impl<'a> Cells<'a> {
         let args = self.first_of(&ARGUMENT_COLUMNS).unwrap_or_default();
         let shared = self.count("shared")?.or(self.count("shared_bytes")?).unwrap_or(0);
         let overrides = self.text("assume").unwrap_or_default().split_whitespace().map(parse_override);
+        let block = self.sizes("block", false)?;
         Ok(Entry {
             name: self.text("name").map_or_else(|| format!("{file} (line {line})"), String::from),
             family: self.text("family").unwrap_or("other").into(),
             file: file.into(),
             kernel: self.text("kernel").map(String::from),
             launch: LaunchSpec {
-                grid: self.sizes("grid")?,
-                block: self.sizes("block")?,
+                grid: self.sizes("grid", block[1] > 1)?,
+                block,
                 shared_bytes: shared.try_into().map_err(|_| format!("shared is `{shared}`, which no GPU has"))?,
                 arguments: parse_arguments(args)?,
             },
