@@ -26,7 +26,7 @@ impl Channel {
         Self { factors: vec![(column, heading.unit)], label: Vec::new(), is_power: is_power(&heading), heading }
     }
 
-    pub fn name(&self) -> &str {
+    pub fn stem(&self) -> &str {
         &self.heading.stem
     }
 
@@ -46,7 +46,7 @@ impl Channel {
     fn labelled(&self, plan: &Plan, label: Vec<String>, is_alone: bool) -> Self {
         let text = label.join(" ");
         if self.is_power || self.is_energy() {
-            let name = if is_alone { text } else { format!("{text} {}", self.name()) };
+            let name = if is_alone { text } else { format!("{text} {}", self.stem()) };
             let heading = Heading::with_unit(&name, self.heading.unit);
             return Self { is_power: self.is_power && meaning::may_be_draw(&heading), heading, label, ..self.clone() };
         }
@@ -62,8 +62,8 @@ impl Channel {
 }
 
 fn listed<'a>(channels: impl IntoIterator<Item = &'a Channel>) -> String {
-    let named = channels.into_iter().filter(|channel| !channel.name().is_empty()).take(MOST_NAMES_LISTED);
-    named.map(|channel| format!("`{}`", channel.name().escape_debug())).collect::<Vec<_>>().join(", ")
+    let named = channels.into_iter().filter(|channel| !channel.stem().is_empty()).take(MOST_NAMES_LISTED);
+    named.map(|channel| format!("`{}`", channel.stem().escape_debug())).collect::<Vec<_>>().join(", ")
 }
 
 fn having(channels: &[Channel], test: impl Fn(&Channel) -> bool) -> Vec<Channel> {
@@ -74,7 +74,7 @@ fn product(plan: &Plan, volts: &Channel, amps: &Channel) -> Channel {
     let mut factors = vec![volts.factors[0], amps.factors[0]];
     factors.extend(plan.columns().find(|&at| meaning::is_power_factor(&plan.headings[at])).map(|at| (at, None)));
     let place = place_name(&volts.heading);
-    let name = if place.is_empty() { format!("{} x {}", volts.name(), amps.name()) } else { place };
+    let name = if place.is_empty() { format!("{} x {}", volts.stem(), amps.stem()) } else { place };
     let heading = Heading::with_unit(&name, None);
     Channel { heading, factors, label: Vec::new(), is_power: true }
 }
@@ -98,7 +98,7 @@ fn is_apparent_power(plan: &Plan, channel: &Channel) -> bool {
 
 /// The columns that may hold the readings of rows that take turns.
 fn values_by_turns(plan: &Plan, columns: &[Channel]) -> Vec<Channel> {
-    let is_plain = |channel: &&Channel| ["value", "_value", "val", "reading"].contains(&channel.name());
+    let is_plain = |channel: &&Channel| ["value", "_value", "val", "reading"].contains(&channel.stem());
     if let Some(plain) = columns.iter().find(is_plain) {
         return vec![Channel { is_power: false, heading: Heading::new("value"), ..plain.clone() }];
     }
@@ -189,7 +189,7 @@ fn powers(plan: &Plan, offered: &[Channel]) -> Vec<Channel> {
         plan.numbers(channel.column()).next().is_some() || plan.cells(channel.column()).all(is_blank)
     };
     let powers = having(offered, |channel| channel.is_power && holds_numbers(channel));
-    let is_numbered = |channel: &Channel| channel.name() == (channel.column() + 1).to_string();
+    let is_numbered = |channel: &Channel| channel.stem() == (channel.column() + 1).to_string();
     let varies = |channel: &Channel| {
         let mut numbers = plan.numbers(channel.column());
         numbers.next().is_some_and(|first| numbers.any(|value| value != first))
@@ -231,7 +231,7 @@ fn recognised(
         };
         return Err(ambiguous(LogSetting::Columns, format!("it has {what}: {}", listed(&readings))));
     }
-    let others = having(&readings, |channel| chosen.iter().all(|own| own.name() != channel.name()));
+    let others = having(&readings, |channel| chosen.iter().all(|own| own.stem() != channel.stem()));
     if !others.is_empty() {
         notes.push(LogNote::OtherPowers(listed(&others)));
     }

@@ -218,7 +218,7 @@ impl Rows<'_> {
         }
         match self.channels.iter().zip(&self.counts).find(|(_, (rows, _))| *rows == 0) {
             Some((channel, _)) => {
-                Err(ambiguous(LogSetting::Columns, format!("it has no column or sensor `{}`", channel.name())))
+                Err(ambiguous(LogSetting::Columns, format!("it has no column or sensor `{}`", channel.stem())))
             }
             None => Ok(()),
         }
@@ -228,9 +228,9 @@ impl Rows<'_> {
         self.check_counts()?;
         for (channel, &(rows, missing)) in self.channels.iter().zip(&self.counts) {
             if missing == rows {
-                notes.push(LogNote::EmptyColumn(channel.name().into()));
+                notes.push(LogNote::EmptyColumn(channel.stem().into()));
             } else if missing > 0 {
-                notes.push(LogNote::SkippedCells { column: channel.name().into(), count: missing });
+                notes.push(LogNote::SkippedCells { column: channel.stem().into(), count: missing });
             }
         }
         if self.skipped > 0 {

@@ -154,7 +154,7 @@ impl<'a> Collector<'a> {
         let longest = self.series.iter().map(|series| &series.rows).max_by_key(|rows| rows.len());
         let Some(rows) = longest.filter(|rows| !rows.is_empty()) else {
             let empty = self.totals.iter().position(|(_, count)| *count == 0.0).unwrap_or(0);
-            return Err(LogError::Unreadable(format!("its column `{}` holds no number", self.channels[empty].name())));
+            return Err(LogError::Unreadable(format!("its column `{}` holds no number", self.channels[empty].stem())));
         };
         let is_dmon = self.plan.headings.iter().any(|heading| heading.stem == "pwr" || heading.stem == "entity");
         let scale = match (self.plan.time, self.options.seconds_per_unit) {
@@ -184,7 +184,7 @@ impl<'a> Collector<'a> {
         let mut means = self.totals.iter().map(|(sum, count)| sum / count);
         let Some(negative) = means.clone().position(|mean| mean < -CREDIBLE_W.start) else { return Ok(false) };
         if means.any(|mean| mean > CREDIBLE_W.start) {
-            return Err(LogError::ReversedColumn(self.channels[negative].name().into()));
+            return Err(LogError::ReversedColumn(self.channels[negative].stem().into()));
         }
         Ok(true)
     }
@@ -237,7 +237,7 @@ impl<'a> Collector<'a> {
             self.counted = Some((time_s, joules));
         }
         if 10 * falls > rises.len() + 10 {
-            let cause = format!("its column `{}` often falls, so it is no counter of energy", self.channels[0].name());
+            let cause = format!("its column `{}` often falls, so it is no counter of energy", self.channels[0].stem());
             return Err(LogError::Unreadable(cause));
         }
         Ok(rises)
@@ -248,7 +248,7 @@ impl<'a> Collector<'a> {
         if self.options.watts_per_unit.is_some() || CREDIBLE_W.contains(&mean) {
             return Ok(());
         }
-        let name = channel.name();
+        let name = channel.stem();
         if channel.is_product() && channel.factors[..2].iter().any(|(_, unit)| unit.is_none()) {
             let cause =
                 format!("`{name}` has a mean of {mean:.3}, which cannot be watts; give its columns their units");
@@ -272,7 +272,7 @@ impl<'a> Collector<'a> {
     fn meter_column(&mut self, date_order_assumed: bool) -> Result<Column, LogError> {
         self.take_block(date_order_assumed)?;
         self.series[0].rows = Vec::new();
-        let name = self.channels.iter().map(Channel::name).collect::<Vec<_>>().join(" + ");
+        let name = self.channels.iter().map(Channel::stem).collect::<Vec<_>>().join(" + ");
         if self.is_reversed {
             self.notes.push(LogNote::Reversed);
         }
@@ -298,11 +298,11 @@ impl<'a> Collector<'a> {
                     return Err(LogError::UnnamedDevices);
                 }
                 outliers.take_from(&mut samples);
-                self.notes.extend(outliers.note(channel.name()));
+                self.notes.extend(outliers.note(channel.stem()));
                 self.check_power_unit(channel, &samples)?;
             }
             put_in_order(&mut samples, date_order_assumed)?;
-            columns.push(Column { name: channel.name().into(), is_energy: channel.is_energy(), samples });
+            columns.push(Column { name: channel.stem().into(), is_energy: channel.is_energy(), samples });
         }
         Ok(columns)
     }
