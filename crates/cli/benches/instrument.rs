@@ -1,6 +1,6 @@
 //! `cargo bench --bench instrument -- [LIBRARY]`: counters, executed instructions and registers, on the suite and on a library.
 
-use picojoule_types::median;
+use picojoule_stats::median;
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 use std::{error::Error, fs, path::Path, process::Command};

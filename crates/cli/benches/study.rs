@@ -1,7 +1,8 @@
 //! `cargo bench --bench study -- STUDY [SEEDS]`: long studies of the planner on the simulator, with NVML alone.
 //! The studies are `standard`, `quick`, `rigs` and `fixed`. They skip the seeds that the planner was tuned on.
 
-use picojoule_types::{Sensor, Table, median};
+use picojoule_stats::median;
+use picojoule_types::{Sensor, Table};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::{collections::HashMap, fs, thread};

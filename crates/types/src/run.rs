@@ -3,12 +3,15 @@ use crate::{Axis, Benchmark, Calibration, Device, Plateau, Readings, Rig, Sensor
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, fmt};
 
+/// Where a figure comes from. Every stored file and result states it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Origin {
+    /// Measured by picojoule on a real card.
     Hardware,
     /// Fitted here to somebody else's measurements.
     Imported,
+    /// From the simulator, so it says nothing about any real card.
     #[default]
     Simulated,
 }
@@ -26,18 +29,27 @@ impl fmt::Display for Origin {
 /// The provenance of a run: `run.json`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunInfo {
+    /// See [`crate::Format::Run`].
     pub format_version: u32,
+    /// Whether its card was real.
     pub origin: Origin,
+    /// The release that wrote it.
     pub picojoule_version: String,
     /// RFC 3339, UTC.
     pub started: String,
+    /// The program and its arguments, as they were given.
     pub command_line: Vec<String>,
+    /// It decided the operands, the order of plateaus and a simulated card's costs.
     pub seed: u64,
+    /// The card, as CUDA describes it.
     pub gpu: Device,
+    /// The NVIDIA driver's version, if NVML gave it.
     pub driver: Option<String>,
+    /// The limit that the card enforced at the start.
     pub power_limit_w: Option<f64>,
     /// Versions by tool name; empty when the run is unaudited.
     pub tools: BTreeMap<String, String>,
+    /// Its GPU and meters.
     pub rig: Rig,
     /// The rig file as it was written.
     pub rig_file: Option<String>,
@@ -57,8 +69,10 @@ pub struct RunInfo {
     /// The settings that it was recorded with, and is fitted with. Format version 1 has none, and used the defaults.
     #[serde(default)]
     pub method: crate::Method,
+    /// `None` if the card chose its own clock.
     #[serde(default)]
     pub locked_clock_mhz: Option<u32>,
+    /// Each sitting after the first.
     #[serde(default)]
     pub resumed: Vec<Resumption>,
     /// When a sweep reached the end of its plan.
@@ -66,12 +80,16 @@ pub struct RunInfo {
     pub finished: Option<String>,
 }
 
+/// How much a sweep measures.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Profile {
+    /// The core rows, in about 3 minutes.
     Quick,
+    /// All rows, in about 20 minutes.
     #[default]
     Standard,
+    /// All rows, in about 80 minutes.
     Thorough,
 }
 
@@ -81,15 +99,18 @@ impl fmt::Display for Profile {
     }
 }
 
+/// What a sweep was asked to measure.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Order {
     /// Patterns of rows. Without any, the profile decides.
     pub only: Vec<String>,
+    /// It sets the time, and without patterns the rows.
     pub profile: Profile,
     /// The device time to spend, in place of the profile's.
     pub budget_s: Option<f64>,
     /// Each adds a variant of every row that can take it.
     pub axes: Vec<Axis>,
+    /// The loops are not audited, and the driver compiles them.
     pub jit: bool,
     /// Read every plateau for this long after the cautious wait, and repeat all rows alike.
     #[serde(default)]
@@ -99,18 +120,26 @@ pub struct Order {
     pub baselines: bool,
 }
 
+/// One time that a sweep was taken up again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Resumption {
+    /// RFC 3339, UTC.
     pub started: String,
+    /// The program and its arguments, as they were given.
     pub command_line: Vec<String>,
+    /// The release that went on with it.
     pub picojoule_version: String,
 }
 
 /// All the raw data of a run, from which its table follows.
 #[derive(Clone, Debug)]
 pub struct Run {
+    /// Where, when and how it was made.
     pub info: RunInfo,
+    /// Its loops, also those that could not be measured.
     pub benchmarks: Vec<Benchmark>,
+    /// What ran when, in order.
     pub plateaus: Vec<Plateau>,
+    /// What the sensors read meanwhile.
     pub readings: Readings,
 }
