@@ -3,7 +3,6 @@
 
 pub mod cap;
 pub mod model;
-pub mod stats;
 pub mod transfer;
 pub mod trees;
 pub mod tune;

@@ -41,11 +41,6 @@ impl Warning {
     pub fn about(&self, subject: impl fmt::Display) -> Self {
         Self { code: self.code.clone(), text: format!("{subject}: {}", self.text) }
     }
-
-    /// For text that has no type of its own yet.
-    pub fn uncoded(text: impl Into<String>) -> Self {
-        Self { code: UNCODED.to_owned(), text: text.into() }
-    }
 }
 
 impl Deref for Warning {
@@ -138,12 +133,5 @@ impl From<Warnings> for StoredWarnings {
     fn from(all: Warnings) -> Self {
         let (warnings, warning_codes) = all.0.into_iter().map(|warning| (warning.text, warning.code)).unzip();
         Self { warnings, warning_codes }
-    }
-}
-
-impl Warnings {
-    /// Adds texts that have no type of their own yet.
-    pub fn add_uncoded(&mut self, texts: impl IntoIterator<Item = impl ToString>) {
-        self.add_all(texts.into_iter().map(|text| Warning::uncoded(text.to_string())));
     }
 }

@@ -1,7 +1,8 @@
 //! What a fit finds: the rows, and what holds for the whole card.
 
 use crate::import::Imported;
-use crate::{Arch, Device, Disturbance, Estimate, MemoryLevel, Origin, Row, Sensor, Warnings, median};
+use crate::{Arch, Device, Disturbance, Estimate, MemoryLevel, Origin, Row, Sensor, Warnings};
+use picojoule_stats::median;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 

@@ -89,7 +89,6 @@ fn a_faulty_rig_file() {
         ("\"eps1\"]", "\"eps3\"]", "no rail `eps3`"),
         ("\"eps1\"]", "\"pcie1\"]", "listed twice"),
         ("point = \"board\"", "", "missing field `point`"),
-        ("format_version = 1", "format_version = 2\nnovelty = 1", "format version 2"),
         ("format_version = 1", "gpu = \"the big one\"", "nor its UUID"),
         ("sm_count = 132", "sm_count = 0", "simulation.gpu.sm_count is 0"),
         ("droop = 0.02", "droop = nan", "simulation.power.droop is NaN"),
@@ -97,6 +96,8 @@ fn a_faulty_rig_file() {
         desk.write_simulated_rig(&[(from, to)]);
         fails(&mut desk.command("sweep --rig rig.toml"), 2, cause, "Correct the rig file");
     }
+    desk.write_simulated_rig(&[("format_version = 1", "format_version = 2\nnovelty = 1")]);
+    fails(&mut desk.command("sweep --rig rig.toml"), 2, "format version 2", "Update");
     fails(&mut desk.command("sweep --rig simm"), 2, "cannot read simm", "`sim`");
 }
 
