@@ -1,6 +1,6 @@
 //! What a run records beside its plateaus and samples, so that it can be debugged without the card.
 
-use crate::median;
+use picojoule_stats::median;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
