@@ -18,7 +18,7 @@ pub enum CapWarning {
         "The workloads' highest limits differ, and each is taken for its own default. Check the columns that name them."
     )]
     DefaultsDiffer,
-    #[error("`{0}` changes within a sweep but parts no runs of one limit, so it is taken for a remark.")]
+    #[error("`{0}` is taken for a remark on some runs, and not for the name of a workload.")]
     ColumnIsRemark(String),
     #[error("`{0}` is filled in only now and then, so each name in it stands for the rows below it too.")]
     LabelsFilledDown(String),

@@ -7,6 +7,8 @@ use crate::{Delimiter, Heading, IsKnown, Number, Record, Records, Source, TableE
 const OPENING_LINES: usize = 2000;
 /// So many cells that end alike were written by a program.
 const REGULAR_ROWS: usize = 20;
+/// Fewer will do where each ends in a unit, as nvidia-smi's do.
+const REGULAR_ROWS_WITH_UNIT: usize = 3;
 
 /// A row that is kept.
 #[derive(Clone, Debug, PartialEq)]
@@ -123,10 +125,13 @@ impl<'a> Reader<'a> {
     fn is_last_cell_short(&self, record: &Record) -> bool {
         let column = record.width().saturating_sub(1);
         let cells = self.opening.iter().filter_map(|row| row.cells.get(column));
-        let tails: Vec<usize> =
-            cells.filter(|cell| Number::parse(cell).is_some()).map(|cell| tail_length(cell)).collect();
-        let is_regular = tails.len() >= REGULAR_ROWS && tails.iter().all(|tail| *tail == tails[0]);
-        is_regular && tail_length(record.cell(column)) < tails[0]
+        let numbers: Vec<&String> = cells.filter(|cell| Number::parse(cell).is_some()).collect();
+        let Some(tail) = numbers.first().map(|cell| tail_length(cell)) else { return false };
+        let has_unit = |cell: &str| cell.ends_with(|letter: char| letter.is_alphabetic() || letter == '%');
+        let lacks_unit = has_unit(numbers[0]) && !has_unit(record.cell(column));
+        let least_rows = if lacks_unit { REGULAR_ROWS_WITH_UNIT } else { REGULAR_ROWS };
+        let is_regular = numbers.len() >= least_rows && numbers.iter().all(|cell| tail_length(cell) == tail);
+        is_regular && tail_length(record.cell(column)) < tail
     }
 
     pub(crate) fn to_row(&self, record: &Record) -> Row {

@@ -75,6 +75,8 @@ fn what_is_left_out_is_named() {
     }
     let cut_in_a_number = parse(format!("limit,time\n{}100,6", "100,600.25\n".repeat(30))).unwrap();
     assert_eq!(cut_in_a_number.rows.len(), 30);
+    let cut_before_its_unit = parse(format!("limit,time\n{}100,6", "100,600.25 s\n".repeat(3))).unwrap();
+    assert_eq!(cut_before_its_unit.warnings, [TableWarning::CutLastLine]);
 }
 
 #[test]

@@ -141,6 +141,8 @@ fn remarks_and_dates_do_not_split_a_sweep_and_merged_cells_do_not_join_two() {
         assert_eq!(found["cap_w"], 175.0, "{header}");
         assert_near(&found["saving"], 1.0 - 624.0 * 168.0 / (600.0 * 215.0), 1e-9);
     }
+    let repeated = ",175,10.4,168\nloud,175,10.4,168\n,175,10.4,168\n,250,10,215\nhot,250,10,215\n";
+    assert_eq!(advise("info", repeated)["cap_w"], 175.0);
     let found = advise("job", "a,175,10.4,168\n,250,10,215\nb,175,19,170\n,250,10,245\n");
     assert_eq!(found["workloads"][0]["cap_w"], 175.0);
     assert_eq!(found["workloads"][1]["cap_w"], 250.0);

@@ -58,7 +58,11 @@ fn worded<'a>(sheet: &'a Sheet, columns: &[usize], limits_w: &[f64], warnings: &
         if let Some(filled) = filled_down(&label, limits_w) {
             warnings.add(CapWarning::LabelsFilledDown(sheet.name(column).into()));
             labels.push(filled);
-        } else if label.cells.len() - blanks > usize::from(blanks > 0) && !is_stamp(&label.cells) {
+        } else if 2 * blanks > label.cells.len() {
+            if blanks < label.cells.len() {
+                warnings.add(CapWarning::ColumnIsRemark(sheet.name(column).into()));
+            }
+        } else if !is_stamp(&label.cells) {
             labels.push(label);
         }
     }
