@@ -159,9 +159,10 @@ impl Aligner<'_> {
         ];
         let prefer = |likelier: (Response, Line), other: (Response, Line)| {
             let kept = likelier.1;
-            let rival = other.1;
-            let fits_better = rival.unexplained < DECISIVE * kept.unexplained && rival.evidence() > kept.evidence();
-            if fits_better || DECISIVE * rival.evidence() > kept.evidence() { other } else { likelier }
+            let runner_up = other.1;
+            let fits_better =
+                runner_up.unexplained < DECISIVE * kept.unexplained && runner_up.evidence() > kept.evidence();
+            if fits_better || DECISIVE * runner_up.evidence() > kept.evidence() { other } else { likelier }
         };
         let chosen = std::iter::once(by_dates).chain(by_outline).flatten().reduce(prefer);
         let (response, line) = chosen.ok_or_else(|| AgreeError::NoMatch("NVML never rises with the meter".into()))?;

@@ -97,13 +97,13 @@ impl GainFit {
     }
 }
 
-/// The intervals allow for the gains of `rivals` too.
-fn fit_pairs(pairs: &[Pair], rivals: &[(Response, Line)]) -> Result<GainFit, &'static str> {
+/// The intervals allow for the gains of `alternatives` too.
+fn fit_pairs(pairs: &[Pair], alternatives: &[(Response, Line)]) -> Result<GainFit, &'static str> {
     let line = line_through(pairs).filter(|line| (line.spread_x / line.count).sqrt() > LEAST_RANGE_W / 4.0);
     let line = line.ok_or(NEVER_STILL)?;
     let rows: Vec<_> = pairs.iter().map(|pair| (pair.time_s, pair.meter_w, pair.nvml_w)).collect();
     let (gain_width, offset_width) = half_widths(&rows, line, pairs[0].span_s, 0).ok_or(TOO_SHORT)?;
-    let doubt = rivals.iter().map(|(_, rival)| (rival.gain - line.gain).abs()).fold(0.0, f64::max);
+    let doubt = alternatives.iter().map(|(_, other)| (other.gain - line.gain).abs()).fold(0.0, f64::max);
     Ok(GainFit {
         gain: about(line.gain, gain_width.hypot(doubt)),
         offset_w: about(line.offset_w, offset_width.hypot(doubt * line.mean_x)),

@@ -2,6 +2,7 @@
 #![warn(missing_docs)]
 
 mod align;
+mod alternatives;
 mod compare;
 mod correlate;
 mod from_logs;
@@ -12,7 +13,6 @@ mod log;
 mod meter;
 mod report;
 mod response;
-mod rivals;
 mod slow_gain;
 mod timing;
 mod trace;

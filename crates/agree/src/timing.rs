@@ -1,7 +1,7 @@
 //! A reading's window and lag with their intervals, or why they are not known.
 
+use crate::alternatives::alternatives;
 use crate::response::{Response, ResponseFit, SHORTEST_WINDOW_S, WINDOW_STEP};
-use crate::rivals::rivals;
 use crate::trace::Trace;
 use picojoule_types::{Estimate, Quantity};
 
@@ -18,7 +18,7 @@ pub struct Timing<'a> {
     fit: &'a ResponseFit,
     period_s: f64,
     has_few_edges: bool,
-    rivals: Vec<Response>,
+    alternatives: Vec<Response>,
 }
 
 /// The values that a window twice as long would clearly change.
@@ -32,12 +32,12 @@ fn values_on_edges(meter: &Trace, fit: &ResponseFit) -> usize {
 
 impl<'a> Timing<'a> {
     pub fn new(meter: &'a Trace, resolution_s: f64, period_s: f64, fit: &'a ResponseFit) -> Self {
-        let rivals = rivals(meter, resolution_s, period_s, fit);
-        Self { fit, period_s, has_few_edges: values_on_edges(meter, fit) < LEAST_VALUES_ON_EDGES, rivals }
+        let alternatives = alternatives(meter, resolution_s, period_s, fit);
+        Self { fit, period_s, has_few_edges: values_on_edges(meter, fit) < LEAST_VALUES_ON_EDGES, alternatives }
     }
 
     fn milliseconds(&self, seconds: fn(&Response) -> f64) -> Estimate {
-        let all = || self.rivals.iter().map(|response| seconds(response) * 1000.0);
+        let all = || self.alternatives.iter().map(|response| seconds(response) * 1000.0);
         Estimate {
             value: seconds(&self.fit.best) * 1000.0,
             low: all().fold(f64::MAX, f64::min),

@@ -3,12 +3,12 @@
 use crate::remedy::{Diagnosis, Exit};
 use picojoule_types::{Origin, Warnings};
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use std::io::{self, Write};
 
 pub struct Output {
     lines: Vec<String>,
-    json: serde_json::Result<serde_json::Value>,
+    json: serde_json::Result<Value>,
     pub exit: Exit,
     /// What went wrong after there was already a result to give. It decides the exit status.
     pub fault: Option<Diagnosis>,
@@ -21,6 +21,15 @@ impl Output {
 
     pub fn text(text: String) -> Self {
         Self::new(vec![text.clone()], json!({ "text": text }))
+    }
+
+    /// For a result that has no warnings of its own.
+    pub fn with_warnings(mut self, warnings: &Warnings) -> Self {
+        self.lines.extend(warning_lines(warnings));
+        if let (Ok(Value::Object(fields)), Ok(Value::Object(more))) = (&mut self.json, serde_json::to_value(warnings)) {
+            fields.extend(more);
+        }
+        self
     }
 
     pub fn answer_is_no(self, is_no: bool) -> Self {

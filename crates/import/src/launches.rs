@@ -3,9 +3,9 @@
 use crate::{ImportError, items::item, lines::Lines, warning::ImportWarning};
 use picojoule_microbench::Catalogue;
 use picojoule_predict::validate::list::Entry;
-use picojoule_predict::validate::walk::{Stop, Walker};
+use picojoule_predict::validate::modeller::{ListModeller, ListedLaunch};
 use picojoule_predict::{
-    Basis, Charge, Demand, Index, Listing, Match, Model, PredictError, Profile, counted_in_launches, doubts,
+    Basis, Charge, Demand, DeviceProfile, Index, Listing, Match, Model, PredictError, counted_in_launches, doubts,
 };
 use picojoule_tabular::SheetError;
 use picojoule_types::import::Item;
@@ -14,23 +14,23 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 /// A launch's demand, and what is doubtful about it.
-fn demand(stop: &Stop) -> Result<(Demand, Warnings), PredictError> {
-    let counted = stop.given.model(
-        stop.model,
-        || stop.resources(),
+fn demand(listed: &ListedLaunch) -> Result<(Demand, Warnings), PredictError> {
+    let counted = listed.given.model(
+        listed.model,
+        || listed.resources(),
         |modelled, _, cautions| {
-            let mut found = doubts(stop.given.unit, stop.model.profile());
+            let mut found = doubts(listed.given.unit, listed.model.profile());
             found.extend(cautions.warnings);
             if !modelled.is_exact {
                 found.add(ImportWarning::GuessedCounts);
             }
-            if stop.resources().is_none() {
+            if listed.resources().is_none() {
                 found.add(ImportWarning::SpillsNotCounted);
             }
             (modelled.demand(), found)
         },
     );
-    counted.map_err(|cause| PredictError::InLaunch { name: stop.entry.name.clone(), cause: Box::new(cause) })
+    counted.map_err(|cause| PredictError::InLaunch { name: listed.entry.name.clone(), cause: Box::new(cause) })
 }
 
 /// Finds the catalogue's row for an instruction that is no access.
@@ -67,7 +67,7 @@ fn row_id(charge: &Charge, index: &Index) -> String {
 
 pub fn count(
     lines: &mut Lines,
-    profile: &Profile,
+    profile: &DeviceProfile,
     catalogue: &Catalogue,
     list: &Path,
 ) -> Result<Warnings, ImportError> {
@@ -82,9 +82,9 @@ pub fn count(
         })
     };
     let places: Vec<usize> = lines.launches.iter().map(|(_, entry)| place_of(entry)).collect();
-    let models = BTreeMap::from([(None, Model::new(Profile { cold_start: None, ..profile.clone() }, None)?)]);
-    let walker = Walker { models: &models, basis: &Basis::default(), folder: list.parent().unwrap_or(list) };
-    let counted: Vec<_> = walker.walk(&distinct, demand).into_iter().collect::<Result<_, _>>()?;
+    let models = BTreeMap::from([(None, Model::new(DeviceProfile { cold_start: None, ..profile.clone() }, None)?)]);
+    let modeller = ListModeller { models: &models, basis: &Basis::default(), folder: list.parent().unwrap_or(list) };
+    let counted: Vec<_> = modeller.model_each(&distinct, demand).into_iter().collect::<Result<_, _>>()?;
 
     let index = index(catalogue);
     let mut ids: BTreeMap<&Charge, String> = BTreeMap::new();

@@ -9,7 +9,7 @@ mod quoted;
 mod warning;
 
 use picojoule_microbench::Catalogue;
-use picojoule_predict::{PredictError, Profile};
+use picojoule_predict::{DeviceProfile, PredictError};
 use picojoule_tabular::SheetError;
 use picojoule_types::import::{Import, ImportInfo, Measurements};
 use picojoule_types::{Format, Origin, Sensor};
@@ -59,8 +59,8 @@ pub fn read(
     started: String,
     command_line: Vec<String>,
 ) -> Result<Import, ImportError> {
-    let profile_text = Profile::text_of(&request.device)?;
-    let profile = Profile::parse(&profile_text, &request.device)?;
+    let profile_text = DeviceProfile::text_of(&request.device)?;
+    let profile = DeviceProfile::parse(&profile_text, &request.device)?;
     let mut lines =
         lines::read(&request.measured, catalogue, profile.sm_count).map_err(ImportError::BadMeasurements)?;
     let mut quoted = Vec::new();

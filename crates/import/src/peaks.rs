@@ -1,7 +1,7 @@
 //! Finds rates that the card cannot reach, which are mostly FLOPs or bytes given for instructions.
 
 use crate::warning::ImportWarning;
-use picojoule_predict::Profile;
+use picojoule_predict::DeviceProfile;
 use picojoule_ptx::class_of;
 use picojoule_types::import::{Hold, Item};
 use picojoule_types::{MemoryLevel, WARP_SIZE};
@@ -12,7 +12,7 @@ const SLACK: f64 = 1.25;
 /// A card boosts up to this far above its profile's clock.
 const BOOST: f64 = 1.2;
 
-fn peak_per_s(item: &Item, hold: &Hold, profile: &Profile) -> f64 {
+fn peak_per_s(item: &Item, hold: &Hold, profile: &DeviceProfile) -> f64 {
     let cycles_per_s = 1e6 * hold.clock_mhz.unwrap_or(BOOST * profile.clock_mhz);
     let lanes = match class_of(&item.opcode) {
         "fp32" => profile.lanes.fp32,
@@ -29,7 +29,7 @@ fn peak_per_s(item: &Item, hold: &Hold, profile: &Profile) -> f64 {
 }
 
 /// Marks those items, and gives a warning for each.
-pub fn mark_too_fast(items: &mut [Item], holds: &[Hold], profile: &Profile) -> Vec<ImportWarning> {
+pub fn mark_too_fast(items: &mut [Item], holds: &[Hold], profile: &DeviceProfile) -> Vec<ImportWarning> {
     let mut warnings = Vec::new();
     for item in items.iter_mut().filter(|item| !item.is_overhead && item.pooling.is_none()) {
         let shares = holds.iter().filter_map(|hold| Some(hold.rates.get(&item.id)? / peak_per_s(item, hold, profile)));

@@ -143,14 +143,17 @@ pub fn advise(
     Ok(advice)
 }
 
-/// Learns from sweeps and the nth log of telemetry for the nth of them. Returns the number of sweeps.
-pub fn train(request: &Request, out: &Destination) -> Result<usize, Error> {
-    let (model, sweeps) = advice::train(request)?;
+/// Learns from sweeps and the nth log of telemetry for the nth of them. Returns the number of sweeps, and what was
+/// noticed in reading them.
+pub fn train(request: &Request, out: &Destination) -> Result<(usize, Warnings), Error> {
+    let mut warnings = Warnings::default();
+    let (model, sweeps) = advice::train(request, &mut warnings)?;
     write_model(out, Format::CapModel, &model)?;
-    Ok(sweeps)
+    Ok((sweeps, warnings))
 }
 
 /// With telemetry, scores the model. Without, scores probing, and no workload learns from one of its own task.
-pub fn evaluate(request: &Request, task_column: Option<&str>) -> Result<Scores, Error> {
-    Ok(advice::evaluate(request, task_column)?)
+pub fn evaluate(request: &Request, task_column: Option<&str>) -> Result<(Scores, Warnings), Error> {
+    let mut warnings = Warnings::default();
+    Ok((advice::evaluate(request, task_column, &mut warnings)?, warnings))
 }

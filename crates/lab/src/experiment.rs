@@ -13,7 +13,7 @@ use picojoule_gpu::GpuError;
 use picojoule_store::{create_folder, read_details, read_run, replace, write_json};
 use picojoule_sweep::{Loading, Selection, levels};
 use picojoule_toolkit::{Tool, ToolError};
-use picojoule_types::{Origin, Plateau, Profile, Purpose, Run, Sensor, spoiling_reasons};
+use picojoule_types::{Origin, Plateau, Purpose, Run, Sensor, SweepProfile, spoiling_reasons};
 use serde::Serialize;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -139,8 +139,12 @@ pub(crate) fn record_run(
 pub fn two_companions(setup: &Setup, short: bool, host: &mut dyn Host) -> Result<Report, Error> {
     let catalogue = Catalogue::new(&[])?;
     let budget_s = if short { 20.0 } else { 34.0 };
-    let request =
-        Request { profile: Some(Profile::Quick), budget_s: Some(budget_s), patience_s: budget_s, ..Request::default() };
+    let request = Request {
+        profile: Some(SweepProfile::Quick),
+        budget_s: Some(budget_s),
+        patience_s: budget_s,
+        ..Request::default()
+    };
     let outcome = sweep_selection(setup, &Selection::of_ids(&catalogue, &TWO_COMPANIONS), &request, host)?;
     let found = findings::companions(&outcome.table, TWO_COMPANIONS);
     report(&outcome.folder, &read_run(&outcome.folder)?, "Does an opcode cost the same beside two companions?", found)

@@ -1,7 +1,7 @@
 //! What a user's kernel holds and executes, by reading it or by putting counters into it.
 
 pub use picojoule_kernel::analyze::{Report as Analysis, Subject};
-pub use picojoule_kernel::instrument::{Options as CounterOptions, Profile as Counts, Report as Instrumentation};
+pub use picojoule_kernel::instrument::{CountsProfile as Counts, Options as CounterOptions, Report as Instrumentation};
 pub use picojoule_kernel::{ArgumentSpec, KernelFile, LaunchSpec, Override, parse_override, parse_sizes};
 
 use crate::{Destination, Error};

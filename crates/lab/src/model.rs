@@ -5,7 +5,7 @@ pub use picojoule_learn::model::{Columns, Data, Method, Predictions, Proposal, S
 use crate::{Destination, Error};
 use picojoule_learn::model::{self, Model};
 use picojoule_store::{read_model, write_model};
-use picojoule_types::Format;
+use picojoule_types::{Format, Warnings};
 use std::path::Path;
 
 fn read(path: &Path) -> Result<Model, Error> {
@@ -19,9 +19,10 @@ pub fn train(data: &Data, seed: u64, out: &Destination) -> Result<Summary, Error
     Ok(summary)
 }
 
-/// Says which `count` rows of the table `data` to measure on a new GPU.
-pub fn propose(model: &Path, data: &Path, count: usize) -> Result<Vec<Proposal>, Error> {
-    Ok(model::propose(&read(model)?, data, count)?)
+/// Says which `count` rows of the table `data` to measure on a new GPU, and what was noticed in reading it.
+pub fn propose(model: &Path, data: &Path, count: usize) -> Result<(Vec<Proposal>, Warnings), Error> {
+    let mut warnings = Warnings::default();
+    Ok((model::propose(&read(model)?, data, count, &mut warnings)?, warnings))
 }
 
 /// Carries a model to a new GPU, by the rows of `data`, which were measured on it.

@@ -1,6 +1,6 @@
 //! A launch's time, power and energy, without running it.
 
-pub use picojoule_predict::{Basis, Profile, Request};
+pub use picojoule_predict::{Basis, DeviceProfile, Request};
 
 use crate::{Destination, Error, kernel::read_counts};
 use picojoule_types::{Table, prediction::Prediction};

@@ -10,7 +10,7 @@ use picojoule_bench::{Bench, BenchError, Repeat};
 use picojoule_kernel::space::Configuration;
 use picojoule_kernel::{KernelError, KernelWarning, Results};
 use picojoule_learn::tune::{self, Search};
-use picojoule_predict::{Given, Model, Profile};
+use picojoule_predict::{DeviceProfile, Model, UserLaunch};
 use picojoule_ptx::{Argument, KernelLaunch};
 use picojoule_types::{Device, Launch, Warnings};
 use rayon::prelude::*;
@@ -46,7 +46,7 @@ impl LiveRequest {
         let units = configuration.build(&self.file, device.arch).ok()?;
         let (unit, kernel) = self.file.choose(&units, self.kernel.as_deref()).ok()?;
         let given =
-            Given { unit, kernel, launch: &configuration.launch, overrides: &Default::default(), measured: None };
+            UserLaunch { unit, kernel, launch: &configuration.launch, overrides: &Default::default(), measured: None };
         let foreseen = given.model(model, || None, |modelled, _, _| modelled.predict(None)).ok()?;
         // Without a table, power is taken to be the same for all.
         let energy_j = foreseen.energy_j.or(Some(foreseen.time_s));
@@ -63,7 +63,7 @@ impl LiveRequest {
     ) -> Result<(), Error> {
         let table = table_of(&self.basis)?;
         let model = match (&table, &self.basis.device) {
-            (None, None) => Model::new(Profile::like(device)?, None)?,
+            (None, None) => Model::new(DeviceProfile::like(device)?, None)?,
             _ => Basis { is_sustained: true, ..self.basis.clone() }.model(table.as_ref())?,
         };
         let cost = |at: usize| Some((at, objective.cost(&self.predict(&all[at], device, &model)?)?));

@@ -1,6 +1,6 @@
 //! Where a prediction's constants and costs come from.
 
-use crate::{Model, PredictError, Profile};
+use crate::{DeviceProfile, Model, PredictError};
 use picojoule_tabular::{TYPED_FILE_BYTES, read_text};
 use picojoule_types::Table;
 use std::path::{Path, PathBuf};
@@ -20,7 +20,7 @@ pub struct Basis {
     pub skips_ptxas: bool,
 }
 
-impl Profile {
+impl DeviceProfile {
     /// The text of a profile's file, or else of the built-in one with that name.
     pub fn text_of(name: &str) -> Result<String, PredictError> {
         if !Path::new(name).is_file() {
@@ -33,16 +33,16 @@ impl Profile {
 
 impl Basis {
     /// The profile that `device` names.
-    pub fn named_profile(&self) -> Result<Option<Profile>, PredictError> {
+    pub fn named_profile(&self) -> Result<Option<DeviceProfile>, PredictError> {
         let Some(name) = &self.device else { return Ok(None) };
-        Ok(Some(Profile::parse(&Profile::text_of(name)?, name)?))
+        Ok(Some(DeviceProfile::parse(&DeviceProfile::text_of(name)?, name)?))
     }
 
     /// `table` is the one that this names, once it has been read.
     pub fn model<'t>(&self, table: Option<&'t Table>) -> Result<Model<'t>, PredictError> {
         let mut profile = match self.named_profile()? {
             Some(profile) => profile,
-            None => Profile::of_table(table.ok_or(PredictError::NoBasis)?)?,
+            None => DeviceProfile::of_table(table.ok_or(PredictError::NoBasis)?)?,
         };
         if self.is_sustained || self.clock_mhz.is_some() {
             profile.cold_start = None;

@@ -3,7 +3,7 @@
 use crate::code::{Kind, Op};
 use crate::energy::Spent;
 use crate::prices::{Price, Prices};
-use crate::{PredictWarning, Profile, time::Timing};
+use crate::{DeviceProfile, PredictWarning, time::Timing};
 use picojoule_types::prediction::Prediction;
 use picojoule_types::{Flag, MemoryLevel, Origin, Row, Table, Warnings, figure, with_prefix};
 use std::collections::BTreeSet;
@@ -24,7 +24,7 @@ pub fn unknown_length(timing: &Timing) -> Option<u32> {
     Some(op.instruction.position.line)
 }
 
-fn of_clock(timing: &Timing, profile: &Profile) -> String {
+fn of_clock(timing: &Timing, profile: &DeviceProfile) -> String {
     let Some(start) = profile.cold_start else {
         return format!("The launch is one of many back to back, at {:.0} MHz.", profile.clock_mhz);
     };
@@ -39,7 +39,7 @@ fn of_clock(timing: &Timing, profile: &Profile) -> String {
 }
 
 /// What the time assumes.
-pub fn of_time(timing: &Timing, profile: &Profile) -> Vec<String> {
+pub fn of_time(timing: &Timing, profile: &DeviceProfile) -> Vec<String> {
     let mut found = vec![of_clock(timing, profile), "What fits in L2 is still there from the launch before.".into()];
     if timing.residency.registers_are_estimated {
         let registers = timing.residency.registers;
@@ -95,7 +95,7 @@ pub fn of_energy(timing: &Timing, prices: &Prices) -> Vec<String> {
 }
 
 /// What is amiss with a table whatever the kernel.
-pub fn of_table(table: &Table, profile: &Profile) -> Warnings {
+pub fn of_table(table: &Table, profile: &DeviceProfile) -> Warnings {
     let mut found = Warnings::default();
     if table.origin == Origin::Simulated {
         found.add(PredictWarning::SimulatedTable);

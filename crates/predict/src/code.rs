@@ -1,6 +1,6 @@
 //! The executed functions as one list of operations on numbered registers.
 
-use crate::Profile;
+use crate::DeviceProfile;
 use crate::work::Work;
 use picojoule_ptx::{Counts, Flow, Function, Instruction, Operand, RunError};
 use rustc_hash::FxHashMap;
@@ -173,7 +173,7 @@ impl<'m> Numbering<'m, '_> {
 }
 
 impl<'m> Code<'m> {
-    pub fn new(counts: &Counts<'m>, profile: &Profile) -> Result<Self, RunError> {
+    pub fn new(counts: &Counts<'m>, profile: &DeviceProfile) -> Result<Self, RunError> {
         let mut code = Self::default();
         for own in counts.executions.chunk_by(|a, b| std::ptr::eq(a.function, b.function)) {
             // A function's first instruction is executed whenever any is.
@@ -195,7 +195,7 @@ impl<'m> Code<'m> {
         Ok(code)
     }
 
-    fn add_ops(&mut self, function: &'m Function, first_site: usize, profile: &Profile) {
+    fn add_ops(&mut self, function: &'m Function, first_site: usize, profile: &DeviceProfile) {
         let mut numbers =
             Numbering { function, numbers: FxHashMap::default(), register_words: &mut self.register_words };
         for (instruction, site) in function.instructions.iter().zip(first_site..) {

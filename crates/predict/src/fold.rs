@@ -1,6 +1,6 @@
 //! What ptxas removes and fuses.
 
-use crate::Profile;
+use crate::DeviceProfile;
 use crate::code::{Code, Kind, Op};
 use crate::work::{Work, reads_a_special_register};
 use picojoule_ptx::{Instruction, Operand, class_of};
@@ -166,7 +166,7 @@ fn fusions(code: &Code, op: &Op, readers: &[usize]) -> Option<Vec<String>> {
     Some(opcodes)
 }
 
-fn fuse(code: &mut Code, uses: &Uses, profile: &Profile) {
+fn fuse(code: &mut Code, uses: &Uses, profile: &DeviceProfile) {
     for at in 0..code.ops.len() {
         let op = &code.ops[at];
         let [register] = op.writes[..] else { continue };
@@ -285,7 +285,7 @@ fn merge_loads(code: &mut Code, aligned_bytes: &[u8]) {
 }
 
 /// `aligned_bytes` is, for each load from shared memory, the widest vector that its addresses allow.
-pub fn fold(code: &mut Code, aligned_bytes: &[u8], profile: &Profile) {
+pub fn fold(code: &mut Code, aligned_bytes: &[u8], profile: &DeviceProfile) {
     let uses = Uses::of(code);
     remove_the_free(code, &uses);
     remove_the_unused(code, &uses);

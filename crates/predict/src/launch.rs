@@ -1,6 +1,8 @@
 //! A launch's time, power and energy, without running it.
 
-use crate::{Basis, Model, Modelled, PredictError, PredictWarning, Profile, Subject, is_unmodelled, ordinary_paths};
+use crate::{
+    Basis, DeviceProfile, Model, Modelled, PredictError, PredictWarning, Subject, is_unmodelled, ordinary_paths,
+};
 use picojoule_kernel::analyze::{self, dynamic, resources, resources::Assembled};
 use picojoule_kernel::instrument::{Measured, Settled};
 use picojoule_kernel::{KernelError, KernelFile, LaunchSpec, Override, Unit};
@@ -68,7 +70,7 @@ fn cautions(unit: &Unit, counts: &Counts, given: &BTreeMap<u32, Override>, may_b
 }
 
 /// A launch as a user gives it.
-pub struct Given<'a> {
+pub struct UserLaunch<'a> {
     /// The module that holds the kernel.
     pub unit: &'a Unit,
     /// The `.entry` that is launched.
@@ -81,7 +83,7 @@ pub struct Given<'a> {
     pub measured: Option<&'a Measured>,
 }
 
-impl<'a> Given<'a> {
+impl<'a> UserLaunch<'a> {
     /// By the profile if there is one, and otherwise by the interpreter.
     fn count(&self, launch: &KernelLaunch) -> Result<Settled<'a>, KernelError> {
         if let Some(measured) = self.measured {
@@ -128,7 +130,7 @@ impl<'a> Given<'a> {
 }
 
 /// What ptxas says of `kernel`, or of all kernels, for the profile's architecture or the nearest that it can do.
-pub fn assemble(unit: &Unit, profile: &Profile, kernel: Option<&str>, basis: &Basis) -> Assembled {
+pub fn assemble(unit: &Unit, profile: &DeviceProfile, kernel: Option<&str>, basis: &Basis) -> Assembled {
     if basis.skips_ptxas {
         return Ok(BTreeMap::new());
     }
@@ -138,7 +140,7 @@ pub fn assemble(unit: &Unit, profile: &Profile, kernel: Option<&str>, basis: &Ba
 }
 
 /// What is amiss with a module, whatever its launch.
-pub fn doubts(unit: &Unit, profile: &Profile) -> Warnings {
+pub fn doubts(unit: &Unit, profile: &DeviceProfile) -> Warnings {
     let mut found = Warnings::default();
     if let Some((target, _)) = picojoule_ptx::check::target_of(&unit.module)
         && target > profile.arch.max(resources::OLDEST_ARCH).number
@@ -165,7 +167,7 @@ pub fn predict(
     file.arch = file.arch.or(measured.and_then(Measured::arch)).or(Some(profile.arch.max(resources::OLDEST_ARCH)));
     let units = file.load()?;
     let (unit, kernel) = file.choose(&units, request.kernel.as_deref())?;
-    let given = Given { unit, kernel, launch: &request.launch, overrides: &request.overrides, measured };
+    let given = UserLaunch { unit, kernel, launch: &request.launch, overrides: &request.overrides, measured };
     let mut refusal = None;
     let mut prediction = std::thread::scope(|scope| {
         let assembler = scope.spawn(|| assemble(unit, profile, Some(&kernel.name), &request.basis));

@@ -3,7 +3,7 @@
 use crate::breakdown::Breakdown;
 use crate::prices::Prices;
 use crate::time::{self, Timing};
-use crate::{Demand, PredictError, PredictWarning, Profile, cautions, energy, ordinary_paths, total};
+use crate::{Demand, DeviceProfile, PredictError, PredictWarning, cautions, energy, ordinary_paths, total};
 use picojoule_ptx::{Counts, Function, Instruction, KernelLaunch, Module, Override};
 use picojoule_types::analysis::Resources;
 use picojoule_types::prediction::Prediction;
@@ -62,7 +62,7 @@ impl<'t> Costs<'t> {
 
 /// A GPU's speed, and perhaps its costs.
 pub struct Model<'t> {
-    profile: Profile,
+    profile: DeviceProfile,
     costs: Option<Costs<'t>>,
 }
 
@@ -88,7 +88,7 @@ fn is_exact(counts: &Counts, timing: &Timing) -> bool {
 
 impl<'t> Model<'t> {
     /// Without a `table` it predicts time alone. Fails on a table that has no floor, or no row with a cost.
-    pub fn new(mut profile: Profile, table: Option<&'t Table>) -> Result<Self, PredictError> {
+    pub fn new(mut profile: DeviceProfile, table: Option<&'t Table>) -> Result<Self, PredictError> {
         let Some(table) = table else { return Ok(Self { profile, costs: None }) };
         // A table's costs are those of a card under steady load.
         profile.cold_start = None;
@@ -96,7 +96,7 @@ impl<'t> Model<'t> {
     }
 
     /// The constants that its times follow from.
-    pub fn profile(&self) -> &Profile {
+    pub fn profile(&self) -> &DeviceProfile {
         &self.profile
     }
 

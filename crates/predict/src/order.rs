@@ -1,6 +1,6 @@
 //! The order in which ptxas issues instructions: short branches become guards, and loads move up.
 
-use crate::Profile;
+use crate::DeviceProfile;
 use crate::code::{Code, Kind, Op};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -117,7 +117,7 @@ fn followers(ops: &[Op]) -> Vec<SmallVec<[Follower; 4]>> {
 }
 
 /// As the assembler reckons it, which knows no address.
-fn latency_cycles(op: &Op, profile: &Profile) -> f64 {
+fn latency_cycles(op: &Op, profile: &DeviceProfile) -> f64 {
     match op.kind {
         _ if op.is_removed => 0.0,
         Kind::Load if op.has("shared") || op.has("const") => profile.latency_cycles.shared,
@@ -132,7 +132,7 @@ fn priority(op: &Op, start: f64) -> (u64, bool) {
 }
 
 /// Orders one stretch, choosing each time among the next `window` operations that are not removed.
-fn rank(ops: &mut [Op], window: usize, profile: &Profile) {
+fn rank(ops: &mut [Op], window: usize, profile: &DeviceProfile) {
     let followers = followers(ops);
     // By operation: how many of those that it follows have no rank yet.
     let mut missing = vec![0_usize; ops.len()];
@@ -172,7 +172,7 @@ fn rank(ops: &mut [Op], window: usize, profile: &Profile) {
 }
 
 /// Gives each operation its stretch and its rank.
-pub fn arrange(code: &mut Code, registers: u64, profile: &Profile) {
+pub fn arrange(code: &mut Code, registers: u64, profile: &DeviceProfile) {
     guard_short_branches(&mut code.ops);
     mark_stretches(&mut code.ops);
     let window = (registers as usize).clamp(WINDOW.start, WINDOW.end);

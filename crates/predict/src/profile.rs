@@ -12,7 +12,7 @@ const HIGHEST_LIMIT_W: f64 = 1e4;
 /// A model of GPU, as a device profile's TOML describes it.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Profile {
+pub struct DeviceProfile {
     /// See [`Format::Device`].
     pub format_version: u32,
     /// The card's, such as `RTX 3090`.
@@ -113,7 +113,7 @@ fn is_large(arch: Arch) -> bool {
     arch.number.is_multiple_of(10) && arch.number < 120
 }
 
-impl Profile {
+impl DeviceProfile {
     /// Those of the built-in profiles.
     pub fn names() -> Vec<&'static str> {
         BUILT_IN.files().filter_map(|file| file.path().file_stem()?.to_str()).collect()
@@ -128,7 +128,7 @@ impl Profile {
     /// The built-in profile of this name.
     ///
     /// ```
-    /// let profile = picojoule_predict::Profile::built_in("rtx-3090")?;
+    /// let profile = picojoule_predict::DeviceProfile::built_in("rtx-3090")?;
     /// assert_eq!(profile.sm_count, 82);
     /// # Ok::<(), picojoule_predict::PredictError>(())
     /// ```

@@ -5,7 +5,7 @@
 
 use crate::code::{Code, Kind, Op};
 use crate::work::Pipe;
-use crate::{Profile, sample::Sample, traffic::Memory};
+use crate::{DeviceProfile, sample::Sample, traffic::Memory};
 use picojoule_ptx::Step;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
@@ -78,7 +78,7 @@ struct Sm<'a> {
     code: &'a Code<'a>,
     sample: &'a Sample,
     memory: &'a Memory,
-    profile: &'a Profile,
+    profile: &'a DeviceProfile,
     share: Share,
     weights: &'a [f64],
     /// Blocks of this generation are measured. Others run before and after them.
@@ -327,7 +327,7 @@ pub struct Scheduler<'a> {
     pub code: &'a Code<'a>,
     pub sample: &'a Sample,
     pub memory: &'a Memory,
-    pub profile: &'a Profile,
+    pub profile: &'a DeviceProfile,
     pub share: Share,
     /// The sample's, for an average block or for the longest.
     pub weights: &'a [f64],

@@ -1,12 +1,12 @@
 //! Loops that the recorded block never enters. However few warps run one, each must go through it in order.
 
-use crate::Profile;
+use crate::DeviceProfile;
 use crate::code::{Code, Kind, Loop};
 use crate::schedule::BRANCH_CYCLES;
 use rustc_hash::FxHashMap;
 
 /// For a lone warp whose loads all hit L1, each time that it enters.
-fn cycles(code: &Code, own: &Loop, profile: &Profile) -> f64 {
+fn cycles(code: &Code, own: &Loop, profile: &DeviceProfile) -> f64 {
     let entries = (code.ops[own.head].warps / own.trips).max(1.0);
     let mut ops: Vec<_> = code.ops[own.span.clone()].iter().filter(|op| op.warps > 0.0).collect();
     for stretch in ops.chunk_by_mut(|a, b| a.stretch == b.stretch) {
@@ -37,7 +37,7 @@ fn cycles(code: &Code, own: &Loop, profile: &Profile) -> f64 {
 }
 
 /// `weights` are the sample's, which are zero for what it lacks.
-pub fn longest_unsampled_cycles(code: &Code, weights: &[f64], profile: &Profile) -> f64 {
+pub fn longest_unsampled_cycles(code: &Code, weights: &[f64], profile: &DeviceProfile) -> f64 {
     let is_missed = |own: &Loop| weights[own.head] == 0.0 && code.ops[own.head].warps > 0.0;
     let is_in_missed = |own: &Loop| own.parent.is_some_and(|id| is_missed(&code.loops[id]));
     let outermost = code.loops.iter().filter(|own| is_missed(own) && !is_in_missed(own));

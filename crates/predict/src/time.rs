@@ -6,7 +6,7 @@ use crate::sample::Sample;
 use crate::schedule::{SCHEDULERS, Schedule, Scheduler, Share};
 use crate::traffic::{self, Memory, Stack};
 use crate::work::Pipe;
-use crate::{PredictError, Profile, Subject, fold::fold, order::arrange, registers, serial};
+use crate::{DeviceProfile, PredictError, Subject, fold::fold, order::arrange, registers, serial};
 use picojoule_ptx::{Counts, Function, SmLimits};
 use picojoule_types::analysis::Resources;
 use picojoule_types::prediction::{Residency, Utilisation};
@@ -45,7 +45,7 @@ struct Bound {
 }
 
 /// The longest first.
-fn bounds(code: &Code, memory: &Memory, blocks: f64, profile: &Profile) -> Vec<Bound> {
+fn bounds(code: &Code, memory: &Memory, blocks: f64, profile: &DeviceProfile) -> Vec<Bound> {
     let mut pipes = [0.0; Pipe::COUNT];
     let mut issued = 0.0;
     let mut l2_bytes = 0.0;
@@ -137,7 +137,7 @@ fn duration(scheduler: Scheduler, room: &Room, resident: u64, bound_cycles: f64)
 }
 
 /// At the first clock throughout, with the rise to the full clock, and at that throughout.
-fn seconds(cycles: f64, dram_cycles: f64, profile: &Profile) -> [f64; 3] {
+fn seconds(cycles: f64, dram_cycles: f64, profile: &DeviceProfile) -> [f64; 3] {
     let first_s = cycles / profile.cycles_per_s();
     let warm_s = (cycles / (profile.clock_mhz * 1e6)).max(dram_cycles / profile.cycles_per_s());
     let cold_s = profile.cold_start.map_or(first_s, |start| start.boosts_after_s.min(first_s));
@@ -166,7 +166,7 @@ impl Timing<'_> {
         wavefronts > 1.5 * plain
     }
 
-    fn name_bottleneck(&self, blocks: f64, profile: &Profile) -> String {
+    fn name_bottleneck(&self, blocks: f64, profile: &DeviceProfile) -> String {
         if self.time_s < 2.0 * LAUNCH_S {
             return "launch overhead".into();
         }
@@ -196,7 +196,7 @@ fn stack(kernel: &Function, resources: Option<&Resources>) -> Stack {
 }
 
 /// What the busiest SM gets. Those that have fewer blocks leave it their part of the bandwidth.
-fn bandwidth_share(blocks: f64, blocks_per_sm: f64, profile: &Profile) -> Share {
+fn bandwidth_share(blocks: f64, blocks_per_sm: f64, profile: &DeviceProfile) -> Share {
     let sharers = blocks / blocks_per_sm;
     Share {
         l2: (profile.l2_bytes_per_cycle / sharers).min(L2_BYTES_PER_SM_CYCLE),
@@ -204,7 +204,7 @@ fn bandwidth_share(blocks: f64, blocks_per_sm: f64, profile: &Profile) -> Share 
     }
 }
 
-fn utilisation(bounds: Vec<Bound>, time_s: f64, profile: &Profile) -> Vec<Utilisation> {
+fn utilisation(bounds: Vec<Bound>, time_s: f64, profile: &DeviceProfile) -> Vec<Utilisation> {
     let mut all = Vec::new();
     for Bound { resource, cycles } in bounds {
         if cycles > 0.0 {
@@ -217,7 +217,7 @@ fn utilisation(bounds: Vec<Bound>, time_s: f64, profile: &Profile) -> Vec<Utilis
 pub fn time<'m>(
     subject: &Subject<'m>,
     counts: &Counts<'m>,
-    profile: &Profile,
+    profile: &DeviceProfile,
     resources: impl FnOnce() -> Option<Resources>,
 ) -> Result<Timing<'m>, PredictError> {
     let Some(limits) = SmLimits::of(profile.arch.number) else {

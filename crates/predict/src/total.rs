@@ -1,6 +1,6 @@
 //! The floor over the launch's time, plus its work, within the power limit.
 
-use crate::Profile;
+use crate::DeviceProfile;
 use crate::energy::Spent;
 use crate::prices::Cost;
 use crate::time::Timing;
@@ -18,7 +18,7 @@ pub fn add_energy(
     spent: &[Spent],
     table: &Table,
     floor: Estimate,
-    profile: &Profile,
+    profile: &DeviceProfile,
 ) -> f64 {
     let floor_w = Cost::from(floor);
     // Unlike a row, it may lie below zero.

@@ -4,7 +4,7 @@ use crate::code::{Code, Kind, Op};
 use crate::l1::{self, Lookup, SECTOR_BYTES};
 use crate::l2::{self, Fate, Room};
 use crate::sample::{Sample, requests_of};
-use crate::{Profile, unsampled};
+use crate::{DeviceProfile, unsampled};
 use picojoule_ptx::{Area, Counts, Request};
 use picojoule_types::MemoryLevel;
 use rustc_hash::FxHashMap;
@@ -111,7 +111,7 @@ struct Misses {
 }
 
 struct Server<'a> {
-    profile: &'a Profile,
+    profile: &'a DeviceProfile,
     local_miss_share: f64,
     /// Of those misses.
     local_dram_share: f64,
@@ -225,7 +225,7 @@ fn add_request(total: &mut Totals, op: &Op, request: &Request, served: &Served, 
 }
 
 /// Totals for the accesses that the sample lacks, and nothing for the others.
-fn lacking(code: &Code, sample: &Sample, counts: &Counts, profile: &Profile) -> Vec<Totals> {
+fn lacking(code: &Code, sample: &Sample, counts: &Counts, profile: &DeviceProfile) -> Vec<Totals> {
     let mut is_sampled = vec![false; code.ops.len()];
     for step in sample.steps() {
         is_sampled[step.site as usize] |= !step.requests.is_empty();
@@ -246,7 +246,14 @@ pub struct Stack {
 }
 
 /// Follows every request of the sample through the caches.
-pub fn follow(code: &Code, sample: &Sample, counts: &Counts, room: &Room, stack: Stack, profile: &Profile) -> Memory {
+pub fn follow(
+    code: &Code,
+    sample: &Sample,
+    counts: &Counts,
+    room: &Room,
+    stack: Stack,
+    profile: &DeviceProfile,
+) -> Memory {
     let trace = &sample.trace;
     let blocks: f64 = room.grid.iter().product();
     let mut totals = lacking(code, sample, counts, profile);

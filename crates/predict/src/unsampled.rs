@@ -1,7 +1,7 @@
 //! Accesses that the sample lacks: those of other blocks, and those whose addresses the interpreter does not follow.
 
 use crate::code::Op;
-use crate::{Profile, l1::SECTOR_BYTES, traffic::Totals};
+use crate::{DeviceProfile, l1::SECTOR_BYTES, traffic::Totals};
 use picojoule_ptx::{Counts, Traffic, element_type, matrix_shape};
 use picojoule_types::MemoryLevel;
 
@@ -45,7 +45,7 @@ fn first_level(op: &Op) -> MemoryLevel {
 }
 
 /// From the count where that has it, and otherwise coalesced. Nothing goes to DRAM yet.
-pub fn totals(op: &Op, counts: &Counts, profile: &Profile) -> Totals {
+pub fn totals(op: &Op, counts: &Counts, profile: &DeviceProfile) -> Totals {
     let mut counted_wavefronts = None;
     let mut counted_sectors = None;
     for access in counts.accesses.iter().filter(|access| std::ptr::eq(access.instruction, op.instruction)) {

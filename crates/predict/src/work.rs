@@ -1,6 +1,6 @@
 //! What one PTX instruction becomes, when it stands alone: machine instructions by pipe, and their latency.
 
-use crate::Profile;
+use crate::DeviceProfile;
 use picojoule_ptx::{Instruction, Operand, class_of, element_type, matrix_shape};
 use smallvec::{SmallVec, smallvec};
 
@@ -63,7 +63,7 @@ type Expansion = SmallVec<[(Unit, f64); 4]>;
 
 impl Unit {
     /// Its pipe, lanes and latency.
-    fn on(self, Profile { lanes, latency_cycles: cycles, .. }: &Profile) -> (Option<Pipe>, f64, f64) {
+    fn on(self, DeviceProfile { lanes, latency_cycles: cycles, .. }: &DeviceProfile) -> (Option<Pipe>, f64, f64) {
         match self {
             Self::Alu => (Some(Pipe::Integer), lanes.integer, cycles.alu),
             Self::Multiply => (Some(Pipe::Fp32), lanes.integer, cycles.alu),
@@ -177,7 +177,7 @@ pub fn multiply_adds(opcode: &str) -> Option<f64> {
     Some((m * n * k) as f64 / warps / sparsity)
 }
 
-fn matrix_product(instruction: &Instruction, profile: &Profile) -> Option<Work> {
+fn matrix_product(instruction: &Instruction, profile: &DeviceProfile) -> Option<Work> {
     let products = multiply_adds(&instruction.opcode)?;
     let types: SmallVec<[_; 4]> = instruction.modifiers().filter_map(element_type).collect();
     let result_bits = types.first()?.bits;
@@ -202,7 +202,7 @@ fn matrix_product(instruction: &Instruction, profile: &Profile) -> Option<Work> 
 
 impl Work {
     /// A memory access's pipe and latency follow from its addresses, and are not in here.
-    pub fn of(instruction: &Instruction, profile: &Profile) -> Self {
+    pub fn of(instruction: &Instruction, profile: &DeviceProfile) -> Self {
         if let Some(work) = matrix_product(instruction, profile) {
             return work;
         }

@@ -1,7 +1,7 @@
 //! The time model against what any GPU must do.
 #![cfg(test)]
 
-use picojoule_predict::{LAUNCH_S, Model, PredictError, Profile, Subject};
+use picojoule_predict::{DeviceProfile, LAUNCH_S, Model, PredictError, Subject};
 use picojoule_ptx::{Argument, Contents, KernelLaunch, count, parse};
 use picojoule_types::analysis::Resources;
 use picojoule_types::{MemoryLevel, prediction::Prediction};
@@ -34,16 +34,16 @@ fn copy(stride: u32) -> String {
     format!("mad.wide.u32 %a, %i, {}, %in; ld.global.f32 %f0, [%a];", 4 * stride)
 }
 
-fn warm(name: &str) -> Profile {
-    Profile { cold_start: None, ..Profile::built_in(name).unwrap() }
+fn warm(name: &str) -> DeviceProfile {
+    DeviceProfile { cold_start: None, ..DeviceProfile::built_in(name).unwrap() }
 }
 
-fn a100() -> Profile {
+fn a100() -> DeviceProfile {
     warm("a100-pcie-40gb")
 }
 
 impl Case {
-    fn try_on(&self, profile: &Profile) -> Result<Prediction, PredictError> {
+    fn try_on(&self, profile: &DeviceProfile) -> Result<Prediction, PredictError> {
         let module = parse(&format!(
             ".version 7.8\n.target sm_75\n.address_size 64\n.entry k(.param .u64 pin, .param .u64 pout) {{
              .reg .b32 %i, %n, %t, %b, %s; .reg .b64 %in, %out, %a; .reg .f32 %f<8>; .reg .f64 %d<2>; .reg .pred %p;
@@ -63,7 +63,7 @@ impl Case {
         Ok(model.time(subject, &counts, || self.resources.clone())?.predict(None))
     }
 
-    fn on(&self, profile: &Profile) -> Prediction {
+    fn on(&self, profile: &DeviceProfile) -> Prediction {
         self.try_on(profile).unwrap()
     }
 
@@ -97,8 +97,10 @@ fn assert_ratio(value: f64, reference: f64, range: std::ops::RangeInclusive<f64>
 fn a_copy_larger_than_l2_takes_its_bytes_over_the_bandwidth() {
     let wide = "mad.wide.u32 %a, %i, 16, %in; ld.global.v4.f32 {%f0, %f1, %f2, %f3}, [%a];
                 st.global.v4.f32 [%a+8589934592], {%f0, %f1, %f2, %f3}; ret;";
-    assert_eq!(Profile::names().len(), 10);
-    for profile in Profile::names().into_iter().flat_map(|name| [warm(name), Profile::built_in(name).unwrap()]) {
+    assert_eq!(DeviceProfile::names().len(), 10);
+    for profile in
+        DeviceProfile::names().into_iter().flat_map(|name| [warm(name), DeviceProfile::built_in(name).unwrap()])
+    {
         let prediction = case(wide, 1 << 18, 256).on(&profile);
         assert_ratio(bytes(&prediction, MemoryLevel::Dram), 2048.0 * MIB, 0.99..=1.01);
         assert_ratio(
@@ -140,7 +142,7 @@ fn data_that_a_loop_comes_back_to_is_served_by_the_level_that_holds_it() {
 #[test]
 fn independent_multiply_adds_reach_the_peak_and_no_more() {
     let step = "fma.rn.f32 %f0, %f0, %f4, %f1; fma.rn.f32 %f1, %f1, %f4, %f2; fma.rn.f32 %f2, %f2, %f4, %f3; fma.rn.f32 %f3, %f3, %f4, %f4;";
-    for profile in Profile::names().into_iter().map(warm) {
+    for profile in DeviceProfile::names().into_iter().map(warm) {
         let prediction = case(&repeated(step, 32, 1000), 8 * profile.sm_count, 256).on(&profile);
         assert_ratio(prediction.time_s, 8.0 * 256.0 * 128e3 / profile.lanes.fp32 / profile.cycles_per_s(), 1.0..=1.1);
     }
@@ -211,7 +213,7 @@ fn what_the_assembler_fuses_or_removes_is_not_issued() {
 
 #[test]
 fn a_card_that_starts_slowly_reaches_its_clock_in_a_long_launch() {
-    let cold = Profile::built_in("a100-pcie-40gb").unwrap();
+    let cold = DeviceProfile::built_in("a100-pcie-40gb").unwrap();
     let chain = |trips| case(&repeated("fma.rn.f32 %f0, %f0, %f0, %f1;", 200, trips), 1, 1);
     let [short, long] = [5000, 50_000_000].map(|trips| [&cold, &a100()].map(|profile| chain(trips).on(profile)));
     assert_ratio(short[0].time_s, short[1].time_s, 1.83..=1.85);
@@ -271,7 +273,7 @@ proptest! {
         device in 0..7_usize, blocks in 1..40_000_u32, threads in 1..=1024_u32, stride in 1..40_u32,
         singles in 0..40_usize, doubles in 0..8_usize, trips in 1..3000_u32,
     ) {
-        let profile = warm(Profile::names()[device]);
+        let profile = warm(DeviceProfile::names()[device]);
         let step = "fma.rn.f32 %f0, %f0, %f0, %f1;".repeat(singles) + &"fma.rn.f64 %d0, %d0, %d0, %d1;".repeat(doubles);
         let body = format!("{} {} cvt.rn.f32.f64 %f2, %d0; add.f32 %f0, %f0, %f2;", copy(stride), repeated(&step, 1, trips));
         let prediction = case(&body, blocks, threads).on(&profile);

@@ -3,7 +3,7 @@
 use crate::export::{self, Export};
 use crate::warning::RooflineWarning;
 use crate::{Costs, ExportError, Launch, RooflineError, group, nominal, place::place};
-use picojoule_predict::{self as predict, Basis, Profile};
+use picojoule_predict::{self as predict, Basis, DeviceProfile};
 use picojoule_tabular::Source;
 use picojoule_toolkit::{Tool, ToolError};
 use picojoule_types::roofline::Roofline;
@@ -115,18 +115,18 @@ fn add_doubts(launch: &Launch, table: Option<&Table>, doubts: &mut Warnings) {
 }
 
 /// The profile of the table's GPU, at the table's clock.
-fn profile_of(table: &Table) -> Option<Profile> {
-    let like = Profile::like(table.device.as_ref()?).ok()?;
-    Some(Profile { clock_mhz: table.clock_mhz.unwrap_or(like.clock_mhz), ..like })
+fn profile_of(table: &Table) -> Option<DeviceProfile> {
+    let like = DeviceProfile::like(table.device.as_ref()?).ok()?;
+    Some(DeviceProfile { clock_mhz: table.clock_mhz.unwrap_or(like.clock_mhz), ..like })
 }
 
 /// Gives each launch the peaks that it lacks, and returns what is doubtful about them.
-fn complete(launches: &mut [Launch], named: Option<&Profile>, table: Option<&Table>) -> Warnings {
+fn complete(launches: &mut [Launch], named: Option<&DeviceProfile>, table: Option<&Table>) -> Warnings {
     let of_table = table.and_then(profile_of);
     let mut doubts = Warnings::default();
     for launch in launches {
         let capability = launch.capability;
-        let is_its_own = |profile: &&Profile| capability.is_none_or(|own| own == profile.arch.number);
+        let is_its_own = |profile: &&DeviceProfile| capability.is_none_or(|own| own == profile.arch.number);
         if let Some(profile) = named.or(of_table.as_ref().filter(is_its_own))
             && nominal::lend_peaks(launch, profile)
             && !is_its_own(&profile)

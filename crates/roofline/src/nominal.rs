@@ -2,13 +2,13 @@
 
 use crate::warning::RooflineWarning;
 use crate::{Amount, Launch, Rate, flops_of};
-use picojoule_predict::{self as predict, PredictError, Profile};
+use picojoule_predict::{self as predict, DeviceProfile, PredictError};
 use picojoule_types::MemoryLevel::{Dram, L1, L2};
 use picojoule_types::{Table, Warnings};
 use std::collections::BTreeMap;
 
 /// An SM's FLOPs in a cycle.
-fn flops_per_cycle(profile: &Profile, precision: &str) -> Option<f64> {
+fn flops_per_cycle(profile: &DeviceProfile, precision: &str) -> Option<f64> {
     let lanes = &profile.lanes;
     let multiply_adds = match precision.trim_end_matches("_sparsity_off") {
         "fp16" => 2.0 * lanes.fp16,
@@ -24,7 +24,7 @@ fn flops_per_cycle(profile: &Profile, precision: &str) -> Option<f64> {
 }
 
 /// Gives the launch the peaks that it lacks, at its own clock. Returns whether it took any.
-pub fn lend_peaks(launch: &mut Launch, profile: &Profile) -> bool {
+pub fn lend_peaks(launch: &mut Launch, profile: &DeviceProfile) -> bool {
     let clock_hz = launch.clock_hz.unwrap_or(profile.clock_mhz * 1e6);
     let sm_count = f64::from(profile.sm_count);
     let work = (launch.work.iter_mut())

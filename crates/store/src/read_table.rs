@@ -19,8 +19,8 @@ const KEYWORD_COLUMNS: [&str; 5] = ["status", "flags", "sensor", "origin", "leve
 /// A spreadsheet saves ten digits or more.
 const SAME_SHARE: f64 = 1e-8;
 
-/// `path` is a run folder, a table file or a shipped table's name. A CSV or Parquet file holds only the rows, so it takes the rest from the
-/// JSON file beside it, if that has the same energies.
+/// `path` is a run folder, a table file or a shipped table's name. A CSV or Parquet file holds only the rows, so it
+/// takes the rest from the JSON file beside it, if that has the same energies.
 pub fn read_table(path: &Path) -> Result<Table, StoreError> {
     let table = read_unchecked(path)?;
     let mut ids = HashSet::new();
@@ -109,15 +109,19 @@ fn fields(sheet: &Sheet, row: usize, columns: &[(usize, &str, Kind)]) -> Result<
     Ok(fields)
 }
 
+fn bad_table(path: &Path, problem: impl ToString) -> StoreError {
+    StoreError::WrongFile { format: Format::Table, path: path.to_owned(), problem: problem.to_string() }
+}
+
 fn from_csv(path: &Path, bytes: &[u8]) -> Result<Table, StoreError> {
-    let bad = |error: SheetError| damaged(path, error.problem);
+    let bad = |error: SheetError| bad_table(path, error.problem);
     let is_known = |heading: &Heading| ENERGY_COLUMNS.iter().any(|name| heading.is_called(name));
     let no_header = format!("no line names the columns {}", ENERGY_COLUMNS.join(", "));
     let sheet = Sheet::parse(bytes, path, &is_known).map_err(|error| {
-        damaged(path, format!("{}; a table has the columns {}", error.problem, ENERGY_COLUMNS.join(", ")))
+        bad_table(path, format!("{}; a table has the columns {}", error.problem, ENERGY_COLUMNS.join(", ")))
     })?;
     if !ENERGY_COLUMNS.iter().all(|name| sheet.column(name).is_some()) {
-        return Err(damaged(path, no_header));
+        return Err(bad_table(path, no_header));
     }
     let columns: Vec<_> = COLUMNS.iter().filter_map(|&(name, kind)| Some((sheet.column(name)?, name, kind))).collect();
     let mut rows = Vec::<Row>::new();
@@ -128,9 +132,9 @@ fn from_csv(path: &Path, bytes: &[u8]) -> Result<Table, StoreError> {
         }
         rows.push(serde_json::from_value(fields.into()).map_err(|error| bad(sheet.fault_in(row, error)))?);
     }
-    let first = rows.first().ok_or_else(|| damaged(path, "it has no rows"))?;
+    let first = rows.first().ok_or_else(|| bad_table(path, "it has no rows"))?;
     if rows.iter().any(|row| row.origin != first.origin) {
-        return Err(damaged(path, "it mixes simulated, imported or measured rows"));
+        return Err(bad_table(path, "it mixes simulated, imported or measured rows"));
     }
     let usual = |pick: fn(&Row) -> Option<f64>| picojoule_stats::median(rows.iter().filter_map(pick));
     let table = Table {

@@ -3,7 +3,7 @@
 use crate::agenda::{Agenda, Staged, Step};
 use crate::response::{Response, assumed_settle_s};
 use crate::{SweepError, load_step};
-use picojoule_types::{Benchmark, IssueRate, Method, Order, Profile, Role, Sensor, SweepSettings};
+use picojoule_types::{Benchmark, IssueRate, Method, Order, Role, Sensor, SweepProfile, SweepSettings};
 use std::collections::HashSet;
 
 /// Long enough for NVML to report the clock.
@@ -76,11 +76,11 @@ pub fn opening_s(sensor: Sensor, settings: &SweepSettings, plateau_s: f64) -> f6
 }
 
 /// Up to its usual number of loops, a profile keeps to its promised time.
-fn profile_s(profile: Profile, loops: usize) -> f64 {
+fn profile_s(profile: SweepProfile, loops: usize) -> f64 {
     let (fixed_s, per_loop_s, usual_loops, promised_s) = match profile {
-        Profile::Quick => (60.0, 2.5, 55.0, 175.0),
-        Profile::Standard => (100.0, 2.1, 620.0, 1195.0),
-        Profile::Thorough => (300.0, 8.0, 620.0, 4795.0),
+        SweepProfile::Quick => (60.0, 2.5, 55.0, 175.0),
+        SweepProfile::Standard => (100.0, 2.1, 620.0, 1195.0),
+        SweepProfile::Thorough => (300.0, 8.0, 620.0, 4795.0),
     };
     let loops = loops as f64;
     f64::min(fixed_s + per_loop_s * loops, promised_s * (loops / usual_loops).max(1.0))

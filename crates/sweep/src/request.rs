@@ -3,7 +3,7 @@
 use crate::Plan;
 use picojoule_bench::ClockChoice;
 use picojoule_microbench::{Catalogue, CatalogueError, Entry, Extras};
-use picojoule_types::{Axis, Method, MethodError, Order, Profile, Role};
+use picojoule_types::{Axis, Method, MethodError, Order, Role, SweepProfile};
 
 /// What is left out is the usual for a new run, and what it was for one that is resumed.
 #[derive(Clone, Debug, Default)]
@@ -11,7 +11,7 @@ pub struct Request {
     /// Patterns of rows. Without any, the profile decides.
     pub only: Vec<String>,
     /// How much to measure.
-    pub profile: Option<Profile>,
+    pub profile: Option<SweepProfile>,
     /// The device time to spend, in place of the profile's.
     pub budget_s: Option<f64>,
     /// End this soon after the start, whatever assembling and loading take.
@@ -66,7 +66,7 @@ impl<'c> Selection<'c> {
     /// For a sweep of the rows that `order` names.
     pub fn of_order(catalogue: &'c Catalogue, order: &Order) -> Result<Self, CatalogueError> {
         let mut chosen = catalogue.matching(&order.only)?;
-        if order.only.is_empty() && order.profile == Profile::Quick {
+        if order.only.is_empty() && order.profile == SweepProfile::Quick {
             chosen.retain(|entry| entry.is_core);
         }
         Ok(Self::of_rows(catalogue, &chosen, order.baselines))

@@ -5,7 +5,7 @@ use picojoule_bench::{Bench, Progress, RigSpec, Unattended};
 use picojoule_microbench::{Catalogue, build, richest};
 use picojoule_sweep::{Journal, Kernels, Loading, Request, Selection, Session, SweepError, SweepWarning, sweep};
 use picojoule_types::details::Details;
-use picojoule_types::{Disturbance, IssueRate, Method, Plateau, Profile, Purpose, Readings};
+use picojoule_types::{Disturbance, IssueRate, Method, Plateau, Purpose, Readings, SweepProfile};
 
 /// They give the settings that only matter in trouble something to do.
 const MISHAPS: &str = r#"
@@ -62,7 +62,7 @@ fn sweep_with(changes: &[(&str, &str)]) -> Vec<Plateau> {
     let selection = Selection::of_ids(&catalogue, &["fma.rn.f32"]);
     let built = build(&selection.entries, richest(bench.device().arch), None, selection.extras).unwrap();
     let kernels = Kernels::load(bench.launcher.as_mut(), built, Loading::Untried, 1).unwrap();
-    let request = Request { profile: Some(Profile::Quick), patience_s: 60.0, ..Request::default() };
+    let request = Request { profile: Some(SweepProfile::Quick), patience_s: 60.0, ..Request::default() };
     let plan = request.plan(&request.order(true), method, 1, &selection);
     let mut journal = Memory::default();
     let outcome = sweep(&mut Session::new(&mut bench, &kernels, &mut journal), &plan);

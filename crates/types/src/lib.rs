@@ -52,7 +52,7 @@ pub use method::{FitSettings, Method, MethodError, Setting, SweepSettings};
 pub use plateau::{IssueRate, Plateau, Purpose};
 pub use rig::{GpuChoice, Rig};
 pub use row::{Flag, Row, Status};
-pub use run::{Order, Origin, Profile, Resumption, Run, RunInfo};
+pub use run::{Order, Origin, Resumption, Run, RunInfo, SweepProfile};
 pub use sample::{MeterSample, NvmlPower, NvmlSample, POWER_CAP_REASON, Readings, Sensor, spoiling_reasons};
 pub use table::{Additivity, BoardModel, Disturbed, LevelCost, LoopEnergy, MixResult, Table, TableSource, TimeSpent};
 pub use total::SourceTotal;

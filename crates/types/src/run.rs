@@ -83,7 +83,7 @@ pub struct RunInfo {
 /// How much a sweep measures.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Profile {
+pub enum SweepProfile {
     /// The core rows, in about 3 minutes.
     Quick,
     /// All rows, in about 20 minutes.
@@ -93,7 +93,7 @@ pub enum Profile {
     Thorough,
 }
 
-impl fmt::Display for Profile {
+impl fmt::Display for SweepProfile {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.pad(&format!("{self:?}").to_lowercase())
     }
@@ -105,7 +105,7 @@ pub struct Order {
     /// Patterns of rows. Without any, the profile decides.
     pub only: Vec<String>,
     /// It sets the time, and without patterns the rows.
-    pub profile: Profile,
+    pub profile: SweepProfile,
     /// The device time to spend, in place of the profile's.
     pub budget_s: Option<f64>,
     /// Each adds a variant of every row that can take it.

@@ -80,11 +80,13 @@ impl Command for Flags {
     fn run(&self, context: &Context) -> Result<Output, Error> {
         let request = self.request();
         if let Some(out) = &self.train {
-            let sweeps = cap::train(&request, &self.force.at(out))?;
-            return Ok(Output::text(format!("Trained on {sweeps} sweeps. The model is in {}", out.display())));
+            let (sweeps, warnings) = cap::train(&request, &self.force.at(out))?;
+            return Ok(Output::text(format!("Trained on {sweeps} sweeps. The model is in {}", out.display()))
+                .with_warnings(&warnings));
         }
         if self.evaluate {
-            return Ok(cap_scores(&cap::evaluate(&request, self.task_column.as_deref())?));
+            let (scores, warnings) = cap::evaluate(&request, self.task_column.as_deref())?;
+            return Ok(cap_scores(&scores).with_warnings(&warnings));
         }
         let rig = self.rig.spec()?;
         let mut command = program(&self.command, context.json);

@@ -8,7 +8,7 @@ use crate::terminal::Terminal;
 use crate::text::table::table;
 use clap::{Args, ValueEnum};
 use picojoule_lab::tables::{self, ImportRequest, Refit};
-use picojoule_lab::{Error, predict::Profile};
+use picojoule_lab::{Error, predict::DeviceProfile};
 use picojoule_types::Sensor;
 use std::path::PathBuf;
 
@@ -31,7 +31,7 @@ pub struct Flags {
     /// Fit anyone's measurements: a line for each load, with name, power_w, and columns rate:ID or a launch
     #[arg(long, value_name = "CSV", requires = "device", conflicts_with = "calibration")]
     measured: Option<PathBuf>,
-    #[arg(long, value_name = "NAME|FILE", help = format!("The card's profile: a file, or {}", Profile::names().join(", ")))]
+    #[arg(long, value_name = "NAME|FILE", help = format!("The card's profile: a file, or {}", DeviceProfile::names().join(", ")))]
     device: Option<String>,
     /// Costs that the source gives without measurements: id, energy_pj and perhaps uncertainty_percent
     #[arg(long, value_name = "CSV")]

@@ -115,7 +115,8 @@ impl Command for Flags {
         Ok(match &self.step {
             Step::Train { data, out, force } => summary(&model::train(&data.data(), data.seed, &force.at(out))?),
             Step::Propose { applied, count } => {
-                proposals(&model::propose(&applied.model, &applied.data, *count as usize)?)
+                let (proposed, warnings) = model::propose(&applied.model, &applied.data, *count as usize)?;
+                proposals(&proposed).with_warnings(&warnings)
             }
             Step::Calibrate { applied, out, force } => {
                 summary(&model::calibrate(&applied.model, &applied.data, &force.at(out))?)

@@ -11,7 +11,7 @@ use picojoule_lab::sweep::{self, ClockChoice, ClockSweep, DryRun, Request};
 use picojoule_lab::tables::Outcome;
 use picojoule_lab::{Error, Setup};
 use picojoule_stats::median;
-use picojoule_types::{Axis, Data, Profile, figure};
+use picojoule_types::{Axis, Data, SweepProfile, figure};
 use serde_json::json;
 use std::time::Duration;
 
@@ -121,9 +121,9 @@ impl Flags {
         Request {
             only: self.only.only.clone(),
             profile: self.profile.map(|name| match name {
-                ProfileName::Quick => Profile::Quick,
-                ProfileName::Standard => Profile::Standard,
-                ProfileName::Thorough => Profile::Thorough,
+                ProfileName::Quick => SweepProfile::Quick,
+                ProfileName::Standard => SweepProfile::Standard,
+                ProfileName::Thorough => SweepProfile::Thorough,
             }),
             budget_s: self.budget.map(|budget| budget.as_secs_f64()),
             within_s: self.within.map(|within| within.as_secs_f64()),

@@ -71,9 +71,12 @@ fn validation(validation: &Validation) -> Output {
     lines.push(format!("{} launches, measured by {}", validation.launches.len(), validation.measured_by));
     lines.push(format!("Predicted for {}, by {}", validation.gpu, validation.constants));
     for of_time in [true, false] {
-        let (rows, worst) =
-            (score_cells(&validation, of_time), validation.worst.iter().filter(|it| it.model.is_of_time() == of_time));
-        lines.extend((!rows.is_empty()).then(String::new).into_iter().chain(aligned(&rows)));
+        let rows = score_cells(validation, of_time);
+        if !rows.is_empty() {
+            lines.push(String::new());
+            lines.extend(aligned(&rows));
+        }
+        let worst = validation.worst.iter().filter(|miss| miss.model.is_of_time() == of_time);
         if worst.clone().next().is_some() {
             lines.push(String::new());
             lines.extend(columns(

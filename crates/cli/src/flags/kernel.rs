@@ -62,7 +62,7 @@ impl KernelFlags {
 pub struct Basis {
     #[arg(long, value_name = "TABLE", help = format!("The costs and the GPU's constants: a run folder, its table, or {}", picojoule_lab::shipped_tables().join(", ")))]
     table: Option<PathBuf>,
-    #[arg(long, value_name = "NAME|FILE", help = format!("A profile for the constants: a file, or {}", predict::Profile::names().join(", ")))]
+    #[arg(long, value_name = "NAME|FILE", help = format!("A profile for the constants: a file, or {}", predict::DeviceProfile::names().join(", ")))]
     device: Option<String>,
     /// The clock that the launch runs at, in place of the profile's or the table's
     #[arg(long, value_name = "MHZ", value_parser = clap::value_parser!(u32).range(50..=10_000))]

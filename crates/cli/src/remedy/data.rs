@@ -38,6 +38,9 @@ pub fn store(error: &StoreError) -> Remedy {
             input("Give --calibration the calibration.json that `picojoule agree` wrote.")
         }
         StoreError::WrongFile { format: Format::Counts, .. } => input(COUNT_AGAIN),
+        StoreError::WrongFile { format: Format::Table, .. } => {
+            input("Correct it and save it as CSV, or give the run folder or its table.json.")
+        }
         StoreError::WrongFile { .. } => input(TRAIN_AGAIN),
         StoreError::OtherCard { .. } => {
             input("Gains differ from card to card. Run `picojoule agree` on this one, or leave --calibration out.")

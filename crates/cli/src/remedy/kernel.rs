@@ -3,7 +3,7 @@
 use super::rig::{failed_launch, gpu};
 use super::{Remedy, input, system};
 use picojoule_lab::errors::{BuildError, CatalogueError, KernelError, PredictError, Problem, ToolError};
-use picojoule_lab::predict::Profile;
+use picojoule_lab::predict::DeviceProfile;
 
 const CORRECT_THE_RECIPE: &str = "Correct that recipe, or take its file out of the folder that --recipes names.";
 
@@ -97,12 +97,12 @@ fn interpreter(problem: &Problem, is_emulation: bool) -> Remedy {
 pub fn prediction(error: &PredictError) -> Remedy {
     match error {
         PredictError::NoSuchDevice(_) => {
-            input(&format!("Give a profile's file, or one of {}.", Profile::names().join(", ")))
+            input(&format!("Give a profile's file, or one of {}.", DeviceProfile::names().join(", ")))
         }
         PredictError::BadProfile { .. } => input("Correct the profile, or give --device a built-in one."),
         PredictError::NoBasis => input(&format!(
             "Give --table, or --device or a column `device` with one of {}.",
-            Profile::names().join(", ")
+            DeviceProfile::names().join(", ")
         )),
         PredictError::BadLaunchList { .. } => {
             input("Give a CSV with the columns file, kernel, grid, block, args, and time_ms or energy_j.")

@@ -8,11 +8,11 @@ const CABLES: &str = "[[meter]]\nkind = 'powersensor3'\nport = 'a'\npoint = 'cab
 const SLOT: &str = "[[meter]]\nkind = 'pmd2'\nport = 'b'\npoint = 'slot'\nrails = ['atx12v']\n";
 const WALL: &str = "[[meter]]\nkind = 'watts-up'\nport = 'c'\npoint = 'wall'\n";
 
-fn agree(status: i32, changes: &[(&str, &str)], arguments: &str) -> (Desk, Value) {
-    let desk = Desk::new();
-    desk.write_simulated_rig(changes);
-    let report = json(status, &mut desk.command(format!("agree --rig rig.toml --out out {arguments}").trim()));
-    (desk, report)
+fn agree(status: i32, changes: &[(&str, &str)], arguments: &str) -> (Workdir, Value) {
+    let workdir = Workdir::new();
+    workdir.write_simulated_rig(changes);
+    let report = json(status, &mut workdir.command(format!("agree --rig rig.toml --out out {arguments}").trim()));
+    (workdir, report)
 }
 
 fn instant(report: &Value) -> &Value {
@@ -57,12 +57,12 @@ fn the_verdict_allows_for_the_meter_and_ignores_the_offset() {
 
 #[test]
 fn nvml_alone_gives_its_timing_and_says_why_there_is_no_gain() {
-    let (desk, report) = agree(0, &[(METER, "")], "");
+    let (workdir, report) = agree(0, &[(METER, "")], "");
     assert!(instant(&report)["gain"].is_null() && instant(&report)["unknown"]["gain"] == "there is no meter");
     assert_near(&instant(&report)["update_period_ms"], 100.0, 0.5);
     assert_near(&named(&report["readings"], "power.draw.average")["rise_ms"], 1100.0, 120.0);
     assert_near(&named(&report["readings"], "energy.counter")["over_integrated_power"], 1.0, 0.01);
-    assert!(report["verdict"] == "undetermined" && !desk.path("out/calibration.json").exists());
+    assert!(report["verdict"] == "undetermined" && !workdir.path("out/calibration.json").exists());
 }
 
 #[test]
@@ -78,56 +78,56 @@ fn a_partial_view_calibrates_only_under_a_stated_assumption() {
     for (meter, missed, assumption) in
         [(CABLES, "misses the slot", "slot_share = 0.12\n"), (WALL, "whole machine", "supply_efficiency = 0.9\n")]
     {
-        let (desk, report) = agree(0, &[(METER, meter)], "");
-        assert!(report["summary"].as_str().unwrap().contains(missed) && !desk.path("out/calibration.json").exists());
-        let (desk, report) = agree(0, &[(METER, &[meter, assumption].concat())], "--tolerance 7%");
+        let (workdir, report) = agree(0, &[(METER, meter)], "");
+        assert!(report["summary"].as_str().unwrap().contains(missed) && !workdir.path("out/calibration.json").exists());
+        let (workdir, report) = agree(0, &[(METER, &[meter, assumption].concat())], "--tolerance 7%");
         assert_near(&instant(&report)["gain"], 0.95, 0.01);
-        assert!(instant(&report)["offset_w"].is_null() && desk.read("out/calibration.json").contains("assumed"));
+        assert!(instant(&report)["offset_w"].is_null() && workdir.read("out/calibration.json").contains("assumed"));
     }
 }
 
 #[test]
 fn a_forgotten_cable_disagrees_and_leaves_no_calibration() {
-    let (desk, report) = agree(1, &[("\"pcie2\", ", "")], "--short");
-    assert!(report["notes"].to_string().contains("rails") && !desk.path("out/calibration.json").exists());
+    let (workdir, report) = agree(1, &[("\"pcie2\", ", "")], "--short");
+    assert!(report["notes"].to_string().contains("rails") && !workdir.path("out/calibration.json").exists());
 }
 
 #[test]
 fn a_calibration_corrects_its_own_card_and_no_other() {
-    let (desk, _) = agree(0, &[], "");
-    desk.write_simulated_rig(&[(METER, "")]);
+    let (workdir, _) = agree(0, &[], "");
+    workdir.write_simulated_rig(&[(METER, "")]);
     let ratio = |run: &str| {
-        let (table, truth) = (desk.table(run), desk.truth(run));
+        let (table, truth) = (workdir.table(run), workdir.truth(run));
         assert_eq!(table.sensor, Sensor::NvmlInstant);
         median(table.rows.iter().filter_map(|row| Some(row.energy_pj? / truth[&row.id])).collect())
     };
-    exits(0, &mut desk.command("sweep --rig rig.toml --only {add,mul}.*f32 --out plain"));
+    exits(0, &mut workdir.command("sweep --rig rig.toml --only {add,mul}.*f32 --out plain"));
     exits(
         0,
-        &mut desk
+        &mut workdir
             .command("sweep --rig rig.toml --only {add,mul}.*f32 --out corrected --calibration out/calibration.json"),
     );
     assert!((ratio("plain") - 0.95).abs() < 0.015 && (ratio("corrected") - 1.0).abs() < 0.015);
-    assert!(desk.table("corrected").sensor_uncertainty_percent.unwrap() < 1.5);
-    exits(0, &mut desk.command("fit plain --calibration out"));
-    exits(0, &mut desk.command("report plain"));
+    assert!(workdir.table("corrected").sensor_uncertainty_percent.unwrap() < 1.5);
+    exits(0, &mut workdir.command("fit plain --calibration out"));
+    exits(0, &mut workdir.command("report plain"));
     assert!((ratio("plain") - 1.0).abs() < 0.015);
 
     fails(
-        &mut desk.command("sweep --rig rig.toml --seed 2 --out other --calibration out"),
+        &mut workdir.command("sweep --rig rig.toml --seed 2 --out other --calibration out"),
         2,
         "and this card is",
         "agree",
     );
-    assert!(!desk.path("other").exists());
-    fails(&mut desk.command("fit plain --calibration out/agreement.json"), 2, "no calibration file", "agree");
+    assert!(!workdir.path("other").exists());
+    fails(&mut workdir.command("fit plain --calibration out/agreement.json"), 2, "no calibration file", "agree");
 }
 
 #[test]
 fn a_calibration_of_format_version_one_still_opens() {
-    let (desk, file) = (Desk::new(), repository().join("crates/cli/tests/format-1/calibration.json"));
-    desk.write_simulated_rig(&[(METER, "")]);
-    let table = json(0, desk.command("sweep --rig rig.toml --only add.f32 --calibration").arg(file));
+    let (workdir, file) = (Workdir::new(), repository().join("crates/cli/tests/format-1/calibration.json"));
+    workdir.write_simulated_rig(&[(METER, "")]);
+    let table = json(0, workdir.command("sweep --rig rig.toml --only add.f32 --calibration").arg(file));
     assert_near(&table["calibration_gain"], 0.95, 0.003);
 }
 
@@ -146,7 +146,7 @@ fn the_page_is_one_file_that_keeps_names_as_text() {
 
 #[test]
 fn it_runs_through_the_stand_ins() {
-    let (desk, testbed) = (Desk::new(), testbed(Some("benchlab")));
-    let report = json(0, &mut desk.command_on(&testbed, "agree --short --tolerance 10%"));
+    let (workdir, testbed) = (Workdir::new(), testbed(Some("benchlab")));
+    let report = json(0, &mut workdir.command_on(&testbed, "agree --short --tolerance 10%"));
     assert_near(&instant(&report)["gain"], 0.95, 0.02);
 }

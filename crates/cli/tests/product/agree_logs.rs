@@ -47,14 +47,14 @@ pub fn dated_meter() -> String {
     meter(|time_s| NOON_UNIX_S + time_s)
 }
 
-fn command(desk: &Desk, nvml: impl AsRef<[u8]>, meter: impl AsRef<[u8]>, flags: &str) -> std::process::Command {
-    desk.write("nvml.log", nvml);
-    desk.write("meter.log", meter);
-    desk.command(format!("agree --nvml-log nvml.log --meter-log meter.log {flags}").trim())
+fn command(workdir: &Workdir, nvml: impl AsRef<[u8]>, meter: impl AsRef<[u8]>, flags: &str) -> std::process::Command {
+    workdir.write("nvml.log", nvml);
+    workdir.write("meter.log", meter);
+    workdir.command(format!("agree --nvml-log nvml.log --meter-log meter.log {flags}").trim())
 }
 
 fn agree(nvml: impl AsRef<[u8]>, meter: impl AsRef<[u8]>, flags: &str) -> Value {
-    json(0, &mut command(&Desk::new(), nvml, meter, flags))
+    json(0, &mut command(&Workdir::new(), nvml, meter, flags))
 }
 
 #[track_caller]
@@ -167,7 +167,7 @@ fn what_is_ambiguous_names_the_flag_that_settles_it() {
         ),
         (two_gpus, dated_meter(), "several devices", "--gpu 1"),
     ] {
-        fails(&mut command(&Desk::new(), &nvml, &meter, ""), 2, cause, flags.split(' ').next().unwrap());
+        fails(&mut command(&Workdir::new(), &nvml, &meter, ""), 2, cause, flags.split(' ').next().unwrap());
         assert_finds_the_sensor(&agree(nvml, meter, flags));
     }
 }
@@ -191,19 +191,19 @@ fn logs_that_do_not_belong_together_are_refused() {
         (shaped(|_, watts| watts * 3.0), "no card's own sensor"),
         (shaped(|_, _| 80.0), "no change of load"),
     ] {
-        let desk = Desk::new();
-        fails(&mut command(&desk, smi(), meter, "--out out"), 2, cause, "");
-        assert!(!desk.path("out").exists());
+        let workdir = Workdir::new();
+        fails(&mut command(&workdir, smi(), meter, "--out out"), 2, cause, "");
+        assert!(!workdir.path("out").exists());
     }
 }
 
 #[test]
 fn a_calibration_needs_the_cards_uuid_and_is_never_overwritten() {
-    let (desk, uuid) = (Desk::new(), "GPU-0a1b2c3d-0000-1111-2222-333344445555");
-    assert!(json(1, &mut command(&desk, smi(), dated_meter(), "--tolerance 1% --out a"))["calibration"].is_null());
-    exits(0, &mut command(&desk, smi(), dated_meter(), &format!("--gpu {uuid} --out b")));
-    assert!(desk.read("b/calibration.json").contains(uuid));
-    fails(&mut command(&desk, smi(), dated_meter(), "--out b"), 2, "never overwritten", "--out");
+    let (workdir, uuid) = (Workdir::new(), "GPU-0a1b2c3d-0000-1111-2222-333344445555");
+    assert!(json(1, &mut command(&workdir, smi(), dated_meter(), "--tolerance 1% --out a"))["calibration"].is_null());
+    exits(0, &mut command(&workdir, smi(), dated_meter(), &format!("--gpu {uuid} --out b")));
+    assert!(workdir.read("b/calibration.json").contains(uuid));
+    fails(&mut command(&workdir, smi(), dated_meter(), "--out b"), 2, "never overwritten", "--out");
 }
 
 #[test]
@@ -212,9 +212,9 @@ fn public_recordings_give_the_reference_figures() {
         return writeln!(std::io::stderr(), "SKIPPED: NVML against a PMD-USB, as PICOJOULE_PUBLIC_DATA is unset")
             .unwrap();
     };
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let pair = |nvml: &str, meter: &str| {
-        let (mut command, folder) = (desk.command("agree --nvml-log"), data.join("nvml-vs-meter"));
+        let (mut command, folder) = (workdir.command("agree --nvml-log"), data.join("nvml-vs-meter"));
         command
             .arg(folder.join(nvml).join("gpudata.csv"))
             .arg("--meter-log")

@@ -114,7 +114,7 @@ fn sectors_and_bank_conflicts_at_each_stride() {
 
 #[test]
 fn wide_and_broadcast_shared_loads_take_their_wavefronts() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     for (shape, registers, step, wavefronts) in [
         ("", "%r1", 0, 1),
         (".v2", "{%r1, %r2}", 8, 2),
@@ -122,13 +122,13 @@ fn wide_and_broadcast_shared_loads_take_their_wavefronts() {
         (".v4", "{%r0, %r1, %r2, %r3}", 16, 4),
         (".v4", "{%r0, %r1, %r2, %r3}", 32, 8),
     ] {
-        desk.write(
+        workdir.write(
             "k.ptx",
             kernel_around(&format!(
                 "mov.u32 %r0, %tid.x; mul.lo.u32 %r0, %r0, {step}; ld.shared{shape}.b32 {registers}, [%r0];"
             )),
         );
-        assert_eq!(analyzed(&desk, "k.ptx k 1 32 u64:0")["shared_wavefronts"], wavefronts, "{shape} {step}");
+        assert_eq!(analyzed(&workdir, "k.ptx k 1 32 u64:0")["shared_wavefronts"], wavefronts, "{shape} {step}");
     }
 }
 
@@ -139,8 +139,8 @@ fn a_billion_trips_on_a_million_blocks() {
 
 #[test]
 fn what_depends_on_data_is_named_and_can_be_overridden_or_settled() {
-    let desk = desk_with_kernels();
-    let guessed = analyzed(&desk, "awkward.ptx rectify 10 256 buf:f32:2560=random");
+    let workdir = desk_with_kernels();
+    let guessed = analyzed(&workdir, "awkward.ptx rectify 10 256 buf:f32:2560=random");
     let assumption = &guessed["assumptions"][0];
     assert!(
         guessed["exact"] == false
@@ -148,21 +148,22 @@ fn what_depends_on_data_is_named_and_can_be_overridden_or_settled() {
             && guessed["thread_counts"]["sqrt.rn.f32"] == 1280,
         "{guessed:#}"
     );
-    let told = analyzed(&desk, &format!("awkward.ptx rectify 10 256 buf:f32:2560 --assume={}=75%", assumption["line"]));
+    let told =
+        analyzed(&workdir, &format!("awkward.ptx rectify 10 256 buf:f32:2560 --assume={}=75%", assumption["line"]));
     assert!(told["exact"] == false && told["thread_counts"]["sqrt.rn.f32"] == 640);
-    desk.write("x.txt", "-1 2 3 4 5\n".repeat(512));
-    let settled = analyzed(&desk, "awkward.ptx rectify 10 256 buf:f32:2560=@x.txt");
+    workdir.write("x.txt", "-1 2 3 4 5\n".repeat(512));
+    let settled = analyzed(&workdir, "awkward.ptx rectify 10 256 buf:f32:2560=@x.txt");
     assert!(settled["exact"] == true && settled["thread_counts"]["sqrt.rn.f32"] == 512);
 
-    let guessed = analyzed(&desk, "awkward.ptx repeat 100 32 buf:i32:1 buf:f32:3200");
+    let guessed = analyzed(&workdir, "awkward.ptx repeat 100 32 buf:i32:1 buf:f32:3200");
     assert!(guessed["exact"] == false && guessed["thread_counts"]["fma.rn.f32"] == 32_000, "{guessed:#}");
     let told = analyzed(
-        &desk,
+        &workdir,
         &format!("awkward.ptx repeat 100 32 buf:i32:1 buf:f32:3200 --assume={}=123456789", guessed["loops"][0]["line"]),
     );
     assert_eq!(told["thread_counts"]["fma.rn.f32"], 123_456_789_u64 * 3200);
     assert_exact("awkward.ptx repeat 100000 32 buf:i32:1=777777 *", &[("fma.rn.f32", 777_777 * 3_200_000)]);
-    assert_eq!(analyzed(&desk, "awkward.ptx gather 1 32 buf:i32:32 buf:f32:32 buf:f32:32")["exact"], false);
+    assert_eq!(analyzed(&workdir, "awkward.ptx gather 1 32 buf:i32:32 buf:f32:32 buf:f32:32")["exact"], false);
 }
 
 #[test]
@@ -184,43 +185,43 @@ fn a_buffer_that_is_too_short_is_remarked_on() {
 
 #[test]
 fn debug_builds_programs_and_mangled_names_are_read() {
-    let desk = Desk::new();
-    desk.write("my $(kernels)/scale.h", "#define SCALE 3\n");
-    desk.write(
+    let workdir = Workdir::new();
+    workdir.write("my $(kernels)/scale.h", "#define SCALE 3\n");
+    workdir.write(
         "my $(kernels)/k.cu",
         "#include \"scale.h\"\n__global__ void fill(int *x) { for (int i = 0; i < TRIPS; i++) x[i] = SCALE * i; }\n",
     );
-    let mut debug = desk.command(
+    let mut debug = workdir.command(
         "analyze --kernel fill --grid 1000 --block 32 --arg buf:i32:1000000 --nvcc-flag -G --nvcc-flag -DTRIPS=1000000",
     );
     assert_eq!(json(0, debug.arg("my $(kernels)/k.cu"))["kernels"][0]["global_store_sectors"], 1_000_000_000);
-    desk.write("k.cu", "__global__ void fill(int *x) { *x = 1; }\n__global__ void other() {}\n");
-    exits(0, nvidia_tool("nvcc").args(["-c", "k.cu", "-o", "k.o"]).current_dir(desk.path("")));
-    assert_eq!(json(0, &mut desk.command("analyze k.o"))["kernels"].as_array().unwrap().len(), 2);
-    fails(&mut desk.command("analyze k.o --kernel fil"), 2, "it has _Z", "--kernel");
-    desk.write("k.cu", "__global__ void broken( {");
-    fails(&mut desk.command("analyze k.cu"), 2, "k.cu(1): error", "nvcc");
+    workdir.write("k.cu", "__global__ void fill(int *x) { *x = 1; }\n__global__ void other() {}\n");
+    exits(0, nvidia_tool("nvcc").args(["-c", "k.cu", "-o", "k.o"]).current_dir(workdir.path("")));
+    assert_eq!(json(0, &mut workdir.command("analyze k.o"))["kernels"].as_array().unwrap().len(), 2);
+    fails(&mut workdir.command("analyze k.o --kernel fil"), 2, "it has _Z", "--kernel");
+    workdir.write("k.cu", "__global__ void broken( {");
+    fails(&mut workdir.command("analyze k.cu"), 2, "k.cu(1): error", "nvcc");
 }
 
 #[test]
 fn how_a_file_was_saved_changes_nothing() {
-    let (desk, launch) = (desk_with_kernels(), "classic.ptx reduce 5 64 buf:f32:320 buf:f32:5 --shared=256");
-    let (text, expected) = (desk.read("classic.ptx"), analyzed(&desk, launch));
+    let (workdir, launch) = (desk_with_kernels(), "classic.ptx reduce 5 64 buf:f32:320 buf:f32:5 --shared=256");
+    let (text, expected) = (workdir.read("classic.ptx"), analyzed(&workdir, launch));
     let utf16 = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     for bytes in [format!("\u{feff}{}\0\0", text.replace('\n', "\r\n")).into_bytes(), utf16] {
-        desk.write("classic.ptx", bytes);
-        assert_eq!(analyzed(&desk, launch), expected);
+        workdir.write("classic.ptx", bytes);
+        assert_eq!(analyzed(&workdir, launch), expected);
     }
 }
 
 #[test]
 fn a_bad_statement_is_reported_and_the_rest_counted() {
-    let desk = Desk::new();
-    desk.write(
+    let workdir = Workdir::new();
+    workdir.write(
         "k.ptx",
         kernel_around("add.s32 %r1, %r1 1;\nadd.s32 %r1, %r1, 2\nadd.s32 %r1, %r1, 3;\nadd.s32 %r9, %r1, 4;"),
     );
-    let report = json(0, &mut launch_command(&desk, "analyze", "k.ptx k 1 1 u64:0"));
+    let report = json(0, &mut launch_command(&workdir, "analyze", "k.ptx k 1 1 u64:0"));
     let places: Vec<_> = report["diagnostics"]
         .as_array()
         .unwrap()
@@ -233,7 +234,7 @@ fn a_bad_statement_is_reported_and_the_rest_counted() {
 
 #[test]
 fn what_never_ends_or_is_no_ptx_gets_a_clear_message() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let recursion = format!("{HEADER}.func f() {{ call f; }}\n.entry k(.param .u64 p) {{ call f; }}");
     for (bytes, cause) in [
         (kernel_around("top: bra top;").into_bytes(), "line 7: this loop never ends"),
@@ -248,18 +249,18 @@ fn what_never_ends_or_is_no_ptx_gets_a_clear_message() {
         (b"Dear diary".to_vec(), "it is not PTX"),
         (Vec::new(), "no PTX"),
     ] {
-        desk.write("k.ptx", bytes);
-        fails(&mut launch_command(&desk, "analyze", "k.ptx k 1 1 u64:0"), 2, cause, "");
+        workdir.write("k.ptx", bytes);
+        fails(&mut launch_command(&workdir, "analyze", "k.ptx k 1 1 u64:0"), 2, cause, "");
     }
-    std::fs::File::create(desk.path("k.ptx")).unwrap().set_len(129 << 20).unwrap();
-    fails(&mut desk.command("analyze k.ptx"), 2, "limit of 128 MiB", "");
+    std::fs::File::create(workdir.path("k.ptx")).unwrap().set_len(129 << 20).unwrap();
+    fails(&mut workdir.command("analyze k.ptx"), 2, "limit of 128 MiB", "");
 }
 
 #[test]
 fn the_picture_has_every_block_and_loop() {
-    let desk = desk_with_kernels();
-    let kernel = analyzed(&desk, &format!("classic.ptx triangle 1 32 i32:9 {HUGE} {HUGE} --graph=flow.svg"));
-    let picture = desk.read("flow.svg");
+    let workdir = desk_with_kernels();
+    let kernel = analyzed(&workdir, &format!("classic.ptx triangle 1 32 i32:9 {HUGE} {HUGE} --graph=flow.svg"));
+    let picture = workdir.read("flow.svg");
     assert_eq!(picture.matches("instruction(s)").count(), kernel["blocks"].as_array().unwrap().len());
     assert_eq!(picture.matches("class='back'").count(), kernel["loops"].as_array().unwrap().len());
 }
@@ -278,10 +279,10 @@ fn a_shuffle_reaches_the_lanes_in_the_other_branch() {
 
 #[test]
 fn what_an_unknown_address_may_touch_is_not_known() {
-    let desk = desk_with_kernels();
-    let kernel = analyzed(&desk, "awkward.ptx gather 1 32 buf:i32:32 buf:f32:32 buf:f32:32");
+    let workdir = desk_with_kernels();
+    let kernel = analyzed(&workdir, "awkward.ptx gather 1 32 buf:i32:32 buf:f32:32 buf:f32:32");
     assert_eq!((&kernel["buffers"][0]["arg"], &kernel["buffers"][0]["footprint_bytes"]), (&0.into(), &Value::Null));
     let body = "wgmma.mma_async.sync.aligned.m64n8k16.f16.f16.f16 {%r0, %r1}, %a, %a, 1, 1, 1, 0, 0;";
-    desk.write("wide.ptx", kernel_around(body));
-    assert_eq!(analyzed(&desk, "wide.ptx k 1 128 buf:i32:1")["exact"], false);
+    workdir.write("wide.ptx", kernel_around(body));
+    assert_eq!(analyzed(&workdir, "wide.ptx k 1 128 buf:i32:1")["exact"], false);
 }

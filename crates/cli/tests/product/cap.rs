@@ -10,13 +10,13 @@ pub const SWEEP: &str =
 
 #[test]
 fn a_sweep_gives_the_best_limit_within_the_slowdown_or_none() {
-    let desk = Desk::new();
-    desk.write("sweep.csv", SWEEP);
-    let advice = |flags: &str| json(0, &mut desk.command(&format!("cap --data sweep.csv --max-slowdown {flags}")));
+    let workdir = Workdir::new();
+    workdir.write("sweep.csv", SWEEP);
+    let advice = |flags: &str| json(0, &mut workdir.command(&format!("cap --data sweep.csv --max-slowdown {flags}")));
     let found = advice("5% --out plot");
     assert_near(&found["saving"], 0.22, 1e-9);
     assert_near(&found["slowdown"], 0.04, 1e-9);
-    assert!(found["cap_w"] == 150.0 && desk.read("plot/report.html").matches("<svg").count() == 2);
+    assert!(found["cap_w"] == 150.0 && workdir.read("plot/report.html").matches("<svg").count() == 2);
     assert_eq!(advice("2%")["cap_w"], 200.0);
     let none = advice("0.5%");
     assert!(none["leave_alone"] == true && none["cap_w"] == 250.0 && none["saving"] == 0.0);
@@ -24,16 +24,16 @@ fn a_sweep_gives_the_best_limit_within_the_slowdown_or_none() {
         advice("5% --probes 1")["effects"].as_array().unwrap().iter().filter(|it| it["is_measured"] == true).count(),
         2
     );
-    desk.write("sweep.csv", SWEEP.replace("time", "pace"));
-    fails(&mut desk.command("cap --data sweep.csv"), 2, "no column `time`", "--help");
+    workdir.write("sweep.csv", SWEEP.replace("time", "pace"));
+    fails(&mut workdir.command("cap --data sweep.csv"), 2, "no column `time`", "--help");
 }
 
 #[test]
 fn other_columns_and_units_do_not_sway_the_advice() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let advise = |text: &str| {
-        desk.write("sweep.csv", text);
-        json(0, &mut desk.command("cap --data sweep.csv"))
+        workdir.write("sweep.csv", text);
+        json(0, &mut workdir.command("cap --data sweep.csv"))
     };
     for text in [
         "time_stamp,power_limit,time_std,time_mean,power_peak,power\n9001,300,9,100,300,290\n9002,250,1,102,100,245\n9003,150,1,160,99,150\n",
@@ -47,33 +47,33 @@ fn other_columns_and_units_do_not_sway_the_advice() {
     }
     let found = advise("run,power_limit,time,power\na,300,100,290\na,200,130,190\nb,300,300,290\nc,300,50,290\n");
     assert!(found["workloads"][0]["leave_alone"] == true && found["workloads"][2]["labels"]["run"] == "c");
-    desk.write("two.log", "index, power.draw [W]\n".to_owned() + &"0, 440 W\n1, 120 W\n".repeat(9));
-    fails(&mut desk.command("cap --telemetry two.log"), 2, "several GPUs", "");
+    workdir.write("two.log", "index, power.draw [W]\n".to_owned() + &"0, 440 W\n1, 120 W\n".repeat(9));
+    fails(&mut workdir.command("cap --telemetry two.log"), 2, "several GPUs", "");
 }
 
 #[test]
 fn a_model_learns_from_telemetry_which_work_takes_a_cap() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     for (at, memory) in [5, 10, 15, 20, 80, 85, 90, 95, 12, 88].into_iter().enumerate() {
         let steepness = if memory > 50 { 0.02 } else { 1.0 };
         let rows =
             (2..=10).map(|step| format!("{0},{1},{0}\n", 20 * step, 1.0 + steepness * f64::from(10 - step) / 10.0));
-        desk.write(&format!("{at}.csv"), "power_limit,time,power\n".to_owned() + &rows.collect::<String>());
+        workdir.write(&format!("{at}.csv"), "power_limit,time,power\n".to_owned() + &rows.collect::<String>());
         let header =
             "power.draw [W], power.limit [W], utilization.gpu [%], utilization.memory [%]\n30 W, 200 W, 0 %, 0 %\n";
-        desk.write(
+        workdir.write(
             &format!("{at}.log"),
             header.to_owned() + &format!("199.5 W, 200 W, 100 %, {memory} %\n").repeat(20),
         );
     }
     let files = |ending: &str| (0..8).map(|at| format!("{at}.{ending}")).collect::<Vec<_>>().join(" ");
-    exits(0, &mut desk.command(&format!("cap --data {} --telemetry {} --train m.json", files("csv"), files("log"))));
+    exits(0, &mut workdir.command(&format!("cap --data {} --telemetry {} --train m.json", files("csv"), files("log"))));
     let [busy, waiting] =
-        [8, 9].map(|at| json(0, &mut desk.command(&format!("cap --telemetry {at}.log --model m.json"))));
+        [8, 9].map(|at| json(0, &mut workdir.command(&format!("cap --telemetry {at}.log --model m.json"))));
     assert!(busy["cap_w"].as_f64() >= Some(185.0) && waiting["cap_w"].as_f64() <= Some(100.0), "{busy} {waiting}");
-    assert!(json(0, &mut desk.command("cap --telemetry 8.log"))["warnings"].to_string().contains("guesses"));
-    desk.write("light.log", desk.read("9.log").replace("199.5 W", "35 W"));
-    let light = json(0, &mut desk.command("cap --telemetry light.log --model m.json"));
+    assert!(json(0, &mut workdir.command("cap --telemetry 8.log"))["warnings"].to_string().contains("guesses"));
+    workdir.write("light.log", workdir.read("9.log").replace("199.5 W", "35 W"));
+    let light = json(0, &mut workdir.command("cap --telemetry light.log --model m.json"));
     assert!(light["leave_alone"] == true && light["warnings"].to_string().contains("nothing like 35 W"), "{light}");
 }
 
@@ -81,8 +81,10 @@ fn a_model_learns_from_telemetry_which_work_takes_a_cap() {
 fn two_probes_earn_most_of_hindsight_on_public_sweeps() {
     let Some(data) = public_data("power-caps/zeus") else { return };
     let files = "summary_power_a40.csv summary_power_p100.csv summary_power_v100.csv";
-    let found =
-        json(0, Desk::new().command(&format!("cap --evaluate --task-column dataset --data {files}")).current_dir(data));
+    let found = json(
+        0,
+        Workdir::new().command(&format!("cap --evaluate --task-column dataset --data {files}")).current_dir(data),
+    );
     assert!(found["workloads"] == 166 && found["share_of_hindsight"].as_f64() > Some(0.85), "{found}");
     assert!(found["probing"]["over_limit"].as_u64() <= Some(8));
 }
@@ -93,9 +95,9 @@ fn limit_w(testbed: &Testbed) -> f64 {
 
 #[test]
 fn the_limit_changes_only_when_told_and_is_restored_on_every_way_out() {
-    let (desk, testbed) = (Desk::new(), testbed(None));
+    let (workdir, testbed) = (Workdir::new(), testbed(None));
     let cap = |flags: &str, script: &str| {
-        let mut command = desk.command_on(&testbed, format!("cap --json {flags}").trim());
+        let mut command = workdir.command_on(&testbed, format!("cap --json {flags}").trim());
         command.args(["--", "sh", "-c", script]);
         command
     };
@@ -104,9 +106,9 @@ fn the_limit_changes_only_when_told_and_is_restored_on_every_way_out() {
     fails(&mut cap("--apply", "sleep 1"), 3, "no right to change the GPU's power limit", "root");
     testbed.world().may_lock_clocks = true;
     exits(0, &mut cap("--apply --out probed", "sleep 1"));
-    assert_eq!((desk.read("probed/sweep.csv").lines().count(), limit_w(&testbed)), (4, 385.0));
+    assert_eq!((workdir.read("probed/sweep.csv").lines().count(), limit_w(&testbed)), (4, 385.0));
 
-    desk.write("sweep.csv", SWEEP);
+    workdir.write("sweep.csv", SWEEP);
     fails(&mut cap("--apply --data sweep.csv", "exit 7"), 1, "failed under a limit of 150 W", "succeeds");
     assert_eq!(limit_w(&testbed), 385.0);
     for (signals, is_restored) in
@@ -119,16 +121,16 @@ fn the_limit_changes_only_when_told_and_is_restored_on_every_way_out() {
         assert_eq!(limit_w(&testbed) == 385.0, is_restored);
     }
     fails(&mut cap("--apply", "true"), 3, "left the power limit lowered from 385 W", "doctor --fix");
-    assert!(exits(0, &mut desk.command_on(&testbed, "doctor --fix")).contains("restored to 385 W"));
+    assert!(exits(0, &mut workdir.command_on(&testbed, "doctor --fix")).contains("restored to 385 W"));
     assert_eq!(limit_w(&testbed), 385.0);
 }
 
 #[test]
 fn remarks_and_dates_do_not_split_a_sweep_and_merged_cells_do_not_join_two() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let advise = |header: &str, rows: &str| {
-        desk.write("sweep.csv", format!("{header},power_limit,time,power\n{rows}"));
-        json(0, &mut desk.command("cap --data sweep.csv"))
+        workdir.write("sweep.csv", format!("{header},power_limit,time,power\n{rows}"));
+        json(0, &mut workdir.command("cap --data sweep.csv"))
     };
     for (header, cells) in [
         ("info", ["", "fan was loud", ""]),
@@ -150,10 +152,10 @@ fn remarks_and_dates_do_not_split_a_sweep_and_merged_cells_do_not_join_two() {
 
 #[test]
 fn telemetry_gives_the_same_advice_from_each_tool() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let advise = |header: &str, row: &dyn Fn(u32) -> String| {
-        desk.write("t.log", header.to_owned() + &(0..30).map(row).collect::<String>());
-        json(0, &mut desk.command("cap --telemetry t.log --limit 300"))["effects"].take()
+        workdir.write("t.log", header.to_owned() + &(0..30).map(row).collect::<String>());
+        json(0, &mut workdir.command("cap --telemetry t.log --limit 300"))["effects"].take()
     };
     let expected = advise("power.draw [W]\n", &|_| "288.00 W\n".into());
     assert_eq!(advise("", &|_| "99 %, 288.00 W\n".into()), expected);

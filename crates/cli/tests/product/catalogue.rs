@@ -4,34 +4,34 @@ use std::process::Command;
 
 #[test]
 fn list_filters_and_includes_a_users_recipes() {
-    let desk = Desk::new();
-    desk.write("mine/extra.toml", recipe("sad-mine", "sad.s32", "%x0, %x1, %x3, %x0"));
-    let listed = json(0, &mut desk.command("list sad.* --recipes mine"));
+    let workdir = Workdir::new();
+    workdir.write("mine/extra.toml", recipe("sad-mine", "sad.s32", "%x0, %x1, %x3, %x0"));
+    let listed = json(0, &mut workdir.command("list sad.* --recipes mine"));
     let ids: Vec<_> = listed["benchmarks"].as_array().unwrap().iter().map(|each| &each["id"]).collect();
     assert_eq!(ids, ["sad.u32", "sad.s32", "sad-mine"]);
 }
 
 #[test]
 fn generated_files_stand_alone_and_leave_out_what_cannot_be_measured() {
-    let desk = Desk::new();
-    desk.write(
+    let workdir = Workdir::new();
+    workdir.write(
         "mine/a.toml",
         recipe("move", "mov.b32", "%x0, %x1") + &recipe("new", "fma.rn.bf16x2", "%x0, %x1, %x3, %x0"),
     );
     exits(
         0,
-        &mut desk
+        &mut workdir
             .command("generate --arch sm_75 --out ptx --recipes mine --only {move,new,ld.*.v4.*-{l1,dram},fma.rn.f64}"),
     );
-    let manifest: serde_json::Value = serde_json::from_str(&desk.read("ptx/manifest.json")).unwrap();
+    let manifest: serde_json::Value = serde_json::from_str(&workdir.read("ptx/manifest.json")).unwrap();
     assert_eq!(manifest["left_out"].as_array().unwrap().len(), 2);
     let benchmarks = manifest["benchmarks"].as_array().unwrap();
     assert_eq!(benchmarks.len(), 4);
-    let doctor = json(0, &mut desk.command("doctor --rig sim"));
+    let doctor = json(0, &mut workdir.command("doctor --rig sim"));
     let ptxas = doctor["checks"][0]["detail"].as_str().unwrap().split_once("ptxas ").unwrap().0.to_owned() + "ptxas";
     for each in benchmarks {
         let file = format!("ptx/{}", each["file"].as_str().unwrap());
-        let text = desk.read(&file);
+        let text = workdir.read(&file);
         let body = text.split_once("\nloop:").unwrap().1.split_once("bra loop").unwrap().0;
         assert_eq!(each["ops_per_iteration"], body.matches(each["opcode"].as_str().unwrap()).count());
         let entry = each["kernel"].as_str().unwrap();
@@ -39,30 +39,33 @@ fn generated_files_stand_alone_and_leave_out_what_cannot_be_measured() {
             0,
             Command::new(&ptxas)
                 .args(["-arch", "sm_75", "-e", entry, "-o"])
-                .arg(desk.path("a.cubin"))
-                .arg(desk.path(&file)),
+                .arg(workdir.path("a.cubin"))
+                .arg(workdir.path(&file)),
         );
     }
 }
 
 #[test]
 fn audit_answers_no_to_a_folded_loop() {
-    let desk = Desk::new();
-    desk.write("mine/a.toml", recipe("folded", "xor.b32", "%x0, %x1, %x2"));
-    assert_eq!(json(0, &mut desk.command("audit --arch sm_90 --only add.s32"))["benchmarks"][0]["sass"]["IADD3"], 1.0);
-    let audit = json(1, &mut desk.command("audit --arch sm_90 --recipes mine --only folded"));
+    let workdir = Workdir::new();
+    workdir.write("mine/a.toml", recipe("folded", "xor.b32", "%x0, %x1, %x2"));
+    assert_eq!(
+        json(0, &mut workdir.command("audit --arch sm_90 --only add.s32"))["benchmarks"][0]["sass"]["IADD3"],
+        1.0
+    );
+    let audit = json(1, &mut workdir.command("audit --arch sm_90 --recipes mine --only folded"));
     assert_eq!((&audit["passed"], &audit["benchmarks"][0]["status"]), (&false.into(), &"rejected".into()));
 }
 
 #[test]
 fn coverage_tells_rows_from_aliases_and_from_guesses() {
-    let desk = Desk::new();
-    exits(0, &mut desk.command("sweep --rig sim --only {add.s32,mov.b32} --out run"));
-    desk.write(
+    let workdir = Workdir::new();
+    exits(0, &mut workdir.command("sweep --rig sim --only {add.s32,mov.b32} --out run"));
+    workdir.write(
         "k.ptx",
         kernel_around("add.s32 %r0, %r0, 1; add.u32 %r0, %r0, 1; add.s64 %a, %a, 1; mov.f32 %r1, %r0; trap;"),
     );
-    let coverage = json(0, &mut desk.command("coverage k.ptx --table run/table.csv"));
+    let coverage = json(0, &mut workdir.command("coverage k.ptx --table run/table.csv"));
     let found = |opcode: &str| {
         let spelling = coverage["spellings"].as_array().unwrap().iter().find(|each| each["opcode"] == opcode).unwrap();
         (spelling["match"].as_str().unwrap(), spelling["row"].as_str())
@@ -76,5 +79,5 @@ fn coverage_tells_rows_from_aliases_and_from_guesses() {
     ];
     assert_eq!(["add.s32", "add.u32", "add.s64", "mov.f32", "trap"].map(found), due);
     assert_near(&coverage["instruction_share"], 0.5, 1e-9);
-    fails(&mut desk.command("coverage k.ptx --table absent"), 2, "absent", "");
+    fails(&mut workdir.command("coverage k.ptx --table absent"), 2, "absent", "");
 }

@@ -11,59 +11,64 @@ fn locked(testbed: &Testbed) -> Option<u32> {
 
 #[test]
 fn a_sweep_over_clocks_finds_each_clocks_costs_and_can_be_resumed() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let command = "sweep --rig sim --only fma.rn.f32 --lock-clocks 1200,1980 --budget 3m --out run";
-    exits(0, &mut desk.command(command));
+    exits(0, &mut workdir.command(command));
     let [slow, fast] = ["run/1200MHz", "run/1980MHz"].map(|run| {
-        assert!(desk.ratios(run).iter().all(|ratio| (ratio - 1.0).abs() < 0.04), "{:?}", desk.ratios(run));
-        desk.table(run)
+        assert!(workdir.ratios(run).iter().all(|ratio| (ratio - 1.0).abs() < 0.04), "{:?}", workdir.ratios(run));
+        workdir.table(run)
     });
     assert!(slow.clock_mhz == Some(1200.0) && slow.warnings.is_empty() && slow.time.unwrap().device_s <= 90.0);
     // The square of the simulated card's voltage there.
     let ratio = row(&slow, "mad.lo.s32").energy_pj.unwrap() / row(&fast, "mad.lo.s32").energy_pj.unwrap();
     assert!((ratio - 0.525).abs() < 0.02, "{ratio}");
-    assert_eq!(desk.read("run/clocks.csv").lines().count(), 1 + 2 * slow.rows.len());
-    exits(0, &mut desk.command(&format!("{command} --resume")));
-    fails(&mut desk.command("merge run/1200MHz run/1980MHz --out both"), 2, "the clock 1980 MHz", "one clock");
-    fails(&mut desk.command("sweep --rig sim --lock-clocks 1200,9000 --out other"), 2, "9000 MHz", "SUPPORTED_CLOCKS");
-    assert!(!desk.path("other").exists());
+    assert_eq!(workdir.read("run/clocks.csv").lines().count(), 1 + 2 * slow.rows.len());
+    exits(0, &mut workdir.command(&format!("{command} --resume")));
+    fails(&mut workdir.command("merge run/1200MHz run/1980MHz --out both"), 2, "the clock 1980 MHz", "one clock");
+    fails(
+        &mut workdir.command("sweep --rig sim --lock-clocks 1200,9000 --out other"),
+        2,
+        "9000 MHz",
+        "SUPPORTED_CLOCKS",
+    );
+    assert!(!workdir.path("other").exists());
 }
 
 #[test]
 fn the_lock_is_undone_after_an_error_and_one_or_two_interrupts() {
     let testbed = testbed(None);
     let no_such_file = "sweep --only add.f32 --lock-clocks --calibration absent.json";
-    fails(&mut Desk::new().command_on(&testbed, no_such_file), 2, "absent.json", "");
+    fails(&mut Workdir::new().command_on(&testbed, no_such_file), 2, "absent.json", "");
     assert_eq!(locked(&testbed), None);
     for signals in [&[Signal::SIGINT][..], &[Signal::SIGINT, Signal::SIGTERM]] {
-        let desk = Desk::new();
-        let child = desk.start_sweep(&testbed, "--lock-clocks 1500");
+        let workdir = Workdir::new();
+        let child = workdir.start_sweep(&testbed, "--lock-clocks 1500");
         assert_eq!(locked(&testbed), Some(1500));
         signals.iter().for_each(|&signal| kill(Pid::from_raw(child.id() as i32), signal).unwrap());
         assert_eq!(child.wait_with_output().unwrap().status.code(), Some(130));
         assert_eq!(locked(&testbed), None);
         wait_until(|| testbed.world().processes.is_empty());
     }
-    assert!(!exits(0, &mut Desk::new().command_on(&testbed, "doctor")).contains("locked to"));
+    assert!(!exits(0, &mut Workdir::new().command_on(&testbed, "doctor")).contains("locked to"));
 }
 
 #[test]
 fn doctor_reports_a_killed_runs_lock_and_only_fix_undoes_it() {
-    let (desk, testbed) = (Desk::new(), testbed(None));
+    let (workdir, testbed) = (Workdir::new(), testbed(None));
     testbed.world().may_lock_clocks = false;
-    fails(&mut desk.command_on(&testbed, "sweep --lock-clocks"), 3, "no right to change", "root");
+    fails(&mut workdir.command_on(&testbed, "sweep --lock-clocks"), 3, "no right to change", "root");
     testbed.world().may_lock_clocks = true;
     // Somebody else's lock is none of ours.
     testbed.world().gpus[0].locked_clock_mhz = Some(900);
-    exits(0, &mut desk.command_on(&testbed, "doctor --fix"));
+    exits(0, &mut workdir.command_on(&testbed, "doctor --fix"));
     assert_eq!(locked(&testbed), Some(900));
 
     wait_until(|| testbed.world().processes.is_empty());
-    let mut child = desk.start_sweep(&testbed, "--lock-clocks 1500");
+    let mut child = workdir.start_sweep(&testbed, "--lock-clocks 1500");
     child.kill().and_then(|()| child.wait()).unwrap();
-    assert!(exits(0, &mut desk.command_on(&testbed, "doctor")).contains("left the clock locked to 1500 MHz"));
-    fails(&mut desk.command_on(&testbed, "sweep --out run --resume"), 2, "needs --lock-clocks 1500", "flags");
+    assert!(exits(0, &mut workdir.command_on(&testbed, "doctor")).contains("left the clock locked to 1500 MHz"));
+    fails(&mut workdir.command_on(&testbed, "sweep --out run --resume"), 2, "needs --lock-clocks 1500", "flags");
     assert_eq!(locked(&testbed), Some(1500));
-    assert!(exits(0, &mut desk.command_on(&testbed, "doctor --fix")).contains("now undone"));
+    assert!(exits(0, &mut workdir.command_on(&testbed, "doctor --fix")).contains("now undone"));
     assert_eq!(locked(&testbed), None);
 }

@@ -5,50 +5,50 @@ use picojoule_types::{Disturbance, Flag, Status, Table};
 
 const NVML_GAIN: f64 = 0.95;
 
-fn write_rig(desk: &Desk, has_meter: bool, mishap: &str) {
-    desk.write_simulated_rig(&[(METER, if has_meter { METER } else { "" })]);
-    desk.write(
+fn write_rig(workdir: &Workdir, has_meter: bool, mishap: &str) {
+    workdir.write_simulated_rig(&[(METER, if has_meter { METER } else { "" })]);
+    workdir.write(
         "rig.toml",
-        format!("{}\n[[simulation.mishaps]]\n{}\n", desk.read("rig.toml"), mishap.replace("; ", "\n")),
+        format!("{}\n[[simulation.mishaps]]\n{}\n", workdir.read("rig.toml"), mishap.replace("; ", "\n")),
     );
 }
 
-fn sweep_through(has_meter: bool, mishap: &str) -> (Desk, Table) {
-    let desk = Desk::new();
-    write_rig(&desk, has_meter, mishap);
-    exits(0, &mut desk.command("sweep --rig rig.toml --profile quick --out run"));
-    let table = desk.table("run");
-    (desk, table)
+fn sweep_through(has_meter: bool, mishap: &str) -> (Workdir, Table) {
+    let workdir = Workdir::new();
+    write_rig(&workdir, has_meter, mishap);
+    exits(0, &mut workdir.command("sweep --rig rig.toml --profile quick --out run"));
+    let table = workdir.table("run");
+    (workdir, table)
 }
 
 /// All rows of a run share its floor and leakage, so one seed's coverage scatters widely. This takes the first `seeds`.
-fn median_coverage(desk: &Desk, gain: f64, seeds: u32) -> f64 {
+fn median_coverage(workdir: &Workdir, gain: f64, seeds: u32) -> f64 {
     let coverage = |seed| {
-        exits(0, &mut desk.command(&format!("sweep --rig rig.toml --profile quick --seed {seed} --out run-{seed}")));
-        desk.coverage(&format!("run-{seed}"), gain)
+        exits(0, &mut workdir.command(&format!("sweep --rig rig.toml --profile quick --seed {seed} --out run-{seed}")));
+        workdir.coverage(&format!("run-{seed}"), gain)
     };
-    median((2..=seeds).map(coverage).chain([desk.coverage("run", gain)]).collect())
+    median((2..=seeds).map(coverage).chain([workdir.coverage("run", gain)]).collect())
 }
 
 fn assert_unharmed(has_meter: bool, mishap: &str, cause: Disturbance, plateaus: std::ops::RangeInclusive<usize>) {
-    let (desk, table) = sweep_through(has_meter, mishap);
+    let (workdir, table) = sweep_through(has_meter, mishap);
     assert!(plateaus.contains(&disturbed(&table, cause)), "{mishap}: {:?}", table.disturbances);
     assert!(table.warnings.iter().any(|warning| warning.contains(&cause.to_string())), "{:?}", table.warnings);
     let is_clean = |flag: &Flag| *flag == Flag::PowerCapped;
     let spoiled: Vec<_> =
         table.rows.iter().filter(|row| row.status != Status::Ok || !row.flags.iter().all(is_clean)).collect();
     assert!(spoiled.is_empty(), "{mishap}: {spoiled:?}");
-    let coverage = median_coverage(&desk, if has_meter { 1.0 } else { NVML_GAIN }, 3);
+    let coverage = median_coverage(&workdir, if has_meter { 1.0 } else { NVML_GAIN }, 3);
     assert!(coverage > 0.85 && table.board.visit_scatter_w < 1.1, "{mishap}: {coverage}, {:?}", table.board);
 }
 
 #[test]
 fn a_calm_rig_raises_no_alarm() {
     for seed in 1..=8 {
-        let desk = Desk::new();
-        desk.write_simulated_rig(&[(METER, "")]);
-        exits(0, &mut desk.command(&format!("sweep --rig rig.toml --profile quick --seed {seed} --out run")));
-        assert!(desk.table("run").disturbances.iter().all(|each| each.cause == Disturbance::PowerCap));
+        let workdir = Workdir::new();
+        workdir.write_simulated_rig(&[(METER, "")]);
+        exits(0, &mut workdir.command(&format!("sweep --rig rig.toml --profile quick --seed {seed} --out run")));
+        assert!(workdir.table("run").disturbances.iter().all(|each| each.cause == Disturbance::PowerCap));
     }
 }
 
@@ -102,8 +102,8 @@ fn an_energy_counter_that_runs_away_from_the_readings() {
 #[test]
 fn nvml_errors_that_come_and_go() {
     assert_unharmed(false, "kind = 'nvml-errors'; at_s = 20; for_s = 9; size = 1", Disturbance::SensorGap, 1..=2);
-    let (desk, table) = sweep_through(false, "kind = 'nvml-errors'; at_s = 0; for_s = 9999; size = 0.1");
-    assert!(table.rows.iter().all(|row| row.status == Status::Ok) && desk.coverage("run", NVML_GAIN) > 0.85);
+    let (workdir, table) = sweep_through(false, "kind = 'nvml-errors'; at_s = 0; for_s = 9999; size = 0.1");
+    assert!(table.rows.iter().all(|row| row.status == Status::Ok) && workdir.coverage("run", NVML_GAIN) > 0.85);
 }
 
 #[test]
@@ -126,37 +126,37 @@ fn a_kernel_that_always_faults_costs_only_its_row() {
 
 #[test]
 fn a_shift_that_stays_or_creeps_is_warned_of_and_kept_out_of_the_rows() {
-    let (desk, table) = sweep_through(false, "kind = 'hidden-load'; at_s = 50; for_s = 9999; size = 25");
+    let (workdir, table) = sweep_through(false, "kind = 'hidden-load'; at_s = 50; for_s = 9999; size = 25");
     assert!(
         table.warnings.iter().any(|warning| warning.contains("reference kernel's power moved")),
         "{:?}",
         table.warnings
     );
-    assert!(desk.coverage("run", NVML_GAIN) > 0.85, "{}", desk.coverage("run", NVML_GAIN));
-    let (desk, table) = sweep_through(false, "kind = 'hidden-load'; at_s = 50; for_s = 9999; size = 8");
+    assert!(workdir.coverage("run", NVML_GAIN) > 0.85, "{}", workdir.coverage("run", NVML_GAIN));
+    let (workdir, table) = sweep_through(false, "kind = 'hidden-load'; at_s = 50; for_s = 9999; size = 8");
     assert!(table.warnings.iter().any(|warning| warning.contains("floor stepped 1 time")), "{:?}", table.warnings);
-    assert!(desk.coverage("run", NVML_GAIN) > 0.85, "{}", desk.coverage("run", NVML_GAIN));
-    let (desk, table) = sweep_through(false, "kind = 'creeping-load'; at_s = 0; for_s = 200; size = 20");
+    assert!(workdir.coverage("run", NVML_GAIN) > 0.85, "{}", workdir.coverage("run", NVML_GAIN));
+    let (workdir, table) = sweep_through(false, "kind = 'creeping-load'; at_s = 0; for_s = 200; size = 20");
     assert!(table.warnings.iter().any(|warning| warning.contains("Power crept by +1")), "{:?}", table.warnings);
     // About one such run in three covers far fewer rows, as docs/evidence.md says.
-    assert!(median_coverage(&desk, NVML_GAIN, 9) > 0.85);
+    assert!(median_coverage(&workdir, NVML_GAIN, 9) > 0.85);
 }
 
 #[test]
 fn a_blip_between_two_references_is_warned_of_and_kept_out_of_the_rows() {
     for (length_s, sign) in [(0.8, "contradict"), (2.5, "floor stepped")] {
-        let (desk, table) =
+        let (workdir, table) =
             sweep_through(false, &format!("kind = 'hidden-load'; at_s = 26; for_s = {length_s}; size = 30"));
         assert!(table.warnings.iter().any(|warning| warning.contains(sign)), "{:?}", table.warnings);
-        assert!(desk.coverage("run", NVML_GAIN) > 0.85 && table.board.visit_scatter_w < 1.1);
+        assert!(workdir.coverage("run", NVML_GAIN) > 0.85 && table.board.visit_scatter_w < 1.1);
     }
 }
 
 #[test]
 fn patience_runs_out_and_the_run_is_resumed() {
-    let desk = Desk::new();
-    write_rig(&desk, false, "kind = 'other-process'; at_s = 20; for_s = 9999; size = 40");
-    fails(&mut desk.command("sweep --rig rig.toml --profile quick --out run"), 3, "another process", "--resume");
-    exits(0, &mut desk.command("sweep --resume --out run"));
-    assert!(desk.coverage("run", NVML_GAIN) > 0.85);
+    let workdir = Workdir::new();
+    write_rig(&workdir, false, "kind = 'other-process'; at_s = 20; for_s = 9999; size = 40");
+    fails(&mut workdir.command("sweep --rig rig.toml --profile quick --out run"), 3, "another process", "--resume");
+    exits(0, &mut workdir.command("sweep --resume --out run"));
+    assert!(workdir.coverage("run", NVML_GAIN) > 0.85);
 }

@@ -98,8 +98,8 @@ fn recursion_function_pointers_structures_local_arrays_and_the_maths_library() {
 
 #[test]
 fn faults_name_the_line_and_the_thread() {
-    let desk = desk_with_kernels();
-    let run = |launch: &str| launch_command(&desk, "run --emulate", launch);
+    let workdir = desk_with_kernels();
+    let run = |launch: &str| launch_command(&workdir, "run --emulate", launch);
     let cause =
         "thread 4,0,0 of block 3,0,0 reads 4 bytes at byte 400 of argument 2, which has 400 bytes (classic.cu:5)";
     fails(&mut run("classic.ptx saxpy 4 32 i32:101 f32:1 buf:f32:100 buf:f32:101"), 2, cause, "COUNT");
@@ -119,7 +119,7 @@ fn faults_name_the_line_and_the_thread() {
         ("tex.1d.v4.b32.s32 {%r0, %r1, %r2, %r3}, [%a, {%r0}];", "cannot compute tex.1d"),
         ("top: ld.global.b32 %r0, [%a]; setp.eq.s32 %p, %r0, 0; @%p bra top;", "after 1000 warp instructions"),
     ] {
-        desk.write("k.ptx", kernel_around(body));
+        workdir.write("k.ptx", kernel_around(body));
         let output = run("k.ptx k 1 64 buf:i32:4 --max-steps=1000").output().unwrap();
         assert_failed(&output, 2, "line 7: ", "");
         assert_failed(&output, 2, cause, "");
@@ -128,18 +128,23 @@ fn faults_name_the_line_and_the_thread() {
 
 #[test]
 fn a_buffer_is_read_from_text_or_raw_bytes_and_saved() {
-    let desk = Desk::new();
-    desk.write("k.ptx", kernel_around(""));
-    desk.write("a.csv", "\u{feff}1, -2\r\n0x10\r\n");
+    let workdir = Workdir::new();
+    workdir.write("k.ptx", kernel_around(""));
+    workdir.write("a.csv", "\u{feff}1, -2\r\n0x10\r\n");
     let values = |argument: &str| {
-        json(0, &mut launch_command(&desk, "run --emulate", &format!("k.ptx k 1 1 {argument}")))["buffers"][0]["values"]
+        json(0, &mut launch_command(&workdir, "run --emulate", &format!("k.ptx k 1 1 {argument}")))["buffers"][0]["values"]
             .to_string()
     };
     assert_eq!([values("buf:i16:3=@a.csv --out=out"), values("buf:i16:3=@out/arg0.bin")], ["[1,-2,16]"; 2]);
     assert_eq!(values("buf:f16:1=inf"), r#"["inf"]"#);
-    fails(&mut launch_command(&desk, "run --emulate", "k.ptx k 1 1 buf:i16:4=@a.csv"), 2, "3 numbers, not 4", "COUNT");
     fails(
-        &mut launch_command(&desk, "run --emulate", "k.ptx k 1 1 buf:u16:3=@a.csv"),
+        &mut launch_command(&workdir, "run --emulate", "k.ptx k 1 1 buf:i16:4=@a.csv"),
+        2,
+        "3 numbers, not 4",
+        "COUNT",
+    );
+    fails(
+        &mut launch_command(&workdir, "run --emulate", "k.ptx k 1 1 buf:u16:3=@a.csv"),
         2,
         "`-2` is not a number that fits a u16",
         "",
@@ -148,11 +153,11 @@ fn a_buffer_is_read_from_text_or_raw_bytes_and_saved() {
 
 #[test]
 fn a_matrix_multiply_on_tensor_cores() {
-    let (desk, kernel) = (Desk::new(), repository().join("crates/cli/tests/kernels/wmma.cu"));
-    fs::copy(kernel, desk.path("wmma.cu")).unwrap();
+    let (workdir, kernel) = (Workdir::new(), repository().join("crates/cli/tests/kernels/wmma.cu"));
+    fs::copy(kernel, workdir.path("wmma.cu")).unwrap();
     let launch =
         "wmma.cu multiply 2,1 32,2 i32:32 i32:32 i32:48 f32:2 buf:f16:1536=random buf:f16:1536=random buf:f32:1024=1";
-    let report = json(0, &mut launch_command(&desk, "run --emulate", launch));
+    let report = json(0, &mut launch_command(&workdir, "run --emulate", launch));
     let value = |buffer: usize, at: usize| report["buffers"][buffer]["values"][at].as_f64().unwrap();
     for at in 0..1024 {
         let product: f64 = (0..48).map(|k| value(0, at / 32 * 48 + k) * value(1, at % 32 * 48 + k)).sum();
@@ -164,12 +169,12 @@ fn a_matrix_multiply_on_tensor_cores() {
 /// gets columns 2t and 2t + 1 of row g.
 #[test]
 fn the_lanes_of_an_mma_hold_what_the_isa_says() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let body = "mov.u32 %r0, %tid.x; mad.wide.u32 %a, %r0, 16, %a; ld.global.v2.b32 {%r0, %r1}, [%a];\n\
                 mma.sync.aligned.m8n8k16.row.col.s32.s8.u8.s32 {%r2, %r3}, {%r0}, {%r1}, {0, 0};\n\
                 st.global.v2.b32 [%a+8], {%r2, %r3};";
-    desk.write("k.ptx", kernel_around(body));
-    let report = json(0, &mut launch_command(&desk, "run --emulate", "k.ptx k 1 32 buf:i32:128=random"));
+    workdir.write("k.ptx", kernel_around(body));
+    let report = json(0, &mut launch_command(&workdir, "run --emulate", "k.ptx k 1 32 buf:i32:128=random"));
     let word = |lane: usize, at: usize| report["buffers"][0]["values"][4 * lane + at].as_i64().unwrap();
     let byte = |matrix: usize, line: usize, k: usize| word(4 * line + k / 4, matrix).to_le_bytes()[k % 4];
     for (row, column) in (0..64).map(|at| (at / 8, at % 8)) {

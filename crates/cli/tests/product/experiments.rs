@@ -7,13 +7,13 @@ use std::{fs, os::unix::fs::PermissionsExt};
 
 /// With NVML alone. `mishap` is the body of one, if it is not empty.
 fn experiment(name: &str, changes: &[(&str, &str)], mishap: &str, status: i32) -> Value {
-    let desk = Desk::new();
-    desk.write_simulated_rig(&[&[(METER, "")], changes].concat());
+    let workdir = Workdir::new();
+    workdir.write_simulated_rig(&[&[(METER, "")], changes].concat());
     if !mishap.is_empty() {
-        let rig = desk.read("rig.toml");
-        desk.write("rig.toml", format!("{rig}\n[[simulation.mishaps]]\nat_s = 0\n{}\n", mishap.replace("; ", "\n")));
+        let rig = workdir.read("rig.toml");
+        workdir.write("rig.toml", format!("{rig}\n[[simulation.mishaps]]\nat_s = 0\n{}\n", mishap.replace("; ", "\n")));
     }
-    json(status, &mut desk.command(&format!("experiment {name} --rig rig.toml --out run")))
+    json(status, &mut workdir.command(&format!("experiment {name} --rig rig.toml --out run")))
 }
 
 #[track_caller]
@@ -108,32 +108,34 @@ fn power_that_settles_slowly_and_a_clock_that_nvml_hides() {
 #[test]
 fn a_loop_that_hangs_and_one_that_miscomputes_are_named_and_cost_no_other() {
     assert_eq!(experiment("loops --short", &[], "", 0)["verdict"], "yes");
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let testbed = Testbed::start(&Options::new(None).unwrap().hanging("popc_b32")).unwrap();
     testbed.world().mishap = Some(Mishap::Miscompute("lop3_b32"));
-    let report = json(1, &mut desk.command_on(&testbed, "experiment loops --short --out run"));
+    let report = json(1, &mut workdir.command_on(&testbed, "experiment loops --short --out run"));
     assert_eq!(finding(&report, "loops that hang (`popc.b32`)")["value"], 1.0);
     assert_eq!(finding(&report, "interpreter's (`lop3.b32`)")["value"], 1.0);
     assert!(finding(&report, "agree with")["value"].as_f64().unwrap() >= 45.0);
-    assert!(desk.read("run/loops.csv").contains("\npopc.b32,hung,"));
-    let launches = desk.read("run/launches.csv");
+    assert!(workdir.read("run/loops.csv").contains("\npopc.b32,hung,"));
+    let launches = workdir.read("run/launches.csv");
     assert!(launches.lines().filter(|line| line.contains(",132,1980.0,")).count() >= 35, "{launches}");
 }
 
 /// A stand-in for Nsight Compute that runs the program, and then prints `page`.
 fn levels(page: &str, status: i32) -> Value {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let testbed = testbed(None);
-    desk.write("page", page);
-    desk.write(
+    workdir.write("page", page);
+    workdir.write(
         "bin/ncu",
         "#!/bin/sh\n[ $1 = --version ] && exit\necho \"$@\" >flags\n\
          while [ $1 != --metrics ]; do shift; done\nshift 2\n\"$@\" && cat page\n",
     );
-    fs::set_permissions(desk.path("bin/ncu"), fs::Permissions::from_mode(0o755)).unwrap();
-    let path = format!("{}:{}", desk.path("bin").display(), std::env::var("PATH").unwrap());
-    let report = json(status, desk.command_on(&testbed, "experiment levels --out run").env("PATH", path));
-    assert!(desk.read("flags").contains("--clock-control none") && desk.read("run/ncu.csv").contains("was launched"));
+    fs::set_permissions(workdir.path("bin/ncu"), fs::Permissions::from_mode(0o755)).unwrap();
+    let path = format!("{}:{}", workdir.path("bin").display(), std::env::var("PATH").unwrap());
+    let report = json(status, workdir.command_on(&testbed, "experiment levels --out run").env("PATH", path));
+    assert!(
+        workdir.read("flags").contains("--clock-control none") && workdir.read("run/ncu.csv").contains("was launched")
+    );
     report
 }
 

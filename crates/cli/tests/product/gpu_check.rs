@@ -4,25 +4,30 @@ use picojoule_types::Flag;
 use std::{fs, os::unix::fs::PermissionsExt, process::Command};
 
 /// Runs the script, and unpacks the one archive that it must leave into `check/`.
-fn gpu_check(desk: &Desk, testbed: &Testbed, steps: &[&str], status: i32) -> String {
+fn gpu_check(workdir: &Workdir, testbed: &Testbed, steps: &[&str], status: i32) -> String {
     let mut script = Command::new(repository().join("scripts/gpu-check"));
-    desk.write("bin/nvidia-smi", "#!/bin/sh\necho \"$@\"\n");
-    fs::set_permissions(desk.path("bin/nvidia-smi"), fs::Permissions::from_mode(0o755)).unwrap();
-    script.env("PATH", format!("{}:{}", desk.path("bin").display(), std::env::var("PATH").unwrap()));
+    workdir.write("bin/nvidia-smi", "#!/bin/sh\necho \"$@\"\n");
+    fs::set_permissions(workdir.path("bin/nvidia-smi"), fs::Permissions::from_mode(0o755)).unwrap();
+    script.env("PATH", format!("{}:{}", workdir.path("bin").display(), std::env::var("PATH").unwrap()));
     script.args(["--short", "--binary", BINARY, "--rig"]).arg(testbed.folder().join("rig.toml"));
-    let summary = exits(status, testbed.attach(script.arg("--out").arg(desk.path("out put")).args(steps)));
-    let left: Vec<_> = fs::read_dir(desk.path("out put")).unwrap().flatten().collect();
+    let summary = exits(status, testbed.attach(script.arg("--out").arg(workdir.path("out put")).args(steps)));
+    let left: Vec<_> = fs::read_dir(workdir.path("out put")).unwrap().flatten().collect();
     assert!(left.len() == 1 && left[0].metadata().unwrap().len() < 16 << 20, "{left:?}");
-    fs::create_dir(desk.path("check")).unwrap();
+    fs::create_dir(workdir.path("check")).unwrap();
     exits(
         0,
-        Command::new("tar").arg("-xzf").arg(left[0].path()).arg("--strip-components=1").current_dir(desk.path("check")),
+        Command::new("tar")
+            .arg("-xzf")
+            .arg(left[0].path())
+            .arg("--strip-components=1")
+            .current_dir(workdir.path("check")),
     );
     summary
 }
 
-fn finding(desk: &Desk, step: &str, name: &str) -> f64 {
-    let report: serde_json::Value = serde_json::from_str(&desk.read(&format!("check/{step}/experiment.json"))).unwrap();
+fn finding(workdir: &Workdir, step: &str, name: &str) -> f64 {
+    let report: serde_json::Value =
+        serde_json::from_str(&workdir.read(&format!("check/{step}/experiment.json"))).unwrap();
     let mut findings = report["findings"].as_array().unwrap().iter();
     findings.find(|each| each["name"].as_str().unwrap().contains(name)).unwrap()["value"].as_f64().unwrap()
 }
@@ -34,60 +39,62 @@ fn sound_steps(summary: &str) -> usize {
 
 #[test]
 fn part_a_records_enough_to_debug_and_to_refit() {
-    let (desk, testbed) = (Desk::new(), testbed(Some("pmd-usb")));
-    let summary = gpu_check(&desk, &testbed, &[], 0);
+    let (workdir, testbed) = (Workdir::new(), testbed(Some("pmd-usb")));
+    let summary = gpu_check(&workdir, &testbed, &[], 0);
     assert!(sound_steps(&summary) == 9 && summary.contains("loops that hang: 0"), "{summary}");
-    assert!(desk.read("check/nvidia-smi.csv").contains("power.draw.instant --format=csv --loop-ms"));
-    let counts = desk.read("check/counts.log");
+    assert!(workdir.read("check/nvidia-smi.csv").contains("power.draw.instant --format=csv --loop-ms"));
+    let counts = workdir.read("check/counts.log");
     assert!(counts.contains("0 differ from the interpreter's in threads, and 0 in warps"), "{counts}");
-    let profiles = ["threads", "warps"].map(|kind| desk.read(&format!("check/counts-{kind}.json")));
+    let profiles = ["threads", "warps"].map(|kind| workdir.read(&format!("check/counts-{kind}.json")));
     assert!(profiles[0] != profiles[1] && profiles.iter().all(|profile| profile.contains("collatz")));
-    assert!(finding(&desk, "loops", "loops rejected") == 0.0 && finding(&desk, "loops", "agree") >= 40.0);
-    assert!((85.0..115.0).contains(&finding(&desk, "steps", "update period")));
-    assert!((finding(&desk, "nvml", "driver's own samples") - 100.0).abs() < 2.0);
-    assert!(finding(&desk, "nvml", "memory's power") > 1.0 && finding(&desk, "nvml", "memory's temperature") > 30.0);
-    assert!(finding(&desk, "holds", "own clock").abs() < 0.1);
-    assert!(desk.read("check/square-waves/plateaus.csv").matches("\npulse,").count() > 20);
-    let launches = desk.read("check/holds/launches.csv");
+    assert!(finding(&workdir, "loops", "loops rejected") == 0.0 && finding(&workdir, "loops", "agree") >= 40.0);
+    assert!((85.0..115.0).contains(&finding(&workdir, "steps", "update period")));
+    assert!((finding(&workdir, "nvml", "driver's own samples") - 100.0).abs() < 2.0);
+    assert!(
+        finding(&workdir, "nvml", "memory's power") > 1.0 && finding(&workdir, "nvml", "memory's temperature") > 30.0
+    );
+    assert!(finding(&workdir, "holds", "own clock").abs() < 0.1);
+    assert!(workdir.read("check/square-waves/plateaus.csv").matches("\npulse,").count() > 20);
+    let launches = workdir.read("check/holds/launches.csv");
     assert!(launches.contains("\nfma.rn.f32,true,132,") && launches.matches("\nfma.rn.f32,false,").count() > 50);
-    exits(0, &mut desk.command("fit check/holds"));
-    assert!(row(&desk.table("check/holds"), "fma.rn.f32").energy_pj.is_some());
+    exits(0, &mut workdir.command("fit check/holds"));
+    assert!(row(&workdir.table("check/holds"), "fma.rn.f32").energy_pj.is_some());
 }
 
 #[test]
 fn part_b_says_no_to_a_row_with_other_results_and_still_measures_it() {
-    let (desk, testbed) = (Desk::new(), testbed(None));
+    let (workdir, testbed) = (Workdir::new(), testbed(None));
     testbed.world().mishap = Some(Mishap::Miscompute("add_f32"));
-    let summary = gpu_check(&desk, &testbed, &["b"], 1);
+    let summary = gpu_check(&workdir, &testbed, &["b"], 1);
     assert!(summary.contains(" s  NO\n") && summary.contains("kept in differences/: `add.f32`"), "{summary}");
-    exits(0, &mut desk.command("fit check/sweep"));
-    let table = desk.table("check/sweep");
+    exits(0, &mut workdir.command("fit check/sweep"));
+    let table = workdir.table("check/sweep");
     assert!(row(&table, "add.f32").energy_pj.is_some() && row(&table, "add.f32").flags.contains(&Flag::ResultsDiffer));
     assert!(table.warnings.iter().all(|warning| !warning.contains("away from the working clock")));
     assert!(!row(&table, "mad.lo.s32").flags.contains(&Flag::ResultsDiffer));
     let [gpu, interpreter] = ["gpu", "interpreter"]
-        .map(|side| fs::read(desk.path(&format!("check/sweep/differences/add_f32.arg1.{side}.bin"))).unwrap());
+        .map(|side| fs::read(workdir.path(&format!("check/sweep/differences/add_f32.arg1.{side}.bin"))).unwrap());
     assert!(!gpu.is_empty() && gpu.iter().zip(&interpreter).all(|(found, due)| found ^ due == 0x40));
 }
 
 #[test]
 fn part_c_runs_every_step() {
-    let (desk, testbed) = (Desk::new(), testbed(Some("pmd-usb")));
-    let summary = gpu_check(&desk, &testbed, &["c"], 0);
+    let (workdir, testbed) = (Workdir::new(), testbed(Some("pmd-usb")));
+    let summary = gpu_check(&workdir, &testbed, &["c"], 0);
     assert_eq!(sound_steps(&summary), 9, "{summary}");
-    assert!(desk.read("check/validate/measured.csv").contains("jacobi_2d"));
-    assert!(desk.read("check/validate/windows.csv").contains("jacobi_2d"));
-    assert!(desk.read("check/validate/nvml.csv").lines().count() > 20);
-    assert!(finding(&desk, "sm-ladder", "slowest block") > 0.98 && finding(&desk, "sm-ladder", "%smid") == 0.0);
+    assert!(workdir.read("check/validate/measured.csv").contains("jacobi_2d"));
+    assert!(workdir.read("check/validate/windows.csv").contains("jacobi_2d"));
+    assert!(workdir.read("check/validate/nvml.csv").lines().count() > 20);
+    assert!(finding(&workdir, "sm-ladder", "slowest block") > 0.98 && finding(&workdir, "sm-ladder", "%smid") == 0.0);
     let [first, second] =
-        ["check/sweep-1", "check/sweep-2"].map(|run| row(&desk.table(run), "add.f32").energy_pj.unwrap());
+        ["check/sweep-1", "check/sweep-2"].map(|run| row(&workdir.table(run), "add.f32").energy_pj.unwrap());
     assert!((first / second - 1.0).abs() < 0.1);
 }
 
 #[test]
 fn chosen_steps_go_on_after_one_fails() {
-    let (desk, testbed) = (Desk::new(), testbed(Some("pmd2")));
+    let (workdir, testbed) = (Workdir::new(), testbed(Some("pmd2")));
     testbed.world().meter.as_mut().unwrap().is_mute = true;
-    assert_eq!(gpu_check(&desk, &testbed, &["doctor", "floors"], 1).matches("FAILED").count(), 2);
-    assert!(desk.read("check/floors.log").contains("does not answer"));
+    assert_eq!(gpu_check(&workdir, &testbed, &["doctor", "floors"], 1).matches("FAILED").count(), 2);
+    assert!(workdir.read("check/floors.log").contains("does not answer"));
 }

@@ -30,12 +30,12 @@ pub fn probes() -> String {
     text
 }
 
-fn fitted(text: &str) -> (Desk, Table) {
-    let desk = Desk::new();
-    desk.write("m.csv", text);
-    exits(0, &mut desk.command(FIT));
-    let table = desk.table("t");
-    (desk, table)
+fn fitted(text: &str) -> (Workdir, Table) {
+    let workdir = Workdir::new();
+    workdir.write("m.csv", text);
+    exits(0, &mut workdir.command(FIT));
+    let table = workdir.table("t");
+    (workdir, table)
 }
 
 #[track_caller]
@@ -46,7 +46,7 @@ fn assert_cost(table: &Table, id: &str, pj: f64, within: f64) {
 
 #[test]
 fn probes_give_their_slopes_whatever_their_intercepts() {
-    let (desk, table) = fitted(&probes());
+    let (workdir, table) = fitted(&probes());
     PROBES.iter().for_each(|(id, pj, ..)| assert_cost(&table, id, *pj, 0.015));
     assert!(table.origin == Origin::Imported && table.rows.iter().all(|row| row.origin == Origin::Imported));
     assert_eq!((table.rows.len(), table.clock_mhz), (PROBES.len(), Some(1200.0)));
@@ -55,17 +55,17 @@ fn probes_give_their_slopes_whatever_their_intercepts() {
     assert!((row(&table, "ld.shared.v4.b32").energy_pj_per_byte.unwrap() - 94.0 / 16.0).abs() < 0.1);
     let imported = table.imported.as_ref().unwrap();
     assert!(imported.source == "m.csv" && imported.left_out.unwrap().loads == 15);
-    assert_eq!(desk.read("t/residuals.csv").lines().count(), 16);
-    assert!(desk.read("t/report.html").contains("Predicted when left out"));
+    assert_eq!(workdir.read("t/residuals.csv").lines().count(), 16);
+    assert!(workdir.read("t/report.html").contains("Predicted when left out"));
 
     // The folder alone gives the same table again.
-    std::fs::remove_file(desk.path("m.csv")).unwrap();
-    std::fs::remove_file(desk.path("t/table.json")).unwrap();
-    exits(0, &mut desk.command("report t"));
-    assert_eq!(desk.table("t"), table);
-    fails(&mut desk.command(FIT), 2, "already exists", "");
-    fails(&mut desk.command("merge t --out m"), 2, "is imported", "one file");
-    fails(&mut desk.command("sweep --resume --rig sim --out t"), 2, "imported", "cannot be resumed");
+    std::fs::remove_file(workdir.path("m.csv")).unwrap();
+    std::fs::remove_file(workdir.path("t/table.json")).unwrap();
+    exits(0, &mut workdir.command("report t"));
+    assert_eq!(workdir.table("t"), table);
+    fails(&mut workdir.command(FIT), 2, "already exists", "");
+    fails(&mut workdir.command("merge t --out m"), 2, "is imported", "one file");
+    fails(&mut workdir.command("sweep --resume --rig sim --out t"), 2, "imported", "cannot be resumed");
 }
 
 #[test]
@@ -114,14 +114,14 @@ fn costs_that_only_run_together_are_not_split_even_when_rates_are_rounded() {
         text += &format!("both,{:.1},100,{rate:.2e},{:.2e},\n", 100.0 + 14e-12 * rate, rate * 0.777);
         text += &format!("alone,{:.1},100,,,{:.2e}\n", 100.0 + 80e-12 * rate / 10.0, rate / 10.0);
     }
-    let (desk, table) = fitted(&text);
+    let (workdir, table) = fitted(&text);
     assert_cost(&table, "fma.rn.f64", 80.0, 0.01);
     assert_eq!((row(&table, "add.f32").status, row(&table, "mul.f32").energy_pj), (Status::Rejected, None));
     assert_eq!(row(&table, "add.f32").reason.as_deref(), Some("the data cannot separate its cost from `mul.f32`"));
 
-    desk.write("m.csv", text.lines().filter(|line| !line.starts_with("alone")).collect::<Vec<_>>().join("\n"));
-    fails(&mut desk.command(&FIT.replace("out t", "out u")), 2, "no cost on its own", "other proportions");
-    assert!(!desk.path("u").exists());
+    workdir.write("m.csv", text.lines().filter(|line| !line.starts_with("alone")).collect::<Vec<_>>().join("\n"));
+    fails(&mut workdir.command(&FIT.replace("out t", "out u")), 2, "no cost on its own", "other proportions");
+    assert!(!workdir.path("u").exists());
 }
 
 #[test]
@@ -139,38 +139,38 @@ fn a_table_is_stated_at_one_clock() {
     for (clock_mhz, pj) in [(1200, 7.0), (1800, 12.0)] {
         text.extend([2e12, 5e12, 9e12].map(|rate| format!("a,{},{clock_mhz},100,{rate}\n", 100.0 + pj * 1e-12 * rate)));
     }
-    let (desk, table) = fitted(&text);
+    let (workdir, table) = fitted(&text);
     assert_cost(&table, "add.f32", 12.0, 0.01);
-    exits(0, &mut desk.command(&FIT.replace("out t", "out low --clock 1200")));
-    assert_cost(&desk.table("low"), "add.f32", 7.0, 0.01);
-    fails(&mut desk.command(&FIT.replace("out t", "out none --clock 1500")), 2, "1500 MHz", "--clock");
+    exits(0, &mut workdir.command(&FIT.replace("out t", "out low --clock 1200")));
+    assert_cost(&workdir.table("low"), "add.f32", 7.0, 0.01);
+    fails(&mut workdir.command(&FIT.replace("out t", "out none --clock 1500")), 2, "1500 MHz", "--clock");
 }
 
 #[test]
 fn quoted_costs_are_flagged_and_never_replace_measured_ones() {
-    let desk = Desk::new();
-    desk.write("m.csv", probes());
-    desk.write("q.csv", "id,energy_pj,uncertainty_percent\nadd.f32,7.4,\nmul.f32,8,10\nfma.rn.f32,99,\n");
-    exits(0, desk.command(FIT).args(["--quoted", "q.csv", "--source", "<b>A lab</b>"]));
-    let table = desk.table("t");
+    let workdir = Workdir::new();
+    workdir.write("m.csv", probes());
+    workdir.write("q.csv", "id,energy_pj,uncertainty_percent\nadd.f32,7.4,\nmul.f32,8,10\nfma.rn.f32,99,\n");
+    exits(0, workdir.command(FIT).args(["--quoted", "q.csv", "--source", "<b>A lab</b>"]));
+    let table = workdir.table("t");
     assert_cost(&table, "fma.rn.f32", 11.0, 0.015);
     assert_eq!(
         (&row(&table, "add.f32").flags[..], row(&table, "mul.f32").ci_high_pj),
         (&[Flag::Quoted][..], Some(8.8))
     );
-    assert!(desk.read("t/report.html").contains("&lt;b&gt;A lab"));
+    assert!(workdir.read("t/report.html").contains("&lt;b&gt;A lab"));
 }
 
 #[test]
 fn a_quoted_cost_is_taken_in_the_unit_that_it_states() {
-    let desk = Desk::new();
-    desk.write("m.csv", probes());
-    desk.write("q.csv", "id,energy_pj\nmul.f32,8 W\n");
-    fails(desk.command(FIT).args(["--quoted", "q.csv"]), 2, "no unit of energy", "--quoted");
-    desk.write("q.csv", "id,Energy (nJ)\nmul.f32,0.008\nadd.f32,7 pJ\n");
-    exits(0, desk.command(FIT).args(["--quoted", "q.csv"]));
-    assert_cost(&desk.table("t"), "mul.f32", 8.0, 1e-9);
-    assert_cost(&desk.table("t"), "add.f32", 7.0, 1e-9);
+    let workdir = Workdir::new();
+    workdir.write("m.csv", probes());
+    workdir.write("q.csv", "id,energy_pj\nmul.f32,8 W\n");
+    fails(workdir.command(FIT).args(["--quoted", "q.csv"]), 2, "no unit of energy", "--quoted");
+    workdir.write("q.csv", "id,Energy (nJ)\nmul.f32,0.008\nadd.f32,7 pJ\n");
+    exits(0, workdir.command(FIT).args(["--quoted", "q.csv"]));
+    assert_cost(&workdir.table("t"), "mul.f32", 8.0, 1e-9);
+    assert_cost(&workdir.table("t"), "add.f32", 7.0, 1e-9);
 }
 
 #[test]
@@ -187,7 +187,7 @@ fn files_as_people_save_them_give_the_same_table() {
 
 #[test]
 fn bad_files_are_refused_with_their_line_and_cause() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     for (text, cause) in [
         ("name,watts,rate:add.f32\na,100,1e12\n", "no column `power_w`"),
         ("name,power_mw,rate:add.f32\na,100,1e12\n", "`power_mw` must be `power_w`"),
@@ -203,9 +203,9 @@ fn bad_files_are_refused_with_their_line_and_cause() {
         ("name,power_w,file,grid,block,time_ms\na,150,,4,32,1\n", "names no file"),
         ("name,power_w,file,grid,block\na,150,k.ptx,4,32\n", "no time_s"),
     ] {
-        desk.write("m.csv", text);
-        fails(&mut desk.command(FIT), 2, cause, "rate:ID");
-        assert!(!desk.path("t").exists());
+        workdir.write("m.csv", text);
+        fails(&mut workdir.command(FIT), 2, cause, "rate:ID");
+        assert!(!workdir.path("t").exists());
     }
 }
 
@@ -231,8 +231,8 @@ fn kernel() -> String {
 #[test]
 fn launches_are_counted_and_their_table_predicts_launches_that_it_never_saw() {
     const THREADS: f64 = (1 << 26) as f64;
-    let desk = Desk::new();
-    desk.write("k.ptx", kernel());
+    let workdir = Workdir::new();
+    workdir.write("k.ptx", kernel());
     let list = |trips: &[(u32, u32)]| {
         let line = |(at, &(singles, doubles)): (usize, &(u32, u32))| {
             let time_s = 1e-3 * f64::from(1 + at as u32 % 3) + 6e-5 * f64::from(singles) + 3e-3 * f64::from(doubles);
@@ -250,27 +250,27 @@ fn launches_are_counted_and_their_table_predicts_launches_that_it_never_saw() {
     };
     let trips: Vec<(u32, u32)> =
         [1, 8, 40, 200].into_iter().flat_map(|singles| [0, 1, 3, 20].map(|doubles| (singles, doubles))).collect();
-    desk.write("m.csv", list(&trips));
-    exits(0, &mut desk.command(FIT));
-    let table = desk.table("t");
+    workdir.write("m.csv", list(&trips));
+    exits(0, &mut workdir.command(FIT));
+    let table = workdir.table("t");
     assert_eq!(table.origin, Origin::Simulated);
     assert!((table.board.floor_w.unwrap().value - 90.0).abs() < 2.0, "{:?}", table.board);
-    assert!((row(&table, "fma.rn.f64").energy_pj.unwrap() / 80.0 - 1.0).abs() < 0.1, "{}", desk.read("t/table.csv"));
+    assert!((row(&table, "fma.rn.f64").energy_pj.unwrap() / 80.0 - 1.0).abs() < 0.1, "{}", workdir.read("t/table.csv"));
     assert!(table.rows.iter().any(|row| row.pooled_with.is_some() && row.energy_pj.is_none()));
     assert!(table.row("add.f64").is_none());
 
-    desk.write("other.csv", list(&[(3, 0), (90, 2), (17, 9), (500, 0)]));
-    let scored = json(0, &mut desk.command("validate --measured other.csv --table t"));
+    workdir.write("other.csv", list(&[(3, 0), (90, 2), (17, 9), (500, 0)]));
+    let scored = json(0, &mut workdir.command("validate --measured other.csv --table t"));
     for launch in scored["launches"].as_array().unwrap() {
         let energy_j = launch["energy_j"].as_f64().unwrap();
         assert_near(&launch["predicted"]["energy-given-time"], energy_j, 0.01 * energy_j);
     }
 }
 
-fn predict_copy(desk: &Desk, table: &str) -> Value {
-    desk.write("k.ptx", kernel());
+fn predict_copy(workdir: &Workdir, table: &str) -> Value {
+    workdir.write("k.ptx", kernel());
     let launch = "predict k.ptx --grid 1048576 --block 256 --arg buf:f32:268435456 --arg u32:1 --arg u32:0";
-    json(0, &mut desk.command(&format!("{launch} --table {table}")))
+    json(0, &mut workdir.command(&format!("{launch} --table {table}")))
 }
 
 fn level_j(prediction: &Value) -> f64 {
@@ -279,22 +279,22 @@ fn level_j(prediction: &Value) -> f64 {
 
 #[test]
 fn a_byte_from_dram_pays_every_level_on_its_way_if_the_table_has_none() {
-    let (desk, _) = fitted("name,power_w,baseline_w,rate:add.f32\na,130,100,4e12\nb,160,100,8e12\n");
+    let (workdir, _) = fitted("name,power_w,baseline_w,rate:add.f32\na,130,100,4e12\nb,160,100,8e12\n");
     let bytes = 2.0 * 4.0 * 268_435_456.0;
-    assert!((level_j(&predict_copy(&desk, "t")) / bytes * 1e12 - 155.3).abs() < 3.0);
+    assert!((level_j(&predict_copy(&workdir, "t")) / bytes * 1e12 - 155.3).abs() < 3.0);
 }
 
 #[test]
 fn shipped_tables_predict_by_name_with_their_own_card_and_credit() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     for (name, gpu, credit) in
         [("rtx-3090", "RTX 3090", "KTT"), ("a100", "A100-SXM4-40GB", "RRZE"), ("rtx-4000-ada", "RTX 4000 Ada", "nlesc")]
     {
-        let prediction = predict_copy(&desk, name);
+        let prediction = predict_copy(&workdir, name);
         assert_eq!((prediction["gpu"].as_str(), prediction["origin"].as_str()), (Some(gpu), Some("imported")));
         assert!(prediction["table_source"].as_str().unwrap().contains(credit));
-        exits(0, &mut desk.command(&format!("report {name}")));
-        let table = desk.table(&format!("runs/{name}"));
+        exits(0, &mut workdir.command(&format!("report {name}")));
+        let table = workdir.table(&format!("runs/{name}"));
         assert!(table.operands() != "not stated" && table.row("div.rn.f64").is_none());
         // A copy pays the table's own cost for each byte from DRAM, with or without rows of the nearer levels.
         let dram = table.levels.last().unwrap().load_pj_per_byte.unwrap().value;
@@ -303,20 +303,20 @@ fn shipped_tables_predict_by_name_with_their_own_card_and_credit() {
             "{name}: {prediction:#}"
         );
     }
-    fails(&mut desk.command("compare rtx-3090 rtx-3080"), 2, "no table rtx-3080", "a100, rtx-3090, rtx-4000-ada");
+    fails(&mut workdir.command("compare rtx-3090 rtx-3080"), 2, "no table rtx-3080", "a100, rtx-3090, rtx-4000-ada");
     // A user's own folder of that name wins.
-    desk.write("m.csv", probes());
-    exits(0, &mut desk.command(&FIT.replace("out t", "out a100")));
-    assert_eq!(predict_copy(&desk, "a100")["gpu"], "RTX 3090");
+    workdir.write("m.csv", probes());
+    exits(0, &mut workdir.command(&FIT.replace("out t", "out a100")));
+    assert_eq!(predict_copy(&workdir, "a100")["gpu"], "RTX 3090");
 }
 
 #[test]
 fn a_total_under_the_table_and_headers_in_words_change_no_row() {
     let rows = |text: String| {
-        let desk = Desk::new();
-        desk.write("m.csv", text);
-        exits(0, &mut desk.command(FIT));
-        desk.read("t/table.csv")
+        let workdir = Workdir::new();
+        workdir.write("m.csv", text);
+        exits(0, &mut workdir.command(FIT));
+        workdir.read("t/table.csv")
     };
     let typed = probes().replace("rate:ld.global.b32-dram", "Rate: Ld.Global.B32 DRAM");
     assert_eq!(rows(typed + "Total,2500,18000,1045,1745,1.4e13,3.5e11,1.05e13,1.2e12,3.5e11\n"), rows(probes()));
@@ -358,20 +358,20 @@ fn a_lowered_power_limit_is_flagged_and_costs_nothing_once_it_is_stated() {
 
 #[test]
 fn a_load_without_its_rate_does_not_become_the_floor() {
-    let (desk, text) = (Desk::new(), quarters(|_, _, watts| watts));
-    desk.write("m.csv", text.replace("8e12", ""));
-    fails(&mut desk.command(FIT), 2, "line 5 has no rate", "");
-    desk.write("m.csv", text.replace("rate:mad", "rate_mad"));
-    fails(&mut desk.command(FIT), 2, "with a colon", "");
+    let (workdir, text) = (Workdir::new(), quarters(|_, _, watts| watts));
+    workdir.write("m.csv", text.replace("8e12", ""));
+    fails(&mut workdir.command(FIT), 2, "line 5 has no rate", "");
+    workdir.write("m.csv", text.replace("rate:mad", "rate_mad"));
+    fails(&mut workdir.command(FIT), 2, "with a colon", "");
 }
 
 #[test]
 fn bytes_given_for_instructions_are_implausible_in_the_table_and_in_a_prediction() {
-    let (desk, table) = fitted(&quarters(|_, _, watts| watts).replace("b32-dram", "v2.b32-dram"));
+    let (workdir, table) = fitted(&quarters(|_, _, watts| watts).replace("b32-dram", "v2.b32-dram"));
     assert!(row(&table, "ld.global.v2.b32-dram").flags.contains(&Flag::Implausible));
     assert!(row(&table, "fma.rn.f32").flags.is_empty() && table.warnings[0].contains("1.7 times the peak"));
     let launch = "--grid 65536 --block 256 --arg f32:2 --arg buf:f32:16777216 --arg buf:f32:16777216";
-    let mut predict = desk.command(&format!("predict --table t {launch}"));
+    let mut predict = workdir.command(&format!("predict --table t {launch}"));
     let printed = exits(0, predict.arg(repository().join("examples/saxpy.ptx")));
     assert!(printed.contains("flagged rows: implausible"), "{printed}");
 }

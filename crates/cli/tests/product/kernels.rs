@@ -6,34 +6,34 @@ use std::{process::Command, sync::OnceLock};
 
 pub const HEADER: &str = ".version 8.0\n.target sm_90\n.address_size 64\n";
 
-/// A desk with `classic.ptx` and `awkward.ptx` on it.
-pub fn desk_with_kernels() -> Desk {
+/// A workdir with `classic.ptx` and `awkward.ptx` on it.
+pub fn desk_with_kernels() -> Workdir {
     static COMPILED: OnceLock<[String; 2]> = OnceLock::new();
     let compile = |(name, kernel): (&str, &str)| {
-        let (desk, source) = (Desk::new(), repository().join(format!("crates/cli/tests/kernels/{name}.cu")));
-        exits(0, desk.command(&format!("analyze --arch sm_90 --save-ptx out.ptx --kernel {kernel}")).arg(source));
-        desk.read("out.ptx")
+        let (workdir, source) = (Workdir::new(), repository().join(format!("crates/cli/tests/kernels/{name}.cu")));
+        exits(0, workdir.command(&format!("analyze --arch sm_90 --save-ptx out.ptx --kernel {kernel}")).arg(source));
+        workdir.read("out.ptx")
     };
-    let ([classic, awkward], desk) =
-        (COMPILED.get_or_init(|| [("classic", "saxpy"), ("awkward", "gather")].map(compile)), Desk::new());
-    desk.write("classic.ptx", classic);
-    desk.write("awkward.ptx", awkward);
-    desk
+    let ([classic, awkward], workdir) =
+        (COMPILED.get_or_init(|| [("classic", "saxpy"), ("awkward", "gather")].map(compile)), Workdir::new());
+    workdir.write("classic.ptx", classic);
+    workdir.write("awkward.ptx", awkward);
+    workdir
 }
 
 /// `launch` is the file, the kernel, the grid and the block; then arguments, and flags written with `=`.
-pub fn launch_command(desk: &Desk, job: &str, launch: &str) -> Command {
+pub fn launch_command(workdir: &Workdir, job: &str, launch: &str) -> Command {
     let words: Vec<&str> = launch.split(' ').collect();
     let [file, kernel, grid, block, rest @ ..] = &words[..] else { panic!("{launch}") };
-    let mut command = desk.command(&format!("{job} {file} --kernel {kernel} --grid {grid} --block {block}"));
+    let mut command = workdir.command(&format!("{job} {file} --kernel {kernel} --grid {grid} --block {block}"));
     command.args(
         rest.iter().map(|word| if word.starts_with("--") { (*word).to_owned() } else { format!("--arg={word}") }),
     );
     command
 }
 
-pub fn analyzed(desk: &Desk, launch: &str) -> Value {
-    json(0, &mut launch_command(desk, "analyze", launch))["kernels"][0].take()
+pub fn analyzed(workdir: &Workdir, launch: &str) -> Value {
+    json(0, &mut launch_command(workdir, "analyze", launch))["kernels"][0].take()
 }
 
 /// A kernel `k` of one pointer, which is in `%a`, around `body`, which starts on line 7.

@@ -20,29 +20,29 @@ pub fn table(gpus: &[(&str, f64, f64)], programs: std::ops::Range<u32>) -> Strin
     "program,gpu,bytes,flops,watts\n".to_owned() + &rows.collect::<String>()
 }
 
-fn trained() -> Desk {
-    let desk = Desk::new();
-    desk.write("known.csv", table(&[("a", 100.0, 0.2), ("bb", 250.0, 0.24)], 0..120));
-    exits(0, &mut desk.command(&format!("model train --data known.csv {COLUMNS} --out m.json")));
-    desk
+fn trained() -> Workdir {
+    let workdir = Workdir::new();
+    workdir.write("known.csv", table(&[("a", 100.0, 0.2), ("bb", 250.0, 0.24)], 0..120));
+    exits(0, &mut workdir.command(&format!("model train --data known.csv {COLUMNS} --out m.json")));
+    workdir
 }
 
 #[test]
 fn ten_proposed_kernels_carry_a_model_to_a_new_gpu() {
-    let desk = trained();
+    let workdir = trained();
     let [spare, test] = [0..120, 120..160].map(|programs| table(&[("new", 60.0, 0.26)], programs));
-    desk.write("spare.csv", &spare);
-    desk.write("test.csv", &test);
-    fails(&mut desk.command("model predict m.json --data test.csv"), 2, "does not know new", "model calibrate");
-    let proposed = json(0, &mut desk.command("model propose m.json --data spare.csv"));
+    workdir.write("spare.csv", &spare);
+    workdir.write("test.csv", &test);
+    fails(&mut workdir.command("model predict m.json --data test.csv"), 2, "does not know new", "model calibrate");
+    let proposed = json(0, &mut workdir.command("model propose m.json --data spare.csv"));
     let lines = proposed["proposals"].as_array().unwrap().iter().map(|it| it["line"].as_u64().unwrap() as usize - 1);
     let chosen: Vec<&str> = std::iter::once(0).chain(lines).map(|at| spare.lines().nth(at).unwrap()).collect();
     assert_eq!(chosen.len(), 11);
     // As a spreadsheet in another country saves it.
-    desk.write("ten.csv", chosen.join("\r\n").replace(',', ";").replace('.', ","));
-    exits(0, &mut desk.command("model calibrate m.json --data ten.csv --out new.json"));
+    workdir.write("ten.csv", chosen.join("\r\n").replace(',', ";").replace('.', ","));
+    exits(0, &mut workdir.command("model calibrate m.json --data ten.csv --out new.json"));
 
-    let found = json(0, &mut desk.command("model predict new.json --data test.csv"));
+    let found = json(0, &mut workdir.command("model predict new.json --data test.csv"));
     let actual = test.lines().skip(1).map(|line| line.rsplit(',').next().unwrap().parse::<f64>().unwrap());
     let pairs: Vec<_> = actual
         .zip(found["predictions"].as_array().unwrap())
@@ -54,24 +54,24 @@ fn ten_proposed_kernels_carry_a_model_to_a_new_gpu() {
 
 #[test]
 fn files_of_one_name_are_two_gpus_and_units_are_heeded() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     for (folder, level_mw) in [("small", 70e3), ("large", 300e3)] {
-        std::fs::create_dir(desk.path(folder)).unwrap();
-        desk.write(&format!("{folder}/f.csv"), table(&[("x", level_mw, 0.2)], 0..40).replace("watts", "power_mw"));
+        std::fs::create_dir(workdir.path(folder)).unwrap();
+        workdir.write(&format!("{folder}/f.csv"), table(&[("x", level_mw, 0.2)], 0..40).replace("watts", "power_mw"));
     }
     let train =
         "model train --data small/f.csv --data large/f.csv --target power_mw --group-column program --out m.json";
-    assert_eq!(json(0, &mut desk.command(train))["gpus"], serde_json::json!(["large/f", "small/f"]));
-    let found = json(0, &mut desk.command("model predict m.json --data small/f.csv"));
+    assert_eq!(json(0, &mut workdir.command(train))["gpus"], serde_json::json!(["large/f", "small/f"]));
+    let found = json(0, &mut workdir.command("model predict m.json --data small/f.csv"));
     assert_near(&found["predictions"][0]["power_w"], 70.0, 15.0);
-    desk.write("blank.csv", "program,bytes,flops,power_mw\n".to_owned() + &"p,,,9000\n".repeat(10));
-    fails(&mut desk.command("model calibrate m.json --data blank.csv --out new.json"), 2, "it has 0", "");
+    workdir.write("blank.csv", "program,bytes,flops,power_mw\n".to_owned() + &"p,,,9000\n".repeat(10));
+    fails(&mut workdir.command("model calibrate m.json --data blank.csv --out new.json"), 2, "it has 0", "");
 }
 
 #[test]
 fn bad_tables_and_files_are_refused() {
-    let desk = trained();
-    let known = desk.read("known.csv");
+    let workdir = trained();
+    let known = workdir.read("known.csv");
     let stuck: String = known
         .lines()
         .map(|line| {
@@ -88,43 +88,44 @@ fn bad_tables_and_files_are_refused() {
         (stuck, "the same in every row"),
         (known.replacen(",a,1,", ",a,one,", 1), "line 2: `bytes` is `one`"),
     ] {
-        desk.write("bad.csv", text);
-        fails(&mut desk.command(&format!("model train --data bad.csv {COLUMNS} --out other.json")), 2, cause, "");
+        workdir.write("bad.csv", text);
+        fails(&mut workdir.command(&format!("model train --data bad.csv {COLUMNS} --out other.json")), 2, cause, "");
     }
     fails(
-        &mut desk.command(&format!("model train --data known.csv {COLUMNS} --out known.csv")),
+        &mut workdir.command(&format!("model train --data known.csv {COLUMNS} --out known.csv")),
         2,
         "already exists",
         "",
     );
-    fails(&mut desk.command("model calibrate m.json --data known.csv --out other.json"), 2, "one GPU", "");
-    desk.write("newer.json", desk.read("m.json").replace("\"format_version\":1", "\"format_version\":2"));
-    fails(&mut desk.command("model predict newer.json --data known.csv"), 2, "format version 2", "");
-    assert_eq!(desk.read("known.csv"), known);
+    fails(&mut workdir.command("model calibrate m.json --data known.csv --out other.json"), 2, "one GPU", "");
+    workdir.write("newer.json", workdir.read("m.json").replace("\"format_version\":1", "\"format_version\":2"));
+    fails(&mut workdir.command("model predict newer.json --data known.csv"), 2, "format version 2", "");
+    assert_eq!(workdir.read("known.csv"), known);
 }
 
 #[test]
 fn features_come_from_validate_and_analyze() {
-    let desk = Desk::new();
-    exits(0, &mut desk.command("validate --rig sim --device h100-sxm --only memory --no-ptxas --out v"));
+    let workdir = Workdir::new();
+    exits(0, &mut workdir.command("validate --rig sim --device h100-sxm --only memory --no-ptxas --out v"));
     let columns = "--target power_w --gpu-column gpu --group-column kernel";
-    exits(0, &mut desk.command(&format!("model train --data v/features.csv {columns} --out m.json")));
-    exits(0, &mut desk.command("model calibrate m.json --data v/features.csv --out own.json"));
-    desk.write("k.ptx", crate::kernels::kernel_around("st.global.u32 [%a], 1;"));
+    exits(0, &mut workdir.command(&format!("model train --data v/features.csv {columns} --out m.json")));
+    exits(0, &mut workdir.command("model calibrate m.json --data v/features.csv --out own.json"));
+    workdir.write("k.ptx", crate::kernels::kernel_around("st.global.u32 [%a], 1;"));
     for grid in [1, 1000] {
         exits(
             0,
-            &mut desk.command(&format!("analyze k.ptx --grid {grid} --block 32 --arg buf:u32:1 --features mine.csv")),
+            &mut workdir
+                .command(&format!("analyze k.ptx --grid {grid} --block 32 --arg buf:u32:1 --features mine.csv")),
         );
     }
-    let found = json(0, &mut desk.command("model predict own.json --data mine.csv"));
+    let found = json(0, &mut workdir.command("model predict own.json --data mine.csv"));
     assert!(found["predictions"].as_array().unwrap().len() == 2 && found["warnings"].to_string().contains("SIMULATED"));
 }
 
 #[test]
 fn public_measurements_are_predicted_better_than_by_the_plain_methods() {
     let Some(data) = public_data("power-transfer") else { return };
-    let mut command = Desk::new().command(
+    let mut command = Workdir::new().command(
         "model evaluate --target power_consumption --gpu-column architecture --group-column kernel_name --repeats 10",
     );
     let found =

@@ -14,22 +14,22 @@ const SPIN: &str = ".entry spin(.param .u64 p, .param .u32 trips) {\n.reg .b64 %
 const SPIN_ARGS: &str = "--arg buf:f32:1 --arg u32:20000";
 
 /// Sweeps a few rows into `run`.
-pub fn small_table(desk: &Desk, flags: &str) -> Table {
+pub fn small_table(workdir: &Workdir, flags: &str) -> Table {
     let rows =
         "{fma.rn.f32,add.s32,mad.lo.s32,ld.global.b32-l1,ld.global.cg.b32-l2,ld.global.b32-dram,st.global.b32-l2}";
-    exits(0, &mut desk.command(format!("sweep --rig sim --only {rows} --out run {flags}").trim()));
-    desk.table("run")
+    exits(0, &mut workdir.command(format!("sweep --rig sim --only {rows} --out run {flags}").trim()));
+    workdir.table("run")
 }
 
-fn write_spin(desk: &Desk, step: &str) {
-    desk.write("spin.ptx", HEAD.to_owned() + &SPIN.replace("WORK", &step.repeat(32)));
+fn write_spin(workdir: &Workdir, step: &str) {
+    workdir.write("spin.ptx", HEAD.to_owned() + &SPIN.replace("WORK", &step.repeat(32)));
 }
 
-pub fn suite_command(desk: &Desk, case: &Case, flags: &str) -> Command {
-    desk.write(&case.file, picojoule_predict::suite::file(&case.file).unwrap());
+pub fn suite_command(workdir: &Workdir, case: &Case, flags: &str) -> Command {
+    workdir.write(&case.file, picojoule_predict::suite::file(&case.file).unwrap());
     let [grid, block] = [case.grid, case.block].map(|[x, y, z]| format!("{x},{y},{z}"));
     let (Case { file, kernel, .. }, args) = (case, case.args.join(" --arg "));
-    desk.command(&format!("predict {file} --kernel {kernel} --grid {grid} --block {block} --arg {args} {flags}"))
+    workdir.command(&format!("predict {file} --kernel {kernel} --grid {grid} --block {block} --arg {args} {flags}"))
 }
 
 fn number(prediction: &Value, name: &str) -> f64 {
@@ -42,11 +42,11 @@ fn sum(prediction: &Value, list: &str) -> f64 {
 
 #[test]
 fn energy_is_the_floor_plus_the_work_within_the_power_limit() {
-    let desk = Desk::new();
-    let table = small_table(&desk, "");
+    let workdir = Workdir::new();
+    let table = small_table(&workdir, "");
     let (floor_w, fma_pj) = (table.board.floor_w.unwrap().value, row(&table, "fma.rn.f32").energy_pj.unwrap());
-    write_spin(&desk, "fma.rn.f32 %x, %x, %x, %y; fma.rn.f32 %y, %y, %y, %y;\n");
-    let predict = |flags: &str| json(0, &mut desk.command(&format!("predict spin.ptx {SPIN_ARGS} {flags}")));
+    write_spin(&workdir, "fma.rn.f32 %x, %x, %x, %y; fma.rn.f32 %y, %y, %y, %y;\n");
+    let predict = |flags: &str| json(0, &mut workdir.command(&format!("predict spin.ptx {SPIN_ARGS} {flags}")));
 
     let lone = predict("--grid 1 --block 1 --table run");
     assert_near(&lone["energy_j"], floor_w * number(&lone, "time_s"), 0.005 * number(&lone, "energy_j"));
@@ -67,7 +67,7 @@ fn energy_is_the_floor_plus_the_work_within_the_power_limit() {
         (0.95..1.0).contains(&number(&timed, "coverage")) && timed["uncovered"].to_string().contains("setp.gt.s32")
     );
 
-    desk.write("capped.json", serde_json::to_string(&Table { power_limit_w: Some(150.0), ..table }).unwrap());
+    workdir.write("capped.json", serde_json::to_string(&Table { power_limit_w: Some(150.0), ..table }).unwrap());
     for flags in ["", " --time 1ms"] {
         let capped = predict(&format!("--grid 1056 --block 256 --table capped.json{flags}"));
         assert_near(&capped["power_w"], 150.0, 1e-6);
@@ -83,17 +83,18 @@ fn energy_is_the_floor_plus_the_work_within_the_power_limit() {
     let [near, far] = ["decimate-32m-stride2", "decimate-3m-stride32"].map(|name| {
         let case = cases.iter().find(|case| case.name == name).unwrap();
         let threads = f64::from(case.grid[0]) * f64::from(case.block[0]);
-        number(&json(0, &mut suite_command(&desk, case, "--table run")), "energy_j") / threads
+        number(&json(0, &mut suite_command(&workdir, case, "--table run")), "energy_j") / threads
     });
     assert!(far > 3.0 * near);
 }
 
 #[test]
 fn a_profile_alone_gives_time_only_and_states_what_it_assumes() {
-    let desk = Desk::new();
-    write_spin(&desk, "fma.rn.f32 %x, %x, %x, %y;\n");
-    desk.write("data.ptx", desk.read("spin.ptx").replace("ld.param.u32 %n, [trips]", "ld.global.u32 %n, [%a]"));
-    let predict = |flags: &str| json(0, &mut desk.command(&format!("predict {flags} {SPIN_ARGS} --grid 1 --block 32")));
+    let workdir = Workdir::new();
+    write_spin(&workdir, "fma.rn.f32 %x, %x, %x, %y;\n");
+    workdir.write("data.ptx", workdir.read("spin.ptx").replace("ld.param.u32 %n, [trips]", "ld.global.u32 %n, [%a]"));
+    let predict =
+        |flags: &str| json(0, &mut workdir.command(&format!("predict {flags} {SPIN_ARGS} --grid 1 --block 32")));
     let known = predict("spin.ptx --device rtx-4090");
     assert!(["power_w", "energy_j", "coverage"].iter().all(|name| known.get(name) == Some(&Value::Null)));
     assert_eq!(known["occupancy"]["registers_are_estimated"], false);
@@ -109,7 +110,7 @@ fn a_profile_alone_gives_time_only_and_states_what_it_assumes() {
         2e-5,
     );
 
-    desk.write(
+    workdir.write(
         "mine.toml",
         std::fs::read_to_string(repository().join("data/devices/rtx-4090.toml")).unwrap().replace("alu = 4", "alu = 8"),
     );
@@ -118,41 +119,41 @@ fn a_profile_alone_gives_time_only_and_states_what_it_assumes() {
 
 #[test]
 fn source_lines_are_named_and_stay_text() {
-    let desk = Desk::new();
-    desk.write("<b>.cu", "__global__ void k(float* x) {\n  float y = x[threadIdx.x];\n  for (int i = 0; i < 9999; i++)\n    y = sqrtf(y + i);\n  x[0] = y;\n}\n");
+    let workdir = Workdir::new();
+    workdir.write("<b>.cu", "__global__ void k(float* x) {\n  float y = x[threadIdx.x];\n  for (int i = 0; i < 9999; i++)\n    y = sqrtf(y + i);\n  x[0] = y;\n}\n");
     let mut command =
-        desk.command("predict <b>.cu --grid 500 --block 256 --arg buf:f32:256 --device t4 --html page.html");
+        workdir.command("predict <b>.cu --grid 500 --block 256 --arg buf:f32:256 --device t4 --html page.html");
     assert_eq!(json(0, &mut command)["by_line"][0]["name"], "<b>.cu:4");
-    let page = desk.read("page.html");
+    let page = workdir.read("page.html");
     assert!(page.contains("&lt;b&gt;.cu:4") && !page.contains("<b>.cu"));
 }
 
 #[test]
 fn the_slow_path_of_a_sine_is_not_taken_and_an_overrun_is_warned_of() {
-    let desk = Desk::new();
-    desk.write("k.cu", "__global__ void k(float* x) { x[threadIdx.x] = sinf(x[threadIdx.x]); }");
+    let workdir = Workdir::new();
+    workdir.write("k.cu", "__global__ void k(float* x) { x[threadIdx.x] = sinf(x[threadIdx.x]); }");
     let predict = |count| {
-        json(0, &mut desk.command(&format!("predict k.cu --grid 9 --block 32 --arg buf:f32:{count} --device t4")))
+        json(0, &mut workdir.command(&format!("predict k.cu --grid 9 --block 32 --arg buf:f32:{count} --device t4")))
     };
     let sine = predict(32);
     assert!(sine["assumptions"].to_string().contains("ordinary") && !sine["by_level"].to_string().contains("local"));
-    desk.write("k.cu", "__global__ void k(float* x) { x[threadIdx.x] = 1; }");
+    workdir.write("k.cu", "__global__ void k(float* x) { x[threadIdx.x] = 1; }");
     assert!(predict(31)["warnings"].to_string().contains("reaches outside") && predict(32)["warnings"][0].is_null());
 }
 
 /// Kernels without loops or calls execute each machine instruction once.
 #[test]
 fn the_instructions_that_are_issued_are_about_those_that_ptxas_emits() {
-    let (desk, mut errors) = (Desk::new(), Vec::new());
+    let (workdir, mut errors) = (Workdir::new(), Vec::new());
     let mut cases = picojoule_predict::suite::cases().unwrap();
     cases.dedup_by(|a, b| a.kernel == b.kernel);
     for case in &cases {
-        let prediction = json(0, &mut suite_command(&desk, case, "--device a100-pcie-40gb --no-ptxas"));
+        let prediction = json(0, &mut suite_command(&workdir, case, "--device a100-pcie-40gb --no-ptxas"));
         if prediction["by_loop"].as_array().unwrap().len() > 1 {
             continue;
         }
         let tool =
-            |name: &str, arguments: &[&str]| exits(0, nvidia_tool(name).args(arguments).current_dir(desk.path("")));
+            |name: &str, arguments: &[&str]| exits(0, nvidia_tool(name).args(arguments).current_dir(workdir.path("")));
         tool("ptxas", &["-arch=sm_80", "-e", &case.kernel, "-o", "k.cubin", &case.file]);
         let listing = tool("nvdisasm", &["-c", "k.cubin"]);
         let code: Vec<&str> = listing.lines().filter(|line| line.contains("/*") && line.ends_with(';')).collect();
@@ -169,12 +170,12 @@ fn the_instructions_that_are_issued_are_about_those_that_ptxas_emits() {
 
 #[test]
 fn bad_input_is_refused_with_its_remedy() {
-    let desk = Desk::new();
-    write_spin(&desk, "");
+    let workdir = Workdir::new();
+    write_spin(&workdir, "");
     let profile = std::fs::read_to_string(repository().join("data/devices/t4.toml")).unwrap();
-    desk.write("hertz.toml", profile.replace("1590", "1590e6"));
-    desk.write("newer.toml", profile.replace("format_version = 1", "format_version = 2\nmore = 1"));
-    desk.write(
+    workdir.write("hertz.toml", profile.replace("1590", "1590e6"));
+    workdir.write("newer.toml", profile.replace("format_version = 1", "format_version = 2\nmore = 1"));
+    workdir.write(
         "bare.csv",
         "id,opcode,status,flags,energy_pj,ci_low_pj,ci_high_pj,sensor,origin\na,add.f32,ok,,2,1,3,meter,simulated\n",
     );
@@ -186,25 +187,30 @@ fn bad_input_is_refused_with_its_remedy() {
         ("--table bare.csv --device t4", "no floor", "table.json"),
         ("--device t4 --arg u32:1", "2 parameter(s), but 3", "--arg"),
     ] {
-        fails(&mut desk.command(&format!("predict spin.ptx --grid 1 --block 1 {SPIN_ARGS} {flags}")), 2, cause, remedy);
+        fails(
+            &mut workdir.command(&format!("predict spin.ptx --grid 1 --block 1 {SPIN_ARGS} {flags}")),
+            2,
+            cause,
+            remedy,
+        );
     }
     for flags in ["--device t4 --time 0", "--device t4 --time soon", "--no-ptxas"] {
-        exits(2, &mut desk.command(&format!("predict spin.ptx --grid 1 --block 1 {SPIN_ARGS} {flags}")));
+        exits(2, &mut workdir.command(&format!("predict spin.ptx --grid 1 --block 1 {SPIN_ARGS} {flags}")));
     }
 }
 
 #[test]
 fn one_threads_long_loop_holds_up_a_large_launch_and_a_page_replaces_only_a_page() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let source = "extern \"C\" __global__ void k(int n, int who, float *x) { int i = blockIdx.x * 256 + threadIdx.x; \
                   float y = x[i]; if (i == who) for (int k = 0; k < n; k++) y = y * y + 1; x[i] = y; }";
-    desk.write("k.cu", source);
+    workdir.write("k.cu", source);
     let predict = |grid: u32, who: u32, page: &str| {
         let launch = format!("--grid {grid} --block 256 --arg i32:30000 --arg i32:{who} --arg buf:f32:1048576");
-        desk.command(&format!("predict k.cu {launch} --device rtx-4090 --html {page}"))
+        workdir.command(&format!("predict k.cu {launch} --device rtx-4090 --html {page}"))
     };
     let alone_s = json(0, &mut predict(1, 0, "page.html"))["time_s"].as_f64().unwrap();
     assert_near(&json(0, &mut predict(4096, 200_000, "page.html"))["time_s"], alone_s, 0.25 * alone_s);
     fails(&mut predict(1, 0, "k.cu"), 2, "already exists", "another name");
-    assert_eq!(desk.read("k.cu"), source);
+    assert_eq!(workdir.read("k.cu"), source);
 }

@@ -38,15 +38,15 @@ fn probe_name(probe: &Line) -> String {
 }
 
 /// One run, with a row for each probe as it is, its loop included.
-fn fit_probes(desk: &Desk, probes: &[&Line], kept: &[&str], out: &str) -> Table {
+fn fit_probes(workdir: &Workdir, probes: &[&Line], kept: &[&str], out: &str) -> Table {
     let line = |probe: &&Line| {
         let mut line = hold(&probe_name(probe), probe, kept);
         line.insert(format!("rate:{}", probe_name(probe)), probe["rate_per_s"].clone());
         line
     };
-    desk.write("probes.csv", to_csv(&probes.iter().map(line).collect::<Vec<_>>()));
-    exits(0, &mut desk.command(&format!("fit --measured probes.csv --device rtx-3090 --out {out}")));
-    desk.table(out)
+    workdir.write("probes.csv", to_csv(&probes.iter().map(line).collect::<Vec<_>>()));
+    exits(0, &mut workdir.command(&format!("fit --measured probes.csv --device rtx-3090 --out {out}")));
+    workdir.table(out)
 }
 
 fn of_run<'a>(all: &'a [Line], card: &str, run: &str) -> Vec<&'a Line> {
@@ -74,7 +74,7 @@ const WITH_BASELINE: [&str; 4] = ["power_w", "clock_mhz", "temperature_c", "base
 #[test]
 fn nine_probes_in_ten_lie_within_5_percent_of_the_authors_slope() {
     let Some(folder) = public_data("energy/rtx3090") else { return };
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let all = read(&folder, "probe_rows.csv");
     let published = read(&folder, "slopes.csv");
     for (card, run) in [("rtx3090", "Preset3"), ("rtx3090", "Probes"), ("rtx2080ti", "Probes")] {
@@ -84,7 +84,7 @@ fn nine_probes_in_ten_lie_within_5_percent_of_the_authors_slope() {
             slopes.entry(probe_name(line)).and_modify(|pj| *pj = number(line, "pj_per_thread_access"));
         }
         for kept in [&WITH_BASELINE[..], &WITH_BASELINE[..3]] {
-            let table = fit_probes(&desk, &probes, kept, &format!("{card}-{run}-{}", kept.len()));
+            let table = fit_probes(&workdir, &probes, kept, &format!("{card}-{run}-{}", kept.len()));
             let error = |(name, pj): (&String, &f64)| (row(&table, name).energy_pj.unwrap() / pj - 1.0).abs();
             let errors: Vec<f64> = slopes.iter().map(error).collect();
             let close = errors.iter().filter(|error| **error <= 0.05).count();
@@ -97,10 +97,10 @@ fn nine_probes_in_ten_lie_within_5_percent_of_the_authors_slope() {
 #[test]
 fn the_intervals_cover_the_difference_between_two_runs_of_one_card() {
     let Some(folder) = public_data("energy/rtx3090") else { return };
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let all = read(&folder, "probe_rows.csv");
     let [first, second] =
-        ["Preset3", "Probes"].map(|run| fit_probes(&desk, &of_run(&all, "rtx3090", run), &WITH_BASELINE, run));
+        ["Preset3", "Probes"].map(|run| fit_probes(&workdir, &of_run(&all, "rtx3090", run), &WITH_BASELINE, run));
     let mut ratios = Vec::new();
     let mut covered = 0;
     for name in authors_slopes(&of_run(&all, "rtx3090", "Probes")).keys() {
@@ -134,14 +134,14 @@ fn a100_streams(folder: &Path, gpu: &str) -> Vec<Line> {
 #[test]
 fn a_third_of_the_streams_give_the_others_power_within_2_percent() {
     let Some(folder) = public_data("energy/streams") else { return };
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     for gpu in ["0", "1", "2", "3"] {
         let all = a100_streams(&folder, gpu);
         for third in 0..3 {
             let out = format!("{gpu}-{third}");
-            desk.write("third.csv", to_csv(&all.iter().skip(third).step_by(3).cloned().collect::<Vec<_>>()));
-            exits(0, &mut desk.command(&format!("fit --measured third.csv --device a100-sxm4-40gb --out {out}")));
-            let table = desk.table(&out);
+            workdir.write("third.csv", to_csv(&all.iter().skip(third).step_by(3).cloned().collect::<Vec<_>>()));
+            exits(0, &mut workdir.command(&format!("fit --measured third.csv --device a100-sxm4-40gb --out {out}")));
+            let table = workdir.table(&out);
             let error = |line: &Line| {
                 let rows =
                     table.rows.iter().map(|row| row.energy_pj.unwrap() * number(line, &format!("rate:{}", row.id)));
@@ -233,14 +233,14 @@ fn quoted_costs(folder: &Path) -> String {
     costs_pj.iter().fold("id,energy_pj\n".into(), |text, (id, pj)| format!("{text}{id},{pj:.1}\n"))
 }
 
-fn assert_shipped(desk: &Desk, name: &str) {
+fn assert_shipped(workdir: &Workdir, name: &str) {
     let shipped = repository().join("data/tables").join(name);
     if std::env::var_os("PICOJOULE_REWRITE_TABLES").is_some() {
         fs::create_dir_all(&shipped).unwrap();
-        fs::copy(desk.path(name).join("table.json"), shipped.join("table.json")).unwrap();
+        fs::copy(workdir.path(name).join("table.json"), shipped.join("table.json")).unwrap();
     }
     let kept: Table = serde_json::from_slice(&fs::read(shipped.join("table.json")).unwrap()).unwrap();
-    let fresh = desk.table(name);
+    let fresh = workdir.table(name);
     assert_eq!(kept.rows.len(), fresh.rows.len());
     for (kept, fresh) in kept.rows.iter().zip(&fresh.rows) {
         assert!((kept.energy_pj.unwrap() / fresh.energy_pj.unwrap() - 1.0).abs() < 1e-4, "{kept:?} {fresh:?}");
@@ -251,7 +251,7 @@ fn assert_shipped(desk: &Desk, name: &str) {
 #[test]
 fn the_shipped_rtx_3090_follows_from_the_probes_and_the_opcode_figures() {
     let Some(folder) = public_data("energy/rtx3090") else { return };
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let line = |probe: &Line| {
         let mut line = hold(&probe_name(probe), probe, &WITH_BASELINE);
         line.extend(probe_columns(probe)?.into_iter().map(|column| (column, probe["rate_per_s"].clone())));
@@ -259,25 +259,25 @@ fn the_shipped_rtx_3090_follows_from_the_probes_and_the_opcode_figures() {
     };
     let all = read(&folder, "probe_rows.csv");
     let lines: Vec<Line> = all.iter().filter(|probe| probe["card"] == "rtx3090").filter_map(line).collect();
-    desk.write("probes.csv", to_csv(&lines));
-    desk.write("quoted.csv", quoted_costs(&folder));
+    workdir.write("probes.csv", to_csv(&lines));
+    workdir.write("quoted.csv", quoted_costs(&folder));
     let mut fit =
-        desk.command("fit --measured probes.csv --quoted quoted.csv --device rtx-3090 --sensor nvml --out rtx-3090");
+        workdir.command("fit --measured probes.csv --quoted quoted.csv --device rtx-3090 --sensor nvml --out rtx-3090");
     fit.args(["--source", "the energy probes of adammydla/KTT, a fork of HiPerCoRe/KTT (MIT)", "--operands", "random"]);
     exits(0, &mut fit);
-    assert_shipped(&desk, "rtx-3090");
+    assert_shipped(&workdir, "rtx-3090");
 }
 
 #[test]
 fn the_shipped_a100_follows_from_the_streams() {
     let Some(folder) = public_data("energy/streams") else { return };
-    let desk = Desk::new();
-    desk.write("streams.csv", to_csv(&a100_streams(&folder, "0")));
-    let mut fit = desk.command("fit --measured streams.csv --device a100-sxm4-40gb --sensor nvml --out a100");
+    let workdir = Workdir::new();
+    workdir.write("streams.csv", to_csv(&a100_streams(&folder, "0")));
+    let mut fit = workdir.command("fit --measured streams.csv --device a100-sxm4-40gb --sensor nvml --out a100");
     fit.args(["--source", "the roofline streams of RRZE-HPC/gpu-benches (GPL-3.0), on the first of their four cards"]);
     fit.args(["--operands", "consecutive whole numbers, which toggle fewer bits than random ones"]);
     exits(0, &mut fit);
-    assert_shipped(&desk, "a100");
+    assert_shipped(&workdir, "a100");
 }
 
 #[test]
@@ -285,5 +285,5 @@ fn the_readme_shows_what_a_shipped_table_predicts() {
     let readme = fs::read_to_string(repository().join("README.md")).unwrap().replace("\\\n    ", "");
     let shown = readme.split_once("$ picojoule ").unwrap().1.split_once("...\n").unwrap().0;
     let (command, output) = shown.split_once('\n').unwrap();
-    assert!(exits(0, Desk::new().command(command).current_dir(repository())).starts_with(output), "{output}");
+    assert!(exits(0, Workdir::new().command(command).current_dir(repository())).starts_with(output), "{output}");
 }

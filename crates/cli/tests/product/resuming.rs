@@ -8,114 +8,114 @@ use std::{fs, thread, time::Duration};
 const SWEEP: &str = "sweep --rig sim --only {add.f32,ld.shared.b32,popc.b32} --budget 4m --resume --out";
 
 /// The lines of `plateaus.csv` that were written to their end.
-fn finished_plateaus(desk: &Desk, run: &str) -> String {
-    let text = fs::read_to_string(desk.path(run).join("plateaus.csv")).unwrap_or_default();
+fn finished_plateaus(workdir: &Workdir, run: &str) -> String {
+    let text = fs::read_to_string(workdir.path(run).join("plateaus.csv")).unwrap_or_default();
     text[..text.rfind('\n').map_or(0, |last| last + 1)].to_owned()
 }
 
-fn assert_whole(desk: &Desk, run: &str) {
-    let table = desk.table(run);
+fn assert_whole(workdir: &Workdir, run: &str) {
+    let table = workdir.table(run);
     assert!(table.rows.iter().all(|row| row.status == Status::Ok) && table.time.unwrap().device_s <= 240.0);
     assert!(table.warnings.iter().all(|warning| !warning.contains("did not finish")));
-    assert!((median(desk.ratios(run)) - 1.0).abs() < 0.03, "{:?}", desk.ratios(run));
+    assert!((median(workdir.ratios(run)) - 1.0).abs() < 0.03, "{:?}", workdir.ratios(run));
 }
 
 #[test]
 fn a_hundred_kills_lose_no_plateau_and_break_no_file() {
-    let (desk, mut kills, mut runs, mut random) = (Desk::new(), 0, 0, 1_u64);
+    let (workdir, mut kills, mut runs, mut random) = (Workdir::new(), 0, 0, 1_u64);
     while kills < 100 {
         let run = runs.to_string();
-        let before = finished_plateaus(&desk, &run);
+        let before = finished_plateaus(&workdir, &run);
         let mut child =
-            desk.command(&format!("{SWEEP} {run}")).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+            workdir.command(&format!("{SWEEP} {run}")).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
         random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         // Three kills in four wait for the measuring to begin, however slow the machine is.
-        while random >> 62 != 0 && finished_plateaus(&desk, &run) == before && child.try_wait().unwrap().is_none() {
+        while random >> 62 != 0 && finished_plateaus(&workdir, &run) == before && child.try_wait().unwrap().is_none() {
             thread::sleep(Duration::from_millis(2));
         }
         thread::sleep(Duration::from_micros((random >> 33) % 150_000));
         child.kill().unwrap();
         let status = child.wait().unwrap();
-        assert!(finished_plateaus(&desk, &run).starts_with(&before));
+        assert!(finished_plateaus(&workdir, &run).starts_with(&before));
         if status.code().is_some() {
             assert!(status.success());
-            assert_whole(&desk, &run);
+            assert_whole(&workdir, &run);
             runs += 1;
             continue;
         }
         kills += 1;
         for name in
-            ["run.json", "table.json"].map(|name| desk.path(&run).join(name)).iter().filter(|path| path.exists())
+            ["run.json", "table.json"].map(|name| workdir.path(&run).join(name)).iter().filter(|path| path.exists())
         {
             serde_json::from_slice::<serde_json::Value>(&fs::read(name).unwrap()).unwrap();
         }
     }
-    exits(0, &mut desk.command(&format!("{SWEEP} {runs}")));
-    assert_whole(&desk, &runs.to_string());
+    exits(0, &mut workdir.command(&format!("{SWEEP} {runs}")));
+    assert_whole(&workdir, &runs.to_string());
 }
 
 /// Leaves `run` as a full disk does.
-fn stopped() -> Desk {
-    let desk = Desk::new();
+fn stopped() -> Workdir {
+    let workdir = Workdir::new();
     // Fills the assembly cache, which the limit would also hit.
-    exits(0, &mut desk.command(&format!("{SWEEP} whole")));
+    exits(0, &mut workdir.command(&format!("{SWEEP} whole")));
     let mut limited = Command::new("bash");
     limited.args(["-c", "ulimit -f 300 && exec \"$@\"", "-", BINARY]).args(SWEEP.split(' ')).arg("run");
-    fails(limited.current_dir(desk.path("")), 3, "cannot save a plateau", "--resume");
-    desk
+    fails(limited.current_dir(workdir.path("")), 3, "cannot save a plateau", "--resume");
+    workdir
 }
 
 #[test]
 fn a_full_disk_or_a_torn_line_is_resumed_without_repeating_the_flags() {
-    let desk = stopped();
-    let before = finished_plateaus(&desk, "run");
-    exits(0, &mut desk.command("fit run"));
-    assert!(desk.table("run").warnings[0].contains("did not finish"));
+    let workdir = stopped();
+    let before = finished_plateaus(&workdir, "run");
+    exits(0, &mut workdir.command("fit run"));
+    assert!(workdir.table("run").warnings[0].contains("did not finish"));
     for file in ["run/plateaus.csv", "run/nvml.csv", "run/meter.csv"] {
-        desk.write(file, desk.read(file) + "77.5,12");
+        workdir.write(file, workdir.read(file) + "77.5,12");
     }
-    desk.write_simulated_rig(&[("port = \"simulated\"", "port = \"elsewhere\"")]);
-    exits(0, &mut desk.command("sweep --rig rig.toml --resume --out run"));
-    assert_whole(&desk, "run");
-    assert!(finished_plateaus(&desk, "run").starts_with(&before) && before.lines().count() > 20);
+    workdir.write_simulated_rig(&[("port = \"simulated\"", "port = \"elsewhere\"")]);
+    exits(0, &mut workdir.command("sweep --rig rig.toml --resume --out run"));
+    assert_whole(&workdir, "run");
+    assert!(finished_plateaus(&workdir, "run").starts_with(&before) && before.lines().count() > 20);
 }
 
 #[test]
 fn another_card_catalogue_or_plan_is_refused_with_the_reason() {
-    let desk = stopped();
-    let before = desk.read("run/plateaus.csv");
+    let workdir = stopped();
+    let before = workdir.read("run/plateaus.csv");
     let refused = |arguments: &str, reason: &str| {
-        fails(&mut desk.command(&format!("sweep --resume --out run {arguments}")), 2, reason, "began with");
+        fails(&mut workdir.command(&format!("sweep --resume --out run {arguments}")), 2, reason, "began with");
     };
     refused("--seed 2", "the seed 1, and now has 2");
     refused("--only mul.f32", "--only");
-    desk.write_simulated_rig(&[("sm_count = 132", "sm_count = 108")]);
+    workdir.write_simulated_rig(&[("sm_count = 132", "sm_count = 108")]);
     refused("--rig rig.toml", "another card");
-    desk.write_simulated_rig(&[(METER, "")]);
+    workdir.write_simulated_rig(&[(METER, "")]);
     refused("--rig rig.toml", "the meters");
     for (file, from, to, reason) in [
         ("run/run.json", "GPU-51d", "GPU-61d", "the card"),
         ("run/benchmarks.json", "popc.b32 %", "clz.b32 %", "the loop of `popc.b32`"),
     ] {
-        let original = desk.read(file);
-        desk.write(file, original.replace(from, to));
+        let original = workdir.read(file);
+        workdir.write(file, original.replace(from, to));
         refused("--rig sim", reason);
-        desk.write(file, original);
+        workdir.write(file, original);
     }
-    assert_eq!(desk.read("run/plateaus.csv"), before);
+    assert_eq!(workdir.read("run/plateaus.csv"), before);
 }
 
 #[test]
 fn a_finished_run_resumes_as_it_is_or_with_a_larger_budget() {
-    let desk = Desk::new();
-    fails(&mut desk.command("sweep --resume"), 2, "no sweep in runs/", "--out");
-    let first = json(0, &mut desk.command("sweep --rig sim --only add.f32 --budget 30s"));
-    assert_eq!(json(0, &mut desk.command("sweep --resume")), first);
-    assert_near(&json(0, &mut desk.command("sweep --resume --budget 90s"))["time"]["device_s"], 89.0, 1.0);
+    let workdir = Workdir::new();
+    fails(&mut workdir.command("sweep --resume"), 2, "no sweep in runs/", "--out");
+    let first = json(0, &mut workdir.command("sweep --rig sim --only add.f32 --budget 30s"));
+    assert_eq!(json(0, &mut workdir.command("sweep --resume")), first);
+    assert_near(&json(0, &mut workdir.command("sweep --resume --budget 90s"))["time"]["device_s"], 89.0, 1.0);
 
-    desk.write("mine/notes.txt", "precious");
-    fails(&mut desk.command("sweep --rig sim --resume --out mine"), 2, "never overwritten", "--out");
-    desk.write("begun/nvml.csv", "");
-    desk.write("begun/benchmarks.json.partial", "{");
-    exits(0, &mut desk.command("sweep --rig sim --only add.f32 --budget 30s --resume --out begun"));
+    workdir.write("mine/notes.txt", "precious");
+    fails(&mut workdir.command("sweep --rig sim --resume --out mine"), 2, "never overwritten", "--out");
+    workdir.write("begun/nvml.csv", "");
+    workdir.write("begun/benchmarks.json.partial", "{");
+    exits(0, &mut workdir.command("sweep --rig sim --only add.f32 --budget 30s --resume --out begun"));
 }

@@ -59,7 +59,7 @@ fn assert_within(value: &Value, expected: f64, share: f64) {
 
 #[test]
 fn every_way_of_saving_an_export_gives_the_same_point() {
-    let (desk, plain) = (Desk::new(), raw(&[same]));
+    let (workdir, plain) = (Workdir::new(), raw(&[same]));
     let german = raw(&[|it| it.replace(',', "_").replace('.', ",").replace('_', ".")]);
     let metrics = metrics();
     let spellings = [
@@ -73,8 +73,8 @@ fn every_way_of_saving_an_export_gives_the_same_point() {
         details(&metrics.iter().map(|it| ["", &it.0, it.1, it.2]).collect::<Vec<_>>()).into(),
     ];
     for spelling in spellings {
-        desk.write("export.csv", spelling);
-        let found = json(0, &mut desk.command("roofline export.csv"));
+        workdir.write("export.csv", spelling);
+        let found = json(0, &mut workdir.command("roofline export.csv"));
         let [point] = &points(&found)[..] else { panic!("{found:#}") };
         let expected = [
             ("flop_per_s", 3.75e12),
@@ -92,32 +92,33 @@ fn every_way_of_saving_an_export_gives_the_same_point() {
 
 #[test]
 fn repeats_are_grouped_failures_are_listed_and_names_stay_text() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let idle = |it: &str| if ["300", "200", "1,000.00"].contains(&it) { "0".into() } else { same(it) };
     let export = raw(&[same, |_| "nan".into(), idle, |it| it.replace("300", "400"), same]);
-    desk.write("export.csv", format!("{export}==ERROR== LaunchFailed\n\"5\",\"cut\",\"9.0\",\"30"));
-    let found = json(0, &mut desk.command("roofline export.csv --out p.svg --out p.html --out p.csv --out p.json"));
+    workdir.write("export.csv", format!("{export}==ERROR== LaunchFailed\n\"5\",\"cut\",\"9.0\",\"30"));
+    let found = json(0, &mut workdir.command("roofline export.csv --out p.svg --out p.html --out p.csv --out p.json"));
     assert_eq!(points(&found).iter().map(|it| &it["launch"]).collect::<Vec<_>>(), [0, 3, 4]);
     assert_eq!((found["groups"].as_array().unwrap().len(), &found["groups"][0]["launches"]), (1, &3.into()));
-    let text = exits(0, &mut desk.command("roofline export.csv"));
+    let text = exits(0, &mut workdir.command("roofline export.csv"));
     for words in ["launch 1: its profile failed", "launch 2, FP32: zero FLOPs", "LaunchFailed", "cut short"] {
         assert!(text.contains(words), "{text}");
     }
-    for picture in [desk.read("p.svg"), desk.read("p.html")] {
+    for picture in [workdir.read("p.svg"), workdir.read("p.html")] {
         assert!(picture.contains("&lt;script&gt;") && !picture.contains("<script") && !picture.contains("NaN"));
     }
-    assert!(!desk.read("p.svg").contains('\u{1}'));
-    let row = csv::Reader::from_path(desk.path("p.csv")).unwrap().records().next().unwrap().unwrap();
+    assert!(!workdir.read("p.svg").contains('\u{1}'));
+    let row = csv::Reader::from_path(workdir.path("p.csv")).unwrap().records().next().unwrap().unwrap();
     assert_eq!(row[2], format!("'{HOSTILE}"));
-    assert_eq!(serde_json::from_str::<Value>(&desk.read("p.json")).unwrap(), found);
-    fails(&mut desk.command("roofline export.csv --out export.csv"), 2, "overwritten", "--out");
-    fails(&mut desk.command("roofline export.csv --only nothing"), 2, "no kernel", "--only");
+    assert_eq!(serde_json::from_str::<Value>(&workdir.read("p.json")).unwrap(), found);
+    fails(&mut workdir.command("roofline export.csv --out export.csv"), 2, "overwritten", "--out");
+    fails(&mut workdir.command("roofline export.csv --only nothing"), 2, "no kernel", "--only");
 }
 
 #[test]
 fn labels_that_stand_for_several_metrics_are_told_apart() {
-    let (desk, per_cycle) = (Desk::new(), |op| format!("Predicated-On {op} Thread Instructions Executed Per Cycle"));
-    desk.write(
+    let (workdir, per_cycle) =
+        (Workdir::new(), |op| format!("Predicated-On {op} Thread Instructions Executed Per Cycle"));
+    workdir.write(
         "export.csv",
         details(&[
             ["", "SM Frequency", "hz", "1000000000"],
@@ -133,7 +134,7 @@ fn labels_that_stand_for_several_metrics_are_told_apart() {
             ["DRAM Achieved Value (Src:int8)", "Tensor Operations Per Cycle", "", "0"],
         ]),
     );
-    let found = json(0, &mut desk.command("roofline export.csv"));
+    let found = json(0, &mut workdir.command("roofline export.csv"));
     let [half, tensor] = &points(&found)[..] else { panic!("{found:#}") };
     assert_within(&half["flop_per_byte"], 53.0, 1e-9);
     assert_eq!(tensor["precision"], "tensor_src_fp16_dst_fp32");
@@ -143,7 +144,7 @@ fn labels_that_stand_for_several_metrics_are_told_apart() {
 
 #[test]
 fn totals_take_their_roofs_from_a_profile() {
-    let (desk, total) = (Desk::new(), |op| format!("sm__{OP}_{op}_pred_on.sum"));
+    let (workdir, total) = (Workdir::new(), |op| format!("sm__{OP}_{op}_pred_on.sum"));
     let clock = [
         ["", "sm__cycles_elapsed.avg", "cycle", "2,820,000"],
         ["", "sm__cycles_elapsed.avg.per_second", "hz", "1,410,000,000"],
@@ -153,47 +154,47 @@ fn totals_take_their_roofs_from_a_profile() {
         ["", &total("dmul"), "inst", "0"],
         ["", &total("dfma"), "inst", "1,000,000"],
     ];
-    desk.write("export.csv", details(&[&clock[..], &counts, &[["", "dram__bytes.sum", "Mbyte", "4.00"]]].concat()));
-    let bare = json(0, &mut desk.command("roofline export.csv"));
+    workdir.write("export.csv", details(&[&clock[..], &counts, &[["", "dram__bytes.sum", "Mbyte", "4.00"]]].concat()));
+    let bare = json(0, &mut workdir.command("roofline export.csv"));
     assert!(points(&bare)[0]["peak_flop_per_s"].is_null() && bare["warnings"].to_string().contains("--device"));
-    let found = json(0, &mut desk.command("roofline export.csv --device a100-pcie-40gb"));
+    let found = json(0, &mut workdir.command("roofline export.csv --device a100-pcie-40gb"));
     assert_within(&points(&found)[0]["flop_per_s"], 1e9, 1e-9);
     assert_within(&points(&found)[0]["peak_flop_per_s"], 9.7e12, 0.01);
-    assert!(exits(0, &mut desk.command("roofline export.csv --device t4")).contains("another architecture"));
+    assert!(exits(0, &mut workdir.command("roofline export.csv --device t4")).contains("another architecture"));
 }
 
 #[test]
 fn what_cannot_be_read_comes_with_the_command_that_mends_it() {
-    let desk = Desk::new();
-    desk.write("default.csv", details(&[["", "Duration", "us", "4.00"]]));
-    fails(&mut desk.command("roofline default.csv"), 2, "no roofline metrics", "ncu --set roofline");
-    desk.write("refused.csv", "==ERROR== ERR_NVGPUCTRPERM\n");
-    fails(&mut desk.command("roofline refused.csv"), 2, "ERR_NVGPUCTRPERM", "ncu --set roofline");
-    desk.write("it's.ncu-rep", "NVR\0");
-    desk.write("export.csv", raw(&[same]));
+    let workdir = Workdir::new();
+    workdir.write("default.csv", details(&[["", "Duration", "us", "4.00"]]));
+    fails(&mut workdir.command("roofline default.csv"), 2, "no roofline metrics", "ncu --set roofline");
+    workdir.write("refused.csv", "==ERROR== ERR_NVGPUCTRPERM\n");
+    fails(&mut workdir.command("roofline refused.csv"), 2, "ERR_NVGPUCTRPERM", "ncu --set roofline");
+    workdir.write("it's.ncu-rep", "NVR\0");
+    workdir.write("export.csv", raw(&[same]));
     let with_ncu = |script: &str| {
-        desk.write("bin/ncu", format!("#!/bin/sh\n[ \"$1\" = --version ] && exit\n{script}\n"));
-        std::fs::set_permissions(desk.path("bin/ncu"), PermissionsExt::from_mode(0o755)).unwrap();
-        let mut command = desk.command("roofline it's.ncu-rep");
-        command.env("PATH", format!("{}:/usr/bin:/bin", desk.path("bin").display()));
+        workdir.write("bin/ncu", format!("#!/bin/sh\n[ \"$1\" = --version ] && exit\n{script}\n"));
+        std::fs::set_permissions(workdir.path("bin/ncu"), PermissionsExt::from_mode(0o755)).unwrap();
+        let mut command = workdir.command("roofline it's.ncu-rep");
+        command.env("PATH", format!("{}:/usr/bin:/bin", workdir.path("bin").display()));
         command
     };
     fails(&mut with_ncu("echo too new; exit 1"), 2, "too new", "ncu --import 'it'\\''s.ncu-rep' --csv");
-    let script = format!("[ \"$3\" = raw ] && [ -f \"$7\" ] && cat {}", desk.path("export.csv").display());
+    let script = format!("[ \"$3\" = raw ] && [ -f \"$7\" ] && cat {}", workdir.path("export.csv").display());
     assert_eq!(points(&json(0, &mut with_ncu(&script))).len(), 1);
 }
 
 #[test]
 fn a_table_adds_roofs_and_energy_and_ptx_adds_a_predicted_point() {
-    let desk = Desk::new();
-    exits(0, &mut desk.command("sweep --rig sim --only fma.rn.f32 --only ld.global.b32-dram --out run"));
-    desk.write("export.csv", raw(&[same]).replace("no data", "0").replace("\"7\"", "\"0\""));
-    desk.write(
+    let workdir = Workdir::new();
+    exits(0, &mut workdir.command("sweep --rig sim --only fma.rn.f32 --only ld.global.b32-dram --out run"));
+    workdir.write("export.csv", raw(&[same]).replace("no data", "0").replace("\"7\"", "\"0\""));
+    workdir.write(
         "k.cu",
         "extern \"C\" __global__ void k(float *x) { int i = blockIdx.x * 256 + threadIdx.x; x[i] = x[i] * x[i] + 1; }",
     );
-    let found = json(0, &mut desk.command("roofline export.csv k.cu --grid 262144 --block 256 --arg buf:f32:67108864 --table run --level dram --out p.svg"));
-    let ([profiled, predicted], table) = (&points(&found)[..], desk.table("run")) else { panic!("{found:#}") };
+    let found = json(0, &mut workdir.command("roofline export.csv k.cu --grid 262144 --block 256 --arg buf:f32:67108864 --table run --level dram --out p.svg"));
+    let ([profiled, predicted], table) = (&points(&found)[..], workdir.table("run")) else { panic!("{found:#}") };
     let resting_w = table.board.floor_w.unwrap().value + 132.0 * table.board.activity_w_per_sm.unwrap().value;
     let (fma, dram) = (row(&table, "fma.rn.f32"), row(&table, "ld.global.b32-dram"));
     let power_w = resting_w + 3.75 * fma.energy_pj.unwrap() / 2.0 + 0.5 * dram.energy_pj_per_byte.unwrap();
@@ -203,18 +204,18 @@ fn a_table_adds_roofs_and_energy_and_ptx_adds_a_predicted_point() {
     let swept =
         found["roofs"].as_array().unwrap().iter().find(|it| it["source"] == "sweep" && it["precision"] == "fp32");
     assert_within(&swept.unwrap()["per_s"], 2.0 * fma.rate_per_s.unwrap(), 1e-9);
-    assert!(["SIMULATED", "FLOP/J", "predicted"].iter().all(|word| desk.read("p.svg").contains(word)));
+    assert!(["SIMULATED", "FLOP/J", "predicted"].iter().all(|word| workdir.read("p.svg").contains(word)));
 }
 
 #[test]
 fn public_exports_give_the_reference_values_in_every_spelling() {
     let Some(data) = public_data("nsight-compute") else { return };
-    let (desk, mut checked) = (Desk::new(), 0);
+    let (workdir, mut checked) = (Workdir::new(), 0);
     for row in csv::Reader::from_path(data.join("expected.csv")).unwrap().records().map(Result::unwrap) {
         let spellings = ["raw", "raw_base", "raw_v2023", "details_all", "details_names"];
         for path in spellings.map(|it| data.join(format!("{}.{it}.csv", &row[0]))).into_iter().filter(|it| it.exists())
         {
-            let (found, id) = (json(0, desk.command("roofline").arg(&path)), row[1].parse::<u64>().unwrap());
+            let (found, id) = (json(0, workdir.command("roofline").arg(&path)), row[1].parse::<u64>().unwrap());
             let is_its = |it: &&Value| it["launch"] == id && it["precision"] == row[2] && it["level"] == "dram";
             let point = points(&found).iter().find(is_its);
             assert_eq!(point.is_none(), &row[3] == "0.0", "{path:?} {row:?}");

@@ -4,10 +4,10 @@ use crate::support::*;
 use picojoule_types::{Flag, Sensor, Status, Table};
 
 fn sweep_with(changes: &[(&str, &str)], arguments: &str) -> (Table, Vec<f64>) {
-    let desk = Desk::new();
-    desk.write_simulated_rig(changes);
-    exits(0, &mut desk.command(&format!("sweep --rig rig.toml --out run {arguments}")));
-    (desk.table("run"), desk.ratios("run"))
+    let workdir = Workdir::new();
+    workdir.write_simulated_rig(changes);
+    exits(0, &mut workdir.command(&format!("sweep --rig rig.toml --out run {arguments}")));
+    (workdir.table("run"), workdir.ratios("run"))
 }
 
 #[derive(Debug)]
@@ -20,14 +20,14 @@ struct Score {
     faintest_w: f64,
 }
 
-fn score(desk: &Desk, seeds: std::ops::RangeInclusive<u32>, arguments: &str) -> Score {
+fn score(workdir: &Workdir, seeds: std::ops::RangeInclusive<u32>, arguments: &str) -> Score {
     let (mut errors, mut close, mut covered, mut capped, mut faintest_w) = (Vec::new(), 0.0, 0.0, 0.0, f64::MAX);
     let mut false_alarms = 0;
     for seed in seeds {
         let run = seed.to_string();
-        exits(0, &mut desk.command(&format!("sweep --rig sim --seed {seed} --out {run} {arguments}")));
-        let truth = desk.truth(&run);
-        for row in desk.table(&run).rows.iter().filter(|row| row.status != Status::Free && row.alias_of.is_none()) {
+        exits(0, &mut workdir.command(&format!("sweep --rig sim --seed {seed} --out {run} {arguments}")));
+        let truth = workdir.truth(&run);
+        for row in workdir.table(&run).rows.iter().filter(|row| row.status != Status::Free && row.alias_of.is_none()) {
             assert!(
                 row.status == Status::Ok
                     && row
@@ -56,7 +56,7 @@ fn score(desk: &Desk, seeds: std::ops::RangeInclusive<u32>, arguments: &str) -> 
 
 #[test]
 fn ten_seeds_recover_the_hidden_costs_of_the_core_rows() {
-    let score = score(&Desk::new(), 1..=10, "--profile quick");
+    let score = score(&Workdir::new(), 1..=10, "--profile quick");
     assert!(score.median_error <= 0.02 && score.close >= 0.95 && score.covered >= 0.85);
     // The rig must stay hard: faint rows, and rows that reach the power limit.
     assert!(score.faintest_w < 12.0 && (0.07..0.2).contains(&score.capped));
@@ -64,12 +64,12 @@ fn ten_seeds_recover_the_hidden_costs_of_the_core_rows() {
 
 #[test]
 fn the_whole_catalogue_is_recovered_with_its_paces_levels_and_aliases() {
-    let desk = Desk::new();
-    let score = score(&desk, 1..=1, "--profile standard");
+    let workdir = Workdir::new();
+    let score = score(&workdir, 1..=1, "--profile standard");
     assert!(score.median_error <= 0.02);
 
     // The figures are those of `rigs/sim.toml`.
-    let table = desk.table("1");
+    let table = workdir.table("1");
     let is_near = |value: Option<f64>, due: f64| value.is_some_and(|value| (value / due - 1.0).abs() < 0.04);
     for (id, throughput, latency) in [
         ("mad.lo.s32", 0.5, 4.0),
@@ -95,7 +95,7 @@ fn the_whole_catalogue_is_recovered_with_its_paces_levels_and_aliases() {
 
     let kernels = repository().join("crates/cli/tests/kernels");
     for file in ["library.cu", "wmma.cu"] {
-        let coverage = json(0, desk.command("coverage --table 1").arg(kernels.join(file)));
+        let coverage = json(0, workdir.command("coverage --table 1").arg(kernels.join(file)));
         assert!(
             coverage["instruction_share"].as_f64() >= Some(0.99) && coverage["spelling_share"].as_f64() >= Some(0.9),
             "{coverage:#}"
@@ -105,10 +105,10 @@ fn the_whole_catalogue_is_recovered_with_its_paces_levels_and_aliases() {
 
 #[test]
 fn an_opcode_that_the_interpreter_lacks_is_measured_and_flagged() {
-    let desk = Desk::new();
-    desk.write("mine/a.toml", recipe("video", "vabsdiff4.u32.u32.u32.add", "%x0, %x1, %x3, %x0"));
-    exits(0, &mut desk.command("sweep --rig sim --recipes mine --only video --out run"));
-    assert_eq!(row(&desk.table("run"), "video").flags, [Flag::ValuesUnchecked]);
+    let workdir = Workdir::new();
+    workdir.write("mine/a.toml", recipe("video", "vabsdiff4.u32.u32.u32.add", "%x0, %x1, %x3, %x0"));
+    exits(0, &mut workdir.command("sweep --rig sim --recipes mine --only video --out run"));
+    assert_eq!(row(&workdir.table("run"), "video").flags, [Flag::ValuesUnchecked]);
 }
 
 #[test]
@@ -129,16 +129,16 @@ fn axes_give_the_shares_of_data_and_lanes() {
 
 #[test]
 fn a_level_counts_only_when_its_bandwidth_bears_it_out() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     // An L1 that swallows the window for L2, and an L2 that swallows the one for DRAM.
-    desk.write_simulated_rig(&[
+    workdir.write_simulated_rig(&[
         ("l1_kib = 256", "l1_kib = 262144"),
         ("l2_mib = 50", "l2_mib = 1024"),
         ("memory_gib = 80", "memory_gib = 4"),
     ]);
-    desk.write("mine/a.toml", "[[recipe]]\nopcode = 'ld.global.b32'\nsummary = ''\nlike = 'load l2'\n");
-    exits(0, &mut desk.command("sweep --rig rig.toml --recipes mine --only ld.global.b32-{l2,dram} --out run"));
-    let table = desk.table("run");
+    workdir.write("mine/a.toml", "[[recipe]]\nopcode = 'ld.global.b32'\nsummary = ''\nlike = 'load l2'\n");
+    exits(0, &mut workdir.command("sweep --rig rig.toml --recipes mine --only ld.global.b32-{l2,dram} --out run"));
+    let table = workdir.table("run");
     assert!(row(&table, "ld.global.b32-l2").reason.as_ref().unwrap().contains("only L1"));
     assert!(row(&table, "ld.global.b32-dram").reason.as_ref().unwrap().contains("a cache served it"));
 
@@ -208,11 +208,11 @@ fn a_meter_on_the_cables_alone_is_recorded_but_not_fitted() {
 
 #[test]
 fn a_rejected_loop_keeps_its_row_and_has_no_energy() {
-    let desk = Desk::new();
-    desk.write("mine/a.toml", recipe("folded", "xor.b32", "%x0, %x1, %x2"));
-    let outcome = json(0, &mut desk.command("sweep --rig sim --recipes mine --only folded --out run"));
+    let workdir = Workdir::new();
+    workdir.write("mine/a.toml", recipe("folded", "xor.b32", "%x0, %x1, %x2"));
+    let outcome = json(0, &mut workdir.command("sweep --rig sim --recipes mine --only folded --out run"));
     assert!(outcome["rows"][1]["energy_pj"].is_null());
-    assert_eq!(row(&desk.table("run"), "folded").status, Status::Rejected);
+    assert_eq!(row(&workdir.table("run"), "folded").status, Status::Rejected);
 }
 
 #[test]
@@ -224,7 +224,7 @@ fn a_forgotten_slot_passes_the_load_step_but_is_warned_of() {
 
 #[test]
 fn all_schedulers_at_a_low_rate_draw_what_few_draw_at_a_high_one() {
-    let report = json(0, &mut Desk::new().command("experiment rate-ladder --rig sim"));
+    let report = json(0, &mut Workdir::new().command("experiment rate-ladder --rig sim"));
     let name = "mad.lo.s32: power above that line with all schedulers at a low rate";
     let finding = report["findings"].as_array().unwrap().iter().find(|each| each["name"] == name).unwrap();
     assert_near(&finding["value"], 0.0, 4.0);

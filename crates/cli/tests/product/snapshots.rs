@@ -13,13 +13,13 @@ const UNSTEADY: [&str; 4] = ["started", "finished", "command_line", "rig_file"];
 
 /// Commands and their results, one after another.
 struct Transcript {
-    folder: Desk,
+    folder: Workdir,
     text: String,
 }
 
 impl Transcript {
     fn new() -> Self {
-        let folder = Desk::new();
+        let folder = Workdir::new();
         folder.write("saxpy.ptx", std::fs::read(repository().join("examples/saxpy.ptx")).unwrap());
         Self { folder, text: String::new() }
     }
@@ -207,5 +207,5 @@ fn a_roofline() {
 
 #[test]
 fn the_list_of_commands() {
-    insta::assert_snapshot!("help", exits(0, &mut Desk::new().command("--help")));
+    insta::assert_snapshot!("help", exits(0, &mut Workdir::new().command("--help")));
 }

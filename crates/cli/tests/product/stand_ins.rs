@@ -7,10 +7,10 @@ use picojoule_testbed::{Mishap, Options, Testbed};
 use picojoule_types::{Flag, Origin, Sensor, Status};
 
 /// Sweeps, and compares each measured row with the hidden cost that the same seed gives on the virtual clock.
-fn sweep_and_compare(desk: &Desk, testbed: &Testbed, arguments: &str) {
-    exits(0, &mut desk.command_on(testbed, &format!("sweep --budget 40s --out run {arguments}")));
-    exits(0, &mut desk.command(&format!("sweep --rig sim --out virtual {}", arguments.replace(" --jit", ""))));
-    let (table, truth) = (desk.table("run"), desk.truth("virtual"));
+fn sweep_and_compare(workdir: &Workdir, testbed: &Testbed, arguments: &str) {
+    exits(0, &mut workdir.command_on(testbed, &format!("sweep --budget 40s --out run {arguments}")));
+    exits(0, &mut workdir.command(&format!("sweep --rig sim --out virtual {}", arguments.replace(" --jit", ""))));
+    let (table, truth) = (workdir.table("run"), workdir.truth("virtual"));
     assert_eq!(table.origin, Origin::Simulated);
     for (id, true_pj) in truth {
         let energy = row(&table, &id).energy().unwrap();
@@ -21,10 +21,10 @@ fn sweep_and_compare(desk: &Desk, testbed: &Testbed, arguments: &str) {
     }
 }
 
-fn assert_nothing_is_lost(desk: &Desk, testbed: &Testbed) {
+fn assert_nothing_is_lost(workdir: &Workdir, testbed: &Testbed) {
     wait_until(|| testbed.world().processes.is_empty());
-    let fitted = desk.command("fit run").output().unwrap();
-    let table = desk.table("run");
+    let fitted = workdir.command("fit run").output().unwrap();
+    let table = workdir.table("run");
     assert!(table.board.plateaus_recorded >= 5);
     // The sweep may have stopped before any row had a cost.
     assert_eq!(fitted.status.success(), table.rows.iter().any(|row| row.energy().is_some()));
@@ -32,9 +32,9 @@ fn assert_nothing_is_lost(desk: &Desk, testbed: &Testbed) {
 
 #[test]
 fn audited_cubins_are_swept_with_a_streaming_pmd_usb() {
-    let (desk, testbed) = (Desk::new(), testbed(Some("pmd-usb")));
-    sweep_and_compare(&desk, &testbed, "--only {fma.rn.f32,ld.global.b32-dram,st.shared.b32}");
-    let table = desk.table("run");
+    let (workdir, testbed) = (Workdir::new(), testbed(Some("pmd-usb")));
+    sweep_and_compare(&workdir, &testbed, "--only {fma.rn.f32,ld.global.b32-dram,st.shared.b32}");
+    let table = workdir.table("run");
     assert!(table.sensor == Sensor::Meter && row(&table, "fma.rn.f32").sass.as_deref() == Some("FFMA"));
     let world = testbed.world();
     assert!(world.cubins_loaded > 0 && world.meter.as_ref().unwrap().emulator.is_at_rest());
@@ -42,10 +42,10 @@ fn audited_cubins_are_swept_with_a_streaming_pmd_usb() {
 
 #[test]
 fn the_jit_is_swept_with_a_pmd2_and_its_log_explains_a_refused_row() {
-    let (desk, testbed) = (Desk::new(), testbed(Some("pmd2")));
-    desk.write("mine/a.toml", recipe("typo", "fmaa.rn.f32", "%x0, %x1, %x3, %x0"));
-    sweep_and_compare(&desk, &testbed, "--only {add.f64,typo} --recipes mine --jit");
-    let table = desk.table("run");
+    let (workdir, testbed) = (Workdir::new(), testbed(Some("pmd2")));
+    workdir.write("mine/a.toml", recipe("typo", "fmaa.rn.f32", "%x0, %x1, %x3, %x0"));
+    sweep_and_compare(&workdir, &testbed, "--only {add.f64,typo} --recipes mine --jit");
+    let table = workdir.table("run");
     assert!(row(&table, "add.f64").flags.contains(&Flag::Unaudited) && testbed.world().cubins_loaded == 0);
     let typo = row(&table, "typo");
     assert!(typo.status == Status::Rejected && typo.reason.as_ref().unwrap().contains("'fmaa"), "{typo:?}");
@@ -53,55 +53,55 @@ fn the_jit_is_swept_with_a_pmd2_and_its_log_explains_a_refused_row() {
 
 #[test]
 fn a_row_that_hangs_is_named_and_the_sweep_still_ends_within_its_time() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let testbed = Testbed::start(&Options::new(None).unwrap().hanging("sad_u32")).unwrap();
-    exits(0, &mut desk.command_on(&testbed, "sweep --only sad.u32 --within 60s --out run"));
-    let table = desk.table("run");
+    exits(0, &mut workdir.command_on(&testbed, "sweep --only sad.u32 --within 60s --out run"));
+    let table = workdir.table("run");
     assert!(row(&table, "sad.u32").reason.as_ref().unwrap().contains("did not finish"));
     assert!(table.warnings.iter().any(|warning| warning.text == "Hung on the card, and not measured: `sad.u32`."));
-    assert!(row(&table, "mad.lo.s32").status == Status::Ok && !desk.read("run/plateaus.csv").contains("sad.u32"));
+    assert!(row(&table, "mad.lo.s32").status == Status::Ok && !workdir.read("run/plateaus.csv").contains("sad.u32"));
     // Its two tries of 5 s came out of the budget.
-    let info: serde_json::Value = serde_json::from_str(&desk.read("run/run.json")).unwrap();
+    let info: serde_json::Value = serde_json::from_str(&workdir.read("run/run.json")).unwrap();
     assert!(info["order"]["budget_s"].as_f64().unwrap() < 46.0);
 }
 
 #[test]
 fn nvml_follows_the_chosen_gpu_and_a_meter_on_another_is_caught() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let testbed = Testbed::start(&Options { gpus: 2, ..Options::new(Some("pmd-usb")).unwrap() }).unwrap();
     let uuid = testbed.world().gpus[1].device().uuid;
-    let mut sweep = desk.command_on(&testbed, &format!("sweep --only add.f32 --gpu {uuid}"));
+    let mut sweep = workdir.command_on(&testbed, &format!("sweep --only add.f32 --gpu {uuid}"));
     fails(&mut sweep, 3, "the meter does not see this card: a load moved NVML by +1", "`rails`");
 }
 
 #[test]
 fn ctrl_c_finishes_the_plateau_and_puts_the_meter_back() {
-    let (desk, testbed) = (Desk::new(), testbed(Some("pmd-usb")));
-    let child = desk.start_sweep(&testbed, "--patience 2s");
+    let (workdir, testbed) = (Workdir::new(), testbed(Some("pmd-usb")));
+    let child = workdir.start_sweep(&testbed, "--patience 2s");
     killpg(Pid::from_raw(child.id() as i32), Signal::SIGINT).unwrap();
     assert_failed(&child.wait_with_output().unwrap(), 130, "interrupted", "picojoule fit");
     assert!(testbed.world().meter.as_ref().unwrap().emulator.is_at_rest());
-    assert_nothing_is_lost(&desk, &testbed);
+    assert_nothing_is_lost(&workdir, &testbed);
 }
 
 #[test]
 fn a_worker_stuck_in_the_driver_dies_with_its_parent() {
-    let (desk, testbed) = (Desk::new(), testbed(None));
-    let mut child = desk.start_sweep(&testbed, "--patience 2s");
+    let (workdir, testbed) = (Workdir::new(), testbed(None));
+    let mut child = workdir.start_sweep(&testbed, "--patience 2s");
     testbed.world().mishap = Some(Mishap::Hang);
     // Long enough for the plateau under way to end, and the next to hang.
     std::thread::sleep(std::time::Duration::from_secs(4));
     kill(Pid::from_raw(child.id() as i32), Signal::SIGKILL).unwrap();
     child.wait().unwrap();
-    assert_nothing_is_lost(&desk, &testbed);
+    assert_nothing_is_lost(&workdir, &testbed);
 }
 
 fn sweep_until(break_it: fn(&mut picojoule_testbed::World), cause: &str, remedy: &str) {
-    let (desk, testbed) = (Desk::new(), testbed(Some("pmd-usb")));
-    let child = desk.start_sweep(&testbed, "--patience 6s");
+    let (workdir, testbed) = (Workdir::new(), testbed(Some("pmd-usb")));
+    let child = workdir.start_sweep(&testbed, "--patience 6s");
     break_it(&mut testbed.world());
     assert_failed(&child.wait_with_output().unwrap(), 3, cause, remedy);
-    assert_nothing_is_lost(&desk, &testbed);
+    assert_nothing_is_lost(&workdir, &testbed);
 }
 
 #[test]
@@ -126,9 +126,9 @@ fn nvml_that_is_lost_stops_the_sweep() {
 
 #[test]
 fn doctor_finds_other_processes_but_not_its_own_worker() {
-    let (desk, testbed) = (Desk::new(), testbed(Some("pmd-usb")));
+    let (workdir, testbed) = (Workdir::new(), testbed(Some("pmd-usb")));
     let warnings = || {
-        let report = json(0, &mut desk.command_on(&testbed, "doctor"));
+        let report = json(0, &mut workdir.command_on(&testbed, "doctor"));
         let checks = report["checks"].as_array().unwrap().clone();
         assert_eq!(checks.len(), 11, "{report:#}");
         checks.into_iter().filter(|check| check["status"] != "ok").collect::<Vec<_>>()

@@ -16,9 +16,9 @@ pub fn repository() -> PathBuf {
 }
 
 /// An empty folder to run in.
-pub struct Desk(tempfile::TempDir);
+pub struct Workdir(tempfile::TempDir);
 
-impl Desk {
+impl Workdir {
     pub fn new() -> Self {
         Self(tempfile::tempdir().unwrap())
     }

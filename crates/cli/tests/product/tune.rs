@@ -24,37 +24,37 @@ pub fn record() -> String {
 
 #[test]
 fn a_record_is_searched_alike_as_a_table_and_as_an_unfinished_cache() {
-    let desk = Desk::new();
-    desk.write("all.csv", record());
+    let workdir = Workdir::new();
+    workdir.write("all.csv", record());
     let entry = |(x, y, kind, time_ms): (_, _, _, Option<f64>)| {
         format!(
             "\"{x},{y},{kind}\": {},\n",
             json!({ "x": x, "y": y, "kind": kind, "time": time_ms.map_or(json!("RuntimeFailedConfig"), |it| json!(it)) })
         )
     };
-    desk.write(
+    workdir.write(
         "all.json",
         "{\"tune_params_keys\": [\"x\", \"y\", \"kind\"], \"cache\": {\n".to_owned()
             + &space().into_iter().map(entry).collect::<String>(),
     );
     for file in ["all.csv", "all.json"] {
-        let search = |seed| json(0, &mut desk.command(&format!("tune --replay {file} --trials 70 --seed {seed}")));
+        let search = |seed| json(0, &mut workdir.command(&format!("tune --replay {file} --trials 70 --seed {seed}")));
         let found = [1, 2, 3, 4, 5].map(search);
         // Five of the 1,080 are this good, of which so many random trials find one in a quarter of the seeds.
         assert!(found.iter().all(|it| it["trials"] == 70 && it["best"]["time_ms"].as_f64() <= Some(1.1001)), "{file}");
         assert!(found[0] == search(1) && found[0]["history"] != found[1]["history"]);
     }
-    let scores = json(0, &mut desk.command("tune --replay all.csv --evaluate"));
+    let scores = json(0, &mut workdir.command("tune --replay all.csv --evaluate"));
     assert!(scores["accuracy"].as_f64() > Some(0.98) && scores["r_squared"].as_f64() > Some(0.98), "{scores}");
-    fails(&mut desk.command("tune --replay all.csv --objective energy"), 2, "an energy", "");
+    fails(&mut workdir.command("tune --replay all.csv --objective energy"), 2, "an energy", "");
 }
 
 #[test]
 fn wrong_and_failing_configurations_are_left_behind() {
-    let (desk, testbed) = (Desk::new(), testbed(None));
-    desk.write("k.cu", "static_assert(NAP != 7); __global__ void k(float* x) { for (int i = 0; i < NAP; i++) asm volatile(\"nanosleep.u32 100000;\"); x[0] = NAP < 3 ? 2.1f : 2.0f; }");
+    let (workdir, testbed) = (Workdir::new(), testbed(None));
+    workdir.write("k.cu", "static_assert(NAP != 7); __global__ void k(float* x) { for (int i = 0; i < NAP; i++) asm volatile(\"nanosleep.u32 100000;\"); x[0] = NAP < 3 ? 2.1f : 2.0f; }");
     let flags = "--param NAP=40,7,2,10 --param BLOCK=32,2048 --constraint NAP==40||BLOCK==32 --grid 64/BLOCK --block BLOCK --arg buf:f32:1";
-    let found = json(0, &mut desk.command_on(&testbed, &format!("tune k.cu {flags}")));
+    let found = json(0, &mut workdir.command_on(&testbed, &format!("tune k.cu {flags}")));
     assert!(found["trials"] == 5 && found["best"]["parameters"] == json!({ "NAP": 10, "BLOCK": 32 }), "{found}");
     let history = found["history"].to_string();
     assert!(
@@ -65,11 +65,11 @@ fn wrong_and_failing_configurations_are_left_behind() {
 
 #[test]
 fn the_prior_leads_to_a_fast_shape_at_once_and_bad_spaces_are_refused() {
-    let desk = Desk::new();
-    desk.write("k.ptx", kernel_around("mov.u32 %r0, TRIPS; top: mad.lo.s32 %r1, %r1, %r1, %r0; sub.u32 %r0, %r0, 1; setp.ne.u32 %p, %r0, 0; @%p bra top; st.global.u32 [%a], %r1;"));
+    let workdir = Workdir::new();
+    workdir.write("k.ptx", kernel_around("mov.u32 %r0, TRIPS; top: mad.lo.s32 %r1, %r1, %r1, %r0; sub.u32 %r0, %r0, 1; setp.ne.u32 %p, %r0, 0; @%p bra top; st.global.u32 [%a], %r1;"));
     let trips: Vec<String> = (1..=30).rev().map(|step| (step * 3000).to_string()).collect();
     let tune = |flags: &str| {
-        desk.command(&format!(
+        workdir.command(&format!(
             "tune k.ptx --rig sim --arg buf:u32:1 --param TRIPS={} --block 32 {flags}",
             trips.join(",")
         ))
@@ -86,14 +86,14 @@ fn the_prior_leads_to_a_fast_shape_at_once_and_bad_spaces_are_refused() {
 
 #[test]
 fn a_records_units_are_heeded_and_its_other_results_are_no_parameters() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let rows = (1..40).map(|bx| format!("{bx},{} ms,{}\n", 1.0 + f64::from(bx), 10.3 / f64::from(bx)));
-    desk.write("r.csv", format!("bx,time,gflops\n64,900 us,99.5\n{}", rows.collect::<String>()));
-    let found = json(0, &mut desk.command("tune --replay r.csv --trials 40"));
+    workdir.write("r.csv", format!("bx,time,gflops\n64,900 us,99.5\n{}", rows.collect::<String>()));
+    let found = json(0, &mut workdir.command("tune --replay r.csv --trials 40"));
     assert_eq!(found["best"]["parameters"], serde_json::json!({"bx": 64}));
     assert_near(&found["best"]["time_ms"], 0.9, 1e-9);
     let entries = "\"1\": {\"a\": \"NaN\", \"time\": 2, \"times\": [NaN,-Infinity]},\n\"2\": {\"a\": 2, \"ti";
-    desk.write("cut.json", format!("{{\"tune_params_keys\": [\"a\"], \"cache\": {{\n{entries}"));
-    let found = json(0, &mut desk.command("tune --replay cut.json"));
+    workdir.write("cut.json", format!("{{\"tune_params_keys\": [\"a\"], \"cache\": {{\n{entries}"));
+    let found = json(0, &mut workdir.command("tune --replay cut.json"));
     assert!(found["best"]["parameters"]["a"] == "NaN" && found["warnings"].to_string().contains("cut short"));
 }

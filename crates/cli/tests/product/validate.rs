@@ -14,16 +14,16 @@ fn score<'a>(validation: &'a Value, model: &str, family: &str) -> &'a Value {
         .unwrap_or_else(|| panic!("no {model} for {family}"))
 }
 
-pub fn list(desk: &Desk) -> String {
-    desk.write("lists/memory.ptx", picojoule_predict::suite::file("memory.ptx").unwrap());
+pub fn list(workdir: &Workdir) -> String {
+    workdir.write("lists/memory.ptx", picojoule_predict::suite::file("memory.ptx").unwrap());
     let gather = picojoule_predict::suite::cases().unwrap().into_iter().find(|case| case.kernel == "gather").unwrap();
     LIST.replace("ARGS", &gather.args.join(" "))
 }
 
 #[test]
 fn the_suite_scores_every_model_by_family_and_can_be_scored_again() {
-    let desk = Desk::new();
-    let table = small_table(&desk, "--baselines --seed 5");
+    let workdir = Workdir::new();
+    let table = small_table(&workdir, "--baselines --seed 5");
     let (fma, floor_w) =
         (table.loops.iter().find(|it| it.id == "fma.rn.f32").unwrap(), table.board.floor_w.unwrap().value);
     let marginal = row(&table, "fma.rn.f32");
@@ -32,9 +32,9 @@ fn the_suite_scores_every_model_by_family_and_can_be_scored_again() {
     for pj in [fma.subtracted_pj, fma.differential_pj] {
         assert!((0.8..1.35).contains(&(pj.unwrap() / with_floor_pj)), "{pj:?} against {with_floor_pj}");
     }
-    assert!(desk.coverage("run", 1.0) > 0.7 && table.rows.iter().all(|row| !row.id.contains('@')));
+    assert!(workdir.coverage("run", 1.0) > 0.7 && table.rows.iter().all(|row| !row.id.contains('@')));
 
-    let first = json(0, &mut desk.command("validate --rig sim --table run --out scored"));
+    let first = json(0, &mut workdir.command("validate --rig sim --table run --out scored"));
     assert!(first["origin"] == "simulated" && !first["warnings"].to_string().contains("another"));
     let models = [
         "time",
@@ -58,34 +58,36 @@ fn the_suite_scores_every_model_by_family_and_can_be_scored_again() {
         let [energy_j, time_s] = ["energy", "time"].map(|model| launch["predicted"][model].as_f64().unwrap());
         assert!((floor_w..=385.001).contains(&(energy_j / time_s)), "{launch}");
     }
-    let page = desk.read("scored/report.html");
+    let page = workdir.read("scored/report.html");
     assert!(page.contains("check the plumbing") && page.matches("<svg").count() == 9);
 
-    let again = json(0, &mut desk.command("validate --measured scored/measured.csv --table run"));
+    let again = json(0, &mut workdir.command("validate --measured scored/measured.csv --table run"));
     assert_eq!((&again["scores"], &again["origin"]), (&first["scores"], &first["origin"]));
-    let elsewhere = json(0, &mut desk.command("validate --rig sim --table run --seed 6 --only triad --out other"));
+    let elsewhere = json(0, &mut workdir.command("validate --rig sim --table run --seed 6 --only triad --out other"));
     assert!(elsewhere["warnings"].to_string().contains("another card"));
 }
 
 #[test]
 fn a_kernel_that_faults_costs_only_its_own_launches() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let mishap =
         "[[simulation.mishaps]]\nkind = \"fault\"\nkernel = \"triad\"\nat_s = 0\nfor_s = 1e6\n\n[simulation.gpu]";
-    desk.write_simulated_rig(&[("[simulation.gpu]", mishap)]);
-    let found =
-        json(1, &mut desk.command("validate --rig rig.toml --device h100-sxm --only triad --only swiglu --out scored"));
+    workdir.write_simulated_rig(&[("[simulation.gpu]", mishap)]);
+    let found = json(
+        1,
+        &mut workdir.command("validate --rig rig.toml --device h100-sxm --only triad --only swiglu --out scored"),
+    );
     assert_eq!([&found["failures"], &found["launches"]].map(|list| list.as_array().unwrap().len()), [4, 4]);
     assert!(found["warnings"].to_string().contains("not predicted without --table"));
 }
 
 #[test]
 fn a_list_reads_the_same_however_it_was_saved() {
-    let desk = Desk::new();
-    let plain = list(&desk);
+    let workdir = Workdir::new();
+    let plain = list(&workdir);
     let run = |bytes: &[u8]| {
-        desk.write("lists/times.csv", bytes);
-        json(0, &mut desk.command("validate --measured lists/times.csv --device t4"))
+        workdir.write("lists/times.csv", bytes);
+        json(0, &mut workdir.command("validate --measured lists/times.csv --device t4"))
     };
     let expected = run(plain.as_bytes());
     let predicted_s = |at: usize| expected["launches"][at]["predicted"]["time"].as_f64().unwrap();
@@ -117,8 +119,8 @@ fn a_list_reads_the_same_however_it_was_saved() {
 
 #[test]
 fn a_bad_list_is_refused_and_a_bad_launch_is_left_out() {
-    let desk = Desk::new();
-    let plain = list(&desk);
+    let workdir = Workdir::new();
+    let plain = list(&workdir);
     for (from, to, cause, remedy) in [
         ("kernel", "grid_y", "also one for an axis", "grid"),
         ("kernel", "energy", "`energy` has no unit", "energy_j"),
@@ -129,15 +131,15 @@ fn a_bad_list_is_refused_and_a_bad_launch_is_left_out() {
         ("gather,16384", "gather,\"16,384\"", "may be 16384 or 16x384", "grid"),
         ("memory.ptx", "gone.ptx", "gone.ptx", "PTX"),
     ] {
-        desk.write("lists/times.csv", plain.replace(from, to));
-        fails(&mut desk.command("validate --measured lists/times.csv --device t4"), 2, cause, remedy);
+        workdir.write("lists/times.csv", plain.replace(from, to));
+        fails(&mut workdir.command("validate --measured lists/times.csv --device t4"), 2, cause, remedy);
     }
-    desk.write("lists/times.csv", plain.replace("gather,4096", "gather,\"128,128\""));
-    exits(0, &mut desk.command("validate --measured lists/times.csv --device t4"));
-    desk.write("lists/times.csv", plain.replace("gather,4096", "<i>,4096"));
-    fails(&mut desk.command("validate --measured lists/times.csv"), 2, "which GPU", "--device");
-    fails(&mut desk.command("validate --rig sim --device t4 --only nothing"), 2, "no family", "scientific");
-    let found = json(1, &mut desk.command("validate --measured lists/times.csv --device t4 --out scored"));
+    workdir.write("lists/times.csv", plain.replace("gather,4096", "gather,\"128,128\""));
+    exits(0, &mut workdir.command("validate --measured lists/times.csv --device t4"));
+    workdir.write("lists/times.csv", plain.replace("gather,4096", "<i>,4096"));
+    fails(&mut workdir.command("validate --measured lists/times.csv"), 2, "which GPU", "--device");
+    fails(&mut workdir.command("validate --rig sim --device t4 --only nothing"), 2, "no family", "scientific");
+    let found = json(1, &mut workdir.command("validate --measured lists/times.csv --device t4 --out scored"));
     assert_eq!(score(&found, "time", "all")["launches"], 2);
-    assert!(desk.read("scored/report.html").contains("no single kernel `&lt;i&gt;`"));
+    assert!(workdir.read("scored/report.html").contains("no single kernel `&lt;i&gt;`"));
 }

@@ -1,6 +1,6 @@
 //! A profile's counts in place of the interpreter's assumptions.
 
-use super::profile::{FunctionProfile, Profile, describe, fingerprint};
+use super::profile::{CountsProfile, FunctionProfile, describe, fingerprint};
 use super::stand_in::{self, Tallied, Tally};
 use super::traffic;
 use crate::file::Unit;
@@ -13,10 +13,10 @@ use std::path::{Path, PathBuf};
 /// Every warp of the stand-in runs what any counted warp ran, so it does this many times the work if few did.
 const UNEVEN: f64 = 4.0;
 
-/// A [`Profile`] that a user has given, to be used in place of assumptions.
+/// A [`CountsProfile`] that a user has given, to be used in place of assumptions.
 pub struct Measured {
     path: PathBuf,
-    profile: Profile,
+    profile: CountsProfile,
 }
 
 /// What a profile makes of one launch.
@@ -81,7 +81,7 @@ fn executions<'u>(module: &'u Module, counted: &[Tallied]) -> Vec<Executions<'u>
 
 impl Measured {
     /// `path` names the profile in errors.
-    pub fn new(path: &Path, profile: Profile) -> Self {
+    pub fn new(path: &Path, profile: CountsProfile) -> Self {
         Self { path: path.to_owned(), profile }
     }
 

@@ -1,6 +1,6 @@
 //! Counts one launch: the same again with counters, on the GPU or the interpreter.
 
-use super::profile::{Profile, describe};
+use super::profile::{CountsProfile, describe};
 use super::{Instrumented, Options, refusal};
 use crate::run::{Checked, Execution};
 use crate::{KernelError, KernelWarning, Results, Unit, launch};
@@ -33,7 +33,7 @@ pub struct Counted {
     /// If the counts were compared.
     pub differences: Option<Differences>,
     /// The counts.
-    pub profile: Profile,
+    pub profile: CountsProfile,
 }
 
 /// Blocks whose counts are not the interpreter's. Warps may differ, since a GPU is free in where it joins lanes.
@@ -168,14 +168,14 @@ impl Counting {
         if run.results != plain.results {
             plain.warnings.add(KernelWarning::CountersChangeResults);
         }
-        let profile = Profile::new(unit, &plan, &run.counts, &run.counted_on);
+        let profile = CountsProfile::new(unit, &plan, &run.counts, &run.counted_on);
         let profile = profile.map_err(|error| refusal(file, error.to_string()))?;
         let differences = if self.compares { Some(compare(subject, &launch, &plan, &run.counts)?) } else { None };
         Ok(Counted {
             counters: plan.summaries().map(|summary| Instrumented::from(summary).counters).sum(),
             overhead: run.overhead,
             differences,
-            profile: Profile { launch: Some(describe(&launch)), ..profile },
+            profile: CountsProfile { launch: Some(describe(&launch)), ..profile },
         })
     }
 }

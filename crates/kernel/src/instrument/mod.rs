@@ -9,7 +9,7 @@ mod traffic;
 pub use apply::{Measured, Settled};
 pub use launch::{Counted, Counting, Runner};
 pub use picojoule_ptx::instrument::Options;
-pub use profile::Profile;
+pub use profile::CountsProfile;
 
 use crate::file::{Unit, kernels_of};
 use crate::{KernelError, KernelFile, KernelWarning};
@@ -145,14 +145,14 @@ pub fn instrument(file: &KernelFile, options: &Options) -> Result<Report, Kernel
 }
 
 /// The profile in `counts`, which holds the bytes of the array of a module that was instrumented with these options.
-pub fn rebuild(file: &KernelFile, options: &Options, counts: &Path) -> Result<Profile, KernelError> {
+pub fn rebuild(file: &KernelFile, options: &Options, counts: &Path) -> Result<CountsProfile, KernelError> {
     let fault = |problem: String| KernelError::BadCounts { path: counts.into(), problem };
     let units = file.load()?;
     let bytes =
         picojoule_tabular::read_bytes(counts, LARGEST_COUNTS_BYTES).map_err(|error| fault(error.to_string()))?;
     let mut last_error = refusal(file, "it has no function".into());
     for (unit, plan) in plans(&units, file, options)? {
-        match Profile::new(unit, &plan, &bytes, "your program") {
+        match CountsProfile::new(unit, &plan, &bytes, "your program") {
             Ok(profile) => return Ok(profile),
             Err(error) => last_error = fault(error.to_string()),
         }

@@ -10,7 +10,7 @@ const KIND: &str = "counts";
 
 /// How often each block of a kernel ran in one launch.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Profile {
+pub struct CountsProfile {
     /// See [`Format::Counts`].
     pub format_version: u32,
     /// Always `counts`, which tells this file from picojoule's others.
@@ -158,7 +158,7 @@ fn trace(WarpPath { warp, events, lost_events, paths }: WarpPath) -> Trace {
     trace
 }
 
-impl Profile {
+impl CountsProfile {
     pub(super) fn new(unit: &Unit, plan: &Plan, counts: &[u8], counted_on: &str) -> Result<Self, RebuildError> {
         Ok(Self {
             format_version: Format::Counts.version(),

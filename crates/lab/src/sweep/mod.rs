@@ -15,7 +15,7 @@ use picojoule_bench::{BenchWarning, Setting, survey, what_the_meters_miss};
 use picojoule_microbench::add_variants;
 use picojoule_store::{claim, now, write_info, write_truth};
 use picojoule_sweep::{Loading, Plan, Selection, true_costs_pj};
-use picojoule_types::{Method, Origin, Profile, Role, Run, Sensor, Warnings};
+use picojoule_types::{Method, Origin, Role, Run, Sensor, SweepProfile, Warnings};
 use serde::Serialize;
 use std::time::Instant;
 
@@ -107,7 +107,7 @@ pub struct DryRun {
     /// The card's name.
     pub gpu: String,
     /// How much it would measure.
-    pub profile: Profile,
+    pub profile: SweepProfile,
     /// The time that it was given in place of the profile's.
     pub budget_s: Option<f64>,
     /// Its parts, and their durations.

@@ -228,8 +228,7 @@ pub fn advise(request: &Request, history: &[&Sweep], model: Option<&TelemetryMod
 }
 
 /// The nth log goes with the nth sweep.
-fn pairs(request: &Request) -> Result<Vec<(Telemetry, Sweep)>, LearnError> {
-    let warnings = &mut Warnings::default();
+fn pairs(request: &Request, warnings: &mut Warnings) -> Result<Vec<(Telemetry, Sweep)>, LearnError> {
     let sweeps = read_all(&request.data, request, warnings)?;
     if sweeps.len() != request.telemetry.len() || sweeps.iter().any(|all| all.len() != 1) {
         return Err(LearnError::UnpairedLogs);
@@ -241,8 +240,8 @@ fn pairs(request: &Request) -> Result<Vec<(Telemetry, Sweep)>, LearnError> {
 }
 
 /// Returns the model, and the number of sweeps that it learned from.
-pub fn train(request: &Request) -> Result<(TelemetryModel, usize), LearnError> {
-    let pairs = pairs(request)?;
+pub fn train(request: &Request, warnings: &mut Warnings) -> Result<(TelemetryModel, usize), LearnError> {
+    let pairs = pairs(request, warnings)?;
     let model = TelemetryModel::train(&pairs.iter().map(|(a, b)| (a, b)).collect::<Vec<_>>());
     Ok((model.map_err(|error| LearnError::in_files(&request.data, error))?, pairs.len()))
 }
@@ -258,15 +257,15 @@ pub enum Scores {
 }
 
 /// With telemetry, scores the model. Without, scores probing: each file is a GPU, and no workload learns from its own task.
-pub fn evaluate(request: &Request, task_column: Option<&str>) -> Result<Scores, LearnError> {
+pub fn evaluate(request: &Request, task_column: Option<&str>, warnings: &mut Warnings) -> Result<Scores, LearnError> {
     if !request.telemetry.is_empty() {
         let score = cap::score_telemetry(
-            &pairs(request)?.iter().map(|(a, b)| (a, b)).collect::<Vec<_>>(),
+            &pairs(request, warnings)?.iter().map(|(a, b)| (a, b)).collect::<Vec<_>>(),
             request.most_slowdown,
         );
         return Ok(Scores::Telemetry(score.map_err(|error| LearnError::in_files(&request.data, error))?));
     }
-    let gpus = read_all(&request.data, request, &mut Warnings::default())?;
+    let gpus = read_all(&request.data, request, warnings)?;
     let mut workloads = Vec::new();
     for (gpu, workload) in gpus.iter().enumerate().flat_map(|(gpu, own)| own.iter().map(move |it| (gpu, it))) {
         let task = task_column.and_then(|name| workload.labels.get(name));

@@ -212,9 +212,10 @@ pub fn predict(model: &Model, data: &Path) -> Result<Predictions, LearnError> {
 }
 
 /// Which of the table's rows to measure on a new GPU.
-pub fn propose(model: &Model, data: &Path, count: usize) -> Result<Vec<Proposal>, LearnError> {
+pub fn propose(model: &Model, data: &Path, count: usize, warnings: &mut Warnings) -> Result<Vec<Proposal>, LearnError> {
     let sheet = model.columns.read(data)?;
     let rows = examples::features(&sheet, &model.columns)?;
+    warnings.add_all(sheet.warnings.iter().cloned());
     let names: Vec<&str> = sheet.texts(sheet.require(&model.columns.group)?).collect();
     let candidates: Vec<(&[f64], &str)> =
         rows.iter().zip(&names).map(|(row, name)| (&row[..], examples::program_of(name))).collect();
@@ -222,8 +223,13 @@ pub fn propose(model: &Model, data: &Path, count: usize) -> Result<Vec<Proposal>
     Ok(model.transfer.propose(&candidates, count).into_iter().map(proposal).collect())
 }
 
-fn read_folds(path: &Path, programs: &BTreeSet<&String>) -> Result<BTreeMap<String, usize>, SheetError> {
+fn read_folds(
+    path: &Path,
+    programs: &BTreeSet<&String>,
+    warnings: &mut Warnings,
+) -> Result<BTreeMap<String, usize>, SheetError> {
     let sheet = Sheet::read(path, &|heading| heading.is_called("fold") || heading.is_called("program"))?;
+    warnings.add_all(sheet.warnings.iter().cloned());
     let fold = sheet.require("fold")?;
     let program = if sheet.headings.len() == 2 { 1 - fold } else { sheet.require("program")? };
     let names: Vec<&str> = sheet.texts(fold).collect::<BTreeSet<_>>().into_iter().collect();
@@ -255,13 +261,16 @@ pub fn evaluate(data: &Data, trial: &Trial) -> Result<Scores, LearnError> {
     let examples = data.read()?;
     let Trial { calibration_programs, repeats, seed, .. } = *trial;
     let programs = examples.all.iter().map(|it| &it.program).collect();
-    let folds = trial.folds.as_deref().map(|path| read_folds(path, &programs)).transpose()?.unwrap_or_default();
+    let mut warnings = examples.warnings;
+    let folds = match &trial.folds {
+        Some(path) => read_folds(path, &programs, &mut warnings)?,
+        None => BTreeMap::new(),
+    };
     let evaluation = transfer::evaluate(
         &examples.all.iter().collect::<Vec<_>>(),
         &Protocol { folds, calibration_programs, repeats, seed },
     );
     let evaluation = evaluation.map_err(|error| LearnError::in_files(&data.files, error))?;
-    let mut warnings = examples.warnings;
     warnings.add_all(simulated(examples.is_simulated));
     if evaluation.scores.iter().all(|score| score.method != Method::Calibrated) {
         warnings.add(ModelWarning::OneGpu);

@@ -157,10 +157,10 @@ impl Search {
     /// The process's most hopeful configuration, of those that are likely to run. Its loss is the speed, negated.
     fn explore(&self, best: f64) -> Option<usize> {
         let losses: Vec<f64> = self.trials.iter().map(|it| it.1.map_or(0.0, |cost| -(best - cost).exp())).collect();
-        let mut hopes = self.process.hopes(&losses);
-        hopes.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let mut lower_bounds = self.process.lower_bounds(&losses);
+        lower_bounds.sort_by(|a, b| a.0.total_cmp(&b.0));
         let runs = |&at: &usize| self.runs.as_ref().is_none_or(|trees| trees.predict(&self.features[at]) > 0.0);
-        hopes.into_iter().map(|(_, at)| at).find(runs)
+        lower_bounds.into_iter().map(|(_, at)| at).find(runs)
     }
 
     /// `None` when all have been tried.

@@ -110,7 +110,7 @@ impl Process {
     }
 
     /// Untried configurations, each with its loss on the hopeful side, given a loss for each trial. None once it is full.
-    pub fn hopes(&self, losses: &[f64]) -> Vec<(f64, usize)> {
+    pub fn lower_bounds(&self, losses: &[f64]) -> Vec<(f64, usize)> {
         if self.trials.len() == MOST_TRIALS {
             return Vec::new();
         }
@@ -146,7 +146,7 @@ mod tests {
         for &at in &tried {
             process.observe(at);
         }
-        let bounds = process.hopes(&tried.iter().map(|&at| -configurations[at][0]).collect::<Vec<_>>());
+        let bounds = process.lower_bounds(&tried.iter().map(|&at| -configurations[at][0]).collect::<Vec<_>>());
         assert_eq!(bounds.iter().map(|(_, at)| *at).collect::<Vec<_>>(), hole);
         assert!(bounds[1].0 < -4.0, "{bounds:?}");
         assert!(bounds[0].0 > -2.5, "{bounds:?}");

@@ -1,6 +1,6 @@
 //! Predicts one launch of a list with every model.
 
-use super::walk::Stop;
+use super::modeller::ListedLaunch;
 use crate::launch::Cautions;
 use crate::other_models::OtherModels;
 use crate::{Modelled, PredictError, PredictWarning, doubts};
@@ -17,13 +17,13 @@ fn add_energy(launch: &mut ScoredLaunch, predictor: Predictor, prediction: &Pred
 }
 
 fn predict_all(
-    stop: &Stop,
+    listed: &ListedLaunch,
     others: Option<&OtherModels>,
     modelled: &Modelled,
     counts: &Counts,
     cautions: Cautions,
 ) -> (ScoredLaunch, Warnings) {
-    let Stop { entry, model, given, .. } = stop;
+    let ListedLaunch { entry, model, given, .. } = listed;
     let own = modelled.predict(None);
     let mut launch = ScoredLaunch {
         name: entry.name.clone(),
@@ -56,9 +56,9 @@ fn predict_all(
 }
 
 /// A launch, and what is doubtful about it.
-pub fn judge(stop: &Stop, others: Option<&OtherModels>) -> Result<(ScoredLaunch, Warnings), PredictError> {
-    let resources = || stop.resources();
-    stop.given.model(stop.model, resources, |modelled, counts, cautions| {
-        predict_all(stop, others, modelled, counts, cautions)
+pub fn judge(listed: &ListedLaunch, others: Option<&OtherModels>) -> Result<(ScoredLaunch, Warnings), PredictError> {
+    let resources = || listed.resources();
+    listed.given.model(listed.model, resources, |modelled, counts, cautions| {
+        predict_all(listed, others, modelled, counts, cautions)
     })
 }

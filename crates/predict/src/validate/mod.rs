@@ -2,10 +2,10 @@
 
 mod judge;
 pub mod list;
-pub mod walk;
+pub mod modeller;
 
 use crate::other_models::OtherModels;
-use crate::{Basis, Model, PredictError, PredictWarning, Profile, counted_in_launches, score};
+use crate::{Basis, DeviceProfile, Model, PredictError, PredictWarning, counted_in_launches, score};
 use list::Entry;
 use picojoule_kernel::features;
 use picojoule_tabular::Cell;
@@ -53,12 +53,12 @@ fn models<'t>(entries: &[Entry], basis: &Basis, table: Option<&'t Table>) -> Res
 fn add_launches(
     validation: &mut Validation,
     entries: &[Entry],
-    walker: &walk::Walker,
+    modeller: &modeller::ListModeller,
     others: Option<&OtherModels>,
 ) -> Result<(), PredictError> {
     let mut first_error = None;
     let mut doubts = Vec::new();
-    for (entry, verdict) in entries.iter().zip(walker.walk(entries, |stop| judge::judge(stop, others))) {
+    for (entry, verdict) in entries.iter().zip(modeller.model_each(entries, |listed| judge::judge(listed, others))) {
         match verdict {
             Ok(_) if entry.time_s.or(entry.energy_j).is_none() => {
                 validation.failures.push(format!("{}: it has no measurement", entry.name));
@@ -80,7 +80,7 @@ fn add_launches(
     }
 }
 
-fn distinct(models: &Models, describe: fn(&Profile) -> &str) -> String {
+fn distinct(models: &Models, describe: fn(&DeviceProfile) -> &str) -> String {
     let texts: BTreeSet<&str> = models.values().map(|model| describe(model.profile())).collect();
     Vec::from_iter(texts).join(", ")
 }
@@ -111,7 +111,7 @@ pub fn add_scores(
     validation.constants = distinct(&models, |profile| &profile.source);
     validation.origin = origin(entries, table);
     validation.warnings.add_all(models.values().flat_map(Model::warnings));
-    add_launches(validation, entries, &walk::Walker { models: &models, basis, folder }, others.as_ref())?;
+    add_launches(validation, entries, &modeller::ListModeller { models: &models, basis, folder }, others.as_ref())?;
     score::add_constants(&mut validation.launches);
     validation.scores = score::scores(&validation.launches);
     validation.worst =

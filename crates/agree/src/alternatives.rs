@@ -10,7 +10,7 @@ use picojoule_stats::median;
 const NOISE_DEVIATIONS: f64 = 2.5;
 /// Of NVML's own deviation. A larger residual is a flaw of the model, which must not excuse every window.
 const MOST_NOISE: f64 = 0.03;
-/// A rival may exceed the best fit's misfit beyond the noise by this factor, and by this many variances of the noise.
+/// An alternative may exceed the best fit's misfit beyond the noise by this factor, and by this many variances of the noise.
 const MISFIT_FACTOR: f64 = 1.1;
 const MISFIT_VARIANCES: f64 = 4.0;
 /// Edges are counted by the tenth of the update period in which they fall. With this many, in nearly every tenth,
@@ -147,14 +147,14 @@ impl<'a> Trial<'a> {
     }
 }
 
-pub fn rivals(meter: &Trace, resolution_s: f64, period_s: f64, fit: &ResponseFit) -> Vec<Response> {
+pub fn alternatives(meter: &Trace, resolution_s: f64, period_s: f64, fit: &ResponseFit) -> Vec<Response> {
     let meter_variance = meter_variance(meter, resolution_s, fit);
-    let mut rivals = if has_edges_at_every_phase(meter, fit, period_s) {
+    let mut alternatives = if has_edges_at_every_phase(meter, fit, period_s) {
         vec![unblurred(fit)]
     } else {
         Trial::new(meter, meter_variance, fit).survivors()
     };
-    rivals.extend(best_without_noise(fit, meter_variance));
-    rivals.extend(fit.plausible.iter().map(|(response, _)| *response));
-    rivals
+    alternatives.extend(best_without_noise(fit, meter_variance));
+    alternatives.extend(fit.plausible.iter().map(|(response, _)| *response));
+    alternatives
 }

@@ -2,7 +2,7 @@
 
 use super::list::{Entry, beside};
 use crate::launch::assemble;
-use crate::{Basis, Given, Model, PredictError};
+use crate::{Basis, Model, PredictError, UserLaunch};
 use picojoule_kernel::analyze::resources::{Assembled, OLDEST_ARCH};
 use picojoule_kernel::{KernelFile, Unit};
 use picojoule_types::analysis::Resources;
@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 /// Goes through a list of launches in parallel.
-pub struct Walker<'a> {
+pub struct ListModeller<'a> {
     /// By the device that an entry names. Every entry's must be there.
     pub models: &'a BTreeMap<Option<String>, Model<'a>>,
     /// It says whether ptxas is used.
@@ -21,17 +21,17 @@ pub struct Walker<'a> {
 }
 
 /// One launch, ready to be modelled.
-pub struct Stop<'a> {
+pub struct ListedLaunch<'a> {
     /// Its line of the list.
     pub entry: &'a Entry,
     /// That of its device.
     pub model: &'a Model<'a>,
     /// Its kernel, read from its file.
-    pub given: Given<'a>,
+    pub given: UserLaunch<'a>,
     assembled: &'a Assembled,
 }
 
-impl Stop<'_> {
+impl ListedLaunch<'_> {
     /// What ptxas says of its kernel. `None` if that was skipped, is absent or failed.
     pub fn resources(&self) -> Option<Resources> {
         self.assembled.as_ref().ok()?.get(&self.given.kernel.name).cloned()
@@ -47,24 +47,24 @@ struct LoadedFile<'a> {
     whole: Option<Assembled>,
 }
 
-impl Walker<'_> {
+impl ListModeller<'_> {
     fn visit<T>(
         &self,
         LoadedFile { file, units, model, whole }: &LoadedFile,
         entry: &Entry,
-        visit: &impl Fn(&Stop) -> Result<T, PredictError>,
+        visit: &impl Fn(&ListedLaunch) -> Result<T, PredictError>,
     ) -> Result<T, PredictError> {
         let (unit, kernel) = file.choose(units, entry.kernel.as_deref())?;
         let own = whole.clone().unwrap_or_else(|| assemble(unit, model.profile(), Some(&kernel.name), self.basis));
-        let given = Given { unit, kernel, launch: &entry.launch, overrides: &entry.overrides, measured: None };
-        visit(&Stop { entry, model, given, assembled: &own })
+        let given = UserLaunch { unit, kernel, launch: &entry.launch, overrides: &entry.overrides, measured: None };
+        visit(&ListedLaunch { entry, model, given, assembled: &own })
     }
 
     /// Entries of one file and device.
-    fn walk_file<T: Send>(
+    fn model_file<T: Send>(
         &self,
         entries: &[(usize, &Entry)],
-        visit: &(impl Fn(&Stop) -> Result<T, PredictError> + Sync),
+        visit: &(impl Fn(&ListedLaunch) -> Result<T, PredictError> + Sync),
     ) -> Vec<(usize, Result<T, PredictError>)> {
         let first = entries[0].1;
         let model = &self.models[&first.device];
@@ -87,16 +87,16 @@ impl Walker<'_> {
     }
 
     /// What `visit` makes of each entry, in their order.
-    pub fn walk<T: Send>(
+    pub fn model_each<T: Send>(
         &self,
         entries: &[Entry],
-        visit: impl Fn(&Stop) -> Result<T, PredictError> + Sync,
+        visit: impl Fn(&ListedLaunch) -> Result<T, PredictError> + Sync,
     ) -> Vec<Result<T, PredictError>> {
         let mut files: BTreeMap<_, Vec<(usize, &Entry)>> = BTreeMap::new();
         for (at, entry) in entries.iter().enumerate() {
             files.entry((&entry.file, &entry.device)).or_default().push((at, entry));
         }
-        let mut results: Vec<_> = files.par_iter().flat_map(|(_, own)| self.walk_file(own, &visit)).collect();
+        let mut results: Vec<_> = files.par_iter().flat_map(|(_, own)| self.model_file(own, &visit)).collect();
         results.sort_by_key(|(at, _)| *at);
         results.into_iter().map(|(_, result)| result).collect()
     }
