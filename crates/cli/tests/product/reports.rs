@@ -116,7 +116,7 @@ fn compare_tells_same_from_changed_from_too_noisy() {
         ("id,opcode\n".into(), "energy_pj"),
     ] {
         workdir.write("saved.csv", text);
-        fails(&mut workdir.command("compare a saved.csv"), 2, cause, "Restore");
+        fails(&mut workdir.command("compare a saved.csv"), 2, cause, "save it as CSV");
     }
     fails(&mut workdir.command("compare a absent"), 2, "there is no table absent", "Check the path");
 }
