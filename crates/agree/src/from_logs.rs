@@ -11,6 +11,7 @@ const UUID_CHARACTERS: usize = 40;
 /// A row stands for the time since the one before, unless that is this many usual steps, and a tenth of a second more.
 const LONGEST_STEPS: f64 = 3.0;
 const QUICKEST_FIRST: [Sensor; 3] = [Sensor::NvmlInstant, Sensor::NvmlUsage, Sensor::NvmlAverage];
+const MACHINE_WORDS: [&str; 5] = ["system", "wall", "mains", "server", "node"];
 
 /// Two logs, and what is known of the meter.
 #[derive(Clone, Debug)]
@@ -56,6 +57,11 @@ fn is_one_file(one: &Path, other: &Path) -> bool {
     one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
 }
 
+fn is_of_a_machine(name: &str) -> bool {
+    let name = picojoule_tabular::plain_name(name);
+    name.split('_').any(|word| MACHINE_WORDS.contains(&word)) && !name.contains("gpu")
+}
+
 fn read_logs(request: &LogRequest, tried_order: Option<DateOrder>) -> Result<Logs, AgreeError> {
     let (nvml_path, nvml_options) = &request.nvml;
     let nvml = read(&request.nvml, tried_order)?;
@@ -63,6 +69,13 @@ fn read_logs(request: &LogRequest, tried_order: Option<DateOrder>) -> Result<Log
     let Some(named @ (path, options)) = &request.meter else { return Ok(Logs { nvml, meter: None, provenance }) };
     let meter = read(named, tried_order)?;
     provenance.push(describe(path, &meter));
+    if request.point == MeasuringPoint::Board
+        && options.columns.is_empty()
+        && let Some(column) = meter.columns.iter().find(|column| is_of_a_machine(&column.name))
+    {
+        let error = LogError::WholeMachine(column.name.clone());
+        return Err(AgreeError::BadLog { path: path.clone(), is_meter: true, error });
+    }
     let is_nvmls = |own: &Column| nvml.columns.iter().any(|other| other.samples == own.samples);
     // One file may hold both, if the meter's column is named.
     if options.columns == nvml_options.columns && (is_one_file(path, nvml_path) || meter.columns.iter().any(is_nvmls)) {

@@ -228,6 +228,10 @@ fn a_meters_log_that_does_not_say_which_is_the_board_is_refused() {
         ("total_w,cpu_w", "300,40", "several power columns"),
         ("pcie_w,eps_w,total_w", "260,40,300", "several power columns"),
         ("gpu0_w,gpu1_w,total_w", "260,40,300", "several power columns"),
+        ("gpu0_w,gpu1_w,gpu_total_w", "260,40,300", "several power columns"),
+        ("pcie_v,pcie_a,slot_w", "12,20,40", "several power columns"),
+        ("pcie_v,pcie_a,slot_a", "12,20,3", "not each of its currents has a voltage"),
+        ("energy", "40", "none of its columns is known as power"),
         ("cpu_w", "40", "another part"),
         ("Volts,Amps", "230,1.5", "no power factor"),
         ("Power?W", "40", "may have been a µ"),
@@ -241,6 +245,73 @@ fn a_meters_log_that_does_not_say_which_is_the_board_is_refused() {
     assert_load(&read_with(named, meter(&["2"])).unwrap(), 0.0);
     let unnamed = table("time_s,watts", 1.0, |time_s, watts| format!("{time_s},20\n{time_s},{watts}"));
     assert!(matches!(read_with(unnamed, meter(&[])), Err(LogError::UnnamedDevices)));
+}
+
+#[test]
+fn volts_and_amps_are_paired_by_any_of_their_names_and_in_rows() {
+    let rails = |time_s: f64, watts: f64| format!("{time_s},12,{},3.3,2", (watts - 6.6) / 12.0);
+    let one_supply = |time_s: f64, watts: f64| format!("{time_s},12,{},2", watts / 12.0 - 2.0);
+    let mains =
+        |time_s: f64, watts: f64| format!("{time_s},amps,{}\n{time_s},volts,250\n{time_s},PF,0.5", watts / 125.0);
+    let rails_in_rows = |t: f64, watts: f64| {
+        format!(
+            "{t},slot,voltage,3.3\n{t},slot,current,2\n{t},aux,voltage,12\n{t},aux,current,{}",
+            (watts - 6.6) / 12.0
+        )
+    };
+    let cases: [(String, &[&str]); 9] = [
+        (table("time_s,V1,I1,V2,I2", 1.0, rails), &["1", "2"]),
+        (table("time_s,aux_v,aux_i,slot_v,slot_i", 1.0, rails), &["aux", "slot"]),
+        (table("time_s,Voltage,Current,Voltage,Current", 1.0, rails), &["voltage x current"]),
+        (table("time_s,Voltage,Current1,Current2", 1.0, one_supply), &["1", "2"]),
+        (table("time_s,Voltage,Current1,Current2", 1.0, one_supply), &["Voltage", "Current1", "Current2"]),
+        (table("time_s,gpu_v,gpu_a,cpu_w", 1.0, |t, watts| format!("{t},12,{},30", watts / 12.0)), &[]),
+        (table("time_s,Vrms,Irms,PF", 1.0, |t, watts| format!("{t},250,{},0.5", watts / 125.0)), &[]),
+        (table("time_s,name,value", 1.0, mains), &[]),
+        (table("time_s,rail,metric,value", 1.0, rails_in_rows), &["aux", "slot"]),
+    ];
+    for (text, columns) in cases {
+        let log = read_with(text.clone(), meter(columns)).unwrap_or_else(|error| panic!("{error}: {}", &text[..200]));
+        assert_load(&log, 0.006);
+    }
+}
+
+#[test]
+fn what_interrupts_a_log_shifts_none_of_its_readings() {
+    let each_second = LogOptions { seconds_per_unit: Some(1.0), ..LogOptions::default() };
+    let failing =
+        |time_s: f64, watts: f64| if time_s == 50.0 { "[Unknown Error]".into() } else { format!("{watts:.2} W") };
+    assert_load(&read_with(table("power.draw [W]", 1.0, failing), each_second).unwrap(), 0.006);
+
+    let dcgm = |time_s: f64, watts: f64| {
+        let header = if time_s % 12.0 == 0.0 { "#Entity  POWER\nID  W\n" } else { "" };
+        format!("{header}GPU 0  {watts:.3}")
+    };
+    assert_load(&read(table("", 1.0, dcgm), false).unwrap(), 0.006);
+
+    let no_header = table("", 1.0, |time_s, watts| format!("2025/11/17 {}, {watts:.2} W", clock(time_s)));
+    assert_load(&read(no_header + "2025/11/17 12:06:4", false).unwrap(), 0.006);
+
+    let ptdaemon = |time_s: f64, watts: f64| {
+        let time = format!("Time,03-04-2025 {}", clock(time_s));
+        let notice = if time_s == 9.0 { format!("{time},NOTICE,Range changed\n") } else { String::new() };
+        format!("{notice}{time},Watts,{watts:.3},Analyzer1,{time},Watts,20,Mark,a,Analyzer2,{time},Watts,9")
+    };
+    assert_load(&read(table("", 1.0, ptdaemon), true).unwrap(), 0.006);
+
+    let counter = |time_s: f64, _| format!("{time_s},{}", if time_s == 50.0 { 0.0 } else { 9000.0 + 80.0 * time_s });
+    let log = read(table("time_s,energy_j", 1.0, counter), true).unwrap();
+    assert!(log.columns[0].samples.iter().all(|(_, watts)| *watts == 80.0));
+}
+
+#[test]
+fn only_the_gpu_that_is_named_is_taken() {
+    let gpu = |id: &str| LogOptions { device: Some(id.into()), ..LogOptions::default() };
+    let first_gpu = table("time_s,gpu0_w", 1.0, |time_s, watts| format!("{time_s},{watts}"));
+    assert_load(&read_with(first_gpu.clone(), gpu("0")).unwrap(), 0.0);
+    assert!(read_with(first_gpu, gpu("1")).unwrap_err().to_string().contains("`gpu0`"));
+    let by_serial = |time_s: f64, watts: f64| format!("{time_s},1320000000001,30\n{time_s},1320000000002,{watts}");
+    assert_load(&read_with(table("time_s,serial,power_w", 1.0, by_serial), gpu("GPU-1320000000002")).unwrap(), 0.0);
 }
 
 #[test]

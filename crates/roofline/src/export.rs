@@ -27,6 +27,14 @@ struct Metric {
     scale: f64,
 }
 
+impl Metric {
+    /// In Nsight Compute's base unit, which for a duration is the nanosecond.
+    fn named(column: usize, name: &str) -> Option<Self> {
+        let scale = if name.to_lowercase().contains("time_duration") { 1e-9 } else { 1.0 };
+        Some(Self { column, meaning: metric::meaning(name)?, scale })
+    }
+}
+
 /// Where each thing stands in the rows.
 struct Header {
     delimiter: Delimiter,
@@ -64,8 +72,6 @@ impl Header {
         let kernel = find("Kernel Name").filter(|_| names.len() > 1)?;
         let name = find("Metric Name");
         let value = find("Metric Value").or(find("Average"));
-        let metric =
-            |(column, name): (usize, &String)| Some(Metric { column, meaning: metric::meaning(name)?, scale: 1.0 });
         Some(Self {
             delimiter,
             width: value.or(names.iter().rposition(|name| !name.is_empty()))? + 1,
@@ -80,7 +86,7 @@ impl Header {
             name,
             unit: find("Metric Unit"),
             value,
-            metrics: names.iter().enumerate().filter_map(metric).collect(),
+            metrics: names.iter().enumerate().filter_map(|(column, name)| Metric::named(column, name)).collect(),
             awaits_units: name.is_none(),
         })
     }

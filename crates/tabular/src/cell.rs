@@ -5,7 +5,24 @@ use crate::{Number, is_clock, is_date, plain_name};
 const BLANKS: [&str; 12] = ["", "na", "n/a", "nan", "-nan", "null", "none", "-", "--", "–", "—", "err!"];
 const SPREADSHEET_ERRORS: [&str; 7] = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"];
 /// "Sum" is also a kernel's name.
-const SUMMARIES: [&str; 5] = ["total", "totals", "grand_total", "average", "mean"];
+const SUMMARIES: [&str; 16] = [
+    "total",
+    "totals",
+    "grand_total",
+    "subtotal",
+    "average",
+    "mean",
+    "stdev",
+    "stddev",
+    "std_dev",
+    "standard_deviation",
+    "summe",
+    "gesamt",
+    "mittelwert",
+    "durchschnitt",
+    "moyenne",
+    "promedio",
+];
 
 pub fn is_spreadsheet_error(cell: &str) -> bool {
     SPREADSHEET_ERRORS.contains(&cell)
@@ -28,7 +45,7 @@ pub fn is_value(cell: &str) -> bool {
 
 /// Whether it is what a spreadsheet's last lines are called when they sum up the others.
 pub fn is_summary(cell: &str) -> bool {
-    let may_be = cell.starts_with(['t', 'T', 'g', 'G', 'a', 'A', 'm', 'M']) && (4..=12).contains(&cell.len());
+    let may_be = cell.starts_with(|letter: char| letter.is_ascii_alphabetic()) && (4..=20).contains(&cell.len());
     may_be && SUMMARIES.contains(&plain_name(cell).as_str())
 }
 

@@ -53,7 +53,9 @@ impl Heading {
     /// Whether it is `name`, whatever the case, the punctuation and the spelling of the unit.
     pub fn is_called(&self, name: &str) -> bool {
         let wanted = plain_name(name);
-        if plain_name(&self.name) == wanted || plain_name(&format!("{} {}", self.name, self.below)) == wanted {
+        let own = plain_name(&self.name);
+        let spellings = [own.replace("_in_", "_"), own, plain_name(&format!("{} {}", self.name, self.below))];
+        if spellings.contains(&wanted) {
             return true;
         }
         let other = Self::new(name);

@@ -57,6 +57,7 @@ struct Line {
     filled: usize,
     filled_to: usize,
     is_remark: bool,
+    is_ended: bool,
     /// How many of the caller's names it has, if it could be a header.
     known: Option<usize>,
 }
@@ -87,6 +88,7 @@ impl Line {
             are_values,
             has_value,
             is_remark,
+            is_ended: record.is_ended,
             known,
         }
     }
@@ -154,10 +156,12 @@ fn headings(header: &Line, units: Option<&Line>) -> Vec<Heading> {
     headings
 }
 
-/// The rows under `header`, down to a line that would make as good a header.
-fn count_rows(header: &Line, below: &[Line], delimiter: Delimiter) -> usize {
+/// The rows under a header and its units, down to a line that would make as good a header.
+fn count_rows(head: &[&Line], below: &[Line], delimiter: Delimiter) -> usize {
+    let header = head[0];
+    let is_repeat = |line: &Line| head.iter().any(|above| above.cells == line.cells);
     let mut count = 0;
-    for line in below.iter().filter(|line| !line.is_remark && line.fits(header) && line.cells != header.cells) {
+    for line in below.iter().filter(|line| !line.is_remark && line.fits(header) && !is_repeat(line)) {
         // The same names in another order are an error, which the reader reports when it gets there.
         let is_reordered = line.cells.iter().all(|cell| header.cells.contains(cell));
         let is_as_good =
@@ -192,7 +196,7 @@ fn headed(lines: &[Line], delimiter: Delimiter, is_known: IsKnown) -> Option<Can
     }
     let headings = headings(header, units);
     let known = headings.iter().filter(|heading| !heading.name.is_empty() && is_known(heading)).count();
-    let rows = count_rows(header, below, delimiter);
+    let rows = count_rows(&head, below, delimiter);
     let merit = Merit {
         has_rows: rows > 0,
         known: known.min(TELLING_NAMES),
@@ -247,7 +251,10 @@ fn headless(lines: &[Line], delimiter: Delimiter) -> Option<Candidate> {
     // With no header to count the columns by, a bare comma may be a decimal one.
     let delimiter_rank =
         if delimiter == Delimiter::CommaAndSpace { rank(Delimiter::Byte(b'|')) } else { rank(delimiter) };
-    let merit = Merit { has_rows: true, rows: rows.len(), delimiter_rank, ..Merit::default() };
+    // A last line that is cut short would speak for a delimiter that splits less.
+    let whole_rows = rows.iter().filter(|row| row.is_ended).count();
+    let known = usize::from(names == Names::Rows);
+    let merit = Merit { has_rows: true, known, rows: whole_rows, delimiter_rank, ..Merit::default() };
     let records_above = rows.first()?.place;
     Some(Candidate {
         merit,

@@ -68,7 +68,7 @@ pub enum TableError {
     ColumnsReordered { line: u64 },
 }
 
-/// Something in a table was left out.
+/// Something in a table was left out, or is in doubt.
 #[derive(Clone, Debug, PartialEq, thiserror::Error, strum::AsRefStr)]
 #[strum(serialize_all = "kebab-case")]
 #[allow(missing_docs, reason = "each variant's message says what it is, and what its fields are")]
@@ -81,4 +81,8 @@ pub enum TableWarning {
     SummaryLine { line: u64 },
     #[error("The last line is cut short, and left out.")]
     CutLastLine,
+    #[error(
+        "The last line has no ending, and its last number has fewer digits than any above. Check that it is whole."
+    )]
+    ShortLastNumber,
 }

@@ -1,7 +1,7 @@
 //! A whole table in memory, with errors that name its file, line and column.
 
 use crate::heading::{LOST, folded};
-use crate::strays::{Judge, Kind};
+use crate::strays::{Judge, Kind, ends_in_few_digits};
 use crate::time::duration_s;
 use crate::{Heading, IsKnown, LOST_MICRO, Notation, Number, Quantity, Reader, Row, Source, TableWarning, Unit};
 use crate::{is_blank, plain_name};
@@ -12,6 +12,8 @@ use std::path::{Path, PathBuf};
 
 const LARGEST_BYTES: usize = 256 << 20;
 const MOST_NAMES_LISTED: usize = 40;
+/// A log's last row is held against so many, since its level may have changed before them.
+const RECENT_ROWS: usize = 4;
 const LARGEST_AMOUNT: f64 = 1e30;
 
 /// What is wrong with a user's table.
@@ -42,7 +44,7 @@ pub struct Sheet {
     pub has_names: bool,
     /// Without the lines that [`Self::warnings`] name.
     pub rows: Vec<Row>,
-    /// What was left out. The caller must pass these on.
+    /// What was left out or is in doubt. The caller must pass these on.
     pub warnings: Vec<TableWarning>,
     notation: Notation,
 }
@@ -79,6 +81,7 @@ impl Sheet {
         let mut strays = reader.rows_above().to_vec();
         let mut warnings = Vec::new();
         let mut bytes = 0;
+        let mut is_open = false;
         while reader.advance().map_err(|error| SheetError::new(path, error))? {
             let record = reader.record();
             bytes += record.text.len().max(width);
@@ -89,13 +92,23 @@ impl Sheet {
                 ));
             }
             match judge.kind(&reader, &record) {
-                Kind::Row => rows.push(reader.to_row(&record)),
+                Kind::Row => {
+                    rows.push(reader.to_row(&record));
+                    is_open = !record.is_ended;
+                }
                 Kind::Cut => warnings.push(TableWarning::CutLastLine),
                 Kind::Ragged if !is_log => {
                     return Err(SheetError::new(path, ragged(record.line, record.width(), width)));
                 }
                 Kind::Text | Kind::Ragged => strays.push(record.line),
             }
+        }
+        // People leave a last line without its ending, but a logger does so only when it is stopped.
+        if is_open && is_log && ends_in_few_digits(&rows[rows.len().saturating_sub(RECENT_ROWS)..]) {
+            rows.pop();
+            warnings.push(TableWarning::CutLastLine);
+        } else if is_open && ends_in_few_digits(&rows) {
+            warnings.push(TableWarning::ShortLastNumber);
         }
         match strays[..] {
             [] => {}

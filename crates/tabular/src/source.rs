@@ -28,7 +28,7 @@ impl<'a> Source<'a> {
     pub fn new(bytes: impl Read + 'a) -> io::Result<Self> {
         let source = Self::peeked(bytes)?;
         if source.start.starts_with(GZIP) {
-            return Self::peeked(MultiGzDecoder::new(source));
+            return Self::peeked(Unpacked(MultiGzDecoder::new(source)));
         }
         Ok(source)
     }
@@ -47,6 +47,20 @@ impl<'a> Source<'a> {
 
     pub(crate) fn is_workbook(&self) -> bool {
         WORKBOOKS.iter().any(|magic| self.start.starts_with(magic))
+    }
+}
+
+/// Says in plain words what is wrong with a gzipped file that ends too soon.
+struct Unpacked<'a>(MultiGzDecoder<Source<'a>>);
+
+impl Read for Unpacked<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self.0.read(buffer) {
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                Err(io::Error::new(error.kind(), "it is gzipped and cut short; `zcat` unpacks what is left of it"))
+            }
+            other => other,
+        }
     }
 }
 

@@ -85,6 +85,20 @@ fn unpacked(cell: &[u8]) -> Option<Vec<u8>> {
     Some([date, b" ", &clock[..2], b":", &clock[2..4], b":", &clock[4..], point, rest].concat())
 }
 
+/// `14.11.2023 22.13.20,1` or `2023-11-14_22-13-20`, with colons in its time of day.
+fn with_colons(cell: &[u8]) -> Option<Vec<u8>> {
+    let gap = cell.iter().rposition(|byte| b" _".contains(byte))?;
+    let mark = gap + cell[gap..].iter().position(|byte| b".-".contains(byte))?;
+    let [first, b'0'..=b'5', b'0'..=b'9', second, b'0'..=b'5', b'0'..=b'9', ..] = cell[mark..] else { return None };
+    if first != second || !is_date(str::from_utf8(&cell[..gap]).ok()?) {
+        return None;
+    }
+    let mut cell = cell.to_vec();
+    cell[mark] = b':';
+    cell[mark + 3] = b':';
+    Some(cell)
+}
+
 impl<'a> TimeOfDay<'a> {
     /// `colon` is the first in `cell`.
     fn around(cell: &'a [u8], colon: usize) -> Option<Self> {
@@ -147,7 +161,9 @@ impl ClockReader {
     }
 
     fn read_bytes(&mut self, cell: &[u8]) -> Option<f64> {
-        let Some(colon) = cell.iter().position(|byte| *byte == b':') else { return self.read_bytes(&unpacked(cell)?) };
+        let Some(colon) = cell.iter().position(|byte| *byte == b':') else {
+            return self.read_bytes(&unpacked(cell).or_else(|| with_colons(cell))?);
+        };
         let time = TimeOfDay::around(cell, colon)?;
         if time.before.is_empty() {
             return self.undated_s(&time);
@@ -227,6 +243,8 @@ mod tests {
             "Friday, July 14, 2023 19:27:36.5",
             "Fri Jul 14 19:27:36.5 2023",
             "2023-07-14 19:27:36:500",
+            "14.7.2023 19.27.36,5",
+            "2023-07-14_19-27-36.5",
             "20230714 19:27:36.5",
             "20230714192736.500",
             "20230714192736500",

@@ -54,7 +54,7 @@ impl Unit {
         let inner = text.trim().trim_matches(['[', ']', '(', ')']);
         let inner = inner.trim().trim_start_matches([LOST, '°']);
         // `m_w` is no milliwatt, but `Watt-Hour` is one unit.
-        if inner.contains("hour") || inner.contains(['%', '·']) {
+        if inner.contains("hour") || inner.ends_with("w-h") || inner.contains(['%', '·']) {
             return Self::from_plain(&inner.replace([' ', '-', '_', '·'], ""));
         }
         Self::from_plain(inner)

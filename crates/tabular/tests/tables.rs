@@ -66,6 +66,9 @@ fn what_is_left_out_is_named() {
         (format!("{PLAIN}Measured by Kim, bench 2, in March\n"), TableWarning::StrayLine { line: 5 }),
         (PLAIN.replace("\nb,", "\nGPU is lost,,\nb,") + "End\n", TableWarning::StrayLines { count: 2, first: 4 }),
         (format!("{PLAIN}Total,500,2430.5\n"), TableWarning::SummaryLine { line: 5 }),
+        (format!("{PLAIN}Mittelwert,166.7,810.2\n"), TableWarning::SummaryLine { line: 5 }),
+        (format!("{PLAIN}Sum,500,2430.5\n"), TableWarning::SummaryLine { line: 5 }),
+        (format!("{PLAIN},,\n,167,810\n"), TableWarning::SummaryLine { line: 6 }),
         (format!("limit,time\n9,9\n{PLAIN}"), TableWarning::StrayLine { line: 2 }),
         (format!("{PLAIN}b,30"), TableWarning::CutLastLine),
     ] {
@@ -77,6 +80,17 @@ fn what_is_left_out_is_named() {
     assert_eq!(cut_in_a_number.rows.len(), 30);
     let cut_before_its_unit = parse(format!("limit,time\n{}100,6", "100,600.25 s\n".repeat(3))).unwrap();
     assert_eq!(cut_before_its_unit.warnings, [TableWarning::CutLastLine]);
+}
+
+#[test]
+fn a_row_that_only_looks_like_a_summary_or_a_cut_stays() {
+    let rows = |ending: &str| parse(format!("{PLAIN}{ending}")).unwrap().rows.len();
+    assert_eq!(rows("sum,200,650\nmax,300,500\n"), 5);
+    assert_eq!(rows(",200,650\n"), 4);
+    assert_eq!(rows("Mean:,166.7,810.2\nStd. Dev.,76,290\nMax,250,1140.5\n"), 3);
+    let in_doubt = parse(format!("{PLAIN}b,300,5")).unwrap();
+    assert_eq!(in_doubt.rows.len(), 4);
+    assert_eq!(in_doubt.warnings, [TableWarning::ShortLastNumber]);
 }
 
 #[test]

@@ -4,6 +4,7 @@ use super::meaning::{self, Place, is_called, is_energy, is_power, place, place_n
 use super::plan::Plan;
 use super::{LogError, LogNote, LogOptions, LogSetting, ambiguous};
 use picojoule_tabular::{Heading, LOST_MICRO, Quantity, Unit, is_blank};
+use std::collections::BTreeSet;
 
 const MOST_NAMES_LISTED: usize = 30;
 /// Above this a supply is the mains, where volts times amps is more than the power.
@@ -17,13 +18,21 @@ pub struct Channel {
     pub factors: Vec<(usize, Option<Unit>)>,
     /// Its cells in the plan's key columns.
     pub label: Vec<String>,
+    /// Where each factor has rows of its own, their labels.
+    pub factor_labels: Vec<Vec<String>>,
     is_power: bool,
 }
 
 impl Channel {
     fn of_column(plan: &Plan, column: usize) -> Self {
         let heading = plan.headings[column].clone();
-        Self { factors: vec![(column, heading.unit)], label: Vec::new(), is_power: is_power(&heading), heading }
+        Self {
+            factors: vec![(column, heading.unit)],
+            label: Vec::new(),
+            factor_labels: Vec::new(),
+            is_power: is_power(&heading),
+            heading,
+        }
     }
 
     pub fn stem(&self) -> &str {
@@ -36,6 +45,14 @@ impl Channel {
 
     pub fn is_product(&self) -> bool {
         self.factors.len() > 1
+    }
+
+    fn may_be_factor(&self) -> bool {
+        !self.is_power && meaning::may_be_draw(&self.heading)
+    }
+
+    fn labels(&self) -> (&[String], &[Vec<String>]) {
+        (&self.label, &self.factor_labels)
     }
 
     fn column(&self) -> usize {
@@ -52,12 +69,18 @@ impl Channel {
         }
         // A column of plain values has its unit in the label, in its cells, or in a column of units.
         let mut heading = Heading::new(&text);
-        let row = plan.rows.iter().find(|row| plan.keys.iter().map(|&key| &row.cells[key]).eq(&label));
+        let row = plan.rows.iter().find(|row| plan.has_label(row, &label));
         let units = plan.columns().find(|&column| ["unit", "units"].contains(&plan.headings[column].stem.as_str()));
         let in_column = row.zip(units).and_then(|(row, column)| Unit::named(&row.cells[column]));
         let in_cell = row.and_then(|row| picojoule_tabular::Number::parse(&row.cells[self.column()])?.unit());
         heading.unit = in_cell.or(in_column).or(heading.unit);
-        Self { factors: vec![(self.column(), heading.unit)], is_power: is_power(&heading), heading, label }
+        Self {
+            factors: vec![(self.column(), heading.unit)],
+            is_power: is_power(&heading),
+            heading,
+            label,
+            factor_labels: Vec::new(),
+        }
     }
 }
 
@@ -70,30 +93,59 @@ fn having(channels: &[Channel], test: impl Fn(&Channel) -> bool) -> Vec<Channel>
     channels.iter().filter(|channel| test(channel)).cloned().collect()
 }
 
-fn product(plan: &Plan, volts: &Channel, amps: &Channel) -> Channel {
-    let mut factors = vec![volts.factors[0], amps.factors[0]];
-    factors.extend(plan.columns().find(|&at| meaning::is_power_factor(&plan.headings[at])).map(|at| (at, None)));
-    let place = place_name(&volts.heading);
-    let name = if place.is_empty() { format!("{} x {}", volts.stem(), amps.stem()) } else { place };
+fn product(plan: &Plan, columns: &[Channel], volts: &Channel, amps: &Channel) -> Channel {
+    let place = [volts, amps].map(|part| place_name(&part.heading)).into_iter().find(|place| !place.is_empty());
+    let name = place.unwrap_or_else(|| format!("{} x {}", volts.stem(), amps.stem()));
     let heading = Heading::with_unit(&name, None);
-    Channel { heading, factors, label: Vec::new(), is_power: true }
+    let mut parts = vec![volts.clone(), amps.clone()];
+    let whole_columns: Vec<Channel> = plan.columns().map(|column| Channel::of_column(plan, column)).collect();
+    parts.extend(columns.iter().chain(&whole_columns).find(|it| meaning::is_power_factor(&it.heading)).cloned());
+    let factors = parts.iter().map(|part| part.factors[0]).collect();
+    if volts.label.is_empty() {
+        return Channel { heading, factors, label: Vec::new(), factor_labels: Vec::new(), is_power: true };
+    }
+    // The product is known once the last of its rows has come.
+    let factor_labels: Vec<Vec<String>> = parts.into_iter().map(|part| part.label).collect();
+    let first_row = |label: &&Vec<String>| plan.rows.iter().position(|row| plan.has_label(row, label));
+    let label = factor_labels.iter().max_by_key(first_row).cloned().unwrap_or_default();
+    Channel { heading, factors, label, factor_labels, is_power: true }
 }
 
-/// Each voltage times the current of the same place.
+fn currents(columns: &[Channel]) -> Vec<Channel> {
+    let is_current = |heading: &Heading| meaning::is_current(heading) || meaning::has_symbol(heading, &["i", "irms"]);
+    having(columns, |it| it.may_be_factor() && is_current(&it.heading))
+}
+
+fn voltages(columns: &[Channel]) -> Vec<Channel> {
+    let is_voltage =
+        |heading: &Heading| meaning::is_voltage(heading) || meaning::has_symbol(heading, &["v", "u", "vrms", "urms"]);
+    having(columns, |it| it.may_be_factor() && is_voltage(&it.heading) && !it.stem().contains("shunt"))
+}
+
+/// Each current times the voltage of the same place, or times a lone voltage that names no place.
 fn products(plan: &Plan, columns: &[Channel]) -> Vec<Channel> {
-    let volts = having(columns, |channel| meaning::is_voltage(&channel.heading));
-    let amps = having(columns, |channel| meaning::is_current(&channel.heading));
-    if let ([volts], [amps]) = (&volts[..], &amps[..]) {
-        return vec![product(plan, volts, amps)];
+    let mut volts = voltages(columns);
+    let amps = currents(columns);
+    if let [volts] = &volts[..]
+        && (amps.len() == 1 || place_name(&volts.heading).is_empty())
+    {
+        return amps.iter().map(|amps| product(plan, columns, volts, amps)).collect();
     }
-    let amps_of = |volts: &Channel| amps.iter().find(|amps| place_name(&amps.heading) == place_name(&volts.heading));
-    volts.iter().filter_map(|volts| Some(product(plan, volts, amps_of(volts)?))).collect()
+    let mut products = Vec::new();
+    for amps in &amps {
+        if let Some(at) = volts.iter().position(|volts| place_name(&volts.heading) == place_name(&amps.heading)) {
+            products.push(product(plan, columns, &volts.remove(at), amps));
+        }
+    }
+    products
 }
 
 fn is_apparent_power(plan: &Plan, channel: &Channel) -> bool {
     let [(volts, unit), _] = channel.factors[..] else { return false };
     let scale = unit.map_or(1.0, |unit| unit.scale);
-    picojoule_stats::median(plan.numbers(volts)).is_some_and(|value| value * scale > HIGHEST_DC_V)
+    let label = channel.factor_labels.first().unwrap_or(&channel.label);
+    let numbers = plan.rows.iter().filter(|row| plan.has_label(row, label)).filter_map(|row| plan.number(row, volts));
+    picojoule_stats::median(numbers).is_some_and(|value| value * scale > HIGHEST_DC_V)
 }
 
 /// The columns that may hold the readings of rows that take turns.
@@ -148,26 +200,37 @@ fn named(plan: &Plan, offered: &[Channel], names: &[String]) -> Result<Vec<Chann
             return Err(ambiguous(LogSetting::Columns, cause));
         };
         for channel in found {
-            if !chosen.iter().any(|known| known.factors == channel.factors && known.label == channel.label) {
+            if !chosen.iter().any(|known| known.factors == channel.factors && known.labels() == channel.labels()) {
                 chosen.push(channel);
             }
         }
     }
     chosen.sort_by_key(Channel::column);
     let products = self::products(plan, &chosen);
-    Ok(if 2 * products.len() == chosen.len() { products } else { chosen })
+    if products.is_empty() {
+        return Ok(chosen);
+    }
+    if products.len() != currents(&chosen).len() || products.len() + voltages(&chosen).len() != chosen.len() {
+        let cause = format!("not each of these is a rail's volts or its amps: {}", listed(&chosen));
+        return Err(ambiguous(LogSetting::Columns, cause));
+    }
+    Ok(products)
 }
 
 /// Those of several readings that say they are the board. None if that is in doubt.
 fn of_the_board(plan: &Plan, readings: &[Channel], options: &LogOptions) -> Vec<Channel> {
     let at = |places: &[Place]| having(readings, |channel| places.contains(&place(&channel.heading)));
+    let indices: BTreeSet<u32> = readings.iter().filter_map(|channel| meaning::gpu_index(&channel.heading)).collect();
+    let wanted_index = options.device.as_ref().and_then(|device| device.parse().ok());
+    // Beside several GPUs, a total is no board's.
+    if indices.len() > 1 || (!indices.is_empty() && wanted_index.is_some()) {
+        return having(readings, |it| wanted_index.is_some() && meaning::gpu_index(&it.heading) == wanted_index);
+    }
     if readings.len() == 1 && at(&[Place::OtherPart]).is_empty() {
         return readings.to_vec();
     }
     if !options.is_meter {
-        let gpu = options.device.as_ref().map(|device| format!("gpu{device}"));
-        let of_gpu = having(readings, |channel| Some(place_name(&channel.heading).replace('_', "")) == gpu);
-        let choices = [of_gpu, at(&[Place::Board]), at(&[Place::Gpu, Place::Unsaid])];
+        let choices = [at(&[Place::Board]), at(&[Place::Gpu, Place::Unsaid])];
         return choices.into_iter().find(|choice| !choice.is_empty()).unwrap_or_default();
     }
     let rails = at(&[Place::Rail]).len();
@@ -203,9 +266,23 @@ fn only_value(plan: &Plan, offered: &[Channel]) -> Vec<Channel> {
     let numeric =
         having(offered, |it| plan.numbers(it.column()).next().is_some() && !plan.devices.contains(&it.column()));
     let is_plain = |it: &Channel| {
-        it.heading.unit.is_none() && !meaning::is_known(&it.heading) && meaning::may_be_draw(&it.heading)
+        let is_other = meaning::is_known(&it.heading) || it.stem().contains("energy");
+        it.heading.unit.is_none() && !is_other && meaning::may_be_draw(&it.heading)
     };
     if numeric.len() == 1 { having(&numeric, is_plain) } else { Vec::new() }
+}
+
+/// Where the power columns are only of parts, another part may have only volts and amps, or only a counter.
+fn with_other_parts(mut powers: Vec<Channel>, others: &[Channel]) -> Vec<Channel> {
+    if powers.is_empty() || !powers.iter().all(|it| matches!(place(&it.heading), Place::Rail | Place::OtherPart)) {
+        return powers;
+    }
+    for other in others.iter().filter(|it| matches!(place(&it.heading), Place::Rail | Place::Gpu | Place::Board)) {
+        if powers.iter().all(|known| place_name(&known.heading) != place_name(&other.heading)) {
+            powers.push(other.clone());
+        }
+    }
+    powers
 }
 
 fn recognised(
@@ -215,9 +292,15 @@ fn recognised(
     notes: &mut Vec<LogNote>,
 ) -> Result<Vec<Channel>, LogError> {
     let counters = having(offered, Channel::is_energy);
-    let products = if plan.keys.is_empty() { products(plan, offered) } else { Vec::new() };
+    let products = products(plan, offered);
+    let powers = with_other_parts(powers(plan, offered), &[&products[..], &counters].concat());
+    let currents = currents(offered);
+    if powers.is_empty() && (1..currents.len()).contains(&products.len()) {
+        let cause = format!("not each of its currents has a voltage: {}", listed(&currents));
+        return Err(ambiguous(LogSetting::Columns, cause));
+    }
     let true_products = having(&products, |channel| !is_apparent_power(plan, channel));
-    let choices = [powers(plan, offered), true_products, counters.clone(), products, only_value(plan, offered)];
+    let choices = [powers, true_products, counters.clone(), products, only_value(plan, offered)];
     let Some(readings) = choices.into_iter().find(|choice| !choice.is_empty()) else {
         let cause = format!("none of its columns is known as power: {}", listed(offered));
         return Err(ambiguous(LogSetting::Columns, cause));

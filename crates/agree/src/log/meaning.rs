@@ -19,9 +19,12 @@ const NOT_DRAW: [&str; 12] = [
     "apparent",
     "reactive",
 ];
-const NOT_DRAW_WORDS: [&str; 9] = ["cap", "powercap", "percent", "pct", "profile", "profiles", "max", "peak", "range"];
+const NOT_DRAW_WORDS: [&str; 14] = [
+    "min", "minimum", "maximum", "set", "setpoint", "cap", "powercap", "percent", "pct", "profile", "profiles", "max",
+    "peak", "range",
+];
 /// They say what kind of reading it is, and nothing of where it was taken.
-const READING_WORDS: [&str; 31] = [
+const READING_WORDS: [&str; 37] = [
     "power",
     "pwr",
     "pwrdraw",
@@ -53,13 +56,19 @@ const READING_WORDS: [&str; 31] = [
     "amp",
     "amps",
     "leistung",
+    "u",
+    "v",
+    "i",
+    "urms",
+    "vrms",
+    "irms",
 ];
-const BOARD_WORDS: [&str; 4] = ["board", "card", "tbp", "tgp"];
+const BOARD_WORDS: [&str; 5] = ["board", "card", "graphics", "tbp", "tgp"];
 const TOTAL_WORDS: [&str; 2] = ["total", "sum"];
 /// With digits or without, they name an input of a meter that may feed the card.
-const RAIL_WORDS: [&str; 21] = [
+const RAIL_WORDS: [&str; 22] = [
     "", "power", "p", "pcie", "pci", "slot", "pin", "v", "aux", "vhpwr", "hpwr", "input", "ch", "channel", "rail",
-    "sensor", "cable", "a", "b", "c", "l",
+    "sensor", "analyzer", "cable", "a", "b", "c", "l",
 ];
 const OTHER_PARTS: [&str; 7] = ["cpu", "eps", "package", "pkg", "dram", "fan", "chip"];
 const DEVICE_NAMES: [&str; 23] = [
@@ -154,8 +163,19 @@ pub fn is_current(heading: &Heading) -> bool {
     is_by_name || heading.quantity() == Some(Quantity::Current)
 }
 
+/// Whether it has no unit, and a word that is one of `symbols` with digits or without, as `V1` and `slot_i` have.
+pub fn has_symbol(heading: &Heading, symbols: &[&str]) -> bool {
+    let is_symbol = |word: &String| symbols.contains(&word.trim_end_matches(|letter: char| letter.is_ascii_digit()));
+    heading.unit.is_none() && words(heading).iter().any(is_symbol)
+}
+
 pub fn is_power_factor(heading: &Heading) -> bool {
     heading.unit.is_none() && (heading.has_stem("pf") || heading.has_stem("power factor"))
+}
+
+/// The `1` of `GPU 1 Power`.
+pub fn gpu_index(heading: &Heading) -> Option<u32> {
+    place_name(heading).replace('_', "").strip_prefix("gpu")?.parse().ok()
 }
 
 pub fn is_time(heading: &Heading) -> bool {
@@ -195,7 +215,7 @@ pub fn place_name(heading: &Heading) -> String {
     let mut places = Vec::new();
     for word in words(heading) {
         let letters = word.trim_end_matches(|letter: char| letter.is_ascii_digit());
-        let is_reading = READING_WORDS.contains(&letters) || ["u", "v", "i", "a"].contains(&letters) && letters != word;
+        let is_reading = READING_WORDS.contains(&letters) || (letters == "a" && letters != word);
         places.push(if is_reading { word[letters.len()..].to_owned() } else { word });
     }
     places.retain(|word| !word.is_empty());

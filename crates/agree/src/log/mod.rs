@@ -29,7 +29,7 @@ pub struct LogOptions {
     pub seconds_per_unit: Option<f64>,
     /// For dates that read two ways.
     pub date_order: Option<DateOrder>,
-    /// The GPU to take from a log of several, by index, UUID, bus id or serial number.
+    /// The GPU to take from a log of several, by index, UUID or serial number.
     pub device: Option<String>,
 }
 
@@ -96,6 +96,8 @@ pub enum LogError {
         "its column `{0}` is negative and the others are not, so that sensor is probably fitted the wrong way round"
     )]
     ReversedColumn(String),
+    #[error("its column `{0}` says that it is a whole machine's power, but the meter was taken to see the board alone")]
+    WholeMachine(String),
     #[error("{cause}")]
     Ambiguous { cause: String, setting: LogSetting },
 }

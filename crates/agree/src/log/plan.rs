@@ -111,7 +111,16 @@ impl Plan {
     }
 
     pub fn numbers(&self, column: usize) -> impl DoubleEndedIterator<Item = f64> + Clone {
-        self.cells(column).filter_map(Number::parse).map(move |number| self.notation.resolve(column, &number).value)
+        self.rows.iter().filter_map(move |row| self.number(row, column))
+    }
+
+    pub fn number(&self, row: &Row, column: usize) -> Option<f64> {
+        Some(self.notation.resolve(column, &Number::parse(&row.cells[column])?).value)
+    }
+
+    /// Every row has the empty label.
+    pub fn has_label(&self, row: &Row, label: &[String]) -> bool {
+        self.keys.iter().zip(label).all(|(&key, wanted)| row.cells[key] == *wanted)
     }
 
     pub fn is_time_column(&self, column: usize) -> bool {

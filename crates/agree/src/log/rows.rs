@@ -5,7 +5,8 @@ use super::meaning::{is_called, is_known};
 use super::plan::{Plan, TimeSource};
 use super::series::Collector;
 use super::{Log, LogError, LogNote, LogOptions, LogSetting, ambiguous};
-use picojoule_tabular::{ClockReader, DateOrder, Heading, Number, Quantity, Reader, Record, Source, Unit, is_summary};
+use picojoule_tabular::{ClockReader, DateOrder, Heading, Number, Quantity, Reader, Record, Source, Unit};
+use picojoule_tabular::{is_blank, is_summary};
 
 /// Bench meters write "no data" as 9.91e37.
 const LARGEST_READING: f64 = 1e15;
@@ -18,6 +19,8 @@ struct Rows<'a> {
     collector: Collector<'a>,
     /// For each channel: the rows that were its own, and those of them without a reading.
     counts: Vec<(u64, u64)>,
+    /// For each channel whose factors have rows of their own, the latest of each.
+    held: Vec<Vec<Option<f64>>>,
     /// The device cells of the rows that are taken.
     device: Option<Vec<String>>,
     /// The first number that could be read two ways.
@@ -46,6 +49,7 @@ pub fn read(source: Source, options: &LogOptions) -> Result<Log, LogError> {
         clock: ClockReader::new(options.date_order.or(ptdaemons_order)),
         collector: Collector::new(&plan, &channels, options),
         counts: vec![(0, 0); channels.len()],
+        held: channels.iter().map(|channel| vec![None; channel.factor_labels.len()]).collect(),
         device: None,
         doubtful: None,
         is_simulated: false,
@@ -68,6 +72,12 @@ pub fn read(source: Source, options: &LogOptions) -> Result<Log, LogError> {
 
 fn is_uuid(id: &str) -> bool {
     id.starts_with("GPU-") && !id.contains(' ')
+}
+
+/// A serial number passes for the start of a UUID, and is given its `GPU-`. But a UUID has a dash after eight digits.
+fn without_false_prefix(id: &str) -> &str {
+    let is_serial = |rest: &&str| rest.len() > 8 && rest.bytes().all(|byte| byte.is_ascii_digit());
+    id.strip_prefix("GPU-").filter(is_serial).unwrap_or(id)
 }
 
 /// `1` is also written `GPU 1`, `gpu1`, `cuda:1` and `1.0`. A UUID may be cut short.
@@ -126,6 +136,8 @@ impl Rows<'_> {
                 ((value, _), _) => Some(value),
             },
             TimeSource::Serial { day, time } => Some(self.number(record, day)?.0 + self.number(record, time)?.0),
+            // A reading that failed took its time too.
+            TimeSource::RowCount if record.cells().all(is_blank) => Some(0.0),
             TimeSource::RowCount => record.cells().find_map(Number::parse).map(|_| 0.0),
         }
     }
@@ -133,7 +145,7 @@ impl Rows<'_> {
     /// Whether the row is of the device that is wanted. With none named, all rows must be of one.
     fn is_of_the_device(&mut self, record: &Record) -> Result<bool, LogError> {
         let ids = || self.plan.devices.iter().map(|&column| record.cell(column));
-        if let Some(wanted) = &self.options.device {
+        if let Some(wanted) = self.options.device.as_deref().map(without_false_prefix) {
             // A UUID cannot be held against a log that has only indices.
             let can_tell = ids().any(|id| is_uuid(id) == is_uuid(wanted));
             if can_tell && !ids().any(|id| is_device(id, wanted)) {
@@ -151,9 +163,29 @@ impl Rows<'_> {
         Err(ambiguous(LogSetting::Device, cause))
     }
 
+    #[inline]
+    fn has_label(&self, record: &Record, label: &[String]) -> bool {
+        self.plan.keys.iter().zip(label).all(|(&key, wanted)| record.cell(key).eq_ignore_ascii_case(wanted))
+    }
+
+    /// Keeps the volts, amps or power factor that a row has for the channel `at`.
+    fn hold(&mut self, record: &Record, at: usize) {
+        let channel = &self.channels[at];
+        for (place, (label, &(column, usual))) in channel.factor_labels.iter().zip(&channel.factors).enumerate() {
+            if self.has_label(record, label) {
+                let number = self.number(record, column).filter(|(value, _)| value.abs() < LARGEST_READING);
+                self.held[at][place] = number.map(|(value, own)| value * own.or(usual).map_or(1.0, |unit| unit.scale));
+            }
+        }
+    }
+
     /// Watts or joules.
     #[inline]
-    fn reading(&mut self, record: &Record, channel: &Channel) -> Option<f64> {
+    fn reading(&mut self, record: &Record, at: usize) -> Option<f64> {
+        if !self.held[at].is_empty() {
+            return self.held[at].iter().copied().product();
+        }
+        let channel = &self.channels[at];
         let mut product = 1.0;
         for &(column, usual) in &channel.factors {
             let (value, own) = self.number(record, column)?;
@@ -190,13 +222,13 @@ impl Rows<'_> {
             self.collector.start_row();
         }
         for (at, channel) in self.channels.iter().enumerate() {
-            let mut label = self.plan.keys.iter().zip(&channel.label);
-            if !label.all(|(&key, wanted)| record.cell(key).eq_ignore_ascii_case(wanted)) {
+            self.hold(record, at);
+            if !self.has_label(record, &channel.label) {
                 continue;
             }
             let time = if self.plan.time == TimeSource::RowCount { self.counts[at].0 as f64 } else { time };
             self.counts[at].0 += 1;
-            match self.reading(record, channel) {
+            match self.reading(record, at) {
                 Some(value) => self.collector.add(at, time, value, self.clock.order_assumed)?,
                 None => self.counts[at].1 += 1,
             }

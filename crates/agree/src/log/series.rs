@@ -227,7 +227,8 @@ impl<'a> Collector<'a> {
         let mut falls = 0;
         for &(time_s, joules) in rows {
             match self.counted {
-                Some((_, before_j)) if joules == before_j => continue,
+                // A zero may be a reading that failed, after which the counter goes on.
+                Some((_, before_j)) if joules == before_j || joules == 0.0 => continue,
                 Some((before_s, before_j)) if joules > before_j && time_s > before_s => {
                     rises.push((time_s, (joules - before_j) / (time_s - before_s)));
                 }

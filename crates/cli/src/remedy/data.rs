@@ -72,6 +72,9 @@ fn log(which: &str, error: &LogError) -> Remedy {
             "Record one card with `nvidia-smi -i N`, or add `index` to --query-gpu and choose the card with --gpu."
                 .into()
         }
+        LogError::WholeMachine(_) => {
+            "Give --meter-point wall or --supply-efficiency. If that column is the board's after all, name it with --meter-column.".into()
+        }
         LogError::ReversedColumn(_) => "Turn the sensor round and record again, or change that column's sign.".into(),
         LogError::Ambiguous { setting, .. } => match setting {
             LogSetting::Columns => format!("Name the power columns with --{which}-column NAME[,NAME]."),

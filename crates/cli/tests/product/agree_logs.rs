@@ -165,6 +165,12 @@ fn what_is_ambiguous_names_the_flag_that_settles_it() {
             "several power columns",
             "--meter-column a,b",
         ),
+        (
+            smi(),
+            table("t,system_w", &rows, |time_s, watts| format!("{time_s},{watts}")),
+            "a whole machine's power",
+            "--meter-column system",
+        ),
         (two_gpus, dated_meter(), "several devices", "--gpu 1"),
     ] {
         fails(&mut command(&Workdir::new(), &nvml, &meter, ""), 2, cause, flags.split(' ').next().unwrap());

@@ -166,4 +166,22 @@ fn telemetry_gives_the_same_advice_from_each_tool() {
     );
     assert_eq!(advise("Voltage (V),Current (A)\n", &|_| "12,24\n".into()), expected);
     assert_eq!(advise("time_s,energy_j\n", &|second| format!("{second},{}\n", 288 * second)), expected);
+    assert_eq!(advise("Volts,Amps,PF\n", &|_| "240,2.4,0.5\n".into()), expected);
+    assert_eq!(advise("Power (W),GPU Power (W),Board Power (W)\n", &|_| "400,200,288\n".into()), expected);
+    let with_a_zero = |second: u32| format!("{second},{}\n", if second == 9 { 0 } else { 9000 + 288 * second });
+    assert_eq!(advise("time_s,energy_j\n", &with_a_zero), expected);
+}
+
+#[test]
+fn telemetry_that_does_not_give_one_boards_power_is_refused() {
+    let workdir = Workdir::new();
+    for (header, rows, cause) in [
+        ("Volts,Amps\n", "230,1.5\n", "no power factor"),
+        ("Voltage (V),Current (A),Slot current (A)\n", "12,20,4\n", "several currents"),
+        ("", "0, 288.00 W\n1, 60.00 W\n", "several GPUs"),
+        ("time_s,energy_j\n", "1,288\n2,290\n", "often falls"),
+    ] {
+        workdir.write("t.log", header.to_owned() + &rows.repeat(15));
+        fails(&mut workdir.command("cap --telemetry t.log --limit 300"), 2, cause, "Correct the table");
+    }
 }

@@ -91,6 +91,16 @@ fn every_way_of_saving_an_export_gives_the_same_point() {
 }
 
 #[test]
+fn a_duration_without_a_row_of_units_is_in_nanoseconds() {
+    let workdir = Workdir::new();
+    let names = format!("ID,Kernel Name,gpu__time_duration.sum,dram__bytes.sum,smsp__{OP}_ffma_pred_on.sum");
+    let others = format!("smsp__{OP}_fadd_pred_on.sum,smsp__{OP}_fmul_pred_on.sum");
+    workdir.write("e.csv", format!("{names},{others}\n0,k,40000,8000000,5000000,0,0\n"));
+    let found = json(0, &mut workdir.command("roofline e.csv --device t4"));
+    assert_within(&points(&found)[0]["time_s"], 40e-6, 1e-9);
+}
+
+#[test]
 fn repeats_are_grouped_failures_are_listed_and_names_stay_text() {
     let workdir = Workdir::new();
     let idle = |it: &str| if ["300", "200", "1,000.00"].contains(&it) { "0".into() } else { same(it) };

@@ -31,6 +31,8 @@ const PLAIN_WORDS: [&str; 12] =
     ["mean", "average", "avg", "median", "total", "instant", "gpu", "board", "wall", "c", "mhz", "percent"];
 /// No GPU takes so many watts, so larger figures are milliwatts.
 const MOST_WATTS: f64 = 5000.0;
+/// Above this a supply is the mains, where volts times amps is more than the power.
+const HIGHEST_DC_V: f64 = 70.0;
 
 impl Figure {
     fn is_named(&self, heading: &Heading, name: &str) -> bool {
@@ -44,17 +46,12 @@ impl Figure {
 
     fn columns(&self, sheet: &Sheet) -> Vec<usize> {
         let mut columns: Vec<usize> = self.0.iter().filter_map(|name| sheet.column(name)).collect();
-        let mut alike = Vec::new();
         for name in self.0 {
-            alike.extend((0..sheet.headings.len()).filter(|&column| self.is_named(&sheet.headings[column], name)));
+            columns.extend((0..sheet.headings.len()).filter(|&column| self.is_named(&sheet.headings[column], name)));
         }
-        // One that says it is the GPU's comes before a total, or the wall's.
-        let is_of_the_gpu =
-            |column: &usize| ["gpu", "board"].iter().any(|word| sheet.headings[*column].stem.contains(word));
-        let is_of_more =
-            |column: &usize| ["total", "wall"].iter().any(|word| sheet.headings[*column].stem.contains(word));
-        alike.sort_by_key(|column| is_of_more(column) && !is_of_the_gpu(column));
-        columns.extend(alike);
+        if matches!(self.1, Quantity::Power | Quantity::Energy) {
+            columns.sort_by_key(|&column| distance_from_board(&sheet.headings[column]));
+        }
         columns
     }
 
@@ -66,6 +63,20 @@ impl Figure {
     pub fn require(&self, sheet: &Sheet) -> Result<usize, SheetError> {
         let any = || self.columns(sheet).first().copied();
         self.find(sheet).or_else(any).ok_or_else(|| sheet.lacks(&format!("`{}`", self.0[0])))
+    }
+}
+
+/// A column that says it is the board's comes first, then the GPU's, and a total or the wall's last.
+fn distance_from_board(heading: &Heading) -> usize {
+    let says = |word: &str| heading.stem.contains(word);
+    if says("board") {
+        0
+    } else if says("gpu") {
+        1
+    } else if says("total") || says("wall") {
+        3
+    } else {
+        2
     }
 }
 
@@ -88,13 +99,35 @@ pub fn watts(sheet: &Sheet, column: usize, warnings: &mut Warnings) -> Result<Ve
     Ok(values.into_iter().map(|value| value / 1000.0).collect())
 }
 
+/// Each row's volts times its amps, and times its power factor if the table has one.
+fn products_w(sheet: &Sheet, volts: usize, amps: usize) -> Result<Vec<f64>, SheetError> {
+    let is_current = |heading: &&Heading| heading.quantity() == Some(Quantity::Current);
+    if let Some(other) = sheet.headings.iter().filter(is_current).find(|heading| heading.name != sheet.name(amps)) {
+        let names = format!("`{}` and `{}`", sheet.name(amps), other.name);
+        return Err(sheet.fault(format!("it has several currents, {names}; add a column of the board's power")));
+    }
+    let volts = sheet.amounts(volts, Quantity::Voltage)?;
+    let amps = sheet.amounts(amps, Quantity::Current)?;
+    let factors = match sheet.column("pf").or(sheet.column("power_factor")) {
+        Some(column) => sheet.numbers(column)?.0,
+        None if volts.iter().any(|volts| *volts > HIGHEST_DC_V) => {
+            return Err(
+                sheet.fault("it has the volts and amps of the mains but no power factor, so its power is not known")
+            );
+        }
+        None => vec![1.0; volts.len()],
+    };
+    if factors.iter().any(|factor| *factor <= 0.0 || *factor > 1.0) {
+        return Err(sheet.fault("its power factor must lie between 0 and 1"));
+    }
+    Ok((0..volts.len()).map(|row| volts[row] * amps[row] * factors[row]).collect())
+}
+
 /// Each row's power, from its column or else from volts and amps. `None` if the table has neither.
 pub fn powers_w(sheet: &Sheet, warnings: &mut Warnings) -> Result<Option<Vec<f64>>, SheetError> {
     if let Some(column) = POWER.find(sheet) {
         return watts(sheet, column, warnings).map(Some);
     }
     let Some((volts, amps)) = VOLTAGE.find(sheet).zip(CURRENT.find(sheet)) else { return Ok(None) };
-    let volts = sheet.amounts(volts, Quantity::Voltage)?;
-    let amps = sheet.amounts(amps, Quantity::Current)?;
-    Ok(Some(volts.iter().zip(amps).map(|(volts, amps)| volts * amps).collect()))
+    products_w(sheet, volts, amps).map(Some)
 }

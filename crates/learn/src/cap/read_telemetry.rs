@@ -16,7 +16,13 @@ const FEW_ROWS: usize = 10;
 const HIGH: f64 = 0.95;
 /// Work whose heavy phases draw this many times its mean is not described by means.
 const BURSTY: f64 = 1.25;
-const DEVICE_NAMES: [&str; 12] = [
+const DEVICE_NAMES: [&str; 18] = [
+    "gpu_index",
+    "gpu_idx",
+    "idx",
+    "channel",
+    "rail",
+    "outlet",
     "uuid",
     "gpu_uuid",
     "pci_bus_id",
@@ -37,7 +43,18 @@ fn kinds(sheet: &Sheet, column: usize) -> usize {
     sheet.labels(column).into_iter().filter(|cell| !is_blank(cell)).collect::<BTreeSet<_>>().len()
 }
 
+/// Whether it counts from 0 again and again, or holds a UUID or a bus id that changes.
+fn tells_gpus_apart(sheet: &Sheet, column: usize) -> bool {
+    let count = kinds(sheet, column);
+    let is_index = sheet.texts(column).enumerate().all(|(row, cell)| cell.parse() == Ok(row % count.max(1)));
+    let is_id = sheet.texts(column).all(|cell| cell.starts_with("GPU-") || cell.starts_with("00000000:"));
+    (2..sheet.rows.len()).contains(&count) && (is_index || is_id)
+}
+
 fn has_several_gpus(sheet: &Sheet) -> bool {
+    if !sheet.has_names {
+        return (0..sheet.headings.len()).any(|column| tells_gpus_apart(sheet, column));
+    }
     let kinds = |name: &str| sheet.column(name).map_or(0, |column| kinds(sheet, column));
     // An index that never repeats counts rows.
     DEVICE_NAMES.iter().any(|name| kinds(name) > 1) || (2..sheet.rows.len()).contains(&kinds("index"))
@@ -103,14 +120,22 @@ fn times_s(sheet: &Sheet) -> Result<Vec<Option<f64>>, SheetError> {
 fn rises_w(sheet: &Sheet, counter: usize) -> Result<Vec<f64>, SheetError> {
     let mut powers_w = vec![f64::NAN; sheet.rows.len()];
     let mut last = None;
+    let mut falls = 0;
     for (row, time_s) in times_s(sheet)?.into_iter().enumerate() {
         let Some((time_s, joules)) = time_s.zip(sheet.amount(row, counter, Quantity::Energy, 1.0)?) else { continue };
         match last {
-            Some((last_s, last_j)) if joules == last_j || time_s == last_s => continue,
+            // A zero may be a reading that failed, after which the counter goes on.
+            Some((last_s, last_j)) if joules == last_j || joules == 0.0 || time_s == last_s => continue,
             Some((last_s, last_j)) if joules > last_j => powers_w[row] = (joules - last_j) / (time_s - last_s),
-            _ => {}
+            Some(_) => falls += 1,
+            None => {}
         }
         last = Some((time_s, joules));
+    }
+    if 10 * falls > powers_w.iter().filter(|watts| !watts.is_nan()).count() + 10 {
+        return Err(
+            sheet.fault(format!("its column `{}` often falls, so it is no counter of energy", sheet.name(counter)))
+        );
     }
     Ok(powers_w)
 }

@@ -100,8 +100,9 @@ fn parameter(sheet: &Sheet, row: usize, column: usize) -> Result<Value, SheetErr
 /// The columns that are neither results nor ignored.
 fn parameter_columns(sheet: &Sheet, others: &[usize], warnings: &mut Warnings) -> Result<Vec<usize>, SheetError> {
     let mut columns = Vec::new();
-    for column in (0..sheet.headings.len()).filter(|column| !others.contains(column) && !sheet.name(*column).is_empty())
-    {
+    // pandas numbers its rows in a column without a name, and calls that `Unnamed: 0` when it saves it again.
+    let has_name = |column: usize| !sheet.name(column).is_empty() && !sheet.name(column).starts_with("Unnamed: ");
+    for column in (0..sheet.headings.len()).filter(|&column| !others.contains(&column) && has_name(column)) {
         if is_measured(sheet, column) {
             warnings.add(ReplayWarning::ColumnIsResult(sheet.name(column).into()));
         } else {
