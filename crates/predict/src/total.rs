@@ -5,10 +5,18 @@ use crate::energy::Spent;
 use crate::prices::Cost;
 use crate::time::Timing;
 use picojoule_types::prediction::{Prediction, Term};
-use picojoule_types::{Estimate, Table};
+use picojoule_types::{Estimate, MemoryLevel, Table};
 
 /// The share of the limit that must lie above the resting power for a launch to be slowed in place of scaled.
 const LEAST_HEADROOM: f64 = 0.2;
+
+/// The launch reaches L2 or DRAM, and the table has no cost for that level.
+fn has_unmeasured_traffic(spent: &[Spent], table: &Table) -> bool {
+    let lacks = |level| table.levels.iter().all(|cost| cost.level != level);
+    let reaches_l2 = spent.iter().any(|each| each.l2.value > 0.0);
+    let reaches_dram = spent.iter().any(|each| each.dram.value > 0.0);
+    (reaches_l2 && lacks(MemoryLevel::L2)) || (reaches_dram && lacks(MemoryLevel::Dram))
+}
 
 /// Fills in the power and the energy, and stretches the time if the limit holds the card back.
 /// Returns what is left of every cost, which is less than all only if the time cannot give it room.
@@ -40,13 +48,18 @@ pub fn add_energy(
     let limit_w = table.power_limit_w.unwrap_or(f64::MAX).min(profile.power_limit_w);
     let headroom_w = limit_w - resting_w.value;
     // Near its floor a card lowers that too, and another card's costs say nothing of when this one throttles.
-    let is_slowed = !prediction.time_is_measured && profile.describes(table) && headroom_w > LEAST_HEADROOM * limit_w;
+    let may_be_slowed =
+        !prediction.time_is_measured && profile.describes(table) && headroom_w > LEAST_HEADROOM * limit_w;
+    // Nor does a cost that only stands in, so that leaves the time as it is, and widens its interval.
+    let is_slowed = may_be_slowed && !has_unmeasured_traffic(spent, table);
     prediction.power_capped = work.value > headroom_w * prediction.time_s;
+    let stretch = (work.value / headroom_w / prediction.time_s).max(1.0);
+    if may_be_slowed {
+        prediction.time_high_s *= stretch;
+    }
     if is_slowed {
-        let stretch = (work.value / headroom_w / prediction.time_s).max(1.0);
         prediction.time_s *= stretch;
         prediction.time_low_s *= stretch;
-        prediction.time_high_s *= stretch;
     }
     let time_s = prediction.time_s;
     let energy_j = (resting_w.value * time_s + work.value).min(limit_w * time_s);

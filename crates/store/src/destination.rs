@@ -92,8 +92,11 @@ impl Destination {
         }
         // So must a link.
         let path = if there.is_some() { self.path.canonicalize() } else { std::path::absolute(&self.path) }?;
+        let folder = path.parent().unwrap_or(&path);
+        // Otherwise the error would name the temporary file.
+        folder.metadata()?;
         let permissions = there.map_or(Permissions::from_mode(0o666), |there| there.permissions());
-        let mut file = tempfile::Builder::new().permissions(permissions).tempfile_in(path.parent().unwrap_or(&path))?;
+        let mut file = tempfile::Builder::new().permissions(permissions).tempfile_in(folder)?;
         file.write_all(text.as_bytes())?;
         file.as_file().sync_all()?;
         file.persist(path)?;

@@ -27,6 +27,9 @@ pub fn new_folder(name: &str) -> PathBuf {
 
 /// Makes a folder and those above it.
 pub fn create_folder(folder: &Path) -> Result<(), StoreError> {
+    if folder.is_file() {
+        return Err(StoreError::Occupied(folder.to_owned()));
+    }
     std::fs::create_dir_all(folder).map_err(write_failed(folder))
 }
 

@@ -147,9 +147,20 @@ fn definition() -> clap::Command {
     ))
 }
 
+/// clap's own text has the remedy. It also reports `--help` and `--version` this way.
+fn refuse(error: &clap::Error) -> ! {
+    if !error.use_stderr() {
+        error.exit();
+    }
+    // If stderr is closed, there is nobody to tell.
+    let _ = error.print();
+    crate::terminal::say("code: usage");
+    std::process::exit(error.exit_code())
+}
+
 /// Reads the command line, or exits with what is wrong with it.
 pub fn parse() -> (Context, ArgMatches) {
-    let matches = definition().get_matches();
+    let matches = definition().try_get_matches().unwrap_or_else(|error| refuse(&error));
     (Context::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()), matches)
 }
 

@@ -25,7 +25,7 @@ pub struct Flags {
     /// PTX or a .cu file
     #[arg(required_unless_present = "replay", requires_all = ["grid", "block", "param"])]
     file: Option<PathBuf>,
-    /// Search a Kernel Tuner cache file or a table instead, seeing only the rows that are tried
+    /// Search a Kernel Tuner cache file, or a table of parameters and time_ms, seeing only the rows that are tried
     #[arg(long, value_name = "CACHE", conflicts_with_all = ["file", "rig", "gpu", "param", "table", "device"])]
     replay: Option<PathBuf>,
     /// A table's columns that are no parameters

@@ -50,7 +50,7 @@ pub fn tool(error: &ToolError) -> Remedy {
 pub fn kernel(error: &KernelError) -> Remedy {
     match error {
         KernelError::BadKernelFile { .. } => {
-            input("Give PTX text, a .cu file that nvcc compiles, or a program built with PTX in it.")
+            input("Check the path. Give PTX text, a .cu file that nvcc compiles, or a program built with PTX in it.")
         }
         KernelError::BadArgument { .. } => {
             input("After @, give a file with COUNT numbers as text, or with their raw little-endian bytes.")
@@ -61,7 +61,10 @@ pub fn kernel(error: &KernelError) -> Remedy {
             input(&fixes.join("\n        "))
         }
         KernelError::Interpreter { error, is_emulation, .. } => interpreter(&error.problem, *is_emulation),
-        KernelError::BadCounts { .. } => input(super::data::COUNT_AGAIN),
+        KernelError::BadCounts { .. } => input(
+            "Give the file, --arch and launch that it was counted with, or count again. --rebuild needs the flags that the \
+             module was instrumented with.",
+        ),
         KernelError::NotInstrumented { .. } => input("Give the kernel's own PTX, without counters in it."),
         KernelError::BadSpace(_) => {
             input("Correct --param, --constraint, --grid or --block. `picojoule tune --help` has examples.")

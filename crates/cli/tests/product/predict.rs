@@ -214,3 +214,15 @@ fn one_threads_long_loop_holds_up_a_large_launch_and_a_page_replaces_only_a_page
     fails(&mut predict(1, 0, "k.cu"), 2, "already exists", "another name");
     assert_eq!(workdir.read("k.cu"), source);
 }
+
+#[test]
+fn a_cost_that_only_stands_in_does_not_slow_a_launch() {
+    let workdir = Workdir::new();
+    exits(0, &mut workdir.command("sweep --rig sim --only fma.rn.f32 --out run"));
+    workdir.write("saxpy.ptx", std::fs::read(repository().join("examples/saxpy.ptx")).unwrap());
+    let launch = "saxpy.ptx --grid 262144 --block 256 --arg f32:2 --arg buf:f32:67108864 --arg buf:f32:67108864";
+    let found = json(0, &mut workdir.command(&format!("predict {launch} --table run")));
+    assert_eq!(found["power_capped"], true);
+    assert_eq!(found["time_s"], found["modelled_time_s"]);
+    assert!(found["time_high_s"].as_f64().unwrap() > 1.6 * found["time_s"].as_f64().unwrap());
+}
