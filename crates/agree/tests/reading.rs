@@ -231,6 +231,10 @@ fn a_meters_log_that_does_not_say_which_is_the_board_is_refused() {
         ("gpu0_w,gpu1_w,gpu_total_w", "260,40,300", "several power columns"),
         ("pcie_v,pcie_a,slot_w", "12,20,40", "several power columns"),
         ("pcie_v,pcie_a,slot_a", "12,20,3", "not each of its currents has a voltage"),
+        ("gpu_w,slot_v,slot_a", "260,12,3", "several power columns"),
+        ("gpu_w,gpu_memory_w,total_w", "260,40,300", "several power columns"),
+        ("total_w,cpu_j", "300,40", "several power columns"),
+        ("I1", "20", "none of its columns is known as power"),
         ("energy", "40", "none of its columns is known as power"),
         ("cpu_w", "40", "another part"),
         ("Volts,Amps", "230,1.5", "no power factor"),
@@ -259,7 +263,7 @@ fn volts_and_amps_are_paired_by_any_of_their_names_and_in_rows() {
             (watts - 6.6) / 12.0
         )
     };
-    let cases: [(String, &[&str]); 9] = [
+    let cases: [(String, &[&str]); 10] = [
         (table("time_s,V1,I1,V2,I2", 1.0, rails), &["1", "2"]),
         (table("time_s,aux_v,aux_i,slot_v,slot_i", 1.0, rails), &["aux", "slot"]),
         (table("time_s,Voltage,Current,Voltage,Current", 1.0, rails), &["voltage x current"]),
@@ -267,6 +271,10 @@ fn volts_and_amps_are_paired_by_any_of_their_names_and_in_rows() {
         (table("time_s,Voltage,Current1,Current2", 1.0, one_supply), &["Voltage", "Current1", "Current2"]),
         (table("time_s,gpu_v,gpu_a,cpu_w", 1.0, |t, watts| format!("{t},12,{},30", watts / 12.0)), &[]),
         (table("time_s,Vrms,Irms,PF", 1.0, |t, watts| format!("{t},250,{},0.5", watts / 125.0)), &[]),
+        (
+            table("time_s,V1,I1,PF1,V2,I2,PF2", 1.0, |t, w| format!("{t},100,1,0.2,250,{},0.5", (w - 20.0) / 125.0)),
+            &["1", "2"],
+        ),
         (table("time_s,name,value", 1.0, mains), &[]),
         (table("time_s,rail,metric,value", 1.0, rails_in_rows), &["aux", "slot"]),
     ];
@@ -285,11 +293,13 @@ fn what_interrupts_a_log_shifts_none_of_its_readings() {
 
     let dcgm = |time_s: f64, watts: f64| {
         let header = if time_s % 12.0 == 0.0 { "#Entity  POWER\nID  W\n" } else { "" };
-        format!("{header}GPU 0  {watts:.3}")
+        if time_s == 50.0 { "GPU 0  N/A".into() } else { format!("{header}GPU 0  {watts:.3}") }
     };
     assert_load(&read(table("", 1.0, dcgm), false).unwrap(), 0.006);
 
     let no_header = table("", 1.0, |time_s, watts| format!("2025/11/17 {}, {watts:.2} W", clock(time_s)));
+    let with_error = no_header.replacen("W\n", "W\nUnable to determine the device handle: Unknown Error\n", 1);
+    assert_load(&read(with_error, false).unwrap(), 0.006);
     assert_load(&read(no_header + "2025/11/17 12:06:4", false).unwrap(), 0.006);
 
     let ptdaemon = |time_s: f64, watts: f64| {

@@ -4,7 +4,7 @@
 //! most of what the caller looks for, and has the most such rows.
 
 use crate::cell::{is_decoration, is_spreadsheet_error};
-use crate::{Delimiter, Heading, IsKnown, Number, Record, Records, TableError, Unit, is_blank, is_value};
+use crate::{Delimiter, Heading, IsKnown, Number, Record, Records, TableError, Unit, is_blank, is_clock, is_value};
 use std::collections::BTreeMap;
 
 /// Titles and notes may take up most of these.
@@ -74,8 +74,10 @@ impl Line {
         // A rail may be called `12V`, but no column is called `12`.
         let may_be_name =
             |cell: &str| Number::parse(cell).is_some_and(|it| !it.suffix.is_empty() && !cell.contains(' '));
+        // DCGM's `GPU 0  N/A` is a row, and names no column in amperes.
+        let lacks_a_reading = cells.iter().any(|cell| cell.eq_ignore_ascii_case("n/a"));
         let mut known = None;
-        if cells.iter().zip(&are_values).all(|(cell, is_value)| !is_value || may_be_name(cell)) {
+        if !lacks_a_reading && cells.iter().zip(&are_values).all(|(cell, is_value)| !is_value || may_be_name(cell)) {
             let count = cells.iter().filter(|cell| !cell.is_empty() && is_known(&Heading::new(cell))).count();
             known = Some(count).filter(|count| *count > 0 || !has_value);
         }
@@ -100,7 +102,8 @@ impl Line {
     /// Whether the delimiter has done its work here. Blanks have not if they leave commas behind.
     fn is_split(&self, delimiter: Delimiter) -> bool {
         match delimiter {
-            Delimiter::Line => true,
+            // A whole row that begins with a time passes for one.
+            Delimiter::Line => !self.has_value || !is_clock(&self.cells[0]),
             _ if delimiter.is_blanks() && self.cells.iter().any(|cell| cell.ends_with([',', ';'])) => false,
             _ => self.filled > 1,
         }

@@ -82,7 +82,7 @@ pub enum TableWarning {
     #[error("The last line is cut short, and left out.")]
     CutLastLine,
     #[error(
-        "The last line has no ending, and its last number has fewer digits than any above. Check that it is whole."
+        "The last line has no ending, and its last number has fewer digits than those above. Check that it is whole."
     )]
     ShortLastNumber,
 }

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 const LARGEST_BYTES: usize = 256 << 20;
 const MOST_NAMES_LISTED: usize = 40;
-/// A log's last row is held against so many, since its level may have changed before them.
+/// The last row is judged among so many, since the level may have changed before them.
 const RECENT_ROWS: usize = 4;
 const LARGEST_AMOUNT: f64 = 1e30;
 
@@ -104,10 +104,11 @@ impl Sheet {
             }
         }
         // People leave a last line without its ending, but a logger does so only when it is stopped.
-        if is_open && is_log && ends_in_few_digits(&rows[rows.len().saturating_sub(RECENT_ROWS)..]) {
+        let may_be_cut = is_open && ends_in_few_digits(&rows[rows.len().saturating_sub(RECENT_ROWS)..]);
+        if may_be_cut && is_log {
             rows.pop();
             warnings.push(TableWarning::CutLastLine);
-        } else if is_open && ends_in_few_digits(&rows) {
+        } else if may_be_cut {
             warnings.push(TableWarning::ShortLastNumber);
         }
         match strays[..] {

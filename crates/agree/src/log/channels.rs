@@ -93,13 +93,20 @@ fn having(channels: &[Channel], test: impl Fn(&Channel) -> bool) -> Vec<Channel>
     channels.iter().filter(|channel| test(channel)).cloned().collect()
 }
 
+/// That of the rail `name`, or else a lone one that names no place.
+fn power_factor(plan: &Plan, columns: &[Channel], name: &str) -> Option<Channel> {
+    let mut all: Vec<Channel> = plan.columns().map(|column| Channel::of_column(plan, column)).collect();
+    all.extend(having(columns, |it| !it.label.is_empty()));
+    let at = |place: &str| having(&all, |it| meaning::is_power_factor(&it.heading) && place_name(&it.heading) == place);
+    [at(name), at("")].into_iter().find(|found| found.len() == 1)?.pop()
+}
+
 fn product(plan: &Plan, columns: &[Channel], volts: &Channel, amps: &Channel) -> Channel {
     let place = [volts, amps].map(|part| place_name(&part.heading)).into_iter().find(|place| !place.is_empty());
     let name = place.unwrap_or_else(|| format!("{} x {}", volts.stem(), amps.stem()));
     let heading = Heading::with_unit(&name, None);
     let mut parts = vec![volts.clone(), amps.clone()];
-    let whole_columns: Vec<Channel> = plan.columns().map(|column| Channel::of_column(plan, column)).collect();
-    parts.extend(columns.iter().chain(&whole_columns).find(|it| meaning::is_power_factor(&it.heading)).cloned());
+    parts.extend(power_factor(plan, columns, &name));
     let factors = parts.iter().map(|part| part.factors[0]).collect();
     if volts.label.is_empty() {
         return Channel { heading, factors, label: Vec::new(), factor_labels: Vec::new(), is_power: true };
@@ -235,8 +242,9 @@ fn of_the_board(plan: &Plan, readings: &[Channel], options: &LogOptions) -> Vec<
     }
     let rails = at(&[Place::Rail]).len();
     let mut choices = vec![at(&[Place::Board])];
-    // Beside a slot, "GPU" may be only the cables.
-    if rails == 0 {
+    // Beside a slot, "GPU" may be only the cables, and beside its memory and a total only the chip.
+    let has_memory = plan.headings.iter().any(meaning::is_gpu_memory_power);
+    if rails == 0 && (!has_memory || at(&[Place::Total]).is_empty()) {
         choices.push(at(&[Place::Gpu]));
     }
     // A total is the board's only if it is the total of rails. PTDaemon's has no name but `Watts`.
@@ -266,19 +274,27 @@ fn only_value(plan: &Plan, offered: &[Channel]) -> Vec<Channel> {
     let numeric =
         having(offered, |it| plan.numbers(it.column()).next().is_some() && !plan.devices.contains(&it.column()));
     let is_plain = |it: &Channel| {
-        let is_other = meaning::is_known(&it.heading) || it.stem().contains("energy");
+        let is_other = meaning::is_known(&it.heading)
+            || it.stem().contains("energy")
+            || meaning::has_symbol(&it.heading, &["i", "irms"]);
         it.heading.unit.is_none() && !is_other && meaning::may_be_draw(&it.heading)
     };
     if numeric.len() == 1 { having(&numeric, is_plain) } else { Vec::new() }
 }
 
-/// Where the power columns are only of parts, another part may have only volts and amps, or only a counter.
+/// Beside power columns that may not be the whole board, another part may have only volts and amps, or only a counter.
 fn with_other_parts(mut powers: Vec<Channel>, others: &[Channel]) -> Vec<Channel> {
-    if powers.is_empty() || !powers.iter().all(|it| matches!(place(&it.heading), Place::Rail | Place::OtherPart)) {
+    let places: Vec<Place> = powers.iter().map(|power| place(&power.heading)).collect();
+    if places.is_empty() || places.iter().any(|it| matches!(it, Place::Board | Place::Unsaid | Place::Unknown)) {
         return powers;
     }
-    for other in others.iter().filter(|it| matches!(place(&it.heading), Place::Rail | Place::Gpu | Place::Board)) {
-        if powers.iter().all(|known| place_name(&known.heading) != place_name(&other.heading)) {
+    for other in others {
+        let is_a_part = match place(&other.heading) {
+            Place::Rail | Place::OtherPart => true,
+            Place::Gpu | Place::Board => !places.contains(&Place::Gpu),
+            Place::Unsaid | Place::Total | Place::Unknown => false,
+        };
+        if is_a_part && powers.iter().all(|known| place_name(&known.heading) != place_name(&other.heading)) {
             powers.push(other.clone());
         }
     }
@@ -293,7 +309,10 @@ fn recognised(
 ) -> Result<Vec<Channel>, LogError> {
     let counters = having(offered, Channel::is_energy);
     let products = products(plan, offered);
-    let powers = with_other_parts(powers(plan, offered), &[&products[..], &counters].concat());
+    let mut powers = powers(plan, offered);
+    if options.is_meter {
+        powers = with_other_parts(powers, &[&products[..], &counters].concat());
+    }
     let currents = currents(offered);
     if powers.is_empty() && (1..currents.len()).contains(&products.len()) {
         let cause = format!("not each of its currents has a voltage: {}", listed(&currents));

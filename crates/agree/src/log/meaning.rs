@@ -24,7 +24,7 @@ const NOT_DRAW_WORDS: [&str; 14] = [
     "peak", "range",
 ];
 /// They say what kind of reading it is, and nothing of where it was taken.
-const READING_WORDS: [&str; 37] = [
+const READING_WORDS: [&str; 39] = [
     "power",
     "pwr",
     "pwrdraw",
@@ -62,6 +62,8 @@ const READING_WORDS: [&str; 37] = [
     "urms",
     "vrms",
     "irms",
+    "pf",
+    "factor",
 ];
 const BOARD_WORDS: [&str; 5] = ["board", "card", "graphics", "tbp", "tgp"];
 const TOTAL_WORDS: [&str; 2] = ["total", "sum"];
@@ -170,7 +172,12 @@ pub fn has_symbol(heading: &Heading, symbols: &[&str]) -> bool {
 }
 
 pub fn is_power_factor(heading: &Heading) -> bool {
-    heading.unit.is_none() && (heading.has_stem("pf") || heading.has_stem("power factor"))
+    heading.unit.is_none() && (has_symbol(heading, &["pf"]) || plain_name(&heading.stem).contains("power_factor"))
+}
+
+pub fn is_gpu_memory_power(heading: &Heading) -> bool {
+    let says_power = heading.quantity() == Some(Quantity::Power) || says(heading, &POWER);
+    says_power && says(heading, &["gpu"]) && says(heading, &["memory"])
 }
 
 /// The `1` of `GPU 1 Power`.

@@ -137,7 +137,7 @@ impl Rows<'_> {
             },
             TimeSource::Serial { day, time } => Some(self.number(record, day)?.0 + self.number(record, time)?.0),
             // A reading that failed took its time too.
-            TimeSource::RowCount if record.cells().all(is_blank) => Some(0.0),
+            TimeSource::RowCount if record.cells().any(|cell| !cell.is_empty() && is_blank(cell)) => Some(0.0),
             TimeSource::RowCount => record.cells().find_map(Number::parse).map(|_| 0.0),
         }
     }
