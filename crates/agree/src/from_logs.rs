@@ -62,6 +62,12 @@ fn is_of_a_machine(name: &str) -> bool {
     name.split('_').any(|word| MACHINE_WORDS.contains(&word)) && !name.contains("gpu")
 }
 
+fn is_of_a_part(name: &str) -> bool {
+    let name = picojoule_tabular::plain_name(name);
+    let has = |wanted: &str| name.split('_').any(|word| word == wanted);
+    (has("cpu") || has("slot")) && !has("gpu") && !has("total")
+}
+
 fn read_logs(request: &LogRequest, tried_order: Option<DateOrder>) -> Result<Logs, AgreeError> {
     let (nvml_path, nvml_options) = &request.nvml;
     let nvml = read(&request.nvml, tried_order)?;
@@ -74,6 +80,14 @@ fn read_logs(request: &LogRequest, tried_order: Option<DateOrder>) -> Result<Log
         && let Some(column) = meter.columns.iter().find(|column| is_of_a_machine(&column.name))
     {
         let error = LogError::WholeMachine(column.name.clone());
+        return Err(AgreeError::BadLog { path: path.clone(), is_meter: true, error });
+    }
+    if request.point == MeasuringPoint::Board
+        && options.columns.is_empty()
+        && let [only] = &meter.columns[..]
+        && is_of_a_part(&only.name)
+    {
+        let error = LogError::OnlyAPart(only.name.clone());
         return Err(AgreeError::BadLog { path: path.clone(), is_meter: true, error });
     }
     let is_nvmls = |own: &Column| nvml.columns.iter().any(|other| other.samples == own.samples);

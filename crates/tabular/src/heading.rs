@@ -55,7 +55,7 @@ impl Heading {
         let wanted = plain_name(name);
         let own = plain_name(&self.name);
         let spellings = [own.replace("_in_", "_"), own, plain_name(&format!("{} {}", self.name, self.below))];
-        if spellings.contains(&wanted) {
+        if spellings.contains(&wanted) || is_same_but_for_lost_letters(&self.name, name) {
             return true;
         }
         let other = Self::new(name);
@@ -116,6 +116,13 @@ fn with_micro_restored(piece: &str) -> String {
         return format!("u{}", piece.trim_start_matches(LOST_MARKS));
     }
     if word.ends_with('?') { piece.into() } else { piece.replace('?', "\u{fffd}") }
+}
+
+/// As `Temp (°C)` is, once its file has been saved as Windows-1252.
+fn is_same_but_for_lost_letters(damaged: &str, whole: &str) -> bool {
+    let mut pairs = damaged.chars().zip(whole.chars());
+    damaged.chars().count() == whole.chars().count()
+        && pairs.all(|(own, other)| own == other || (own == LOST && !other.is_ascii()))
 }
 
 /// In lower case and in Unicode's plainest form, with u for µ.

@@ -85,7 +85,7 @@ impl Judge {
             return Some(lacks_its_label && is_computed(row, above));
         };
         if !STATISTICS.contains(&plain_name(word).as_str()) {
-            return Some(is_summary(word));
+            return Some(is_summary(word) && (self.are_values[column] || !undercuts(row, above)));
         }
         if self.are_values[column] || is_computed(row, above) { Some(true) } else { None }
     }
@@ -107,6 +107,20 @@ impl Judge {
 fn value(row: &Row, column: usize) -> Option<f64> {
     let number = Number::parse(&row.cells[column])?;
     number.with_point.or(number.with_comma)
+}
+
+/// Whether one of its numbers lies below all those above it, as no sum or mean of them can.
+fn undercuts(row: &Row, above: &[Row]) -> bool {
+    for column in 0..row.cells.len() {
+        let least = above.iter().filter_map(|other| value(other, column)).reduce(f64::min);
+        if let (Some(own), Some(least)) = (value(row, column), least)
+            && 0.0 < own
+            && own < least * (1.0 - ROUNDING_SHARE)
+        {
+            return true;
+        }
+    }
+    false
 }
 
 /// Whether it has numbers, and each is the sum or the mean of those above it.

@@ -87,6 +87,7 @@ fn a_row_that_only_looks_like_a_summary_or_a_cut_stays() {
     let rows = |ending: &str| parse(format!("{PLAIN}{ending}")).unwrap().rows.len();
     assert_eq!(rows("sum,200,650\nmax,300,500\n"), 5);
     assert_eq!(rows(",200,650\n"), 4);
+    assert_eq!(rows("mean,200,450\n"), 4);
     assert_eq!(rows("Mean:,166.7,810.2\nStd. Dev.,76,290\nMax,250,1140.5\n"), 3);
     let in_doubt = parse(format!("{PLAIN}b,300,5")).unwrap();
     assert_eq!(in_doubt.rows.len(), 4);
@@ -145,4 +146,12 @@ fn rows_and_lines_stay_whole_across_the_readers_chunks() {
     assert_eq!(sheet.rows.len(), 400_000);
     assert_eq!(sheet.rows[399_999].line, 800_000);
     assert!(sheet.rows.iter().all(|row| row.cells == ["é\né", "100", "2.5"]));
+}
+
+#[test]
+fn a_column_that_lost_a_letter_is_found_by_its_whole_name() {
+    let sheet = parse(b"job,limit,Temp (\xB0C),L\xE4nge\na,100,61,2\nb,200,70,3\n").unwrap();
+    assert_eq!(sheet.column("Temp (°C)"), Some(2));
+    assert_eq!(sheet.column("Länge"), Some(3));
+    assert_eq!(sheet.column("Lunge"), None);
 }

@@ -98,6 +98,8 @@ pub enum LogError {
     ReversedColumn(String),
     #[error("its column `{0}` says that it is a whole machine's power, but the meter was taken to see the board alone")]
     WholeMachine(String),
+    #[error("its only power is `{0}`, which does not say that it is the whole board's")]
+    OnlyAPart(String),
     #[error("{cause}")]
     Ambiguous { cause: String, setting: LogSetting },
 }

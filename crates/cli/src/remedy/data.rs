@@ -10,7 +10,7 @@ use picojoule_types::Format;
 
 pub const CHECK_DISK: &str = "Check that its folder exists, and its permissions and free space, or write elsewhere.";
 const TRAIN_AGAIN: &str = "Give the file that `train` or `calibrate` wrote for this command, or train again.";
-pub const COUNT_AGAIN: &str = "Count again with `picojoule run --count`, and give the same file, --arch and launch.";
+const COUNT_AGAIN: &str = "Count again with `picojoule run --count`, and give the same file, --arch and launch.";
 
 pub fn store(error: &StoreError) -> Remedy {
     match error {
@@ -18,7 +18,7 @@ pub fn store(error: &StoreError) -> Remedy {
             input("Choose another name for the output, as with --out, or move that file away.")
         }
         StoreError::Occupied(_) => {
-            input("Choose another --out. Only a sweep that stopped there can go on, with --resume.")
+            input("Choose a new or empty folder for --out. If a sweep stopped there, `sweep --resume` takes it up.")
         }
         StoreError::NotOurs { .. } => input("Choose another name for the output, or add --force to replace that file."),
         StoreError::IsFolder(_) => input("Name a file in it."),
@@ -33,7 +33,9 @@ pub fn store(error: &StoreError) -> Remedy {
         StoreError::NoSuchTable(_) => {
             input(&format!("Check the path, or name a shipped table: {}.", picojoule_lab::shipped_tables().join(", ")))
         }
-        StoreError::NotARun(_) => input("Give the folder that a sweep wrote."),
+        StoreError::NotARun(_) => {
+            input("Give the folder that a sweep wrote. At several clocks, that is one such as 1200MHz in it.")
+        }
         StoreError::WrongFile { format: Format::Calibration, .. } => {
             input("Give --calibration the calibration.json that `picojoule agree` wrote.")
         }
@@ -54,7 +56,9 @@ pub fn store(error: &StoreError) -> Remedy {
         StoreError::Read { source, .. } if source.kind() == std::io::ErrorKind::NotFound => {
             input("Check the path. If a sweep's file is missing, restore it; `picojoule fit` writes the tables again.")
         }
-        StoreError::Damaged { .. } | StoreError::Read { .. } => input("Restore the file as the sweep wrote it."),
+        StoreError::Damaged { .. } | StoreError::Read { .. } => {
+            input("Check that it is the right file. Restore it if a sweep wrote it.")
+        }
         StoreError::Write { .. } => system(CHECK_DISK),
     }
 }
@@ -71,6 +75,9 @@ fn log(which: &str, error: &LogError) -> Remedy {
         LogError::UnnamedDevices => {
             "Record one card with `nvidia-smi -i N`, or add `index` to --query-gpu and choose the card with --gpu."
                 .into()
+        }
+        LogError::OnlyAPart(_) => {
+            "For the slot alone, give --meter-point slot. If that column is the board's after all, name it with --meter-column.".into()
         }
         LogError::WholeMachine(_) => {
             "Give --meter-point wall or --supply-efficiency. If that column is the board's after all, name it with --meter-column.".into()
@@ -154,7 +161,9 @@ pub fn learning(error: &LearnError) -> Remedy {
         LearnError::InFiles { error, .. } => return learning(error),
         LearnError::TooFew { .. } => "Measure more, or check the columns that were named.",
         LearnError::Constant(_) => "Check that the right columns were named, and that the sensor was not stuck.",
-        LearnError::BadTable(_) => "Correct the table, or the column's name. The command's --help says what it reads.",
+        LearnError::BadTable(_) => {
+            "Check the path, the table and the columns' names. The command's --help says what it reads."
+        }
         LearnError::DamagedModel => TRAIN_AGAIN,
         LearnError::NotCalibrated(_) => {
             "Measure the kernels of `picojoule model propose` on it, and run `picojoule model calibrate`."

@@ -259,3 +259,18 @@ fn an_energy_counter_alone_gives_the_gain() {
     });
     assert_near(&agree(nvml, meter, "")["readings"][0]["gain"], 0.97, 0.003);
 }
+
+#[test]
+fn a_lone_slot_or_cpu_is_not_taken_for_the_board() {
+    let workdir = Workdir::new();
+    workdir.write("smi.csv", smi());
+    for name in ["Slot Power [W]", "cpu_power_w"] {
+        workdir.write("meter.csv", dated_meter().replace("power_w", name));
+        fails(
+            &mut workdir.command("agree --nvml-log smi.csv --meter-log meter.csv"),
+            2,
+            "its only power",
+            "--meter-column",
+        );
+    }
+}

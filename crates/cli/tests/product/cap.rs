@@ -185,3 +185,13 @@ fn telemetry_that_does_not_give_one_boards_power_is_refused() {
         fails(&mut workdir.command("cap --telemetry t.log --limit 300"), 2, cause, "Correct the table");
     }
 }
+
+#[test]
+fn workloads_whose_names_differ_only_in_lost_letters_are_not_averaged() {
+    let workdir = Workdir::new();
+    let first: &[u8] = b"job,power_limit,time,power\nGr\xF6\xDFe,250,10,240\nGr\xF6\xDFe,200,10.2,195\n";
+    workdir.write("sweep.csv", first);
+    assert_eq!(json(0, &mut workdir.command("cap --data sweep.csv"))["cap_w"], 200.0);
+    workdir.write("sweep.csv", [first, b"Gr\xFC\xDFe,250,20,240\nGr\xFC\xDFe,200,29,195\n"].concat());
+    fails(&mut workdir.command("cap --data sweep.csv"), 2, "save it as UTF-8", "");
+}

@@ -53,6 +53,23 @@ fn points(sheet: &Sheet, warnings: &mut Warnings) -> Result<Vec<Point>, SheetErr
     Ok((0..sheet.rows.len()).map(point).collect())
 }
 
+/// Two names that differed only in letters which the file has lost would be averaged as one workload.
+fn check_names_are_whole(
+    sheet: &Sheet,
+    runs: &BTreeMap<BTreeMap<String, String>, Vec<Point>>,
+) -> Result<(), SheetError> {
+    for (labels, points) in runs {
+        let limits: BTreeSet<u64> = points.iter().map(|point| point.cap_w.to_bits()).collect();
+        if limits.len() < points.len()
+            && let Some(name) = labels.values().find(|name| name.contains(char::REPLACEMENT_CHARACTER))
+        {
+            return Err(sheet
+                .fault(format!("`{name}` has lost letters, and may stand for several workloads; save it as UTF-8")));
+        }
+    }
+    Ok(())
+}
+
 /// `names` are for a table without a header.
 pub fn read_sweeps(path: &Path, names: &[String], warnings: &mut Warnings) -> Result<Vec<Workload>, SheetError> {
     let sheet = open(path, names)?;
@@ -75,6 +92,7 @@ pub fn read_sweeps(path: &Path, names: &[String], warnings: &mut Warnings) -> Re
             runs.entry(labels).or_default().push(point);
         }
     }
+    check_names_are_whole(&sheet, &runs)?;
     let run_count: usize = runs.values().map(Vec::len).sum();
     let workloads: Vec<Workload> =
         runs.into_iter().map(|(labels, runs)| Workload { labels, sweep: Sweep::new(runs) }).collect();
