@@ -62,10 +62,10 @@ fn is_of_a_machine(name: &str) -> bool {
     name.split('_').any(|word| MACHINE_WORDS.contains(&word)) && !name.contains("gpu")
 }
 
-fn is_of_a_part(name: &str) -> bool {
+fn is_of_the_slot(name: &str) -> bool {
     let name = picojoule_tabular::plain_name(name);
     let has = |wanted: &str| name.split('_').any(|word| word == wanted);
-    (has("cpu") || has("slot")) && !has("gpu") && !has("total")
+    has("slot") && !has("total")
 }
 
 fn read_logs(request: &LogRequest, tried_order: Option<DateOrder>) -> Result<Logs, AgreeError> {
@@ -85,7 +85,7 @@ fn read_logs(request: &LogRequest, tried_order: Option<DateOrder>) -> Result<Log
     if request.point == MeasuringPoint::Board
         && options.columns.is_empty()
         && let [only] = &meter.columns[..]
-        && is_of_a_part(&only.name)
+        && is_of_the_slot(&only.name)
     {
         let error = LogError::OnlyAPart(only.name.clone());
         return Err(AgreeError::BadLog { path: path.clone(), is_meter: true, error });

@@ -27,10 +27,10 @@ pub fn read_table(path: &Path) -> Result<Table, StoreError> {
     for row in &table.rows {
         let is_within = row.energy().is_some_and(|it| 0.0 <= it.low && it.low <= it.value && it.value <= it.high);
         if row.status == Status::Ok && !is_within {
-            return Err(damaged(path, format!("`{}` is ok, but has no energy within its interval", row.id)));
+            return Err(bad_table(path, format!("`{}` is ok, but has no energy within its interval", row.id)));
         }
         if !ids.insert(&row.id) {
-            return Err(damaged(path, format!("it has `{}` twice", row.id)));
+            return Err(bad_table(path, format!("it has `{}` twice", row.id)));
         }
     }
     Ok(table)

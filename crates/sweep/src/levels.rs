@@ -2,7 +2,7 @@
 
 use crate::{Kernels, Shape, SweepError};
 use picojoule_gpu::Launcher;
-use picojoule_tabular::{Heading, Number, Sheet};
+use picojoule_tabular::{Heading, Sheet};
 use picojoule_types::{MemoryLevel, WARP_SIZE};
 use std::collections::HashMap;
 
@@ -50,7 +50,7 @@ fn counts(page: &str) -> HashMap<String, [f64; 4]> {
 fn launch_counts(sheet: &Sheet, row: usize) -> Option<(String, [f64; 4])> {
     let mut counts = [0.0; 4];
     for (count, name) in counts.iter_mut().zip(METRICS) {
-        *count = Number::parse(sheet.cell(row, sheet.column(name)?))?.count()? as f64;
+        (*count, _) = sheet.number(row, sheet.column(name)?).ok()??;
     }
     Some((sheet.cell(row, sheet.column("Kernel Name")?).into(), counts))
 }

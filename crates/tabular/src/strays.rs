@@ -4,6 +4,8 @@ use crate::{Delimiter, Number, Reader, Record, Row, TableWarning, is_blank, is_s
 
 /// Summaries that are also names, and so need some other sign.
 const STATISTICS: [&str; 9] = ["sum", "avg", "median", "min", "max", "minimum", "maximum", "std", "count"];
+/// Summaries that cannot lie below every row.
+const NEVER_LEAST: [&str; 3] = ["total", "mean", "average"];
 /// A spreadsheet saves a mean with the digits that it shows.
 const ROUNDING_SHARE: f64 = 0.005;
 
@@ -85,7 +87,9 @@ impl Judge {
             return Some(lacks_its_label && is_computed(row, above));
         };
         if !STATISTICS.contains(&plain_name(word).as_str()) {
-            return Some(is_summary(word) && (self.are_values[column] || !undercuts(row, above)));
+            let is_a_name =
+                !self.are_values[column] && NEVER_LEAST.contains(&plain_name(word).as_str()) && undercuts(row, above);
+            return Some(is_summary(word) && !is_a_name);
         }
         if self.are_values[column] || is_computed(row, above) { Some(true) } else { None }
     }

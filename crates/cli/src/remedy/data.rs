@@ -41,7 +41,7 @@ pub fn store(error: &StoreError) -> Remedy {
         }
         StoreError::WrongFile { format: Format::Counts, .. } => input(COUNT_AGAIN),
         StoreError::WrongFile { format: Format::Table, .. } => {
-            input("Correct it and save it as CSV, or give the run folder or its table.json.")
+            input("Correct it and save it as CSV, or have `picojoule fit RUN` write the run's tables again.")
         }
         StoreError::WrongFile { .. } => input(TRAIN_AGAIN),
         StoreError::OtherCard { .. } => {

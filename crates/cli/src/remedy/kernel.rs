@@ -62,7 +62,7 @@ pub fn kernel(error: &KernelError) -> Remedy {
         }
         KernelError::Interpreter { error, is_emulation, .. } => interpreter(&error.problem, *is_emulation),
         KernelError::BadCounts { .. } => input(
-            "Give the file, --arch and launch that it was counted with, or count again. --rebuild needs the flags that the \
+            "Give the same file, --arch and launch, or count again with `picojoule run --count`. --rebuild needs the flags that the \
              module was instrumented with.",
         ),
         KernelError::NotInstrumented { .. } => input("Give the kernel's own PTX, without counters in it."),

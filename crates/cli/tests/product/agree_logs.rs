@@ -264,13 +264,8 @@ fn an_energy_counter_alone_gives_the_gain() {
 fn a_lone_slot_or_cpu_is_not_taken_for_the_board() {
     let workdir = Workdir::new();
     workdir.write("smi.csv", smi());
-    for name in ["Slot Power [W]", "cpu_power_w"] {
+    for (name, cause) in [("Slot Power [W]", "its only power"), ("cpu_power_w", "another part")] {
         workdir.write("meter.csv", dated_meter().replace("power_w", name));
-        fails(
-            &mut workdir.command("agree --nvml-log smi.csv --meter-log meter.csv"),
-            2,
-            "its only power",
-            "--meter-column",
-        );
+        fails(&mut workdir.command("agree --nvml-log smi.csv --meter-log meter.csv"), 2, cause, "--meter-column");
     }
 }

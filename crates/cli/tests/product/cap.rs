@@ -182,7 +182,7 @@ fn telemetry_that_does_not_give_one_boards_power_is_refused() {
         ("time_s,energy_j\n", "1,288\n2,290\n", "often falls"),
     ] {
         workdir.write("t.log", header.to_owned() + &rows.repeat(15));
-        fails(&mut workdir.command("cap --telemetry t.log --limit 300"), 2, cause, "Correct the table");
+        fails(&mut workdir.command("cap --telemetry t.log --limit 300"), 2, cause, "the table");
     }
 }
 
