@@ -53,11 +53,11 @@ fn csv_and_parquet_alone_give_every_row_to_the_last_bit() {
 fn a_table_with_an_energy_outside_its_interval_or_a_row_twice_is_refused() {
     let mut outside = table();
     outside.rows[0].energy_pj = Some(101.0);
-    assert_eq!(refusal(read_table(written(&outside).path())), "damaged");
+    assert_eq!(refusal(read_table(written(&outside).path())), "wrong-file");
 
     let mut twice = table();
     twice.rows.push(twice.rows[0].clone());
-    assert_eq!(refusal(read_table(written(&twice).path())), "damaged");
+    assert_eq!(refusal(read_table(written(&twice).path())), "wrong-file");
 }
 
 #[test]
