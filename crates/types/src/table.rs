@@ -175,7 +175,7 @@ pub struct BoardModel {
     pub visit_scatter_w: f64,
     /// Those that entered the fit.
     pub plateaus_used: usize,
-    /// All of the run's, also the disturbed and the held out.
+    /// All that read power, also the disturbed and the held out.
     pub plateaus_recorded: usize,
 }
 
