@@ -29,6 +29,8 @@ pub enum SensorError {
 pub enum BenchError {
     #[error("cannot read {}: {problem}", path.display())]
     UnreadableRig { path: PathBuf, problem: String },
+    #[error("there is no simulated rig `{name}`, only {known}")]
+    NoSuchSimulatedRig { name: String, known: String },
     #[error("{file}: {problem}")]
     BadRig { file: String, problem: String },
     #[error("{file}: {newer}")]
@@ -44,6 +46,10 @@ pub enum BenchError {
     NoSuchClock { mhz: u32, highest_mhz: u32 },
     #[error("a run that was killed left the clock locked to {mhz} MHz")]
     LeftLocked { mhz: u32 },
+    #[error("something already holds this card's clock ({habits}), and that could not be put back after a lock")]
+    ClockAlreadyHeld { habits: String },
+    #[error("this card names no default clock, and holds none under load")]
+    NoUsualClock,
     #[error("the clock is still locked: {0}")]
     StillLocked(GpuError),
     #[error("a run that was killed left the power limit lowered from {} W", owed_mw / 1000)]

@@ -2,19 +2,25 @@
 
 use crate::host::start_worker;
 use crate::live::LiveSensors;
+use crate::lock::EarlierLock;
 use crate::sensors::{choose_sensor, connect_meter, probe};
 use crate::settings::{self, Kind};
 use crate::simulated::start_simulator;
 use crate::state::RigLock;
-use crate::{BenchError, BenchWarning, ClockChoice, Host, RigSpec, Sensors, Setting, Sharing, quickest_reading};
-use picojoule_gpu::{Control, GpuError, Launcher, NvmlTelemetry};
+use crate::{
+    BenchError, BenchWarning, ClockChoice, ClockHabits, Host, RigSpec, Sensing, Sensors, Setting, Sharing,
+    quickest_reading,
+};
+use picojoule_gpu::{Control, GpuError, Launcher, NvmlTelemetry, Telemetry};
 use picojoule_meter::MeterChannel;
-use picojoule_sim::{Parameters, SimulatedRig};
+use picojoule_sim::{Parameters, SimulatedRig, Stated};
 use picojoule_types::{Clock, Device, Launch, NvmlPower, Rig, Sensor, SystemClock};
 use std::time::Duration;
 
 /// The lowest that any card runs at.
 const LOWEST_MHZ: u32 = 100;
+/// Long enough for a few polls.
+const FIRST_LISTEN_S: f64 = 0.25;
 /// A new CUDA process frees users' buffers once they fill this share of the card.
 const MOST_MEMORY_SHARE: f64 = 0.25;
 
@@ -38,8 +44,9 @@ pub struct Bench {
     pub power_limit_w: Option<f64>,
     /// What each meter said about itself.
     pub meter_identities: Vec<String>,
-    /// What a killed run left the clock locked to.
-    pub left_locked_mhz: Option<u32>,
+    /// What a killed run left the clock locked to, and the limit that it left lowered.
+    left_locked_mhz: Option<u32>,
+    owed_limit_mw: Option<u32>,
     sharing: Option<Sharing>,
     /// Of users' buffers on the card. A fault makes it the most there can be.
     uploaded_bytes: u64,
@@ -92,26 +99,62 @@ impl Bench {
         }
     }
 
-    /// The clock that `choice` means on this card. Fails for one that it cannot run at.
-    pub fn clock_mhz(&self, choice: ClockChoice) -> Result<u32, BenchError> {
-        let (usual_mhz, highest_mhz) = self.control()?.usual_and_highest_mhz()?;
-        match choice {
-            ClockChoice::Usual => Ok(usual_mhz),
-            ClockChoice::Mhz(mhz) if (LOWEST_MHZ..=highest_mhz).contains(&mhz) => Ok(mhz),
-            ClockChoice::Mhz(mhz) => Err(BenchError::NoSuchClock { mhz, highest_mhz }),
-        }
+    /// Names the settings that killed runs have left on the card.
+    pub fn left_behind(&self) -> Vec<BenchWarning> {
+        let locked = self.left_locked_mhz.map(|mhz| BenchWarning::LeftLocked { mhz });
+        locked.into_iter().chain(self.owed_limit_mw.map(|owed_mw| BenchWarning::LeftCapped { owed_mw })).collect()
     }
 
-    /// Locks the clock until the setting is undone or dropped.
-    pub fn lock_clock(&mut self, mhz: u32) -> Result<Setting, BenchError> {
-        let mut control = self.control()?;
+    /// Fails for a clock that this card cannot run at, or if it cannot be asked. A lock then takes over any that a
+    /// killed run left.
+    pub fn expect_lock(&mut self, choice: ClockChoice) -> Result<(), BenchError> {
+        let (_, highest_mhz) = self.control()?.usual_and_highest_mhz()?;
+        if let ClockChoice::Mhz(mhz) = choice
+            && !(LOWEST_MHZ..=highest_mhz).contains(&mhz)
+        {
+            return Err(BenchError::NoSuchClock { mhz, highest_mhz });
+        }
         self.left_locked_mhz = None;
+        Ok(())
+    }
+
+    /// Locks the clock until the setting is undone or dropped, and says to what.
+    ///
+    /// A lock that `habits` show is put back then. Fails if they show something that could not be.
+    pub fn lock_clock(&mut self, choice: ClockChoice, habits: ClockHabits) -> Result<(u32, Setting), BenchError> {
+        let mut control = self.control()?;
+        let (usual_mhz, highest_mhz) = control.usual_and_highest_mhz()?;
+        let mhz = match choice {
+            ClockChoice::Mhz(mhz) => mhz,
+            ClockChoice::Usual => usual_mhz.or(habits.loaded_mhz).ok_or(BenchError::NoUsualClock)?,
+        };
         // A simulated card ends with its process, and leaves nothing behind.
         if self.simulator.is_some() {
             control.lock_clock(mhz)?;
-            return Ok(Setting::none());
+            return Ok((mhz, Setting::none()));
         }
-        settings::lock_clock(control, &self.device().uuid, mhz)
+        let uuid = &self.device().uuid;
+        let earlier_mhz = match habits.earlier_lock(usual_mhz, highest_mhz) {
+            _ if settings::left_behind(uuid, Kind::Clock).is_some() => None,
+            EarlierLock::None => None,
+            EarlierLock::At(earlier_mhz) => Some(earlier_mhz),
+            // Whatever holds it, it is where it is wanted.
+            EarlierLock::Unclear if [habits.resting_mhz, habits.loaded_mhz] == [Some(mhz); 2] => {
+                return Ok((mhz, Setting::none()));
+            }
+            EarlierLock::Unclear => return Err(BenchError::ClockAlreadyHeld { habits: habits.to_string() }),
+        };
+        Ok((mhz, settings::lock_clock(control, uuid, mhz, earlier_mhz)?))
+    }
+
+    /// Times NVML's updates. Readings until then are dropped.
+    pub fn sensing(&mut self) -> Sensing {
+        let mut listen = |seconds| {
+            self.clock.sleep_s(seconds);
+            self.sensors.drain().nvml
+        };
+        let first = listen(FIRST_LISTEN_S);
+        Sensing::find(self.sensor, first, listen)
     }
 
     /// Counts a launch of an earlier sitting among those that [`Self::true_cost_pj`] is taken from.
@@ -123,20 +166,27 @@ impl Bench {
     }
 
     /// What `opcode` truly costs in launches like this one. No real card tells.
-    pub fn true_cost_pj(&self, like: &Launch, opcode: &str, warps: Option<u32>, temperature_c: f64) -> Option<f64> {
-        self.simulator.as_ref()?.true_cost_pj(like, opcode, warps, temperature_c)
+    pub fn true_cost_pj(&self, like: &Launch, opcode: &str, stated: Stated) -> Option<f64> {
+        self.simulator.as_ref()?.true_cost_pj(like, opcode, stated)
     }
 }
 
 /// The GPU and the sensor that a sweep would use, found without opening either.
-pub fn survey(spec: &RigSpec, seed: u64, host: &dyn Host) -> Result<(Device, Sensor), BenchError> {
+pub fn survey(spec: &RigSpec, seed: u64, host: &dyn Host) -> Result<(Device, Sensing), BenchError> {
     if let Some(parameters) = &spec.simulation {
-        let bench = open_simulated(&spec.rig, parameters, seed, 0)?;
-        return Ok((bench.device().clone(), bench.sensor));
+        let mut bench = open_simulated(&spec.rig, parameters, seed, 0)?;
+        return Ok((bench.device().clone(), bench.sensing()));
     }
     let (_, device) = start_worker(host)?.find(&spec.rig.gpu)?;
-    let probes = probe(&mut NvmlTelemetry::open(&device.uuid)?);
-    Ok((device, choose_sensor(&spec.rig, &probes)?))
+    let mut nvml = NvmlTelemetry::open(&device.uuid)?;
+    let probes = probe(&mut nvml);
+    let sensor = choose_sensor(&spec.rig, &probes)?;
+    let clock = SystemClock::start();
+    let listen = |seconds| {
+        clock.sleep_s(seconds);
+        vec![nvml.read(clock.now_s(), false)]
+    };
+    Ok((device, Sensing::find(sensor, probes, listen)))
 }
 
 /// The GPU alone, to run kernels for their results. Takes no lock and starts no sensor.
@@ -154,6 +204,7 @@ fn open_live(rig: &Rig, host: &dyn Host) -> Result<Bench, BenchError> {
     let (ordinal, device) = worker.find(&rig.gpu)?;
     let lock = RigLock::take(&device.uuid)?;
     let left_locked_mhz = settings::left_behind(&device.uuid, Kind::Clock);
+    let owed_limit_mw = settings::left_behind(&device.uuid, Kind::Limit);
     let mut nvml = NvmlTelemetry::open(&device.uuid)?;
     let sharing = Sharing::of(&nvml);
     let processes_due = 1 + nvml.processes().unwrap_or_default().len() as u32;
@@ -174,6 +225,7 @@ fn open_live(rig: &Rig, host: &dyn Host) -> Result<Bench, BenchError> {
         meter_identities: meters.iter().map(MeterChannel::identity).collect(),
         sensors: Box::new(LiveSensors::start(clock, Some(nvml.with_details()), poll, meters)?),
         left_locked_mhz,
+        owed_limit_mw,
         sharing,
         uploaded_bytes: 0,
         simulator: None,
@@ -195,6 +247,7 @@ fn open_simulated(rig: &Rig, parameters: &Parameters, seed: u64, sitting: u32) -
         power_limit_w: Some(parameters.power.limit_w),
         meter_identities: simulator.meter_identities(),
         left_locked_mhz: None,
+        owed_limit_mw: None,
         sharing: None,
         uploaded_bytes: 0,
         simulator: Some(simulator),

@@ -7,7 +7,12 @@ use picojoule_types::{Format, GpuChoice, MeasuringPoint, MeterConfig, Rig};
 use serde::Deserialize;
 use std::{collections::HashSet, path::Path};
 
-const SIMULATED_RIG: &str = include_str!("../rigs/sim.toml");
+/// By the name that stands for each in place of a file.
+const SIMULATED_RIGS: [(&str, &str); 3] = [
+    ("sim", include_str!("../rigs/sim.toml")),
+    ("sim:h100", include_str!("../rigs/sim-h100.toml")),
+    ("sim:rtx-3090", include_str!("../rigs/sim-rtx-3090.toml")),
+];
 /// Polling faster is reported to draw spurious errors from some drivers.
 const USUAL_NVML_POLL_MS: u32 = 50;
 
@@ -54,11 +59,13 @@ pub struct RigSpec {
 }
 
 impl RigSpec {
-    /// Reads `choice`, which is `sim` or a file. Without one: the first GPU, and NVML alone. `gpu` overrides the file's.
+    /// Reads `choice`, which is a file, `sim` or `sim:NAME`. Without one: the first GPU, and NVML alone. `gpu` overrides the file's.
     pub fn load(choice: Option<&Path>, gpu: Option<GpuChoice>) -> Result<Self, BenchError> {
         let mut spec = match choice {
             None => Self { text: None, ..Self::parse("name = 'NVML alone'", "the default rig")? },
-            Some(path) if path == Path::new("sim") => Self::parse(SIMULATED_RIG, "sim")?,
+            Some(path) if path == Path::new("sim") || path.to_string_lossy().starts_with("sim:") && !path.exists() => {
+                Self::built_in(&path.to_string_lossy())?
+            }
             Some(path) => match read_text(path, TYPED_FILE_BYTES) {
                 Ok(text) => Self::parse(&text, &path.display().to_string())?,
                 Err(error) => return Err(BenchError::UnreadableRig { path: path.into(), problem: error.to_string() }),
@@ -66,6 +73,16 @@ impl RigSpec {
         };
         spec.rig.gpu = gpu.unwrap_or(spec.rig.gpu);
         Ok(spec)
+    }
+
+    fn built_in(name: &str) -> Result<Self, BenchError> {
+        match SIMULATED_RIGS.iter().find(|(own, _)| *own == name) {
+            Some((_, text)) => Self::parse(text, name),
+            None => {
+                let known = SIMULATED_RIGS.map(|(own, _)| own).join(", ");
+                Err(BenchError::NoSuchSimulatedRig { name: name.into(), known })
+            }
+        }
     }
 
     /// The same rig with these meters as well.

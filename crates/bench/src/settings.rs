@@ -11,7 +11,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 /// The clock to lock a card to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ClockChoice {
-    /// The card's default application clock.
+    /// The card's default application clock, or without one the clock that it holds under load.
     Usual,
     /// This one.
     Mhz(u32),
@@ -33,6 +33,9 @@ impl Kind {
         }
     }
 }
+
+/// The note of the clock that somebody else had locked a card to, before we did.
+const EARLIER_LOCK: &str = "earlier-clocks";
 
 /// A card's UUID, and what was changed on it.
 type Key = (String, Kind);
@@ -93,20 +96,38 @@ pub(crate) fn left_behind(uuid: &str, kind: Kind) -> Option<u32> {
 
 pub(crate) fn undo(control: &mut dyn Control, uuid: &str, kind: Kind) -> Result<(), BenchError> {
     match kind {
-        Kind::Clock => control.unlock_clock().map_err(BenchError::StillLocked)?,
+        Kind::Clock => match state::read_note(uuid, EARLIER_LOCK) {
+            Some(earlier_mhz) => control.lock_clock(earlier_mhz).map_err(BenchError::StillLocked)?,
+            None => control.unlock_clock().map_err(BenchError::StillLocked)?,
+        },
         Kind::Limit => {
             let Some(owed_mw) = left_behind(uuid, kind) else { return Ok(()) };
             control.set_power_limit_mw(owed_mw).map_err(BenchError::StillCapped)?;
         }
     }
-    state::remove_note(uuid, kind.note())
+    state::remove_note(uuid, kind.note())?;
+    if kind == Kind::Clock {
+        // Usually there is none.
+        let _ = state::remove_note(uuid, EARLIER_LOCK);
+    }
+    Ok(())
 }
 
-pub(crate) fn lock_clock(mut control: Box<dyn Control>, uuid: &str, mhz: u32) -> Result<Setting, BenchError> {
+/// Undoing it locks the clock to `earlier_mhz`, if that is given. What a killed run noted stands in for it.
+pub(crate) fn lock_clock(
+    mut control: Box<dyn Control>,
+    uuid: &str,
+    mhz: u32,
+    earlier_mhz: Option<u32>,
+) -> Result<Setting, BenchError> {
     let mut changed = changed();
     let note = Kind::Clock.note();
     let was_noted = left_behind(uuid, Kind::Clock).is_some();
     if !was_noted {
+        let _ = state::remove_note(uuid, EARLIER_LOCK);
+        if let Some(earlier_mhz) = earlier_mhz {
+            state::write_note(uuid, EARLIER_LOCK, earlier_mhz)?;
+        }
         state::write_note(uuid, note, mhz)?;
     }
     if let Err(error) = control.lock_clock(mhz) {
@@ -175,8 +196,8 @@ mod tests {
     }
 
     impl Control for FakeCard {
-        fn usual_and_highest_mhz(&self) -> Result<(u32, u32), GpuError> {
-            Ok((1400, 2000))
+        fn usual_and_highest_mhz(&self) -> Result<(Option<u32>, u32), GpuError> {
+            Ok((Some(1400), 2000))
         }
 
         fn lock_clock(&mut self, mhz: u32) -> Result<(), GpuError> {
@@ -200,9 +221,9 @@ mod tests {
     fn several_cards_are_set_and_restored_each_on_its_own() {
         let cards = [FakeCard::new(), FakeCard::new(), FakeCard::new()];
         let uuids = [0, 1, 2].map(|index| format!("GPU-test-{}-{index}", std::process::id()));
-        let first = lock_clock(Box::new(cards[0].clone()), &uuids[0], 900).unwrap();
-        let _second = lock_clock(Box::new(cards[1].clone()), &uuids[1], 1200).unwrap();
-        let _third = lock_clock(Box::new(cards[2].clone()), &uuids[2], 1500).unwrap();
+        let first = lock_clock(Box::new(cards[0].clone()), &uuids[0], 900, None).unwrap();
+        let _second = lock_clock(Box::new(cards[1].clone()), &uuids[1], 1200, None).unwrap();
+        let _third = lock_clock(Box::new(cards[2].clone()), &uuids[2], 1500, None).unwrap();
         let _limit = lower_limit(Box::new(cards[2].clone()), &uuids[2], 150.0).unwrap();
 
         drop(first);

@@ -41,6 +41,11 @@ pub enum BenchWarning {
     OthersWork { figures: &'static str, why: Sharing },
     #[error("Note that a run that was killed left the clock locked to {mhz} MHz.")]
     LeftLocked { mhz: u32 },
+    #[error(
+        "A run that was killed left the power limit lowered from {} W. `picojoule doctor --fix` restores it.",
+        owed_mw / 1000
+    )]
+    LeftCapped { owed_mw: u32 },
     #[error("{0}")]
     PartlyMetered(&'static str),
     #[error("{why} So it is recorded, and NVML is fitted.")]

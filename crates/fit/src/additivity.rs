@@ -16,6 +16,8 @@ const MOST_CONTEXT_STEPS: u32 = 1000;
 
 struct Mix<'a> {
     result: MixResult,
+    /// In watts as the sensor reads them.
+    error_w: f64,
     equation: Equation,
     parts: Vec<Part<'a>>,
 }
@@ -29,7 +31,7 @@ struct Part<'a> {
 }
 
 pub fn additivity(model: &Model) -> Option<Additivity> {
-    let visits = model.observations.mixes.iter().filter(|visit| !visit.is_off_clock);
+    let visits = model.observations.mixes.iter().filter(|visit| !visit.clock.is_off);
     let mut mixes: Vec<Mix> = visits.filter_map(|visit| predict(model, visit)).collect();
     mixes.sort_by(|a, b| a.result.id.cmp(&b.result.id));
     mixes.dedup_by(|next, kept| next.result.id == kept.result.id);
@@ -60,8 +62,10 @@ fn predict<'a>(model: &Model<'a>, visit: &Observation) -> Option<Mix<'a>> {
         return None;
     }
     let error_percent = 100.0 * (predicted_w / measured_w - 1.0);
+    let error_w = predicted_w - measured_w;
+    let [measured_w, predicted_w] = [measured_w, predicted_w].map(|read_w| read_w / (1.0 + visit.error_slope));
     let result = MixResult { id: benchmark.id.clone(), measured_w, predicted_w, error_percent };
-    Some(Mix { result, equation, parts })
+    Some(Mix { result, error_w, equation, parts })
 }
 
 /// How much costs vary from loop to loop: as assumed, or else by as much as the mixes' errors need.
@@ -69,7 +73,7 @@ fn context(model: &Model, mixes: &[Mix]) -> Option<f64> {
     let count = mixes.len();
     let noise = DMatrix::from_fn(count, count, |i, j| noise_w2(model, &mixes[i], &mixes[j], i == j));
     let exposure = DMatrix::from_fn(count, count, |i, j| exposure_w2(model, &mixes[i], &mixes[j], i == j));
-    let errors_w = DVector::from_fn(count, |at, _| mixes[at].result.predicted_w - mixes[at].result.measured_w);
+    let errors_w = DVector::from_fn(count, |at, _| mixes[at].error_w);
     let misfit = |context: f64| chi_squared(&errors_w, &noise + &exposure * context.powi(2));
 
     let assumed = model.settings().context();

@@ -2,8 +2,9 @@
 
 use crate::design::Term;
 use crate::model::Model;
+use crate::observe::Observation;
 use nalgebra::{DMatrix, DVector};
-use picojoule_types::{IssueRate, Purpose, Run};
+use picojoule_types::{IssueRate, Plateau, Purpose, Run};
 use std::collections::BTreeMap;
 
 /// A row that is known to this share, as a standard deviation, gains little from being known better.
@@ -13,11 +14,11 @@ const MOST_DOUBTFUL_VISITS: usize = 6;
 /// A gain that has kept this share of its last value has not fallen.
 const UNCHANGED: f64 = 0.999;
 
-/// A benchmark's id, and the rate to visit it at.
-type Visit<'a> = (&'a str, IssueRate);
+/// A benchmark's id, the rate to visit it at, and for a rung of a ladder its blocks and warps.
+type Visit<'a> = (&'a str, Option<IssueRate>, Option<(u32, u32)>);
 
 struct Candidate<'a> {
-    visit: Visit<'a>,
+    plateau: &'a Plateau,
     terms: &'a [Term],
     variance_w2: f64,
     /// When it was last worked out. Gains only fall as visits are added.
@@ -31,19 +32,27 @@ struct Forecast {
     rows: Vec<(usize, f64)>,
 }
 
-/// The next visits of a sweep, at most `count`, as benchmark ids with a rate. Rows whose visits disagree come first.
+/// At most `count` of a sweep's plateaus, which are to be made again. Those that a hidden load took come first, and
+/// then rows whose visits disagree.
 ///
 /// There are none if the run cannot be fitted yet.
-pub fn advise(run: &Run, count: usize) -> Vec<(String, IssueRate)> {
+pub fn advise(run: &Run, count: usize) -> Vec<Plateau> {
     let Ok(model) = Model::fit(run) else { return Vec::new() };
+    let latest = latest_visits(&model.observations.used);
     let mut chosen = Vec::new();
+    for (visit, at) in latest_visits(&model.observations.burdened) {
+        if chosen.len() < count && !latest.contains_key(&visit) {
+            chosen.push(model.observations.burdened[at].plateau);
+        }
+    }
     let mut candidates = Vec::new();
-    for (visit, at) in latest_visits(&model) {
-        if chosen.len() < count.div_ceil(2) && is_doubtful(&model, at) {
-            chosen.push(visit);
+    for at in latest.into_values() {
+        let plateau = model.observations.used[at].plateau;
+        if chosen.len() < count.div_ceil(2) && plateau.purpose == Purpose::Row && is_doubtful(&model, at) {
+            chosen.push(plateau);
         }
         let terms = &model.solution.centred[at].terms;
-        candidates.push(Candidate { visit, terms, variance_w2: model.solution.variances[at], gain: f64::INFINITY });
+        candidates.push(Candidate { plateau, terms, variance_w2: model.solution.variances[at], gain: f64::INFINITY });
     }
 
     let mut forecast = Forecast::new(&model);
@@ -53,19 +62,22 @@ pub fn advise(run: &Run, count: usize) -> Vec<(String, IssueRate)> {
         best.gain = forecast.gain(best).max(0.0);
         if best.gain >= UNCHANGED * last_gain {
             forecast.add(best);
-            chosen.push(best.visit);
+            chosen.push(best.plateau);
         }
     }
-    chosen.into_iter().map(|(id, rate)| (id.to_owned(), rate)).collect()
+    chosen.into_iter().cloned().collect()
 }
 
-/// The place of each row's last visit at each rate.
-fn latest_visits<'a>(model: &Model<'a>) -> BTreeMap<Visit<'a>, usize> {
+/// The place of each row's last visit at each rate, and of each rung's.
+fn latest_visits<'a>(visits: &[Observation<'a>]) -> BTreeMap<Visit<'a>, usize> {
     let mut latest = BTreeMap::new();
-    for (at, visit) in model.observations.used.iter().enumerate() {
-        if let (Purpose::Row, Some(rate)) = (visit.plateau.purpose, visit.plateau.rate) {
-            latest.insert((visit.benchmark.id.as_str(), rate), at);
-        }
+    for (at, Observation { benchmark, plateau, .. }) in visits.iter().enumerate() {
+        let id = benchmark.id.as_str();
+        match plateau.purpose {
+            Purpose::Row if plateau.rate.is_some() => latest.insert((id, plateau.rate, None), at),
+            Purpose::Ladder => latest.insert((id, plateau.rate, Some((plateau.blocks, plateau.warps_per_block))), at),
+            _ => None,
+        };
     }
     latest
 }
@@ -76,7 +88,7 @@ fn is_doubtful(model: &Model, at: usize) -> bool {
     if model.places_of(id).len() >= MOST_DOUBTFUL_VISITS {
         return false;
     }
-    let has_clock_strayed = visit.is_off_clock && !visit.is_throttled;
+    let has_clock_strayed = visit.clock.is_off && !visit.is_throttled;
     has_clock_strayed || model.contradiction_w(id).is_some()
 }
 

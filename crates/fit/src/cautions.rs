@@ -44,8 +44,12 @@ pub fn cautions(
     if model.observations.lost_to_gaps > 0 {
         found.push(FitWarning::PlateausWithGaps { count: model.observations.lost_to_gaps });
     }
-    if model.outliers > 0 {
-        found.push(FitWarning::OutliersLeftOut { count: model.outliers });
+    if let Some(load) = model.hidden_load {
+        let count = model.observations.burdened.len();
+        found.push(FitWarning::HiddenLoad { watts: load.watts, count, percent: 100.0 * load.share });
+    }
+    if !model.observations.outvoted.is_empty() {
+        found.push(FitWarning::OutliersLeftOut { count: model.observations.outvoted.len() });
     }
     if let Some(Drift { watts, share }) = drift {
         found.push(FitWarning::ReferenceDrifted { watts, percent: 100.0 * share });
@@ -125,7 +129,7 @@ fn creep(model: &Model) -> Option<FitWarning> {
     Some(FitWarning::PowerCrept { watts: creep.value })
 }
 
-fn implausible_leakage(model: &Model) -> Option<FitWarning> {
+pub fn implausible_leakage(model: &Model) -> Option<FitWarning> {
     let leakage = model.solution.estimate(FAST_LEAKAGE, 0.0)?;
     if leakage.low <= STEEPEST_LEAKAGE * model.solution.values[FLOOR] {
         return None;
@@ -162,7 +166,7 @@ fn missed_clock_lock(model: &Model) -> Option<FitWarning> {
 fn unknown_conditions(model: &Model) -> Vec<FitWarning> {
     let observations = &model.observations;
     let mut found = Vec::new();
-    if observations.used.iter().any(|each| each.benchmark.role == Role::Floor && each.is_off_clock) {
+    if observations.used.iter().any(|each| each.benchmark.role == Role::Floor && each.clock.is_off) {
         found.push(FitWarning::FloorOffClock);
     }
     if observations.working_clock_mhz.is_none() {

@@ -1,7 +1,7 @@
 //! Says of each row whether two tables give the same cost, different costs, or too little to tell.
 
 use picojoule_stats::{Z95, median, normal_quantile};
-use picojoule_types::{Change, ComparedRow, Comparison, Estimate, Flag, Origin, Row, Side, Status, Table};
+use picojoule_types::{Change, ComparedRow, Comparison, Estimate, Origin, Row, Side, Status, Table};
 
 /// For a meter whose owner has not stated it.
 const UNSTATED_GAIN_PERCENT: f64 = 10.0;
@@ -235,7 +235,7 @@ fn row_note(a: &Row, b: &Row) -> Option<String> {
         notes.push(format!("{a_sass} became {b_sass}"));
     }
     for (side, row) in [("A", a), ("B", b)] {
-        let doubts = row.flags.iter().filter(|flag| **flag != Flag::PowerCapped);
+        let doubts = row.flags.iter().filter(|flag| flag.casts_doubt());
         notes.extend(doubts.map(|flag| format!("{flag} in {side}")));
     }
     if notes.is_empty() { None } else { Some(notes.join(", ")) }

@@ -1,7 +1,8 @@
 //! The model as a linear system, one equation per load, whether a sweep held it or somebody else did:
 //!
-//! `power = floor + leakage(temperature) + clock term + activity x SMs + sum of rate x energy + bend + carry-over + drift`
+//! `power = floor + leakage(temperature) + clock term + activity x SMs + sum of rate x energy + bend + effects + drift`
 
+use crate::effects::Effect;
 use picojoule_types::FitSettings;
 use std::collections::{BTreeMap, HashMap, btree_map::Entry};
 
@@ -17,10 +18,8 @@ const LEAKAGE_CURVATURE: usize = 4;
 pub const SLOW_LEAKAGE: usize = 5;
 const CLOCK: usize = 6;
 const BEND: usize = 7;
-/// Takes up any lag between the power and temperature sensors, which would otherwise pass for leakage.
-const CARRY_OVER: usize = 8;
 /// Power that creeps up through the run would pass for leakage too, as the card also warms.
-pub const CREEP: usize = 9;
+pub const CREEP: usize = 8;
 
 /// An unknown, and the factor that it has in an equation.
 pub type Term = (usize, f64);
@@ -32,15 +31,6 @@ pub enum Payer<'a> {
     LoopControl,
     /// Another kind of loop's own cost, by its name.
     Overhead(String),
-}
-
-/// What may have changed at a break in the run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Shift {
-    FloorOfSitting(u32),
-    FloorOfEpoch(u32),
-    GainOfEpoch(u32),
-    FloorAfterBreak(usize),
 }
 
 /// One steady load and the power that it drew.
@@ -60,10 +50,12 @@ pub struct Load<'a> {
     pub slow_warmer_c: f64,
     /// The clock's relative distance from the working clock.
     pub clock_offset: f64,
-    pub carry_over_w: f64,
+    /// How far the model may be off for it alone, as a standard deviation.
+    pub doubt_w: f64,
     /// How far through the run it came, from -0.5 to 0.5.
     pub progress: f64,
-    pub shifts: Vec<Shift>,
+    /// Each with the factor that its unknown has here.
+    pub effects: Vec<(Effect, f64)>,
 }
 
 #[derive(Clone, Debug)]
@@ -106,7 +98,7 @@ impl Unknown {
 pub struct Equation {
     pub terms: Vec<Term>,
     pub power_w: f64,
-    /// How far the model may be off for a load at another clock.
+    /// See [`Load::doubt_w`].
     pub doubt_w: f64,
     /// The SMs that issue, as a share of the most that any load has. It is the weight of its loop's own intercept.
     pub sm_share: f64,
@@ -123,6 +115,8 @@ pub struct Design<'a> {
     pub equations: Vec<Equation>,
     /// The unknown of each row that some load executes.
     pub columns: HashMap<&'a str, usize>,
+    /// The unknown of each effect that some load has.
+    pub effects: BTreeMap<Effect, usize>,
     /// The equations of each loop.
     pub loops: Vec<Vec<usize>>,
     /// The equations of the floor.
@@ -133,7 +127,6 @@ pub struct Design<'a> {
     /// An eigenvalue of the scaled normal matrix below this is a direction that the data do not see.
     pub blind_eigenvalue: f64,
     overheads: BTreeMap<String, usize>,
-    shifts: BTreeMap<Shift, usize>,
     most_sms: f64,
 }
 
@@ -146,23 +139,12 @@ fn shared_unknowns(settings: &FitSettings) -> Vec<Unknown> {
         Unknown::non_negative("loop control"),
         Unknown::non_negative("leakage").with_prior(leakage),
         Unknown::non_negative("leakage's curvature").with_prior(Prior::about_zero(0.02)),
-        Unknown::non_negative("slow leakage").with_prior(Prior::about_zero(0.1)),
+        // Held to be positive, its noise would push the fast part down and every row up.
+        Unknown::signed("slow leakage").with_prior(Prior { mean: 0.02, deviation: 0.025 }),
         Unknown::signed("the clock term").with_prior(Prior::about_zero(500.0)),
         Unknown::signed("the bend of power in rate").with_prior(Prior::about_zero(3e-4)),
-        Unknown::signed("carry-over").with_prior(Prior::about_zero(0.1)),
         Unknown::signed("creep").with_prior(Prior::about_zero(10.0)),
     ]
-}
-
-impl Shift {
-    fn unknown(self) -> Unknown {
-        let deviation = match self {
-            Self::FloorOfSitting(_) => 5.0,
-            Self::FloorOfEpoch(_) | Self::FloorAfterBreak(_) => 50.0,
-            Self::GainOfEpoch(_) => 0.1,
-        };
-        Unknown::signed("a shift in the course of the run").with_prior(Prior::about_zero(deviation))
-    }
 }
 
 /// Voltage droop and regulator losses bend power away from a line in rate, by the square of the load. This
@@ -187,7 +169,7 @@ impl<'a> Design<'a> {
             is_shuffled: true,
             blind_eigenvalue: 1e-9,
             overheads: BTreeMap::new(),
-            shifts: BTreeMap::new(),
+            effects: BTreeMap::new(),
             most_sms: loads.iter().map(|load| load.sms).fold(1.0, f64::max),
         };
         let mut loops: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
@@ -219,10 +201,10 @@ impl<'a> Design<'a> {
                 _ => {}
             }
         }
-        for &shift in &load.shifts {
-            if let Entry::Vacant(slot) = self.shifts.entry(shift) {
+        for &(effect, _) in &load.effects {
+            if let Entry::Vacant(slot) = self.effects.entry(effect) {
                 slot.insert(self.unknowns.len());
-                self.unknowns.push(shift.unknown());
+                self.unknowns.push(Unknown::signed(effect.name()).with_prior(effect.prior()));
             }
         }
     }
@@ -264,24 +246,17 @@ impl<'a> Design<'a> {
             (LEAKAGE_CURVATURE, load.warmer_c.powi(2)),
             (SLOW_LEAKAGE, load.slow_warmer_c),
             (CLOCK, load.clock_offset),
-            (CARRY_OVER, load.carry_over_w),
             (CREEP, load.progress),
         ]);
-        for shift in &load.shifts {
-            let weight = if matches!(shift, Shift::GainOfEpoch(_)) { load.power_w - self.lowest_w } else { 1.0 };
-            terms.extend(self.shifts.get(shift).map(|&unknown| (unknown, weight)));
+        for (effect, factor) in &load.effects {
+            terms.extend(self.effects.get(effect).map(|&unknown| (unknown, *factor)));
         }
-        Some(Equation {
-            terms,
-            power_w: load.power_w,
-            doubt_w: load.clock_offset.abs() * load.power_w,
-            sm_share: load.sms / self.most_sms,
-        })
+        Some(Equation { terms, power_w: load.power_w, doubt_w: load.doubt_w, sm_share: load.sms / self.most_sms })
     }
 
     /// The unknowns of the steps in the floor.
     pub fn steps(&self) -> impl Iterator<Item = usize> {
-        let steps = self.shifts.iter().filter(|(shift, _)| matches!(shift, Shift::FloorAfterBreak(_)));
+        let steps = self.effects.iter().filter(|(effect, _)| matches!(effect, Effect::FloorAfterBreak(_)));
         steps.map(|(_, &unknown)| unknown)
     }
 }

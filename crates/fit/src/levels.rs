@@ -1,11 +1,11 @@
 //! Whether bandwidth bears out each level of memory, and what a byte costs there.
 
 use crate::observe::{Observation, Observations};
-use picojoule_types::{Benchmark, Device, Estimate, LevelCost, MemoryLevel, Row, Run, WARP_SIZE};
+use picojoule_types::{Benchmark, Device, Estimate, LevelCost, MemoryLevel, Plateau, Row, Run, WARP_SIZE};
 use std::collections::BTreeMap;
 
 const SECTOR_BYTES: u32 = 32;
-/// No architecture's path from L2 to an SM is wider.
+/// No L2 gives this much to all of a card's SMs at once. To a few, Hopper's gives nearly what L1 does.
 const L2_BYTES_PER_CYCLE: f64 = 64.0;
 /// Timing and NVML's clock allow this much over a limit.
 const SLACK: f64 = 1.05;
@@ -15,19 +15,24 @@ const CLEARLY_FASTER: f64 = 1.15;
 #[derive(Clone, Copy, Debug, Default)]
 struct Bandwidth {
     bytes_per_s: f64,
-    /// For one SM.
+    /// For each of the card's SMs, busy or not.
     bytes_per_cycle: f64,
 }
 
+/// What a plateau of `benchmark` moves at its level, with the unused parts of its sectors. `None` for no access.
+pub fn moved_bytes_per_s(benchmark: &Benchmark, plateau: &Plateau) -> Option<f64> {
+    let moves_sectors = benchmark.is_scattered && benchmark.level? >= MemoryLevel::L2;
+    let asked_bytes = benchmark.bytes_per_op?;
+    let lane_bytes = if moves_sectors { asked_bytes.max(SECTOR_BYTES) } else { asked_bytes };
+    let trip_bytes = f64::from(lane_bytes) * f64::from(benchmark.lanes()) * f64::from(benchmark.ops_per_iteration);
+    Some(trip_bytes * plateau.thread_trips_per_s() / f64::from(WARP_SIZE))
+}
+
 impl Bandwidth {
-    fn of(visit: &Observation) -> Option<Self> {
-        let benchmark = visit.benchmark;
-        let moves_sectors = benchmark.is_scattered && benchmark.level? >= MemoryLevel::L2;
-        let asked_bytes = benchmark.bytes_per_op?;
-        let lane_bytes = if moves_sectors { asked_bytes.max(SECTOR_BYTES) } else { asked_bytes };
-        let trip_bytes = f64::from(lane_bytes) * f64::from(benchmark.lanes()) * f64::from(benchmark.ops_per_iteration);
-        let bytes_per_s = trip_bytes * visit.trips_per_s / f64::from(WARP_SIZE);
-        Some(Self { bytes_per_s, bytes_per_cycle: visit.trip_cycles().map_or(0.0, |cycles| trip_bytes / cycles) })
+    fn of(visit: &Observation, device: &Device) -> Option<Self> {
+        let bytes_per_s = moved_bytes_per_s(visit.benchmark, visit.plateau)?;
+        let cycles_per_s = visit.clock.mhz.map(|mhz| mhz * 1e6 * f64::from(device.sm_count)).filter(|all| *all > 0.0);
+        Some(Self { bytes_per_s, bytes_per_cycle: cycles_per_s.map_or(0.0, |cycles| bytes_per_s / cycles) })
     }
 
     fn max(self, other: Self) -> Self {
@@ -53,11 +58,16 @@ impl Bandwidth {
     }
 }
 
+fn is_local_store(benchmark: &Benchmark) -> bool {
+    benchmark.level == Some(MemoryLevel::Local) && benchmark.is_store()
+}
+
 pub struct Levels<'a> {
     run: &'a Run,
     /// By benchmark.
     objections: BTreeMap<&'a str, String>,
     best: BTreeMap<MemoryLevel, Bandwidth>,
+    best_local_store: Bandwidth,
 }
 
 /// A row that a level's cost is taken from.
@@ -84,12 +94,16 @@ impl<'a> Levels<'a> {
     pub fn new(run: &'a Run, observations: &Observations<'a>) -> Self {
         let mut objections = BTreeMap::new();
         let mut measured = Vec::new();
+        let mut best_local_store = Bandwidth::default();
         for visit in observations.all() {
             let Some(level) = visit.benchmark.level else { continue };
-            let Some(bandwidth) = Bandwidth::of(visit) else { continue };
+            let Some(bandwidth) = Bandwidth::of(visit, &run.info.gpu) else { continue };
             let id = visit.benchmark.id.as_str();
             if let Some(objection) = bandwidth.objection(level, &run.info.gpu) {
                 objections.insert(id, objection);
+            }
+            if is_local_store(visit.benchmark) {
+                best_local_store = best_local_store.max(bandwidth);
             }
             measured.push((id, level, bandwidth));
         }
@@ -99,7 +113,14 @@ impl<'a> Levels<'a> {
                 best.entry(level).and_modify(|best| *best = best.max(bandwidth)).or_insert(bandwidth);
             }
         }
-        Self { run, objections, best }
+        Self { run, objections, best, best_local_store }
+    }
+
+    /// The level that a row is booked to. Stores to the stack go through to L2, unless they outran it.
+    pub fn serving(&self, benchmark: &Benchmark) -> Option<MemoryLevel> {
+        let bytes_per_cycle = self.best_local_store.bytes_per_cycle;
+        let could_be_l2 = bytes_per_cycle > 0.0 && bytes_per_cycle <= SLACK * L2_BYTES_PER_CYCLE;
+        if is_local_store(benchmark) && could_be_l2 { Some(MemoryLevel::L2) } else { benchmark.level }
     }
 
     /// Why a benchmark's accesses were not served where they were meant to be.

@@ -10,11 +10,17 @@ mod additivity;
 mod advice;
 mod breaks;
 mod cautions;
+mod clean;
+mod clocks;
 mod compare;
 mod design;
 mod drift;
+mod effects;
 mod estimate;
+mod events;
 pub mod findings;
+mod hidden;
+mod history;
 mod import;
 mod intercepts;
 mod levels;
@@ -31,16 +37,19 @@ mod sensor;
 mod solution;
 mod solve;
 mod table;
+mod temperature;
 #[cfg(test)]
 mod tests;
+mod verdict;
+mod wander;
 mod warning;
 
 pub use advice::advise;
 pub use compare::compare;
 pub use import::fit_import;
 pub use merge::{MergeError, merge};
-pub use observe::stated_temperature_c;
-pub use table::fit;
+pub use observe::stated_conditions;
+pub use table::{fit, fit_with_residuals};
 
 /// Why measurements give no table.
 #[derive(Debug, thiserror::Error, strum::AsRefStr)]

@@ -1,19 +1,19 @@
 //! A run's fitted model, and how uncertain each row is for reasons that the fit itself cannot see.
 
 use crate::FitError;
-use crate::breaks::clearest_break;
+use crate::clean::{Cleaned, Solved, solve_until_clean};
 use crate::design::{Design, LOOP_CONTROL};
+use crate::hidden::HiddenLoad;
 use crate::levels::Levels;
 use crate::loads::load;
 use crate::observe::{Observation, Observations, observe};
 use crate::pace::Paces;
 use crate::solution::Solution;
-use crate::solve::solve;
-use picojoule_types::{Benchmark, DEEPEST_COMPANION, FitSettings, Purpose, Run, Verdict};
+use picojoule_types::{Benchmark, DEEPEST_COMPANION, FitSettings, Purpose, Run, Verdict, VisitResidual};
 use std::collections::HashMap;
 
-/// How many times outliers are left out, and the rest fitted again.
-pub const MOST_OUTLIER_ROUNDS: usize = 3;
+/// A loop counts its trips with so many instructions. Any more move its address.
+const COUNTER_INSTRUCTIONS: u32 = 3;
 
 pub struct Model<'a> {
     pub run: &'a Run,
@@ -22,8 +22,9 @@ pub struct Model<'a> {
     pub solution: Solution,
     pub paces: Paces<'a>,
     pub levels: Levels<'a>,
-    /// Visits that were left out because their benchmark's others contradict them.
-    pub outliers: usize,
+    pub hidden_load: Option<HiddenLoad>,
+    /// The most that a light load is misread by.
+    pub light_load_error_w: f64,
     /// By benchmark, its places in the used observations and in the equations.
     places: HashMap<&'a str, Vec<usize>>,
     benchmarks: HashMap<&'a str, &'a Benchmark>,
@@ -43,34 +44,6 @@ fn places_by_benchmark<'a>(used: &[Observation<'a>]) -> HashMap<&'a str, Vec<usi
         places.entry(&each.benchmark.id).or_default().push(at);
     }
     places
-}
-
-/// Solves again after each step that it finds in the floor, and after leaving outliers out.
-fn solve_until_clean<'a>(
-    run: &'a Run,
-    observations: &mut Observations<'a>,
-) -> Result<(Design<'a>, Solution), FitError> {
-    let settings = &run.info.method.fit;
-    let mut outlier_rounds = 0;
-    loop {
-        let loads: Vec<_> = observations.used.iter().map(|each| load(each, observations, run)).collect();
-        let design = Design::new(&loads, settings);
-        let solution = solve(&design)?;
-        if observations.breaks.len() < settings.most_floor_steps as usize
-            && let Some(at) = clearest_break(&design, &solution, settings.outlier_deviations)
-        {
-            observations.breaks.push(observations.used[at].progress);
-            continue;
-        }
-        let outliers = solution.outvoted(&design, settings);
-        if outliers.is_empty() || outlier_rounds == MOST_OUTLIER_ROUNDS {
-            return Ok((design, solution));
-        }
-        outlier_rounds += 1;
-        for at in outliers.into_iter().rev() {
-            observations.used.remove(at);
-        }
-    }
 }
 
 /// The instructions in a trip that are neither the opcode, a companion nor loop control.
@@ -96,9 +69,12 @@ impl<'a> Model<'a> {
         if !has_rows && accepted == observed {
             return Err(FitError::NothingMeasured);
         }
-        let (design, solution) = solve_until_clean(run, &mut observations)?;
+        let Cleaned { solved, hidden_load } = solve_until_clean(run, &mut observations)?;
+        let light_load_error_w = solved.worst_light_load_error_w();
+        let Solved { design, solution } = solved;
         Ok(Self {
-            outliers: accepted - observations.used.len(),
+            hidden_load,
+            light_load_error_w,
             places: places_by_benchmark(&observations.used),
             benchmarks: run.benchmarks.iter().map(|each| (each.id.as_str(), each)).collect(),
             run,
@@ -128,6 +104,30 @@ impl<'a> Model<'a> {
         self.benchmarks.get(id).copied()
     }
 
+    /// Of every visit that was fitted, or that the fit itself left out.
+    pub fn residuals(&self) -> Vec<VisitResidual> {
+        let seen = &self.observations;
+        let residual = |visit: &Observation, residual_w: f64, is_left_out: bool| VisitResidual {
+            benchmark: visit.benchmark.id.clone(),
+            time_s: visit.time_s(),
+            power_w: visit.power_w,
+            residual_w,
+            is_left_out,
+        };
+        let fitted = seen.used.iter().zip(&self.solution.residuals);
+        let mut all: Vec<_> = fitted.map(|(visit, own)| residual(visit, own.watts + visit.hidden_w, false)).collect();
+        for visit in seen.burdened.iter().chain(&seen.outvoted) {
+            if let Some(equation) = self.design.equation(&load(visit, seen, self.run)) {
+                all.push(residual(
+                    visit,
+                    visit.hidden_w + equation.power_w - self.solution.predicted_w(&equation.terms),
+                    true,
+                ));
+            }
+        }
+        all
+    }
+
     /// How far its visits lie from the model, if noise cannot explain that.
     pub fn contradiction_w(&self, id: &str) -> Option<f64> {
         let residuals = self.places_of(id).iter().map(|&at| self.solution.residuals[at]);
@@ -147,12 +147,17 @@ impl<'a> Model<'a> {
         let mut variance = 0.0;
         for companion in &benchmark.companions {
             let energy_pj = self.design.columns.get(companion.row.as_str()).map_or(0.0, |&at| self.solution.values[at]);
-            let inherited = match self.benchmark(&companion.row) {
+            let own = self.benchmark(&companion.row);
+            let inherited = match own {
                 Some(own) if depth > 0 => self.context_variance_within(own, context, depth - 1),
                 _ => 0.0,
             };
+            // A companion whose own row was measured among other instructions varies there too.
+            let is_mixed =
+                |own: &Benchmark| !own.companions.is_empty() || own.control_per_iteration > COUNTER_INSTRUCTIONS;
+            let mixtures = if own.is_some_and(is_mixed) { 2.0 } else { 1.0 };
             let per_op = f64::from(companion.per_iteration) / ops * benchmark.needs.companion_share;
-            variance += per_op.powi(2) * ((context * energy_pj).powi(2) + inherited);
+            variance += per_op.powi(2) * (mixtures * (context * energy_pj).powi(2) + inherited);
         }
         // Stray moves are charged to the row, and are taken to cost what loop control does.
         let strays_per_op = f64::from(stray_instructions(benchmark)) / ops;

@@ -1,45 +1,76 @@
 //! Reduces each plateau to one observation, and chooses those that the fit may use.
 
+use crate::clocks::{Clock, ClockRatios, compare_clocks};
+use crate::history::{History, Lag};
 use crate::sensor;
+use crate::temperature::{LaggedTemperature, find_stray_degrees};
 use picojoule_stats::{mean, median};
 use picojoule_types::{
-    Benchmark, Disturbance, NvmlSample, Plateau, Purpose, Role, Run, WARP_SIZE, Window, spoiling_reasons,
+    Benchmark, Disturbance, FitSettings, NvmlSample, Plateau, Purpose, Role, Run, WARP_SIZE, Window, spoiling_reasons,
 };
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+/// The slow carry-over lasts this many times as long as the quick one.
+const SLOW_CARRY_OVER: f64 = 4.0;
+/// The memory's heat is followed over these multiples of the slow heat's time.
+const DRAM_HEAT_SPANS: [f64; 2] = [0.8, 2.4];
+/// A drift that ended sooner did so because the reference came back, as a sweep waits longer for that.
+const LASTING_DRIFT_S: f64 = 12.0;
+const MANY_VISITS: usize = 8;
+/// The first slice of a long plateau is at least this long. Each later one is twice as long as the one before.
+const FIRST_SLICE_S: f64 = 0.3;
 
 #[derive(Clone, Debug)]
 pub struct Observation<'a> {
     pub benchmark: &'a Benchmark,
     pub plateau: &'a Plateau,
+    /// Its plateau's place in the run.
+    pub place: usize,
+    /// The plateau's steady part, or a slice of that.
+    pub window: Window,
     /// Loop trips per second, summed over all threads, also those that sit out.
     pub trips_per_s: f64,
     pub power_w: f64,
-    pub clock_mhz: Option<f64>,
+    /// The part of that which its instructions draw, by the latest fit.
+    pub work_w: f64,
+    /// How the sensor's error at light loads changes with those watts.
+    pub error_slope: f64,
+    /// What a hidden load probably added, and how uncertain that is.
+    pub hidden_w: f64,
+    pub hidden_doubt_w: f64,
+    pub clock: Clock,
     pub temperature_c: Option<f64>,
     pub slow_temperature_c: Option<f64>,
-    /// The step in power that began the plateau, faded by the time that it had to settle.
-    pub carry_over_w: f64,
+    /// The part of its temperature that no load of ours explains: NVML's rounding, or a hidden load's heat.
+    pub stray_c: f64,
+    /// See [`crate::effects::Effect::QuickCarryOver`], and the slow one.
+    pub carry_over_w: [f64; 2],
+    /// Its traffic, and that of the last minute or so, as shares of DRAM's peak.
+    pub dram_share: f64,
+    pub dram_heat: [f64; 2],
     /// How far through the run's plateaus it came, from -0.5 to 0.5.
     pub progress: f64,
-    /// How many times the reference had drifted before it.
+    /// How many times the reference had moved for good before it.
     pub epoch: u32,
     pub is_throttled: bool,
-    /// The clock's relative distance from the working clock.
-    pub clock_offset: f64,
-    /// It is throttled, or that distance is beyond the tolerance.
-    pub is_off_clock: bool,
 }
 
 impl Observation<'_> {
+    /// The middle of its window.
+    pub fn time_s(&self) -> f64 {
+        (self.window.start_s + self.window.end_s) / 2.0
+    }
+
     /// An SM's cycles for each trip of a warp.
     pub fn trip_cycles(&self) -> Option<f64> {
-        let cycles = self.clock_mhz? * 1e6 * f64::from(self.plateau.blocks * WARP_SIZE) / self.trips_per_s;
+        let cycles = self.clock.mhz? * 1e6 * f64::from(self.plateau.blocks * WARP_SIZE) / self.trips_per_s;
         if cycles.is_finite() { Some(cycles) } else { None }
     }
 
-    /// Lower is better.
-    fn rank(&self) -> u8 {
-        u8::from(self.is_off_clock) + u8::from(self.is_throttled)
+    /// Lower is better. A clock that lingers over the floor has a voltage of its own, so it is not corrected for.
+    fn rank(&self, settings: &FitSettings) -> u8 {
+        let may_linger = self.benchmark.role == Role::Floor && self.clock.offset.abs() > settings.clock_tolerance();
+        u8::from(may_linger) + u8::from(self.clock.is_off) + u8::from(self.is_throttled)
     }
 }
 
@@ -51,12 +82,24 @@ pub struct Observations<'a> {
     pub baselines: Vec<Observation<'a>>,
     /// Visits that were cut short, and throttled or off-clock ones of benchmarks that have better.
     pub set_aside: Vec<Observation<'a>>,
+    /// Those that the fit found a hidden load in.
+    pub burdened: Vec<Observation<'a>>,
+    /// Those that their benchmark's others contradict, for no known reason.
+    pub outvoted: Vec<Observation<'a>>,
     /// The progress at which the floor was found to step.
     pub breaks: Vec<f64>,
+    /// Whether the floor has a free course through the run.
+    pub may_wander: bool,
     pub lost_to_gaps: usize,
     pub working_clock_mhz: Option<f64>,
     /// The mean over the rows' plateaus, in whole degrees.
     pub temperature_c: Option<f64>,
+    /// By the latest fit.
+    pub load_leakage_per_c: f64,
+    /// The place of the first visit of each loop that has enough to show its own leakage under load.
+    pub much_visited: HashMap<&'a str, usize>,
+    /// About what the card draws without work.
+    pub rest_w: f64,
 }
 
 impl<'a> Observations<'a> {
@@ -66,43 +109,32 @@ impl<'a> Observations<'a> {
     }
 }
 
-/// The temperature that the run's table is stated at: the mean over its loads, in whole degrees.
-pub fn stated_temperature_c(run: &Run) -> Option<f64> {
-    observe(run).temperature_c
-}
-
-/// The reported temperature through a first-order lag, as `(time_s, °C)` at each NVML sample that has one.
-/// It stands for the heat sink, the board and the memory, not the die.
-pub fn slow_temperatures(run: &Run) -> Vec<(f64, f64)> {
-    let lag_s = run.info.method.fit.slow_heat_s;
-    let mut lagged: Vec<(f64, f64)> = Vec::new();
-    for sample in &run.readings.nvml {
-        let Some(now_c) = sample.temperature_c.map(f64::from) else { continue };
-        let (then_s, then_c) = lagged.last().copied().unwrap_or((sample.time_s, now_c));
-        let remembered = ((then_s - sample.time_s) / lag_s).exp();
-        lagged.push((sample.time_s, now_c + (then_c - now_c) * remembered));
-    }
-    lagged
+/// The temperature and the clock that the run's table is stated at, in °C and MHz.
+pub fn stated_conditions(run: &Run) -> (Option<f64>, Option<f64>) {
+    let observations = observe(run);
+    (observations.temperature_c, observations.working_clock_mhz)
 }
 
 pub fn observe(run: &Run) -> Observations<'_> {
-    let Visits { mut whole, cut_short, lost_to_gaps } = read_visits(run);
-    let working_clock_mhz = working_clock_mhz(&whole);
+    let settings = &run.info.method.fit;
+    let history = History::of(run);
+    let Visits { mut whole, cut_short, lost_to_gaps } = read_visits(run, &history);
+    let working_clock_mhz = compare_clocks(&mut whole, settings);
+    find_stray_degrees(&mut whole, &history);
+    let rest_w = rest_w(&whole);
     let mut best_ranks: HashMap<&str, u8> = HashMap::new();
     for each in &mut whole {
-        each.clock_offset = match (each.clock_mhz, working_clock_mhz) {
-            (Some(own_mhz), Some(working_mhz)) if working_mhz > 0.0 => own_mhz / working_mhz - 1.0,
-            _ => 0.0,
-        };
-        each.is_off_clock |= each.clock_offset.abs() > run.info.method.fit.clock_tolerance();
+        if each.benchmark.role != Role::Floor {
+            each.work_w = (each.power_w - rest_w).max(0.0);
+        }
         let best = best_ranks.entry(&each.benchmark.id).or_insert(u8::MAX);
-        *best = each.rank().min(*best);
+        *best = each.rank(settings).min(*best);
     }
 
-    let mut observations = Observations { lost_to_gaps, working_clock_mhz, ..Observations::default() };
+    let mut observations = Observations { lost_to_gaps, working_clock_mhz, rest_w, ..Observations::default() };
     for each in whole {
         let group = match each.benchmark.role {
-            _ if each.rank() > best_ranks[each.benchmark.id.as_str()] => &mut observations.set_aside,
+            _ if each.rank(settings) > best_ranks[each.benchmark.id.as_str()] => &mut observations.set_aside,
             Role::Mix => &mut observations.mixes,
             Role::Baseline => &mut observations.baselines,
             _ => &mut observations.used,
@@ -110,18 +142,32 @@ pub fn observe(run: &Run) -> Observations<'_> {
         group.push(each);
     }
     observations.set_aside.extend(cut_short);
+    observations.much_visited = much_visited(&observations.used);
     let loaded = observations.used.iter().filter(|each| each.benchmark.role != Role::Floor);
     observations.temperature_c = mean(loaded.filter_map(|each| each.temperature_c)).map(f64::round);
     observations
 }
 
-/// The median over loaded, unthrottled benchmarks: each has one vote, however often it was visited.
-fn working_clock_mhz(all: &[Observation]) -> Option<f64> {
-    let mut clocks: HashMap<&str, Vec<f64>> = HashMap::new();
-    for each in all.iter().filter(|each| each.benchmark.role != Role::Floor && !each.is_throttled) {
-        clocks.entry(&each.benchmark.id).or_default().extend(each.clock_mhz);
+/// The places of the visits of each loop in each shape.
+pub fn by_shape(visits: &[Observation]) -> Vec<Vec<usize>> {
+    let mut shapes: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+    for (at, Observation { plateau, .. }) in visits.iter().enumerate() {
+        shapes.entry((&plateau.benchmark, plateau.blocks, plateau.warps_per_block)).or_default().push(at);
     }
-    median(clocks.into_values().filter_map(median)).map(f64::round)
+    shapes.into_values().collect()
+}
+
+fn much_visited<'a>(visits: &[Observation<'a>]) -> HashMap<&'a str, usize> {
+    let mut places: HashMap<&str, Vec<usize>> = HashMap::new();
+    for visit in visits {
+        places.entry(&visit.benchmark.id).or_default().push(visit.place);
+    }
+    places.into_iter().filter(|(_, own)| own.len() >= MANY_VISITS).map(|(id, own)| (id, own[0])).collect()
+}
+
+fn rest_w(visits: &[Observation]) -> f64 {
+    let floors_w = visits.iter().filter(|each| each.benchmark.role == Role::Floor).map(|each| each.power_w);
+    median(floors_w).or(visits.iter().map(|each| each.power_w).reduce(f64::min)).unwrap_or(0.0)
 }
 
 /// The plateaus that have a power, before their clocks are compared.
@@ -133,11 +179,11 @@ struct Visits<'a> {
     lost_to_gaps: usize,
 }
 
-fn read_visits(run: &Run) -> Visits<'_> {
+fn read_visits<'a>(run: &'a Run, history: &History) -> Visits<'a> {
     let has_power = |each: &&Benchmark| each.is_measured() && !matches!(each.role, Role::Check | Role::Latency);
     let by_id: HashMap<&str, &Benchmark> =
         run.benchmarks.iter().filter(has_power).map(|each| (each.id.as_str(), each)).collect();
-    let reader = Reader::new(run);
+    let reader = Reader::new(run, history);
     let mut visits = Visits::default();
     let mut slowed = HashSet::new();
     for (at, disturbance) in Disturbance::of_each(&run.plateaus).into_iter().enumerate() {
@@ -153,91 +199,112 @@ fn read_visits(run: &Run) -> Visits<'_> {
         if is_void || plateau.purpose == Purpose::Pulse {
             continue;
         }
-        match reader.read(at, benchmark, is_cut) {
-            Some(observation) if is_cut => visits.cut_short.push(observation),
-            Some(observation) => visits.whole.push(observation),
-            None if is_cut => {}
-            None => visits.lost_to_gaps += 1,
+        for window in slices(plateau) {
+            match reader.read(at, window, benchmark, is_cut) {
+                Some(observation) if is_cut => visits.cut_short.push(observation),
+                Some(observation) => visits.whole.push(observation),
+                None if is_cut => {}
+                None => visits.lost_to_gaps += 1,
+            }
         }
     }
     visits
 }
 
-/// For each plateau, how many drifts of the reference had ended before it.
+/// A long hold is read in slices, which show how its power moves. Any other plateau is read whole.
+fn slices(plateau: &Plateau) -> Vec<Window> {
+    let mut rest = plateau.steady_window();
+    let mut slices = Vec::new();
+    let mut length_s = FIRST_SLICE_S.max(plateau.settle_s / 2.0);
+    while plateau.purpose == Purpose::LongHold && rest.duration_s() >= 2.0 * length_s {
+        slices.push(Window { end_s: rest.start_s + length_s, ..rest });
+        rest.start_s += length_s;
+        length_s *= 2.0;
+    }
+    slices.push(rest);
+    slices
+}
+
+/// For each plateau, how many times the reference had moved for good before it.
 fn epochs(plateaus: &[Plateau]) -> Vec<u32> {
+    let is_drifting = |plateau: &Plateau| plateau.disturbance == Some(Disturbance::ReferenceDrift);
     let mut epochs = Vec::new();
     let mut epoch = 0;
-    let mut was_drifting = false;
-    for plateau in plateaus {
-        let is_drifting = plateau.disturbance == Some(Disturbance::ReferenceDrift);
-        if was_drifting && !is_drifting {
+    for stretch in plateaus.chunk_by(|a, b| is_drifting(a) == is_drifting(b)) {
+        epochs.extend(stretch.iter().map(|_| epoch));
+        if is_drifting(&stretch[0]) && Plateau::device_time_s(stretch) > LASTING_DRIFT_S {
             epoch += 1;
         }
-        was_drifting = is_drifting;
-        epochs.push(epoch);
     }
     epochs
 }
 
 /// What is worked out once for all of a run's plateaus.
-struct Reader<'a> {
+struct Reader<'a, 'h> {
     run: &'a Run,
-    slow_temperatures: Vec<(f64, f64)>,
+    history: &'h History,
+    carry_over: [Lag<'h>; 2],
+    dram_heat: [Lag<'h>; 2],
+    slow_temperature: LaggedTemperature,
+    clock_ratios: ClockRatios<'a>,
     epochs: Vec<u32>,
+    /// How far the power readings lag the card's state: half of the time that they take to settle.
+    delay_s: f64,
     /// The most that NVML gave of clock, temperature and throttle reasons at once.
     usual_state: u8,
 }
 
-impl<'a> Reader<'a> {
-    fn new(run: &'a Run) -> Self {
+impl<'a, 'h> Reader<'a, 'h> {
+    fn new(run: &'a Run, history: &'h History) -> Self {
+        let FitSettings { carry_over_s, slow_heat_s, .. } = run.info.method.fit;
+        let rows = run.plateaus.iter().filter(|each| each.purpose == Purpose::Row && each.disturbance.is_none());
         Self {
             run,
-            slow_temperatures: slow_temperatures(run),
+            history,
+            carry_over: [carry_over_s, SLOW_CARRY_OVER * carry_over_s].map(|time_s| history.power_w.lagged(time_s)),
+            dram_heat: DRAM_HEAT_SPANS.map(|span| history.dram_share.lagged(span * slow_heat_s)),
+            slow_temperature: LaggedTemperature::slow(run),
+            clock_ratios: ClockRatios::of(run),
             epochs: epochs(&run.plateaus),
+            delay_s: median(rows.map(|each| each.settle_s)).unwrap_or(0.0) / 2.0,
             usual_state: run.readings.nvml.iter().map(NvmlSample::state_readings).max().unwrap_or(0),
         }
     }
 
-    /// `None` if the plateau is too short, or has gaps.
-    fn read(&self, at: usize, benchmark: &'a Benchmark, is_cut: bool) -> Option<Observation<'a>> {
+    /// `None` if the window is too short, or has gaps.
+    fn read(&self, place: usize, window: Window, benchmark: &'a Benchmark, is_cut: bool) -> Option<Observation<'a>> {
         let run = self.run;
-        let plateau = &run.plateaus[at];
-        let window = plateau.steady_window();
+        let plateau = &run.plateaus[place];
         let is_long_enough = is_cut || window.duration_s() >= run.info.method.fit.shortest_window_s;
         // Without the card's state, a throttled or hot plateau would pass for a clean one.
         if !is_long_enough || !run.readings.has_state(window, self.usual_state) {
             return None;
         }
-        let power_w = sensor::power_w(run, window)?;
         let conditions = run.readings.conditions(window);
-        let is_throttled = is_cut || !spoiling_reasons(conditions.throttle_reasons).is_empty();
+        let delay_s = self.delay_s.min(plateau.settle_s);
+        let when_drawn = Window { start_s: window.start_s - delay_s, end_s: window.end_s - delay_s };
+        let level_w = self.history.power_w.at(window.start_s);
         Some(Observation {
             benchmark,
             plateau,
+            place,
+            window,
             trips_per_s: plateau.thread_trips_per_s(),
-            power_w,
-            clock_mhz: conditions.clock_mhz,
-            temperature_c: conditions.temperature_c,
-            slow_temperature_c: self.slow_temperature_c((window.start_s + window.end_s) / 2.0),
-            carry_over_w: self.carry_over_w(plateau, power_w),
-            progress: at as f64 / run.plateaus.len() as f64 - 0.5,
-            epoch: self.epochs[at],
-            is_throttled,
-            clock_offset: 0.0,
-            is_off_clock: is_throttled,
+            power_w: sensor::power_w(run, window)?,
+            work_w: 0.0,
+            error_slope: 0.0,
+            hidden_w: 0.0,
+            hidden_doubt_w: 0.0,
+            clock: self.clock_ratios.clock(&benchmark.id, &benchmark.family, conditions.clock_mhz),
+            temperature_c: run.readings.conditions(when_drawn).temperature_c.or(conditions.temperature_c),
+            slow_temperature_c: self.slow_temperature.at(when_drawn.end_s),
+            stray_c: 0.0,
+            carry_over_w: self.carry_over.each_ref().map(|lag| lag.mean(when_drawn) - level_w),
+            dram_share: self.history.dram_share.at(window.start_s),
+            dram_heat: self.dram_heat.each_ref().map(|lag| lag.mean(when_drawn)),
+            progress: place as f64 / run.plateaus.len() as f64 - 0.5,
+            epoch: self.epochs[place],
+            is_throttled: is_cut || !spoiling_reasons(conditions.throttle_reasons).is_empty(),
         })
-    }
-
-    fn slow_temperature_c(&self, at_s: f64) -> Option<f64> {
-        let all = &self.slow_temperatures;
-        let next = all.partition_point(|(time_s, _)| *time_s < at_s);
-        all.get(next).or(all.last()).map(|(_, slow_c)| *slow_c)
-    }
-
-    fn carry_over_w(&self, plateau: &Plateau, power_w: f64) -> f64 {
-        let carry_over_s = self.run.info.method.fit.carry_over_s;
-        let before = Window { start_s: plateau.start_s - carry_over_s, end_s: plateau.start_s };
-        let step_w = sensor::power_w(self.run, before).map_or(0.0, |before_w| before_w - power_w);
-        step_w * (-plateau.settle_s / carry_over_s).exp()
     }
 }

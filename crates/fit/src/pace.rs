@@ -25,7 +25,13 @@ pub struct Paces<'a> {
 
 fn best_trips<'a>(observations: &Observations<'a>) -> HashMap<&'a str, Trip<'a>> {
     let mut best: HashMap<&str, (Trip, f64)> = HashMap::new();
+    let mut most_blocks: HashMap<&str, u32> = HashMap::new();
     for visit in observations.all() {
+        let most = most_blocks.entry(&visit.benchmark.id).or_default();
+        *most = visit.plateau.blocks.max(*most);
+    }
+    // A few SMs that have L2 to themselves are faster than all can be.
+    for visit in observations.all().filter(|visit| visit.plateau.blocks == most_blocks[visit.benchmark.id.as_str()]) {
         let Some(cycles) = visit.trip_cycles() else { continue };
         // While a card throttles, its clock moves too fast for NVML's samples, so such a visit must be clearly better.
         let judged_cycles = if visit.is_throttled { CLOCK_SLACK * cycles } else { cycles };
@@ -43,7 +49,7 @@ fn chain_trip<'a>(run: &'a Run, plateau: &Plateau) -> Option<(&'a str, Trip<'a>)
         return None;
     }
     let benchmark = run.benchmarks.iter().find(|each| each.id == plateau.benchmark)?;
-    let clock_mhz = run.readings.conditions(plateau.steady_window()).clock_mhz?;
+    let clock_mhz = plateau.clock_mhz.or(run.readings.conditions(plateau.steady_window()).clock_mhz)?;
     let cycles = plateau.launch_s / f64::from(plateau.trips_per_launch) * clock_mhz * 1e6;
     Some((benchmark.derived_from.as_deref()?, Trip { benchmark, cycles }))
 }

@@ -1,13 +1,23 @@
 //! States each row of a sweep: its energy, its interval, and all that should make a reader doubt it.
 
+use crate::clocks::Clock;
 use crate::design::PER_TERA;
 use crate::drift::Drift;
-use crate::estimate::{is_one_rate, raised};
+use crate::effects::LOAD_LEAKAGE_SPREAD;
+use crate::estimate::{around, is_one_rate, raised};
 use crate::model::{Model, objection};
 use picojoule_stats::mean;
 use picojoule_types::details::TrialOutcome;
 use picojoule_types::{Additivity, Benchmark, Disturbance, Estimate, Flag, Row, Status, Table, Verdict, WARP_SIZE};
 use std::collections::{HashMap, HashSet};
+
+/// What the model is known to miss of any load's watts, as a standard deviation.
+const MODEL_W: f64 = 0.08;
+/// A sensor that misreads light loads is taken to be no straight line elsewhere either: by this share for each watt.
+const BEND_PER_MISREAD_W: f64 = 0.002;
+/// From the first of these half-widths to the second, an interval gains up to so much, which takes it to 99.7 %.
+const WIDENED_SHARES: [f64; 2] = [0.08, 0.18];
+const MOST_WIDENING: f64 = 0.5;
 
 pub struct RowMaker<'a> {
     model: &'a Model<'a>,
@@ -34,6 +44,14 @@ struct NoEnergy {
 
 fn rejected(reason: impl Into<String>) -> NoEnergy {
     NoEnergy { status: Status::Rejected, reason: reason.into() }
+}
+
+/// A wide interval rests on what is least well known: a companion's variation, or the sensor's error at a few watts.
+/// A miss there is also a gross one, so it is widened further.
+fn with_room_for_its_width(energy: Estimate) -> Estimate {
+    let [narrow, wide] = WIDENED_SHARES;
+    let wideness = ((energy.half_width() / energy.value - narrow) / (wide - narrow)).clamp(0.0, 1.0);
+    around(energy.value, energy.half_width() * (1.0 + MOST_WIDENING * wideness))
 }
 
 fn status_of(verdict: &Verdict) -> Status {
@@ -74,7 +92,7 @@ impl<'a> RowMaker<'a> {
             ci_low_pj: Some(whole.low),
             ci_high_pj: Some(whole.high),
             noise_pj: Some(noise_pj),
-            clock_mhz: mean(self.model.visits(id).filter_map(|each| each.clock_mhz)).map(f64::round),
+            clock_mhz: self.clock_mhz(id),
             temperature_c: self.model.observations.temperature_c,
             rate_per_s: Some(rate_per_s),
             energy_pj_per_byte: benchmark.bytes_per_op.map(|bytes| whole.value / f64::from(bytes)),
@@ -85,6 +103,12 @@ impl<'a> RowMaker<'a> {
         }
     }
 
+    /// The clock that its figure holds at: the table's, less what NVML does not show, unless it ran too far from that.
+    fn clock_mhz(&self, id: &str) -> Option<f64> {
+        let stated_mhz = |clock: Clock| Some(clock.mhz? / if clock.is_off { 1.0 } else { 1.0 + clock.voltage_offset });
+        mean(self.model.visits(id).filter_map(|each| stated_mhz(each.clock))).map(f64::round)
+    }
+
     /// What is known of a row whether or not it has an energy.
     fn describe(&self, benchmark: &Benchmark, table: &Table) -> Row {
         Row {
@@ -93,7 +117,7 @@ impl<'a> RowMaker<'a> {
             sass: benchmark.verdict.sass_summary(),
             reuse_share: if let Verdict::Passed { reuse_share, .. } = benchmark.verdict { reuse_share } else { None },
             toggled_share: benchmark.toggled_share,
-            level: benchmark.level,
+            level: self.model.levels.serving(benchmark),
             variant_of: benchmark.derived_from.clone(),
             axis: benchmark.axis.map(|axis| axis.to_string()),
             alias_of: benchmark.alias_of.clone(),
@@ -123,17 +147,35 @@ impl<'a> RowMaker<'a> {
         };
         let unsteady = self.unsteadiness_variance(id, solution.values[column], rate_per_s);
         let context = self.model.context_variance(benchmark, self.context);
+        let missed = self.missed_variance(id, solution.values[column], rate_per_s);
         let inseparable = || rejected(solution.why_inseparable(design, column));
-        let whole = solution.estimate(column, unsteady + context).ok_or_else(inseparable)?;
+        let whole = solution.estimate(column, unsteady + context + missed).ok_or_else(inseparable)?;
+        let whole = with_room_for_its_width(whole);
         let noise = solution.estimate(column, unsteady).ok_or_else(inseparable)?;
         Ok(Energy { whole: Estimate { low: whole.low.max(0.0), ..whole }, noise_pj: noise.half_width() })
     }
 
     fn not_measured(&self, id: &str) -> NoEnergy {
-        match self.last_disturbances.get(id) {
+        let was_burdened = self.model.observations.burdened.iter().any(|visit| visit.benchmark.id == id);
+        match if was_burdened { Some(&Disturbance::HiddenLoad) } else { self.last_disturbances.get(id) } {
             Some(cause) => rejected(format!("not measured: its plateaus were lost to {cause}")),
             None => rejected("not measured: the run has no usable plateau of it"),
         }
+    }
+
+    /// What no number of visits would take away.
+    fn missed_variance(&self, id: &str, energy_pj: f64, rate_per_s: f64) -> f64 {
+        let model = self.model;
+        let fastest = model.visits(id).map(|each| each.trips_per_s).fold(0.0, f64::max);
+        let fast = model.visits(id).filter(|each| each.trips_per_s > 0.9 * fastest);
+        let stated_c = model.observations.temperature_c;
+        let warm_w_c = mean(fast.filter_map(|each| Some(each.work_w * (each.temperature_c? - stated_c?))));
+        let seen = &model.observations;
+        let spread = if seen.much_visited.contains_key(id) { 0.0 } else { LOAD_LEAKAGE_SPREAD };
+        let leakage_w = spread * seen.load_leakage_per_c * warm_w_c.unwrap_or(0.0);
+        let absolute_pj = MODEL_W.hypot(leakage_w) / (rate_per_s * PER_TERA);
+        let share = f64::hypot(model.settings().model_percent / 100.0, BEND_PER_MISREAD_W * model.light_load_error_w);
+        absolute_pj.powi(2) + (share * energy_pj).powi(2)
     }
 
     /// What drift, and visits that contradict each other, add to the fit's own variance.
@@ -149,16 +191,24 @@ impl<'a> RowMaker<'a> {
         let model = self.model;
         let id = benchmark.id.as_str();
         let is_level_confirmed = benchmark.level.and_then(|level| model.levels.is_confirmed(level));
+        let most_warps = benchmark.most_unmerged_warps(&model.run.info.gpu).unwrap_or(u32::MAX);
+        let may_be_merged =
+            model.visits(id).any(|each| each.plateau.blocks * each.plateau.warps_per_block > most_warps);
+        let is_faint = model.solution.is_below_resolution(energy, rate_per_s, model.settings());
         raised([
             (Flag::Unaudited, benchmark.verdict.is_unaudited()),
             (Flag::ValuesUnchecked, benchmark.is_unemulated),
             (Flag::ResultsDiffer, benchmark.trouble == Some(TrialOutcome::Differs)),
-            (Flag::OffClock, model.visits(id).any(|each| each.is_off_clock)),
-            (Flag::BelowResolution, model.solution.is_below_resolution(energy, rate_per_s, model.settings())),
+            (Flag::OffClock, model.visits(id).any(|each| each.clock.is_off)),
+            (Flag::BelowResolution, is_faint),
+            (
+                Flag::Imprecise,
+                !is_faint && energy.half_width() > model.settings().imprecise_percent / 100.0 * energy.value,
+            ),
             (Flag::PowerCapped, self.throttled.contains(id)),
             (Flag::Inconsistent, model.contradiction_w(id).is_some()),
             (Flag::OneRate, is_one_rate(self.rates_per_s(benchmark))),
-            (Flag::LevelUnconfirmed, is_level_confirmed == Some(false)),
+            (Flag::LevelUnconfirmed, is_level_confirmed == Some(false) || may_be_merged),
         ])
     }
 }

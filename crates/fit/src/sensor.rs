@@ -84,7 +84,10 @@ fn meter_scale(run: &Run) -> Scale {
 
 /// The slope of NVML's quick reading against the meter, over the run's own plateaus.
 fn nvml_gain(run: &Run) -> Option<f64> {
-    let points: Vec<(f64, f64)> = run.plateaus.iter().filter_map(|plateau| meter_and_nvml_w(run, plateau)).collect();
+    // The load step waits as long as this card's NVML needs.
+    let load_step = run.plateaus.iter().find(|plateau| plateau.purpose == Purpose::LoadStep);
+    let settle_s = load_step.map_or(NVML_SETTLE_S, |plateau| plateau.settle_s.max(NVML_SETTLE_S));
+    let points: Vec<_> = run.plateaus.iter().filter_map(|plateau| meter_and_nvml_w(run, plateau, settle_s)).collect();
     if points.len() < LEAST_GAIN_PLATEAUS {
         return None;
     }
@@ -92,11 +95,11 @@ fn nvml_gain(run: &Run) -> Option<f64> {
 }
 
 /// `None` unless the plateau is clean, and long enough for NVML too.
-fn meter_and_nvml_w(run: &Run, plateau: &Plateau) -> Option<(f64, f64)> {
+fn meter_and_nvml_w(run: &Run, plateau: &Plateau, settle_s: f64) -> Option<(f64, f64)> {
     if matches!(plateau.purpose, Purpose::Pulse | Purpose::Latency) || plateau.disturbance.is_some() {
         return None;
     }
-    let window = Window { start_s: plateau.start_s + plateau.settle_s.max(NVML_SETTLE_S), end_s: plateau.end_s };
+    let window = Window { start_s: plateau.start_s + plateau.settle_s.max(settle_s), end_s: plateau.end_s };
     if window.duration_s() < run.info.method.fit.shortest_window_s {
         return None;
     }

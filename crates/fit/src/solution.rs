@@ -19,9 +19,23 @@ pub struct Scatter {
 }
 
 impl Scatter {
+    /// Part by part.
+    pub fn at_least(self, least: Self) -> Self {
+        Self {
+            constant_w2: self.constant_w2.max(least.constant_w2),
+            relative2: self.relative2.max(least.relative2),
+            intercepts_w2: self.intercepts_w2.max(least.intercepts_w2),
+        }
+    }
+
     /// Of one visit, without its loop's intercept.
     pub fn variance(self, equation: &Equation, lowest_w: f64) -> f64 {
-        self.constant_w2 + self.relative2 * (equation.power_w - lowest_w).powi(2) + equation.doubt_w.powi(2)
+        self.of_load_w2(equation.power_w - lowest_w) + equation.doubt_w.powi(2)
+    }
+
+    /// The same, for a visit that has no doubt of its own.
+    pub fn of_load_w2(self, load_w: f64) -> f64 {
+        self.constant_w2 + self.relative2 * load_w.powi(2)
     }
 }
 
@@ -89,6 +103,12 @@ impl Solution {
         energy_pj.low <= 0.0 || watts < settings.resolution_deviations * self.visit_scatter_w()
     }
 
+    /// For an unknown that a prior held fixed: lets all others inherit a doubt of `deviation` in it.
+    pub fn add_doubt(&mut self, unknown: usize, deviation: f64) {
+        let shifts = self.covariance.column(unknown) * (deviation / self.covariance[(unknown, unknown)]);
+        self.covariance.ger(1.0, &shifts, &shifts, 1.0);
+    }
+
     /// How far each unknown would move if the equations' powers rose by these watts.
     pub fn response(&self, rises_w: impl Iterator<Item = f64>) -> DVector<f64> {
         let mut pull = DVector::zeros(self.values.len());
@@ -109,6 +129,14 @@ impl Solution {
         let mut wrong: Vec<usize> = worst.filter(|at| size(at) > settings.outlier_deviations).collect();
         wrong.sort_unstable();
         wrong
+    }
+
+    /// The 95 % interval of a weighted sum of unknowns. `None` if there are none.
+    pub fn estimate_sum(&self, terms: &[Term]) -> Option<Estimate> {
+        if terms.is_empty() {
+            return None;
+        }
+        Some(around(self.predicted_w(terms), self.t95 * self.prediction_covariance(terms, terms).sqrt()))
     }
 
     /// The 95 % interval, with `extra_variance` from causes outside the fit. `None` if it is not separable.

@@ -17,9 +17,16 @@ pub const LEAST_DEGREES_OF_FREEDOM: f64 = 4.0;
 /// Where nothing tells intercepts from noise, they may differ by this many times a visit's deviation.
 const UNTESTED_INTERCEPTS: f64 = 3.0;
 const ASSUMED_SCATTER: Scatter = Scatter { constant_w2: 4.0, relative2: 4e-4, intercepts_w2: 1.0 };
+/// Each round multiplies the parts, so one that starts at nothing would stay there.
+const LEAST_START: Scatter = Scatter { constant_w2: 0.05, relative2: 1e-7, intercepts_w2: 0.02 };
 const LEAST_SCATTER: Scatter = Scatter { constant_w2: 1e-3, relative2: 1e-8, intercepts_w2: 0.0 };
 
 pub fn solve(design: &Design) -> Result<Solution, FitError> {
+    solve_from(design, None)
+}
+
+/// It saves rounds to start from an `earlier` solution of nearly the same design.
+pub fn solve_from(design: &Design, earlier: Option<&Solution>) -> Result<Solution, FitError> {
     if !design.equations.iter().all(Equation::is_finite) {
         return Err(FitError::Degenerate);
     }
@@ -27,7 +34,8 @@ pub fn solve(design: &Design) -> Result<Solution, FitError> {
     let spare_visits: usize = design.loops.iter().map(|own| own.len().saturating_sub(2)).sum();
     let can_tell = spare_visits as f64 >= LEAST_DEGREES_OF_FREEDOM;
     let first = if can_tell { ASSUMED_SCATTER } else { Scatter { intercepts_w2: 0.0, ..ASSUMED_SCATTER } };
-    let round = reweighted(design, first)?;
+    let known = earlier.filter(|_| can_tell).map(|earlier| earlier.scatter.at_least(LEAST_START));
+    let round = reweighted(design, known.unwrap_or(first))?;
 
     let are_intercepts_tested = can_tell && design.is_shuffled;
     let repeated_loops = design.loops.iter().filter(|own| own.len() > 1).count();
@@ -225,9 +233,10 @@ fn weigh_residuals(solution: &mut Solution, design: &Design, intercepts: &[Inter
         constant.add(seen, freedom / variance);
         relative.add(load_w2 * seen, load_w2 * freedom / variance);
     }
-    Scatter {
-        constant_w2: (scatter.constant_w2 * constant.ratio()).max(LEAST_SCATTER.constant_w2),
-        relative2: (scatter.relative2 * relative.ratio()).max(LEAST_SCATTER.relative2),
+    let next = Scatter {
+        constant_w2: scatter.constant_w2 * constant.ratio(),
+        relative2: scatter.relative2 * relative.ratio(),
         intercepts_w2: scatter.intercepts_w2 * shared.ratio(),
-    }
+    };
+    next.at_least(LEAST_SCATTER)
 }

@@ -49,6 +49,11 @@ pub enum FitWarning {
     SweepUnfinished,
     #[error("{count} plateaus were left out, as the sensor or NVML has gaps in them.")]
     PlateausWithGaps { count: usize },
+    #[error(
+        "A load that NVML does not list drew about {watts:.0} W in {percent:.0} % of the visits. {count} were left out. \
+         Look for a display, a container or a monitoring tool on this card."
+    )]
+    HiddenLoad { watts: f64, count: usize, percent: f64 },
     #[error("{count} visits were left out, as their rows' others contradict them.")]
     OutliersLeftOut { count: usize },
     #[error("The reference kernel drifted by {watts:.1} W, or {percent:.1} % of its load. The intervals include that.")]

@@ -68,8 +68,8 @@ pub trait Launcher {
 
 /// Changes a GPU's clock and power limit, which needs the right to and outlives the process.
 pub trait Control: Send {
-    /// The clock that the card holds under load by default, and its highest.
-    fn usual_and_highest_mhz(&self) -> Result<(u32, u32), GpuError>;
+    /// The card's default application clock, which not every card and driver gives, and its highest.
+    fn usual_and_highest_mhz(&self) -> Result<(Option<u32>, u32), GpuError>;
 
     /// Pins the SMs' clock until [`Self::unlock_clock`].
     fn lock_clock(&mut self, mhz: u32) -> Result<(), GpuError>;

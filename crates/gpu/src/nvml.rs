@@ -194,9 +194,9 @@ fn clocks_failed(action: &str) -> impl FnOnce(NvmlError) -> GpuError {
 }
 
 impl Control for NvmlTelemetry {
-    fn usual_and_highest_mhz(&self) -> Result<(u32, u32), GpuError> {
+    fn usual_and_highest_mhz(&self) -> Result<(Option<u32>, u32), GpuError> {
         let highest = self.device.max_clock_info(Clock::Graphics).map_err(clocks_failed("give the highest clock"))?;
-        Ok((self.device.default_applications_clock(Clock::Graphics).unwrap_or(highest), highest))
+        Ok((self.device.default_applications_clock(Clock::Graphics).ok(), highest))
     }
 
     fn lock_clock(&mut self, mhz: u32) -> Result<(), GpuError> {

@@ -3,7 +3,7 @@
 use crate::{Host, Progress};
 use picojoule_store::{DetailWriter, RunWriter, StoreError, write_info};
 use picojoule_sweep::{Journal, SweepError, SweepWarning};
-use picojoule_types::{IssueRate, Plateau, Readings, Run, Source, Warning, details::Details};
+use picojoule_types::{Plateau, Readings, Run, Source, Warning, details::Details};
 use std::path::Path;
 
 /// What stands between two sittings on the run's clock: long enough that no heat is taken to carry over.
@@ -86,7 +86,7 @@ impl Journal for FolderJournal<'_> {
         }
     }
 
-    fn advise(&mut self, count: usize) -> Vec<(String, IssueRate)> {
+    fn advise(&mut self, count: usize) -> Vec<Plateau> {
         picojoule_fit::advise(self.run, count)
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::journal::{FolderJournal, next_start_s};
 use crate::{Error, Host, Progress, RigSpec};
-use picojoule_bench::{Bench, BenchWarning};
+use picojoule_bench::Bench;
 use picojoule_microbench::{Build, build, richest};
 use picojoule_store::{DetailWriter, RunWriter, check_vacant, new_folder, now, read_calibration};
 use picojoule_sweep::{Kernels, Loading, Selection, Session, SweepError, SweepWarning};
@@ -113,8 +113,8 @@ impl Recording {
         if let Some(others_work) = bench.others_work("readings") {
             warn(&mut warnings, others_work, host);
         }
-        if let Some(mhz) = bench.left_locked_mhz {
-            warn(&mut warnings, BenchWarning::LeftLocked { mhz }, host);
+        for left_behind in bench.left_behind() {
+            warn(&mut warnings, left_behind, host);
         }
         let (build, tools) = build_for(&gpu, selection, setup.jit, &mut warnings, host)?;
         let kernels = Kernels::load(bench.launcher.as_mut(), build, loading, setup.seed())?;

@@ -4,7 +4,7 @@ pub use picojoule_import::Request as ImportRequest;
 
 use crate::recording::check_out;
 use crate::{Destination, Error, Host, catalogue::Catalogue};
-use picojoule_report::{comparison_page, comparison_picture, import_page, table_page};
+use picojoule_report::{comparison_page, comparison_picture, import_page, run_page, table_page};
 use picojoule_store::{self as store, StoreError, files};
 use picojoule_sweep::SweepWarning;
 use picojoule_types::{Comparison, FitSettings, Sensor, Table, import::Import};
@@ -49,7 +49,7 @@ fn publish(folder: &Path, table: Table, page: &str) -> Result<Outcome, Error> {
 }
 
 fn publish_without_run(folder: &Path, table: Table) -> Result<Outcome, Error> {
-    let page = table_page(&table, None);
+    let page = table_page(&table);
     publish(folder, table, &page)
 }
 
@@ -108,8 +108,8 @@ fn fit_from(folder: &Path, refit: &Refit, base: Option<FitSettings>) -> Result<O
     if run.info.calibration.is_some() && run.info.sensor == Sensor::Meter {
         run.info.warnings.add(SweepWarning::CalibrationUnused);
     }
-    let table = picojoule_fit::fit(&run)?;
-    let page = table_page(&table, Some(&run));
+    let (table, residuals) = picojoule_fit::fit_with_residuals(&run)?;
+    let page = run_page(&table, &run, &residuals);
     if refit.calibration.is_some() {
         store::write_json(&kept, &run.info.calibration)?;
     }

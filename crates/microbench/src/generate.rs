@@ -227,6 +227,7 @@ fn needs(recipe: &Recipe, target: &Instruction, trip: &[Instruction], layout: &L
         lanes,
         whole_warp: trip.iter().any(is_collective),
         tile_bytes,
+        lane_stride: layout.scattered_stride(),
         companion_share,
         inexact,
     })

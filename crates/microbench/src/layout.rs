@@ -61,6 +61,7 @@ impl<'a> Layout<'a> {
         };
         let most_bytes = match (recipe.frame, recipe.level) {
             (_, Some(MemoryLevel::L1)) => 40 * 1024,
+            (_, Some(MemoryLevel::Dram)) => 1024 * 1024,
             (Frame::Shared, _) => 47 * 1024,
             (Frame::Local | Frame::Constant, _) => 2 * 1024 - 2 * SMALL_HOP_BYTES,
             _ => 256 * 1024,
@@ -106,6 +107,11 @@ impl<'a> Layout<'a> {
     pub fn is_scattered(&self) -> bool {
         let best_stride = if self.recipe.frame == Frame::Constant { 0 } else { self.access_bytes };
         self.lane_stride > best_stride
+    }
+
+    /// The bytes from one lane's access to the next lane's, if that is further than suits the memory.
+    pub fn scattered_stride(&self) -> Option<u32> {
+        if self.is_scattered() { Some(self.lane_stride as u32) } else { None }
     }
 
     /// The part of the window that a block works on in one trip.

@@ -14,7 +14,7 @@ pub fn merge_rows(benchmarks: &mut [Benchmark]) {
         // `machine_code` leaves out moves, which are how ptxas pads a small product to a larger one.
         let instructions = sass.values().sum::<f64>().round() as u32;
         let partial_lanes = each.companion_lanes().round() as u32 % WARP_SIZE;
-        let pattern = (each.level, each.is_scattered, each.bytes_per_op, partial_lanes);
+        let pattern = (each.level, each.needs.lane_stride, each.bytes_per_op, partial_lanes);
         let first = *firsts.entry((machine_code, instructions, pattern)).or_insert(&each.id);
         if *first != each.id {
             merged.insert(each.id.clone(), first.clone());

@@ -114,7 +114,8 @@ pub fn of_table(table: &Table, profile: &DeviceProfile) -> Warnings {
 }
 
 fn doubtful_flags(row: &Row) -> impl Iterator<Item = Flag> {
-    let is_harmless = |flag: &Flag| matches!(flag, Flag::PowerCapped | Flag::OneRate | Flag::ValuesUnchecked);
+    let is_harmless =
+        |flag: &Flag| matches!(flag, Flag::PowerCapped | Flag::Imprecise | Flag::OneRate | Flag::ValuesUnchecked);
     row.flags.iter().copied().filter(move |flag| !is_harmless(flag))
 }
 

@@ -107,6 +107,10 @@ impl<'t> Prices<'t> {
     /// Among the rows of `level`, and then among those that stand in for them.
     fn find(&self, opcode: &str, level: Option<MemoryLevel>) -> (Match, Option<&'t Row>) {
         let mut levels = vec![level, level.map(same_memory)];
+        // A table books stores to the stack to L2, where its card writes them through.
+        if level == Some(MemoryLevel::Local) && is_store(opcode) {
+            levels.push(Some(MemoryLevel::L2));
+        }
         levels.dedup();
         let found = levels.iter().filter_map(|level| Some(self.by_level.get(level)?.find(opcode)));
         // A row, an alias and being free are equally good, so that the level's own comes first.

@@ -35,6 +35,8 @@ pub struct Access<'m> {
     pub cost: u128,
     /// What the same bytes would cost if they lay as well as can be.
     pub least_cost: u128,
+    /// About how many lines of 128 bytes the requests reach, summed. `None` if that was not counted.
+    pub lines: Option<u128>,
 }
 
 /// The use of one buffer or variable in global memory.
@@ -137,13 +139,21 @@ fn accesses<'m>(program: &Program<'m>, machine: &Machine) -> Vec<Access<'m>> {
     let mut accesses: BTreeMap<(usize, Traffic), Access> = BTreeMap::new();
     for (stream, requests) in &machine.ledger.page.streams {
         let instruction = program.instruction(stream.site);
-        let blank =
-            Access { instruction, traffic: stream.traffic, argument: None, requests: 0, cost: 0, least_cost: 0 };
+        let blank = Access {
+            instruction,
+            traffic: stream.traffic,
+            argument: None,
+            requests: 0,
+            cost: 0,
+            least_cost: 0,
+            lines: Some(0),
+        };
         let access = accesses.entry((stream.site, stream.traffic)).or_insert(blank);
         access.argument = access.argument.max(stream.region.and_then(|at| machine.memory.0[at].argument));
         access.requests = access.requests.saturating_add(requests.count);
         access.cost = access.cost.saturating_add(requests.costs[0]);
         access.least_cost = access.least_cost.saturating_add(requests.least);
+        access.lines = access.lines.map(|lines| lines.saturating_add(requests.lines));
     }
     accesses.into_values().collect()
 }

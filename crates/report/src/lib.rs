@@ -35,5 +35,5 @@ pub use comparison::{comparison_page, comparison_picture};
 pub use flow::flow_picture;
 pub use prediction::{part_cells, prediction_facts, prediction_page};
 pub use roofline::{GROUP_HEADINGS, group_cells, not_drawn_lines, roofline_page, roofline_picture};
-pub use table::{describe_fit, import_page, table_page};
+pub use table::{describe_fit, import_page, run_page, table_page};
 pub use validation::{PLUMBING, miss_cells, score_cells, validation_page};

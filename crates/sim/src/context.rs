@@ -7,7 +7,6 @@ use crate::tally::Call;
 use crate::workload::Workload;
 use crate::{Fault, Parameters, SimulatedLaunch};
 use picojoule_ptx::{Function, Module, parse};
-use picojoule_types::WARP_SIZE;
 use std::collections::{HashMap, HashSet};
 
 pub const MAX_THREADS_PER_BLOCK: u32 = 1024;
@@ -96,14 +95,14 @@ impl Context {
         let may_be_loop = launch.blocks() <= hidden.parameters.gpu.sm_count.into();
         if may_be_loop && let Some(series) = self.find_or_start_series(launch, hidden)? {
             let warp = series.kernel.demand(launch.trips());
-            let workload = spread(&warp, launch, hidden.parameters);
+            let workload = Workload::new(&warp, launch, hidden);
             series.seen.push(workload);
             return Ok(workload);
         }
         let call = self.call(launch, hidden.parameters)?;
         call.check_bounds(launch.grid, launch.block)?;
         let warp = Demand::of(&call.tally(launch.grid, launch.block)?, hidden)?;
-        Ok(spread(&warp, launch, hidden.parameters))
+        Ok(Workload::new(&warp, launch, hidden))
     }
 
     /// `None` if the kernel is no loop.
@@ -127,10 +126,4 @@ fn check_shape(launch: &SimulatedLaunch, kernel: &Function) -> Result<(), Fault>
     let is_block_valid = (1..=most_threads).contains(&launch.threads_per_block());
     let is_grid_valid = (1..=MAX_BLOCKS).contains(&launch.blocks());
     if is_block_valid && is_grid_valid { Ok(()) } else { Err(Fault::InvalidShape) }
-}
-
-/// The whole launch, if each of its warps is like this one.
-fn spread(warp: &Demand, launch: &SimulatedLaunch, parameters: &Parameters) -> Workload {
-    let warps_per_block = launch.threads_per_block().div_ceil(WARP_SIZE.into());
-    Workload::new(warp, launch.blocks(), warps_per_block, parameters.gpu.usable_sms())
 }

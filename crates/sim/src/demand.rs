@@ -1,10 +1,10 @@
 //! What one warp of a kernel asks of its SM.
 
 use crate::Fault;
-use crate::costs::{Cost, HiddenCosts};
+use crate::costs::{Cost, HiddenCosts, Request};
 use crate::tally::{Call, Executed};
 use picojoule_ptx::Operand;
-use picojoule_types::WARP_SIZE;
+use picojoule_types::{MemoryLevel, WARP_SIZE};
 use std::collections::{BTreeMap, HashMap};
 
 /// A loop's branch, its comparison and its counter.
@@ -13,6 +13,13 @@ const CONTROL_INSTRUCTIONS: usize = 3;
 #[derive(Clone, Debug, Default)]
 pub struct Demand {
     pub energy_pj: f64,
+    /// The parts of it that accesses to L2, those of them that are loads, and accesses to DRAM take.
+    pub l2_pj: f64,
+    pub l2_loads_pj: f64,
+    pub dram_pj: f64,
+    pub dram_bytes: f64,
+    /// The share of their buffer that its loads from L2 cover. For a loop, in one trip.
+    pub l2_cover: f64,
     pub naps_ns: f64,
     pub issue_slots: f64,
     /// The least clocks that it takes with the SM to itself.
@@ -40,12 +47,15 @@ impl Demand {
 
     fn priced(executed: &[Executed], costs: &[Cost]) -> Self {
         let mut demand = Self::default();
-        for (Executed { instruction, times, .. }, cost) in executed.iter().zip(costs) {
+        for (Executed { instruction, times, usage }, cost) in executed.iter().zip(costs) {
             // What takes no time only names a register anew.
             if cost.latency_clocks == 0.0 {
                 continue;
             }
             demand.energy_pj += times * cost.energy_pj;
+            if let Some(request) = usage.request {
+                demand.add_request(request, *times, cost.energy_pj);
+            }
             demand.issue_slots += times;
             demand.lone_clocks += times * cost.spacing_clocks;
             *demand.pipe_clocks.entry(cost.pipe.clone()).or_default() += times * cost.pipe_clocks;
@@ -58,9 +68,27 @@ impl Demand {
         demand
     }
 
+    fn add_request(&mut self, request: Request, times: f64, energy_pj: f64) {
+        if request.level == MemoryLevel::Dram {
+            self.dram_pj += times * energy_pj;
+            self.dram_bytes += times * request.moved_bytes;
+        }
+        if request.level == MemoryLevel::L2 {
+            self.l2_pj += times * energy_pj;
+        }
+        if let (MemoryLevel::L2, true, Some(buffer_bytes)) = (request.level, request.is_load, request.buffer_bytes) {
+            self.l2_loads_pj += times * energy_pj;
+            self.l2_cover += times * request.moved_bytes / buffer_bytes;
+        }
+    }
+
     /// Adds `other` so many times over.
     fn add(&mut self, other: &Self, times: f64) {
         self.energy_pj += times * other.energy_pj;
+        self.l2_pj += times * other.l2_pj;
+        self.l2_loads_pj += times * other.l2_loads_pj;
+        self.dram_pj += times * other.dram_pj;
+        self.dram_bytes += times * other.dram_bytes;
         self.naps_ns += times * other.naps_ns;
         self.issue_slots += times * other.issue_slots;
         self.lone_clocks += times * other.lone_clocks;
@@ -118,6 +146,7 @@ impl Repeating {
     pub fn demand(&self, trips: u64) -> Demand {
         let mut demand = self.outside.clone();
         demand.add(&self.trip, trips as f64);
+        demand.l2_cover = self.trip.l2_cover;
         demand
     }
 }

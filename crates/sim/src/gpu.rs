@@ -1,11 +1,13 @@
 //! The simulated GPU in time: a queue of launches, a clock governor, and what NVML says of them.
 
-use crate::board::{Board, OperatingPoint, POWER_CAP_REASON, THERMAL_REASON};
+use crate::board::{Board, Draw};
 use crate::context::{Context, MAX_THREADS_PER_BLOCK};
 use crate::costs::HiddenCosts;
 use crate::mishap::{Mishap, MishapKind, current};
 use crate::nvml::PowerSensor;
+use crate::point::{OperatingPoint, POWER_CAP_REASON, THERMAL_REASON};
 use crate::random::{normal, stream};
+use crate::truth::{Stated, true_cost_pj};
 use crate::workload::Workload;
 use crate::{Fault, Parameters, SimulatedLaunch};
 use picojoule_ptx::{Function, Module};
@@ -21,6 +23,8 @@ const TICKS_PER_CONTROL: u64 = 20;
 /// A launch that issues for more than this share of its time is a load, after which the clock lingers.
 const LOAD_DUTY: f64 = 0.5;
 const SLOWEST_CLOCK_MHZ: f64 = 100.0;
+/// Hot memory leaves this share of the clock.
+const HOT_MEMORY_CLOCK_SHARE: f64 = 0.72;
 const MEMORY_CLOCK_MHZ: u32 = 2619;
 
 struct Queued {
@@ -107,10 +111,11 @@ impl SimulatedGpu {
         self.parameters.power.limit_w = limit_w;
     }
 
-    /// The clock under load, and the highest that it ever runs at.
-    pub fn usual_and_highest_mhz(&self) -> (u32, u32) {
+    /// The default application clock, if it names one, and the highest that it ever runs at.
+    pub fn usual_and_highest_mhz(&self) -> (Option<u32>, u32) {
         let gpu = &self.parameters.gpu;
-        (gpu.working_clock_mhz, gpu.linger_clock_mhz.max(gpu.working_clock_mhz))
+        let usual_mhz = if self.parameters.nvml.hides_default_clock { None } else { Some(gpu.working_clock_mhz) };
+        (usual_mhz, gpu.linger_clock_mhz.max(gpu.working_clock_mhz))
     }
 
     /// Parses a module, and returns its number.
@@ -215,27 +220,33 @@ impl SimulatedGpu {
             self.last_load_s = self.now_s();
         }
         self.point = self.next_point();
-        let demand_w = self.run_queue();
+        let draw = self.run_queue();
         self.ticks += 1;
-        self.board.tick(&self.parameters, demand_w);
-        self.sensor.tick(&self.parameters, self.now_s(), self.board.power_w);
+        self.board.tick(&self.parameters, draw);
+        self.sensor.tick(&self.parameters, self.now_s(), self.board.power_w, draw);
     }
 
     fn has_load(&self) -> bool {
         self.queue.front().is_some_and(|queued| queued.workload.duty(self.point.clock_mhz) > LOAD_DUTY)
     }
 
-    /// Where an undisturbed load runs.
+    /// Where the launch that is running would be, undisturbed.
     fn working_point(&self) -> OperatingPoint {
-        let clock_mhz = self.locked_clock_mhz.unwrap_or(self.parameters.gpu.working_clock_mhz);
-        OperatingPoint::at(&self.parameters, clock_mhz.into(), 0)
+        if let Some(locked_mhz) = self.locked_clock_mhz {
+            return OperatingPoint::at(&self.parameters, locked_mhz.into(), 0);
+        }
+        let running = self.queue.front().map_or(&Workload::NONE, |queued| &queued.workload);
+        OperatingPoint::under_load(&self.parameters, running)
     }
 
-    /// The working point, less what mishaps take from it.
+    /// The working point, less what hot memory and mishaps take from it.
     fn allowed_point(&self) -> OperatingPoint {
         let working = self.working_point();
         if self.mishap(MishapKind::Slowdown).is_some() {
             return OperatingPoint::at(&self.parameters, working.clock_mhz / 2.0, THERMAL_REASON);
+        }
+        if self.parameters.dram.slowdown_w.is_some_and(|most_w| self.board.dram_heat_w > most_w) {
+            return OperatingPoint::at(&self.parameters, working.clock_mhz * HOT_MEMORY_CLOCK_SHARE, THERMAL_REASON);
         }
         if let Some(drift) = self.mishap(MishapKind::ClockDrift) {
             return OperatingPoint::at(&self.parameters, (working.clock_mhz - drift.size).max(SLOWEST_CLOCK_MHZ), 0);
@@ -269,17 +280,17 @@ impl SimulatedGpu {
         let steady = [MishapKind::OtherProcess, MishapKind::HiddenLoad];
         let steady_w: f64 = steady.into_iter().filter_map(|kind| self.mishap(kind)).map(|load| load.size).sum();
         let creeping_w = match self.mishap(MishapKind::CreepingLoad) {
-            Some(load) => load.size * (self.now_s() - load.at_s) / load.for_s,
+            Some(load) => load.size * load.elapsed_s(self.now_s()).unwrap_or(0.0) / load.for_s,
             None => 0.0,
         };
         resting_w + steady_w + creeping_w
     }
 
-    /// Works on the queue for one tick, and returns the mean power that the tick asks for.
-    fn run_queue(&mut self) -> f64 {
+    /// Works on the queue for one tick, and returns what the tick asks for.
+    fn run_queue(&mut self) -> Draw {
         let temperature_c = self.board.temperature_c;
         let resting_w = self.point.power_w(&self.parameters, &Workload::NONE, temperature_c);
-        let mut demand_w = self.background_w(resting_w);
+        let mut draw = Draw { all_w: self.background_w(resting_w), ..Draw::default() };
         let mut at_s = self.now_s();
         let end_s = at_s + TICK_S;
         while let Some(queued) = self.queue.front_mut() {
@@ -292,9 +303,12 @@ impl SimulatedGpu {
             let left_s = end_s - at_s;
             let busy_s = needed_s.min(left_s);
             let busy_w = self.point.power_w(&self.parameters, &queued.workload, temperature_c);
-            demand_w += (busy_w + self.visit_offset_w - resting_w) * busy_s / TICK_S;
+            let busy_share = busy_s / TICK_S;
+            draw.all_w += (busy_w + self.visit_offset_w - resting_w) * busy_share;
+            draw.work_w += queued.workload.work_w(self.point.clock_mhz) * busy_share;
+            draw.dram_w += queued.workload.dram_w(self.point.clock_mhz) * busy_share;
             self.running.time_s += busy_s;
-            self.running.cycles += busy_s * self.point.clock_mhz * 1e6;
+            self.running.cycles += busy_s * queued.workload.clock_share * self.point.clock_mhz * 1e6;
             if needed_s > left_s {
                 queued.share_left -= left_s / duration_s;
                 break;
@@ -304,7 +318,7 @@ impl SimulatedGpu {
             self.last_ran = std::mem::take(&mut self.running);
             self.queue.pop_front();
         }
-        demand_w
+        draw
     }
 
     /// The sensor's last updates after a time, as microseconds and watts.
@@ -336,39 +350,9 @@ impl SimulatedGpu {
         }
     }
 
-    /// The hidden cost of `opcode` in the loop of `like`, as the noise-free slope of power against rate: from
-    /// no work to the fastest launch seen that the limit allows, at the working clock and one temperature.
-    /// With `warps`, only launches with so many warps in a block count.
-    pub fn true_cost_pj(
-        &self,
-        like: &SimulatedLaunch,
-        opcode: &str,
-        warps: Option<u32>,
-        temperature_c: f64,
-    ) -> Option<f64> {
-        let series = self.context.series_of(like)?;
-        let mut seen = series.seen.clone();
-        if let Some(warps) = warps {
-            seen.retain(|workload| workload.warps_per_block == warps.into());
-        }
-        let busy = self.fastest_allowed(&seen, temperature_c)?;
-        let without_work = Workload { energy_j: 0.0, ..busy };
-        let rise_w = self.working_power_w(&busy, temperature_c) - self.working_power_w(&without_work, temperature_c);
-        let nominal_pj = series.kernel.costs_pj.get(opcode)?;
-        Some(nominal_pj * rise_w / busy.work_w(self.working_point().clock_mhz))
-    }
-
-    fn working_power_w(&self, workload: &Workload, temperature_c: f64) -> f64 {
-        self.working_point().power_w(&self.parameters, workload, temperature_c)
-    }
-
-    /// If the limit allows none, the slowest.
-    fn fastest_allowed(&self, seen: &[Workload], temperature_c: f64) -> Option<Workload> {
-        let clock_mhz = self.working_point().clock_mhz;
-        let by_work = |a: &&Workload, b: &&Workload| a.work_w(clock_mhz).total_cmp(&b.work_w(clock_mhz));
-        let limit_w = self.parameters.power.limit_w;
-        let allowed = seen.iter().filter(|workload| self.working_power_w(workload, temperature_c) <= limit_w);
-        allowed.max_by(by_work).or_else(|| seen.iter().min_by(by_work)).copied()
+    /// The hidden cost of `opcode` in the loop of `like`, as a table would state it.
+    pub fn true_cost_pj(&self, like: &SimulatedLaunch, opcode: &str, stated: Stated) -> Option<f64> {
+        true_cost_pj(&self.parameters, self.context.series_of(like)?, opcode, stated)
     }
 }
 

@@ -12,6 +12,8 @@ pub struct Mishap {
     pub at_s: f64,
     /// How long it lasts.
     pub for_s: f64,
+    /// It comes again after this long, from start to start.
+    pub every_s: Option<f64>,
     /// Its meaning depends on the kind.
     #[serde(default)]
     pub size: f64,
@@ -47,7 +49,16 @@ pub enum MishapKind {
     Hang,
 }
 
+impl Mishap {
+    /// How long it has been under way, if it is.
+    pub(crate) fn elapsed_s(&self, now_s: f64) -> Option<f64> {
+        let since_s = now_s - self.at_s;
+        let elapsed_s = self.every_s.map_or(since_s, |every_s| since_s % every_s);
+        if since_s >= 0.0 && elapsed_s < self.for_s { Some(elapsed_s) } else { None }
+    }
+}
+
 /// The one of this kind that is under way.
 pub fn current(mishaps: &[Mishap], kind: MishapKind, now_s: f64) -> Option<&Mishap> {
-    mishaps.iter().find(|each| each.kind == kind && (each.at_s..each.at_s + each.for_s).contains(&now_s))
+    mishaps.iter().find(|each| each.kind == kind && each.elapsed_s(now_s).is_some())
 }

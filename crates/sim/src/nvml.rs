@@ -1,5 +1,6 @@
 //! The card's own power sensor: late, part-time and off in gain.
 
+use crate::board::Draw;
 use crate::mishap::{MishapKind, current};
 use crate::parameters::Nvml;
 use crate::random::normal;
@@ -10,6 +11,16 @@ use std::collections::VecDeque;
 
 const AVERAGE_WINDOW_S: f64 = 1.0;
 const BUFFERED_SAMPLES: usize = 120;
+/// The load that reads lowest.
+const DEEPEST_DIP_W: f64 = 16.0;
+
+/// How much too low a load reads: a bell in the logarithm of its watts.
+fn dip_w(nvml: &Nvml, work_w: f64) -> f64 {
+    if nvml.light_load_dip_w == 0.0 || work_w <= 0.0 {
+        return 0.0;
+    }
+    nvml.light_load_dip_w * (-0.5 * (work_w / DEEPEST_DIP_W).ln().powi(2)).exp()
+}
 
 pub struct PowerSensor {
     random: ChaCha8Rng,
@@ -42,12 +53,13 @@ impl PowerSensor {
         }
     }
 
-    pub fn tick(&mut self, parameters: &Parameters, now_s: f64, power_w: f64) {
+    pub fn tick(&mut self, parameters: &Parameters, now_s: f64, power_w: f64, draw: Draw) {
         let Parameters { nvml, mishaps, .. } = parameters;
         let counter_gain = current(mishaps, MishapKind::CounterDrift, now_s).map_or(1.0, |drift| drift.size);
         self.history_w.pop_back();
-        self.history_w.push_front(power_w);
-        self.running_energy_j += counter_gain * (nvml.gain * power_w + nvml.offset_w).max(0.0) * TICK_S;
+        self.history_w.push_front(power_w - dip_w(nvml, draw.work_w));
+        let missed_w = nvml.counter_misses_w + nvml.counter_misses_share * (draw.work_w - draw.dram_w);
+        self.running_energy_j += counter_gain * (nvml.gain * power_w + nvml.offset_w - missed_w).max(0.0) * TICK_S;
         if now_s < self.next_update_s {
             return;
         }

@@ -3,7 +3,6 @@
 use crate::mishap::Mishap;
 use picojoule_types::Arch;
 use serde::Deserialize;
-use std::ops::RangeInclusive;
 
 /// A simulated card, with its sensors and all that will go wrong with it.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -15,6 +14,9 @@ pub struct Parameters {
     pub power: Power,
     /// How it warms up, and leaks when warm.
     pub heat: Heat,
+    /// What its memory draws beside the bytes that it moves.
+    #[serde(default)]
+    pub dram: Dram,
     /// The errors of its own sensor.
     pub nvml: Nvml,
     /// The errors of every meter that is wired to it.
@@ -44,6 +46,10 @@ pub struct Gpu {
     pub idle_clock_mhz: u32,
     /// Under load, unless it is locked or limited.
     pub working_clock_mhz: u32,
+    /// The clock falls to this, in steps and with no reason given, as the load rises to 200 W.
+    pub loaded_clock_mhz: Option<u32>,
+    /// What SMs that use tensor cores run at while NVML reports the working clock.
+    pub tensor_clock_mhz: Option<u32>,
     /// Held after a load ends.
     pub linger_clock_mhz: u32,
     /// At that clock, relative to the working voltage.
@@ -73,6 +79,18 @@ pub struct Power {
     /// With 32 warps on every SM, even asleep.
     #[serde(default)]
     pub resident_w: f64,
+    /// While any kernel runs, even one that sleeps.
+    #[serde(default)]
+    pub kernel_w: f64,
+    /// Each kernel adds watts from this range with all SMs issuing, at any rate.
+    #[serde(default)]
+    pub intercept_w: [f64; 2],
+    /// The share of a step in power that comes late, apart from heat.
+    #[serde(default)]
+    pub settling_share: f64,
+    /// The time constant of that share.
+    #[serde(default)]
+    pub settling_s: f64,
     /// The share of the voltage that is lost at full load.
     pub droop: f64,
     /// How long power takes to reach a new level.
@@ -99,6 +117,30 @@ pub struct Heat {
     pub leakage_at_50c_w: f64,
     /// Leakage grows exponentially with temperature.
     pub leakage_doubles_every_c: f64,
+    /// Each kernel's work on the chip costs a share from this range more for every degree above 50 °C.
+    #[serde(default)]
+    pub load_leakage_per_c: [f64; 2],
+    /// At full speed. Their power goes with the cube of it.
+    #[serde(default)]
+    pub fans_w: f64,
+}
+
+/// What a card's memory draws beside the bytes that it moves.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Dram {
+    /// Once it is wide awake.
+    pub wake_w: f64,
+    /// The traffic at which it draws 63 % of that.
+    pub wake_gb_per_s: f64,
+    /// The share that its heat adds to its traffic's watts in the end.
+    pub creep_share: f64,
+    /// The time constant of that heat.
+    pub creep_s: f64,
+    /// The share of its traffic's watts that does not warm the die.
+    pub off_die_share: f64,
+    /// The card slows down when the memory is as hot as so many watts of traffic make it in the end.
+    pub slowdown_w: Option<f64>,
 }
 
 /// The errors of a card's own sensor.
@@ -120,6 +162,18 @@ pub struct Nvml {
     /// Reported above the true clock.
     #[serde(default)]
     pub clock_error_mhz: f64,
+    /// It names no default application clock, as from driver 590 on.
+    #[serde(default)]
+    pub hides_default_clock: bool,
+    /// The most by which a light load reads low, which is at 16 W above the floor.
+    #[serde(default)]
+    pub light_load_dip_w: f64,
+    /// The energy counter misses so many watts...
+    #[serde(default)]
+    pub counter_misses_w: f64,
+    /// ...and this share of the work on the chip.
+    #[serde(default)]
+    pub counter_misses_share: f64,
 }
 
 /// The errors of an external meter, and how it is wired.
@@ -152,6 +206,20 @@ pub struct Costs {
     /// The share of a cost that goes with the lanes that sit out.
     #[serde(default)]
     pub lane_share: f64,
+    /// An instruction whose operands are the same in all lanes costs what it does on zeros.
+    #[serde(default)]
+    pub uniform_is_cheap: bool,
+    /// The share by which work in an SM costs more with 24 warps there than with 8.
+    #[serde(default)]
+    pub occupancy_share: f64,
+    /// Stores to the stack are written through to L2.
+    #[serde(default)]
+    pub local_stores_reach_l2: bool,
+    /// The share of its cost that a load from L2 saves when another warp asks for the same line.
+    #[serde(default)]
+    pub merged_saving: f64,
+    /// What DRAM makes of traffic that does not fill its lines.
+    pub scattered_dram: Option<ScatteredDram>,
     /// Also serves constants.
     pub shared: Level,
     /// Also serves stacks.
@@ -170,8 +238,29 @@ pub struct Costs {
 pub struct Level {
     /// Per clock and SM.
     pub bytes: f64,
+    /// Per clock, to an SM that has the level to itself.
+    pub lone_bytes: Option<f64>,
     /// Per byte.
     pub pj: f64,
+    /// For each of a warp's requests, whatever it moves.
+    #[serde(default)]
+    pub request_pj: f64,
+    /// For a load's and a store's pass through the banks that only a conflict calls for.
+    pub replay_pj: Option<[f64; 2]>,
+    /// In place of the card's own.
+    pub data_share: Option<f64>,
+}
+
+/// Factors on DRAM's figures for a sector.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ScatteredDram {
+    /// On the cost of loading one that is alone in its line.
+    pub lone_load: f64,
+    /// On the cost of storing to a part of one.
+    pub partial_store: f64,
+    /// On the bandwidth, for those that are alone in their lines.
+    pub lone_speed: f64,
 }
 
 /// Instructions of one speed and one nominal cost.
@@ -190,22 +279,8 @@ pub struct Class {
     pub latency: u32,
     /// Per thread.
     pub pj: f64,
-}
-
-/// A value with which the simulation makes no sense.
-#[derive(Debug, PartialEq, thiserror::Error, strum::AsRefStr)]
-#[strum(serialize_all = "kebab-case", prefix = "simulation-")]
-pub enum ParameterError {
-    /// It is too low, too high or not a number.
-    #[error("simulation.{key} is {value}; it must be {} to {}", range.start(), range.end())]
-    OutOfRange {
-        /// Its place under `[simulation]`.
-        key: &'static str,
-        /// What the rig file says.
-        value: f64,
-        /// What it may say.
-        range: RangeInclusive<f64>,
-    },
+    /// In place of the card's own.
+    pub data_share: Option<f64>,
 }
 
 impl Gpu {
@@ -223,73 +298,5 @@ impl Gpu {
 
     pub(crate) fn usable_sms(&self) -> u64 {
         (self.sm_count - self.withheld_sms).into()
-    }
-}
-
-fn check_range(key: &'static str, value: impl Into<f64>, range: RangeInclusive<f64>) -> Result<(), ParameterError> {
-    let value = value.into();
-    if range.contains(&value) { Ok(()) } else { Err(ParameterError::OutOfRange { key, value, range }) }
-}
-
-impl Parameters {
-    /// Names the first value outside the range in which the simulation makes sense.
-    pub fn check(&self) -> Result<(), ParameterError> {
-        let Self { gpu, power, heat, nvml, meter, costs, mishaps } = self;
-        let working_mhz = f64::from(gpu.working_clock_mhz);
-        check_range("gpu.sm_count", gpu.sm_count, 1.0..=1024.0)?;
-        check_range("gpu.l2_mib", gpu.l2_mib, 1.0..=1024.0)?;
-        check_range("gpu.memory_gib", gpu.memory_gib, 1.0..=4096.0)?;
-        check_range("gpu.working_clock_mhz", working_mhz, 200.0..=10_000.0)?;
-        check_range("gpu.idle_clock_mhz", gpu.idle_clock_mhz, 100.0..=working_mhz)?;
-        check_range("gpu.linger_clock_mhz", gpu.linger_clock_mhz, 100.0..=10_000.0)?;
-        check_range("gpu.linger_voltage", gpu.linger_voltage, 0.5..=2.0)?;
-        check_range("gpu.linger_s", gpu.linger_s, 0.0..=3600.0)?;
-        check_range("power.limit_w", power.limit_w, 10.0..=3000.0)?;
-        check_range("power.board_w", power.board_w, 0.0..=1000.0)?;
-        check_range("power.clock_tree_w", power.clock_tree_w, 0.0..=1000.0)?;
-        check_range("power.activity_w", power.activity_w, 0.0..=1000.0)?;
-        check_range("gpu.withheld_sms", gpu.withheld_sms, 0.0..=f64::from(gpu.sm_count) - 1.0)?;
-        check_range("power.schedulers_w", power.schedulers_w, 0.0..=1000.0)?;
-        check_range("power.resident_w", power.resident_w, 0.0..=1000.0)?;
-        check_range("nvml.clock_error_mhz", nvml.clock_error_mhz, 0.0..=1000.0)?;
-        check_range("power.droop", power.droop, 0.0..=0.3)?;
-        check_range("power.ramp_s", power.ramp_s, 0.0..=5.0)?;
-        check_range("power.visit_offset_w", power.visit_offset_w, 0.0..=100.0)?;
-        check_range("heat.ambient_c", heat.ambient_c, 0.0..=90.0)?;
-        check_range("heat.fast_s", heat.fast_s, 0.01..=3600.0)?;
-        check_range("heat.slow_s", heat.slow_s, 0.01..=3600.0)?;
-        check_range("heat.fast_c_per_w", heat.fast_c_per_w, 0.0..=1.0)?;
-        check_range("heat.slow_c_per_w", heat.slow_c_per_w, 0.0..=1.0)?;
-        check_range("heat.leakage_at_50c_w", heat.leakage_at_50c_w, 0.0..=500.0)?;
-        check_range("heat.leakage_doubles_every_c", heat.leakage_doubles_every_c, 10.0..=1000.0)?;
-        check_range("nvml.update_s", nvml.update_s, 0.001..=5.0)?;
-        check_range("nvml.window_s", nvml.window_s, 0.001..=5.0)?;
-        check_range("nvml.gain", nvml.gain, 0.0..=2.0)?;
-        check_range("nvml.offset_w", nvml.offset_w, -500.0..=500.0)?;
-        check_range("nvml.noise_w", nvml.noise_w, 0.0..=100.0)?;
-        check_range("meter.gain", meter.gain, 0.0..=2.0)?;
-        check_range("meter.noise_w", meter.noise_w, 0.0..=100.0)?;
-        check_range("meter.clock_error", meter.clock_error, -0.09..=0.09)?;
-        check_range("meter.slot_share", meter.slot_share, 0.0..=1.0)?;
-        check_range("costs.scatter", costs.scatter, 1.0..=100.0)?;
-        check_range("costs.context", costs.context, 0.0..=1.0)?;
-        check_range("costs.data_share", costs.data_share, 0.0..=1.0)?;
-        check_range("costs.lane_share", costs.lane_share, 0.0..=1.0)?;
-        check_range("costs.full_rate_w", costs.full_rate_w[1], 1.0..=10_000.0)?;
-        check_range("costs.full_rate_w", costs.full_rate_w[0], 0.0..=costs.full_rate_w[1])?;
-        for level in [costs.shared, costs.l1, costs.l2, costs.dram] {
-            check_range("costs.*.bytes", level.bytes, 0.1..=1e4)?;
-            check_range("costs.*.pj", level.pj, 0.0..=1e6)?;
-        }
-        for class in &costs.classes {
-            check_range("costs.classes.lanes", class.lanes, 0.1..=1e4)?;
-            check_range("costs.classes.pj", class.pj, 0.0..=1e6)?;
-        }
-        for mishap in mishaps {
-            check_range("mishaps.at_s", mishap.at_s, 0.0..=1e7)?;
-            check_range("mishaps.for_s", mishap.for_s, 0.0..=1e7)?;
-            check_range("mishaps.size", mishap.size, 0.0..=1000.0)?;
-        }
-        Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! The simulated GPU and meters on a virtual clock, read through the real meter drivers and channels.
 
 use crate::mishap::MishapKind;
-use crate::{Fault, Parameters, SimulatedGpu, SimulatedLaunch, TICK_S, emulator};
+use crate::{Fault, Parameters, SimulatedGpu, SimulatedLaunch, Stated, TICK_S, emulator};
 use picojoule_gpu::NvmlChannel;
 use picojoule_gpu::{Control, GpuError, Launcher, Telemetry};
 use picojoule_meter::{Emulator, FIRST_BAUD, Link, MeterChannel, MeterFault};
@@ -76,7 +76,7 @@ impl Telemetry for Shared {
 }
 
 impl Control for Shared {
-    fn usual_and_highest_mhz(&self) -> Result<(u32, u32), GpuError> {
+    fn usual_and_highest_mhz(&self) -> Result<(Option<u32>, u32), GpuError> {
         Ok(self.lock().gpu.usual_and_highest_mhz())
     }
 
@@ -252,8 +252,8 @@ impl SimulatedRig {
     }
 
     /// See [`SimulatedGpu::true_cost_pj`].
-    pub fn true_cost_pj(&self, like: &Launch, opcode: &str, warps: Option<u32>, temperature_c: f64) -> Option<f64> {
-        self.hardware.lock().gpu.true_cost_pj(&self.resolved(like), opcode, warps, temperature_c)
+    pub fn true_cost_pj(&self, like: &Launch, opcode: &str, stated: Stated) -> Option<f64> {
+        self.hardware.lock().gpu.true_cost_pj(&self.resolved(like), opcode, stated)
     }
 
     /// See [`SimulatedGpu::check_loop_bounds`].

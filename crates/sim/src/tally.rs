@@ -1,7 +1,8 @@
 //! What the interpreter counts for a launch, instruction by instruction.
 
-use crate::costs::Usage;
+use crate::costs::{Request, Usage, WAVEFRONT_BYTES};
 use crate::memory::{Allocation, Memory};
+use crate::uniform::Varying;
 use crate::{Fault, Parameters};
 use picojoule_ptx::{
     Access, Argument, Contents, Counts, Function, Instruction, KernelLaunch, Module, Operand, Traffic, Variable, count,
@@ -11,7 +12,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ptr;
 
 const SECTOR_BYTES: f64 = 32.0;
-const WAVEFRONT_BYTES: f64 = 128.0;
+const SECTORS_PER_LINE: f64 = 4.0;
 
 /// A kernel and its arguments.
 pub struct Call<'a> {
@@ -48,16 +49,26 @@ fn matrices(instruction: &Instruction) -> Option<f64> {
     instruction.modifiers().find_map(|word| word.strip_prefix('x')?.parse().ok())
 }
 
-/// What one request of a warp moves, with the unused parts of its sectors and its replays.
-fn moved_bytes(access: &Access) -> f64 {
+/// What so many sectors or wavefronts of all its requests come to for one.
+fn bytes_per_request(access: &Access, units: u128) -> f64 {
     let unit_bytes = if access.traffic == Traffic::Shared { WAVEFRONT_BYTES } else { SECTOR_BYTES };
-    unit_bytes * access.cost as f64 / access.requests.max(1) as f64
+    unit_bytes * units as f64 / access.requests.max(1) as f64
+}
+
+/// See [`Request::loneness`]. A request's first sector says nothing, as the next request may fill its line.
+fn loneness(access: &Access) -> f64 {
+    let further_sectors = access.cost.saturating_sub(access.requests).max(1) as f64;
+    let further_lines = access.lines.unwrap_or(0).saturating_sub(access.requests) as f64;
+    ((SECTORS_PER_LINE * further_lines / further_sectors - 1.0) / (SECTORS_PER_LINE - 1.0)).clamp(0.0, 1.0)
+}
+
+fn is_load(instruction: &Instruction) -> bool {
+    matches!(instruction.stem(), "ld" | "cp" | "ldmatrix") || instruction.has_modifier("load")
 }
 
 fn may_use_l1(instruction: &Instruction) -> bool {
-    let is_load = matches!(instruction.stem(), "ld" | "cp") || instruction.has_modifier("load");
     let bypasses_l1 = ["cg", "volatile", "relaxed", "bulk"].iter().any(|word| instruction.has_modifier(word));
-    is_load && !bypasses_l1
+    is_load(instruction) && !bypasses_l1
 }
 
 /// The accesses whose addresses the interpreter knew, and did not have to assume.
@@ -106,16 +117,15 @@ impl<'a> Call<'a> {
     }
 
     /// A global access is served by the smallest level that holds its whole buffer and that it may use.
-    fn level(&self, instruction: &Instruction, access: Option<&Access>) -> MemoryLevel {
-        let argument = access.and_then(|access| access.argument).unwrap_or(0);
-        let buffer_bytes = self.buffers_from(argument).next().map_or(u64::MAX, |buffer| buffer.bytes);
+    fn level(&self, instruction: &Instruction, buffer_bytes: u64) -> MemoryLevel {
         let gpu = &self.parameters.gpu;
         if instruction.has_modifier("shared") && !instruction.has_modifier("global") {
             MemoryLevel::Shared
         } else if instruction.has_modifier("const") {
             MemoryLevel::Constant
         } else if instruction.has_modifier("local") {
-            MemoryLevel::Local
+            let writes_through = self.parameters.costs.local_stores_reach_l2 && !is_load(instruction);
+            if writes_through { MemoryLevel::L2 } else { MemoryLevel::Local }
         } else if may_use_l1(instruction) && buffer_bytes <= gpu.l1_bytes() {
             MemoryLevel::L1
         } else if buffer_bytes <= gpu.l2_bytes() {
@@ -125,10 +135,19 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// For an access: the level that serves it, and the bytes that a warp's request moves there.
-    fn traffic(&self, instruction: &Instruction, access: Option<&Access>, lanes: f64) -> Option<(MemoryLevel, f64)> {
+    /// `None` for an instruction that is no access.
+    fn request(&self, instruction: &Instruction, access: Option<&Access>, lanes: f64) -> Option<Request> {
         let asked_bytes = thread_bytes(instruction)? * lanes;
-        Some((self.level(instruction, access), access.map_or(0.0, moved_bytes).max(asked_bytes)))
+        let argument = access.and_then(|access| access.argument).unwrap_or(0);
+        let buffer_bytes = self.buffers_from(argument).next().map_or(u64::MAX, |buffer| buffer.bytes);
+        Some(Request {
+            level: self.level(instruction, buffer_bytes),
+            is_load: is_load(instruction),
+            moved_bytes: access.map_or(0.0, |it| bytes_per_request(it, it.cost)).max(asked_bytes),
+            needed_bytes: access.map_or(0.0, |it| bytes_per_request(it, it.least_cost)).max(asked_bytes),
+            loneness: access.map_or(0.0, loneness),
+            buffer_bytes: if instruction.stem() == "cp" { None } else { Some(buffer_bytes as f64) },
+        })
     }
 
     /// In the order of the text.
@@ -138,16 +157,19 @@ impl<'a> Call<'a> {
         let live_share = self.buffers_from(0).map(|buffer| buffer.live_share).fold(1.0, f64::min);
         let accesses: HashMap<_, _> =
             known_accesses(&counts).map(|access| (ptr::from_ref(access.instruction), access)).collect();
+        let varying = if self.parameters.costs.uniform_is_cheap { Some(Varying::of(self.kernel)) } else { None };
         let mut executed = Vec::new();
         for execution in &counts.executions {
             let instruction = execution.instruction;
             let active_lanes = execution.threads as f64 / execution.warps as f64;
             let access = accesses.get(&ptr::from_ref(instruction)).copied();
-            let memory = self.traffic(instruction, access, active_lanes);
+            let request = self.request(instruction, access, active_lanes);
+            let is_uniform = varying.as_ref().is_some_and(|varying| varying.is_uniform(instruction));
+            let live_share = if is_uniform { 0.0 } else { live_share };
             // A branch costs the same whoever takes it.
             let lanes = if instruction.stem() == "bra" { WARP_SIZE.into() } else { active_lanes };
             let times = execution.warps as f64 / warps;
-            executed.push(Executed { instruction, times, usage: Usage { lanes, memory, live_share } });
+            executed.push(Executed { instruction, times, usage: Usage { lanes, request, live_share } });
         }
         Ok(executed)
     }

@@ -181,13 +181,13 @@ unsafe extern "C" fn nvmlDeviceGetMigMode(device: usize, current: *mut u32, pend
 }
 
 /// Answers with the usual or the highest clock of the SMs.
-unsafe fn clock(device: usize, kind: u32, mhz: *mut u32, pick: fn((u32, u32)) -> u32) -> u32 {
+unsafe fn clock(device: usize, kind: u32, mhz: *mut u32, pick: fn((Option<u32>, u32)) -> Option<u32>) -> u32 {
     status(|| {
         let clocks = query(device, Request::Clocks)?;
         if !matches!(kind, CLOCK_GRAPHICS | CLOCK_SM) {
             return Err(NOT_SUPPORTED);
         }
-        unsafe { put(mhz, pick(clocks)) }
+        unsafe { put(mhz, pick(clocks).ok_or(NOT_SUPPORTED)?) }
     })
 }
 
@@ -198,7 +198,7 @@ unsafe extern "C" fn nvmlDeviceGetDefaultApplicationsClock(device: usize, kind: 
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn nvmlDeviceGetMaxClockInfo(device: usize, kind: u32, mhz: *mut u32) -> u32 {
-    unsafe { clock(device, kind, mhz, |(_, highest)| highest) }
+    unsafe { clock(device, kind, mhz, |(_, highest)| Some(highest)) }
 }
 
 fn lock_clock(device: usize, mhz: Option<u32>) -> u32 {

@@ -2,7 +2,7 @@
 
 use crate::StoreError;
 use crate::files::{self, BenchmarksFile, write_failed, write_json};
-use crate::log::{Log, Stamp, to_millionths};
+use crate::log::{Log, Stamp, to_lines, to_millionths};
 use picojoule_types::{Benchmark, MeterSample, NvmlSample, Origin, Plateau, Readings, RunInfo};
 use serde::Serialize;
 use std::fs::{self, File};
@@ -76,6 +76,13 @@ pub fn write_info(folder: &Path, info: &RunInfo) -> Result<(), StoreError> {
     write_json(&folder.join(files::RUN), info)
 }
 
+/// The file may have fewer columns than the lines that are to follow.
+fn rewrite_plateaus(folder: &Path, origin: Origin, plateaus: &[Plateau]) -> Result<(), StoreError> {
+    let path = folder.join(files::PLATEAUS);
+    let lines = to_lines(plateaus.iter().map(|plateau| (plateau, Stamp { origin })), true);
+    crate::replace(&path, &lines.map_err(write_failed(&path))?)
+}
+
 /// Appends plateaus and their samples to a run folder.
 pub struct RunWriter {
     samples: SampleWriter,
@@ -94,11 +101,12 @@ impl RunWriter {
         Ok(Self { samples, plateaus })
     }
 
-    /// Goes on with a run that [`crate::read_run`] has accepted.
-    pub fn reopen(folder: &Path, info: &RunInfo) -> Result<Self, StoreError> {
+    /// Goes on with a run that [`crate::read_run`] has accepted, and found these `plateaus` in.
+    pub fn reopen(folder: &Path, info: &RunInfo, plateaus: &[Plateau]) -> Result<Self, StoreError> {
         let meter = if info.rig.meters.is_empty() { None } else { Some(Log::reopen(folder, files::METER)?) };
         let nvml = Some(Log::reopen(folder, files::NVML)?);
         let samples = SampleWriter { stamp: Stamp { origin: info.origin }, nvml, meter };
+        rewrite_plateaus(folder, info.origin, plateaus)?;
         let plateaus = Log::reopen(folder, files::PLATEAUS)?;
         write_info(folder, info)?;
         Ok(Self { samples, plateaus })

@@ -19,6 +19,14 @@ pub fn to_millionths(value: f64) -> f64 {
     (value * 1e6).round() / 1e6
 }
 
+pub fn to_lines(records: impl Iterator<Item = impl Serialize>, with_header: bool) -> io::Result<Vec<u8>> {
+    let mut lines = csv::WriterBuilder::new().has_headers(with_header).from_writer(Vec::new());
+    for record in records {
+        lines.serialize(record)?;
+    }
+    lines.into_inner().map_err(io::Error::other)
+}
+
 pub struct Log {
     path: PathBuf,
     file: File,
@@ -66,11 +74,7 @@ impl Log {
     }
 
     fn write(&mut self, records: impl Iterator<Item = impl Serialize>, syncs: bool) -> io::Result<()> {
-        let mut lines = csv::WriterBuilder::new().has_headers(self.length == 0).from_writer(Vec::new());
-        for record in records {
-            lines.serialize(record)?;
-        }
-        let bytes = lines.into_inner().map_err(io::Error::other)?;
+        let bytes = to_lines(records, self.length == 0)?;
         self.file.write_all(&bytes)?;
         if syncs {
             self.file.sync_data()?;

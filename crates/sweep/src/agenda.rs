@@ -1,10 +1,11 @@
 //! What every sweep must visit, most important first, and what of that a run's plateaus still lack.
 
-use picojoule_types::{Benchmark, Disturbance, IssueRate, Plateau, Purpose, Role};
+use crate::Shape;
+use crate::ladder::{self, CROWDS, Rung};
+use crate::scripts::HOT_KERNEL;
+use picojoule_types::{Benchmark, Disturbance, IssueRate, MemoryLevel, Plateau, Purpose, Role};
 use std::collections::{HashMap, HashSet};
 
-/// The reference on so many quarters of the SMs.
-pub const LADDER: [(u32, IssueRate); 3] = [(1, IssueRate::Low), (2, IssueRate::High), (3, IssueRate::Low)];
 /// A sweep of more rows has a second heat block.
 const ROWS_PER_HEAT_BLOCK: usize = 100;
 /// A kernel that faults or hangs this often is left out.
@@ -14,19 +15,33 @@ const MOST_CLOCK_DRIFTS: usize = 2;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Step<'k> {
-    Ladder(usize),
+    Ladder(Rung<'k>),
+    /// The reference with so many warps on each SM.
+    Crowded(&'k Benchmark, u32),
+    /// One of those two once more, in the shape that it had.
+    Again(&'k Benchmark, Shape, Option<IssueRate>),
+    /// A row of DRAM for long enough to warm the memory.
+    DramHold(&'k Benchmark),
     Row(&'k Benchmark, IssueRate),
     Latency(&'k Benchmark),
     /// The hottest row so far, then the floor.
     HeatBlock(usize),
 }
 
+fn rate_words(rate: IssueRate) -> &'static str {
+    if rate == IssueRate::Low { " at its low rate" } else { "" }
+}
+
 impl Step<'_> {
     pub fn name(self) -> String {
         match self {
-            Self::Ladder(rung) => format!("SM ladder {}", rung + 1),
-            Self::Row(row, IssueRate::High) => row.id.clone(),
-            Self::Row(row, IssueRate::Low) => format!("{} at its low rate", row.id),
+            Self::Ladder(rung) => {
+                format!("{} on {} in {} SMs", rung.benchmark.id, rung.sms, ladder::ALL_SMS) + rate_words(rung.rate)
+            }
+            Self::Crowded(row, warps) => format!("{} with {warps} warps", row.id),
+            Self::Again(row, shape, _) => format!("{} on {} SMs", row.id, shape.blocks),
+            Self::DramHold(_) => "heating the memory".into(),
+            Self::Row(row, rate) => row.id.clone() + rate_words(rate),
             Self::Latency(chain) => chain.id.clone(),
             Self::HeatBlock(block) => format!("heating and cooling {}", block + 1),
         }
@@ -57,6 +72,10 @@ fn at_rate<'k>(rows: &[&'k Benchmark], rate: IssueRate, stage: Stage) -> Vec<Sta
     rows.iter().map(|&row| (Step::Row(row, rate), stage)).collect()
 }
 
+fn on_ladder(rungs: Vec<Rung>) -> Vec<Staged> {
+    rungs.into_iter().map(|rung| (Step::Ladder(rung), Stage::CoreRows)).collect()
+}
+
 impl<'k> Agenda<'k> {
     pub fn new(benchmarks: &'k [Benchmark], core: &HashSet<String>) -> Self {
         let measured = benchmarks.iter().filter(|each| each.is_measured());
@@ -77,7 +96,13 @@ impl<'k> Agenda<'k> {
         let baselines: Vec<&Benchmark> =
             with_role(Role::Baseline).filter(|each| each.derived_from.is_none() || has_its_row(each)).collect();
 
-        let mut steps: Vec<Staged> = (0..LADDER.len()).map(|rung| (Step::Ladder(rung), Stage::CoreRows)).collect();
+        let reference = with_role(Role::Reference).next();
+        let (first_rungs, light_rungs) = reference.map(ladder::of_reference).unwrap_or_default();
+        let of_dram = rows.iter().copied().filter(|row| row.level == Some(MemoryLevel::Dram));
+        let dram_row =
+            of_dram.min_by_key(|row| (row.axis.is_some(), row.is_scattered, row.is_store(), row.bytes_per_op));
+
+        let mut steps = on_ladder(first_rungs);
         for row in base_rows {
             steps.push((Step::Row(row, IssueRate::High), Stage::CoreRows));
             steps.push((Step::Row(row, IssueRate::Low), Stage::CoreRows));
@@ -85,13 +110,21 @@ impl<'k> Agenda<'k> {
         steps.extend(at_rate(&core_rows, IssueRate::High, Stage::CoreRows));
         steps.extend(at_rate(&other_rows, IssueRate::High, Stage::OtherRows));
         steps.extend(at_rate(&core_rows, IssueRate::Low, Stage::CoreRows));
+        steps.extend(on_ladder(light_rungs));
+        let hot_row = rows.iter().copied().find(|row| row.id == HOT_KERNEL);
+        steps.extend(on_ladder(hot_row.map(ladder::of_hot_row).unwrap_or_default()));
+        steps.extend(on_ladder(dram_row.map(ladder::of_dram).unwrap_or_default()));
         steps.push((Step::HeatBlock(0), Stage::HeatBlock));
+        if let Some(reference) = reference {
+            steps.extend(CROWDS.map(|warps| (Step::Crowded(reference, warps), Stage::CoreRows)));
+        }
         steps.extend(at_rate(&mixes, IssueRate::High, Stage::OtherRows));
         steps.extend(at_rate(&other_rows, IssueRate::Low, Stage::OtherRows));
         steps.extend(at_rate(&baselines, IssueRate::High, Stage::Extras));
         for chain in with_role(Role::Latency).filter(has_its_row) {
             steps.push((Step::Latency(chain), Stage::Latencies));
         }
+        steps.extend(dram_row.map(|row| (Step::DramHold(row), Stage::Extras)));
         if rows.len() > ROWS_PER_HEAT_BLOCK {
             steps.push((Step::HeatBlock(1), Stage::Extras));
         }
@@ -127,7 +160,9 @@ impl<'k> Agenda<'k> {
 struct Done<'a> {
     /// By benchmark and rate, what befell each visit.
     visits: HashMap<(&'a str, Option<IssueRate>), Vec<Option<Disturbance>>>,
-    rungs: usize,
+    /// By benchmark and rate, the warps of each rung.
+    rungs: HashMap<(&'a str, Option<IssueRate>), Vec<u32>>,
+    held_long: HashSet<&'a str>,
     heat_blocks: usize,
     failing: HashSet<&'a str>,
 }
@@ -135,28 +170,48 @@ struct Done<'a> {
 impl<'a> Done<'a> {
     fn new(history: &'a [Plateau]) -> Self {
         let mut visits: HashMap<_, Vec<_>> = HashMap::new();
-        let mut rungs = 0;
+        let mut rungs: HashMap<_, Vec<_>> = HashMap::new();
+        let mut held_long = HashSet::new();
         for (plateau, disturbance) in history.iter().zip(Disturbance::of_each(history)) {
+            let is_kept = !disturbance.is_some_and(Disturbance::voids);
             match plateau.purpose {
                 Purpose::Row | Purpose::Mix | Purpose::Latency => {
                     visits.entry((plateau.benchmark.as_str(), plateau.rate)).or_default().push(disturbance);
                 }
-                Purpose::Ladder if !disturbance.is_some_and(Disturbance::voids) => rungs += 1,
+                // A crowd has no lower rate to go on to.
+                Purpose::Ladder if is_kept || plateau.rate.is_none() && disturbance == Some(Disturbance::PowerCap) => {
+                    rungs.entry((plateau.benchmark.as_str(), plateau.rate)).or_default().push(plateau.warps_per_block);
+                }
+                Purpose::LongHold if is_kept => {
+                    held_long.insert(plateau.benchmark.as_str());
+                }
                 _ => {}
             }
         }
         let begins_cooling = |pair: &&[Plateau]| pair[0].purpose == Purpose::Heat && pair[1].purpose == Purpose::Cool;
         let heat_blocks = history.windows(2).filter(begins_cooling).count();
-        Self { visits, rungs, heat_blocks, failing: failing_benchmarks(history) }
+        Self { visits, rungs, held_long, heat_blocks, failing: failing_benchmarks(history) }
     }
 
     fn includes(&self, step: Step<'a>) -> bool {
         match step {
-            Step::Ladder(rung) => rung < self.rungs,
+            Step::Ladder(Rung { benchmark: row, .. }) | Step::DramHold(row)
+                if self.failing.contains(row.id.as_str()) =>
+            {
+                true
+            }
+            Step::Ladder(rung) => rung.number < self.rung_warps(rung.benchmark, Some(rung.rate)).len(),
+            Step::Crowded(row, warps) => self.rung_warps(row, None).contains(&warps),
+            Step::Again(..) => false,
+            Step::DramHold(row) => self.held_long.contains(row.id.as_str()),
             Step::Row(row, rate) => self.is_visited(&row.id, Some(rate)),
             Step::Latency(chain) => self.is_visited(&chain.id, None),
             Step::HeatBlock(block) => block < self.heat_blocks,
         }
+    }
+
+    fn rung_warps(&self, row: &'a Benchmark, rate: Option<IssueRate>) -> &[u32] {
+        self.rungs.get(&(row.id.as_str(), rate)).map_or(&[], Vec::as_slice)
     }
 
     /// Also if another try would be no use.

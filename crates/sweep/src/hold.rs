@@ -4,7 +4,9 @@ use crate::series::Series;
 use crate::session::Target;
 use crate::{Session, SweepError, response::Response, trace::Trace};
 use picojoule_stats::median;
-use picojoule_types::{Disturbance, POWER_CAP_REASON, Plateau, Purpose, Role, Sensor, Window, spoiling_reasons};
+use picojoule_types::{
+    Disturbance, NvmlPower, POWER_CAP_REASON, Plateau, Purpose, Role, Sensor, Window, spoiling_reasons,
+};
 use std::collections::VecDeque;
 use std::ops::Range;
 
@@ -16,8 +18,8 @@ const CUT_AT_S: f64 = 0.3;
 const BEFORE_S: f64 = 0.05;
 /// A meter's last samples are still on their way.
 const DELIVERY_S: f64 = 0.03;
-/// Beside a meter, some plateaus are held long enough for NVML too, so that the two can be compared.
-const WITH_NVML_S: f64 = 0.75;
+/// Beside a meter, some plateaus are held until NVML too has been read for this long, so that the two can be compared.
+const WITH_NVML_S: f64 = 0.25;
 /// The working clock is the median of this many loads, so it follows a lasting change and not a passing one.
 const CLOCKS_REMEMBERED: usize = 15;
 /// The floor waits for a lingering clock this much longer than it is expected to last.
@@ -73,9 +75,8 @@ impl Holder {
         Self { response, deadline_s: f64::INFINITY, clocks_mhz: VecDeque::new(), last_load_s: f64::NEG_INFINITY }
     }
 
-    fn is_off_clock(&self, session: &Session, clock_mhz: f64) -> bool {
+    fn is_off_clock(&self, clock_mhz: f64, tolerance: f64) -> bool {
         let working_mhz = median(self.clocks_mhz.iter().copied());
-        let tolerance = session.method.fit.clock_tolerance();
         working_mhz.is_some_and(|working_mhz| (clock_mhz / working_mhz - 1.0).abs() > tolerance)
     }
 
@@ -83,7 +84,9 @@ impl Holder {
     pub fn hold(&mut self, session: &mut Session, target: Target, may_cut: bool) -> Result<Plateau, SweepError> {
         let is_compared =
             matches!(target.purpose, Purpose::Reference | Purpose::Ladder) && session.bench.sensor == Sensor::Meter;
-        let mut length_s = self.response.plateau_s().max(if is_compared { WITH_NVML_S } else { 0.0 });
+        let has_quick_reading = session.bench.nvml_power == Some(NvmlPower::Instant);
+        let compared_s = if is_compared && has_quick_reading { session.nvml_settle_s() + WITH_NVML_S } else { 0.0 };
+        let mut length_s = self.response.plateau_s().max(compared_s);
         let most_s = length_s + session.method.sweep.overtime_s;
         let launch_s = session.method.sweep.launch_s;
         let least_steady_s = session.method.fit.shortest_window_s + launch_s;
@@ -191,10 +194,14 @@ impl Holder {
         let clocks = Trace::of_clock(&session.recent, window);
         let Some((_, clock_mhz)) = clocks.last() else { return Some(window.start_s) };
         let may_linger = window.end_s < self.last_load_s + session.method.sweep.linger_s + LINGER_SLACK_S;
-        if target.benchmark.role == Role::Floor && may_linger && self.is_off_clock(session, clock_mhz) {
+        let is_floor = target.benchmark.role == Role::Floor;
+        // The fit corrects a load for a clock that follows it.
+        let tolerance =
+            if is_floor { session.method.fit.clock_tolerance() } else { session.method.fit.clock_correction() };
+        if is_floor && may_linger && self.is_off_clock(clock_mhz, tolerance) {
             return None;
         }
-        let flat_s = clocks.flat_from_s(session.method.fit.clock_tolerance() * clock_mhz)?;
+        let flat_s = clocks.flat_from_s(tolerance * clock_mhz)?;
         if flat_s <= window.start_s + STALE_REASONS_S + self.response.update_s() {
             return Some(window.start_s);
         }
@@ -221,7 +228,7 @@ impl Holder {
         }
         self.response.learn_ramp(&trace, window.start_s, level_w, step_w);
         let clock_mhz = conditions.clock_mhz?;
-        let has_drifted = self.is_off_clock(session, clock_mhz);
+        let has_drifted = self.is_off_clock(clock_mhz, session.method.fit.clock_correction());
         self.clocks_mhz.push_back(clock_mhz);
         self.clocks_mhz.drain(..self.clocks_mhz.len().saturating_sub(CLOCKS_REMEMBERED));
         if has_drifted { Some(Disturbance::ClockDrift) } else { None }

@@ -7,9 +7,11 @@
 
 mod agenda;
 mod buffers;
+mod clock_lock;
 mod experiment;
 mod hold;
 mod kernels;
+mod ladder;
 pub mod levels;
 mod load_step;
 mod long_holds;
@@ -24,6 +26,7 @@ pub mod resume;
 mod scripts;
 mod series;
 mod session;
+mod settling;
 mod sweep;
 mod trace;
 mod trial;
@@ -31,6 +34,7 @@ mod truth;
 mod visits;
 mod warning;
 
+pub use clock_lock::lock_clock;
 pub use experiment::Experiment;
 pub use kernels::{Kernels, Loading, Shape};
 pub use plan::{Outline, Part, Plan};

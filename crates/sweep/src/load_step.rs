@@ -1,19 +1,25 @@
 //! Proves, before any time is spent, that the sensors follow this card.
 
-use crate::response::{Response, assumed_settle_s};
+use crate::response::Response;
 use crate::session::{Session, Target};
 use crate::{SweepError, trace::Trace};
+use picojoule_bench::Sensing;
 use picojoule_types::{Disturbance, MeasuringPoint, Plateau, Purpose, Sensor, spoiling_reasons};
 use std::ops::RangeInclusive;
 
 /// Long enough to learn how often the sensor updates, and how noisy it is.
-pub const MEASURE_S: f64 = 0.9;
+const MEASURE_S: f64 = 0.9;
+const LEAST_UPDATES: f64 = 3.0;
 /// Any GPU's full integer load adds more than this.
 const LEAST_RISE_W: f64 = 4.0;
 /// The meter's rise over NVML's. NVML's gain errs by about a tenth; one forgotten cable costs more.
 const WHOLE_BOARD_RATIO: RangeInclusive<f64> = 0.82..=1.22;
 /// A meter on the slot alone may carry almost none of a load, but never more than all of it.
 const PART_OF_BOARD_RATIO: RangeInclusive<f64> = 0.005..=1.22;
+
+pub fn measure_s(sensing: Sensing) -> f64 {
+    MEASURE_S.max(LEAST_UPDATES * sensing.slow_update_s.unwrap_or(0.0))
+}
 
 /// A busy host can leave one gap in a step this short, so only gaps that come again count.
 pub fn load_step(session: &mut Session, response: &mut Response) -> Result<(), SweepError> {
@@ -31,9 +37,10 @@ fn attempt(session: &mut Session, response: &mut Response) -> Result<(), SweepEr
     let full = session.full_shape();
     let primary = session.bench.sensor;
     let nvml = session.bench.nvml_power.map(Sensor::from);
-    let settle_s = assumed_settle_s(nvml.unwrap_or(primary), &session.method.sweep);
-    let before = session.visit(Target::new(Purpose::LoadStep, kernels.floor()?, full), settle_s, MEASURE_S)?;
-    let after = session.visit(Target::new(Purpose::LoadStep, kernels.reference()?, full), settle_s, MEASURE_S)?;
+    let settle_s = session.nvml_settle_s();
+    let measure_s = measure_s(session.sensing);
+    let before = session.visit(Target::new(Purpose::LoadStep, kernels.floor()?, full), settle_s, measure_s)?;
+    let after = session.visit(Target::new(Purpose::LoadStep, kernels.reference()?, full), settle_s, measure_s)?;
     if before.disturbance.or(after.disturbance).is_some() {
         return Err(SweepError::Disturbed(Disturbance::OtherProcess));
     }

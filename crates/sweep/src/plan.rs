@@ -2,20 +2,29 @@
 
 use crate::agenda::{Agenda, Staged, Step};
 use crate::response::{Response, assumed_settle_s};
+use crate::settling::LONG_HOLDS;
 use crate::{SweepError, load_step};
+use picojoule_bench::Sensing;
 use picojoule_types::{Benchmark, IssueRate, Method, Order, Role, Sensor, SweepProfile, SweepSettings};
 use std::collections::HashSet;
 
 /// Long enough for NVML to report the clock.
 pub const LATENCY_S: f64 = 0.1;
 /// The plateau that the profiles' times are made for.
-const USUAL_PLATEAU_S: f64 = 0.75;
+pub const USUAL_PLATEAU_S: f64 = 0.75;
 /// A sensor that is slower by less than this is given no more time.
 const NOTICEABLY_SLOWER: f64 = 1.2;
+/// A slower one gets fewer repeats, and no more time than so many times the usual.
+const MOST_SLOWNESS: f64 = 3.4;
 /// What pilots, and repeats at a lower rate, add to a first visit.
 const PILOTS_S: f64 = 0.06;
 /// The floor, the ladder, and both rates of the reference, loop control and a companion.
 const LEAST_PLATEAUS: f64 = 12.0;
+
+const LEAST_PLATEAUS_FOR_LONG_HOLDS: f64 = 80.0;
+const LONG_HOLD_PLATEAUS: f64 = 5.0;
+const MOST_EXTRA_HOLD_S: f64 = 6.0;
+const LONGEST_DRAM_HOLD_S: f64 = 30.0;
 
 /// All that decides what a sweep does.
 #[derive(Clone, Debug)]
@@ -30,6 +39,8 @@ pub struct Plan {
     pub patience_s: f64,
     /// The rows that come first.
     pub core: HashSet<String>,
+    /// How soon the readings follow a load.
+    pub sensing: Sensing,
 }
 
 /// What a sweep is expected to do, before it has learned anything about the card.
@@ -67,12 +78,12 @@ pub struct Part {
 /// How many times as long as usual a profile takes with plateaus of this length.
 pub fn slowness(plateau_s: f64) -> f64 {
     let ratio = plateau_s / USUAL_PLATEAU_S;
-    if ratio > NOTICEABLY_SLOWER { ratio } else { 1.0 }
+    if ratio > NOTICEABLY_SLOWER { ratio.min(MOST_SLOWNESS) } else { 1.0 }
 }
 
 /// The load step and a cold floor.
-pub fn opening_s(sensor: Sensor, settings: &SweepSettings, plateau_s: f64) -> f64 {
-    2.0 * (assumed_settle_s(sensor, settings) + load_step::MEASURE_S) + plateau_s
+pub fn opening_s(sensing: Sensing, settings: &SweepSettings, plateau_s: f64) -> f64 {
+    2.0 * (assumed_settle_s(sensing, settings) + load_step::measure_s(sensing)) + plateau_s
 }
 
 /// Up to its usual number of loops, a profile keeps to its promised time.
@@ -101,6 +112,19 @@ impl Timing {
         ((self.allowed_s / self.plateau_s / 30.0) as usize).clamp(2, 16)
     }
 
+    /// Of a plateau that the usual ones are checked against. `None` where the time is too short for that.
+    pub fn long_hold_s(self) -> Option<f64> {
+        if self.allowed_s < LEAST_PLATEAUS_FOR_LONG_HOLDS * self.plateau_s {
+            return None;
+        }
+        Some((LONG_HOLD_PLATEAUS * self.plateau_s).min(self.plateau_s + MOST_EXTRA_HOLD_S))
+    }
+
+    /// Of the plateau that warms the memory.
+    pub fn dram_hold_s(self) -> f64 {
+        (self.allowed_s / 40.0).min(LONGEST_DRAM_HOLD_S).max(2.0 * self.plateau_s)
+    }
+
     /// With its share of the references.
     pub fn visit_s(self) -> f64 {
         self.plateau_s * (1.0 + 1.0 / f64::from(self.settings.visits_between_references))
@@ -108,7 +132,8 @@ impl Timing {
 
     pub fn step_s(self, step: Step) -> f64 {
         match step {
-            Step::Ladder(_) | Step::Row(..) => self.visit_s() + PILOTS_S,
+            Step::DramHold(_) => self.plateau_s + self.dram_hold_s(),
+            Step::Ladder(_) | Step::Crowded(..) | Step::Again(..) | Step::Row(..) => self.visit_s() + PILOTS_S,
             Step::Latency(_) => 1.2 * LATENCY_S,
             Step::HeatBlock(_) => 2.0 * self.thermal_plateaus() as f64 * self.plateau_s + self.settings.linger_s,
         }
@@ -131,9 +156,9 @@ impl Timing {
 
 impl Plan {
     /// Fails for a budget that would give no row at all.
-    pub fn check_budget(order: &Order, method: &Method, sensor: Sensor) -> Result<(), SweepError> {
-        let plateau_s = Response::new(sensor, order.fixed_s, method).plateau_s();
-        let least_s = (opening_s(sensor, &method.sweep, plateau_s) + LEAST_PLATEAUS * (plateau_s + PILOTS_S)).ceil();
+    pub fn check_budget(order: &Order, method: &Method, sensing: Sensing) -> Result<(), SweepError> {
+        let plateau_s = Response::new(sensing, order.fixed_s, method).plateau_s();
+        let least_s = (opening_s(sensing, &method.sweep, plateau_s) + LEAST_PLATEAUS * (plateau_s + PILOTS_S)).ceil();
         match order.budget_s {
             Some(budget_s) if budget_s < least_s => Err(SweepError::BudgetTooSmall { budget_s, least_s }),
             _ => Ok(()),
@@ -145,15 +170,21 @@ impl Plan {
         Timing { plateau_s, allowed_s: self.order.budget_s.unwrap_or(usual_s), settings: self.method.sweep }
     }
 
-    /// Works out what a sweep of these loops would do with this sensor. Launches nothing.
-    pub fn outline(&self, benchmarks: &[Benchmark], sensor: Sensor) -> Outline {
+    /// Works out what a sweep of these loops would do. Launches nothing.
+    pub fn outline(&self, benchmarks: &[Benchmark]) -> Outline {
+        let sensing = self.sensing;
         let agenda = Agenda::new(benchmarks, &self.core);
-        let plateau_s = Response::new(sensor, self.order.fixed_s, &self.method).plateau_s();
+        let plateau_s = Response::new(sensing, self.order.fixed_s, &self.method).plateau_s();
         let timing = self.timing(agenda.loops, plateau_s);
-        let opening_s = opening_s(sensor, &self.method.sweep, plateau_s);
-        let left_s = self.order.budget_s.map_or(f64::INFINITY, |all_s| all_s - opening_s);
+        let opening_s = opening_s(sensing, &self.method.sweep, plateau_s);
+        let checks_s = timing.long_hold_s().map_or(0.0, |hold_s| LONG_HOLDS as f64 * (plateau_s + hold_s));
+        let left_s = self.order.budget_s.map_or(f64::INFINITY, |all_s| all_s - opening_s - checks_s);
         let steps = timing.fitting(agenda.steps.clone(), left_s, 1.0);
         let mut parts = vec![Part { name: "load step and cold floor", plateaus: 3, duration_s: opening_s }];
+        if checks_s > 0.0 {
+            let name = "long plateaus that check the others";
+            parts.push(Part { name, plateaus: 2 * LONG_HOLDS, duration_s: checks_s });
+        }
         for &(step, _) in &steps {
             add_to_its_part(&mut parts, step, timing);
         }
@@ -168,7 +199,7 @@ impl Plan {
         let rows = rows_at(&agenda.steps, IssueRate::High);
         let reached = rows_at(&steps, IssueRate::High);
         Outline {
-            sensor,
+            sensor: sensing.sensor,
             plateau_s,
             duration_s: first_pass_s + spare_s,
             slowness: slowness(plateau_s),
@@ -182,7 +213,8 @@ impl Plan {
 
 fn add_to_its_part(parts: &mut Vec<Part>, step: Step, timing: Timing) {
     let (name, plateaus) = match step {
-        Step::Ladder(_) => ("SM ladder", 1),
+        Step::Ladder(_) | Step::Crowded(..) | Step::Again(..) => ("ladders of SMs and warps", 1),
+        Step::DramHold(_) => ("heating the memory", 2),
         Step::Row(mix, _) if mix.role == Role::Mix => ("mixed kernels", 1),
         Step::Row(other, _) if other.role == Role::Baseline => ("loops for the published models", 1),
         Step::Row(_, IssueRate::High) => ("loops at their high rate", 1),

@@ -1,7 +1,7 @@
 //! The two issue rates of a row, chosen from what each shape of launch achieves.
 
 use crate::{Session, Shape, SweepError};
-use picojoule_types::{Benchmark, IssueRate};
+use picojoule_types::{Benchmark, Device, IssueRate};
 
 /// Up to four, each warp has a scheduler to itself; beyond that, more warps only hide latency.
 pub const WARP_COUNTS: [u32; 7] = [1, 2, 3, 4, 8, 16, 32];
@@ -12,6 +12,8 @@ const SATURATED: f64 = 0.97;
 const STEP_DOWN: f64 = 0.9;
 /// When even one warp on each SM reaches this share of the best rate, only fewer SMs can go slower.
 const HIGHEST_LOW: f64 = 0.6;
+/// A shape that turns out this many times as fast as its pilot had that disturbed.
+const MISJUDGED: f64 = 1.1;
 /// Shapes are tried down to this share of the best rate.
 const SLOWEST: f64 = 0.15;
 
@@ -37,20 +39,41 @@ pub struct Rates {
     low_share: f64,
 }
 
-/// The warps that a block of this benchmark may have, the fewest first.
-fn warp_counts(benchmark: &Benchmark, full: Shape) -> Vec<u32> {
+/// The most SMs that a benchmark may use, and the warps that a block may have, the fewest first.
+fn room(benchmark: &Benchmark, device: &Device) -> (u32, Vec<u32>) {
+    let full = Shape::full(device);
     if let Some(warps) = benchmark.fixed_warps() {
-        return vec![warps];
+        return (full.blocks, vec![warps]);
     }
-    let most_warps = full.warps.min(benchmark.needs.most_warps);
-    WARP_COUNTS.into_iter().filter(|&warps| warps <= most_warps && warps % benchmark.needs.warp_group == 0).collect()
+    let group = benchmark.needs.warp_group;
+    let all_warps = benchmark.most_unmerged_warps(device).unwrap_or(u32::MAX).max(group);
+    let blocks = full.blocks.min(all_warps / group);
+    let most_warps = full.warps.min(benchmark.needs.most_warps).min(all_warps / blocks);
+    (blocks, WARP_COUNTS.into_iter().filter(|&warps| warps <= most_warps && warps % group == 0).collect())
 }
 
 impl Rates {
     pub fn measure(session: &mut Session, benchmark: &Benchmark) -> Result<Self, SweepError> {
-        let full = session.full_shape();
+        let (blocks, warp_counts) = room(benchmark, session.bench.device());
         let low_share = session.method.sweep.low_rate_percent / 100.0;
-        Self::explore(full.blocks, &warp_counts(benchmark, full), low_share, |shape| session.trip_s(benchmark, shape))
+        Self::explore(blocks, &warp_counts, low_share, |shape| session.trip_s(benchmark, shape))
+    }
+
+    /// Whether what has run since bears the pilots out. The shapes that seemed to gain nothing get a second one.
+    pub fn is_confirmed(&self, session: &mut Session, benchmark: &Benchmark) -> Result<bool, SweepError> {
+        self.is_borne_out(|shape, is_rival| {
+            if is_rival { session.trip_again_s(benchmark, shape) } else { session.trip_s(benchmark, shape) }
+        })
+    }
+
+    fn is_borne_out<E>(&self, mut trip_s: impl FnMut(Shape, bool) -> Result<f64, E>) -> Result<bool, E> {
+        let best = fastest_below(&self.choices, f64::INFINITY).unwrap_or(self.high);
+        let mut is_borne_out = true;
+        for choice in &self.choices {
+            let now = Choice::new(choice.shape, trip_s(choice.shape, choice.shape.warps > best.shape.warps)?);
+            is_borne_out &= now.trips_per_s <= MISJUDGED * choice.trips_per_s;
+        }
+        Ok(is_borne_out)
     }
 
     /// Tries more and more warps until the SMs are saturated, and then fewer and fewer SMs.
@@ -138,6 +161,15 @@ mod tests {
         let expected =
             [[(90, 4), (90, 1)], [(90, 3), (90, 1)], [(90, 2), (90, 1)], [(90, 1), (45, 1)], [(45, 1), (45, 1)]];
         assert_eq!(found, expected);
+    }
+
+    #[test]
+    fn a_disturbed_pilot_that_looks_like_saturation_is_found_by_a_second() {
+        let disturbed = |shape: Shape| Ok::<_, ()>(if shape.warps == 8 { 2.0 } else { 1.0 });
+        let rates = Rates::explore(90, &WARP_COUNTS, 0.3, disturbed).unwrap();
+        assert_eq!(rates.shape(IssueRate::High).warps, 4);
+        assert_eq!(rates.is_borne_out(|shape, _| disturbed(shape)), Ok(true));
+        assert_eq!(rates.is_borne_out(|shape, is_rival| if is_rival { Ok(1.0) } else { disturbed(shape) }), Ok(false));
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! What a user asks of a sweep, and the recipes that it then needs.
 
 use crate::Plan;
-use picojoule_bench::ClockChoice;
+use picojoule_bench::{ClockChoice, Sensing};
 use picojoule_microbench::{Catalogue, CatalogueError, Entry, Extras};
 use picojoule_types::{Axis, Method, MethodError, Order, Role, SweepProfile};
 
@@ -48,9 +48,9 @@ impl Request {
     }
 
     /// The plan for a saved `order` and `method`.
-    pub fn plan(&self, order: &Order, method: Method, seed: u64, selection: &Selection) -> Plan {
+    pub fn plan(&self, order: &Order, method: Method, seed: u64, selection: &Selection, sensing: Sensing) -> Plan {
         let core = selection.entries.iter().filter(|entry| entry.is_core).map(|entry| entry.id.clone()).collect();
-        Plan { order: order.clone(), method, seed, patience_s: self.patience_s, core }
+        Plan { order: order.clone(), method, seed, patience_s: self.patience_s, core, sensing }
     }
 }
 

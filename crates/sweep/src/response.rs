@@ -1,6 +1,7 @@
 //! How this card and its sensor answer a change of load, learned from the plateaus so far.
 
 use crate::trace::Trace;
+use picojoule_bench::Sensing;
 use picojoule_stats::upper_quantile;
 use picojoule_types::{Method, Sensor, SweepSettings};
 use std::collections::VecDeque;
@@ -16,6 +17,9 @@ const MEDIAN_SIZE: f64 = 0.6745;
 const LEAST_READINGS: f64 = 2.5;
 /// A step must be this many bands high to show where its ramp ends.
 const LARGE_STEP_BANDS: f64 = 6.0;
+
+/// Of the usual one, and an update on top.
+const LONGEST_RAMP: f64 = 1.25;
 
 #[derive(Default)]
 struct Recent(VecDeque<f64>);
@@ -35,12 +39,14 @@ impl Recent {
 }
 
 /// The head of a plateau that is dropped while nothing is known of the card.
-pub fn assumed_settle_s(sensor: Sensor, settings: &SweepSettings) -> f64 {
-    settings.ramp_s + sensor.memory_s()
+pub fn assumed_settle_s(sensing: Sensing, settings: &SweepSettings) -> f64 {
+    settings.ramp_s + sensing.memory_s()
 }
 
 pub struct Response {
-    sensor: Sensor,
+    /// What long plateaus have shown that the usual ones must drop.
+    pub least_settle_s: f64,
+    sensing: Sensing,
     /// The time to read for, where the user has set it.
     fixed_s: Option<f64>,
     method: Method,
@@ -50,9 +56,10 @@ pub struct Response {
 }
 
 impl Response {
-    pub fn new(sensor: Sensor, fixed_s: Option<f64>, method: &Method) -> Self {
+    pub fn new(sensing: Sensing, fixed_s: Option<f64>, method: &Method) -> Self {
         Self {
-            sensor,
+            least_settle_s: 0.0,
+            sensing,
             fixed_s,
             method: *method,
             noises_w: Recent::default(),
@@ -61,12 +68,13 @@ impl Response {
         }
     }
 
-    fn noise_w(&self) -> f64 {
+    pub fn noise_w(&self) -> f64 {
         self.noises_w.quantile(0.5).map_or(ASSUMED_NOISE_W, |median_w| median_w / MEDIAN_SIZE)
     }
 
     pub fn update_s(&self) -> f64 {
-        self.updates_s.quantile(0.5).unwrap_or(ASSUMED_UPDATE_S)
+        let slow_s = self.sensing.slow_update_s.filter(|_| self.sensing.sensor != Sensor::Meter);
+        self.updates_s.quantile(0.5).or(slow_s).unwrap_or(ASSUMED_UPDATE_S)
     }
 
     /// How far the readings of a plateau may range: noise, the heat that follows its step, and a card's own wander.
@@ -84,10 +92,17 @@ impl Response {
 
     /// The least that is dropped. Noise hides the end of a small step's ramp, so the large steps speak for all.
     pub fn settle_s(&self) -> f64 {
-        match self.ramps_s.quantile(0.9) {
-            Some(ramp_s) if self.fixed_s.is_none() => 1.05 * ramp_s + 0.01,
-            _ => assumed_settle_s(self.sensor, &self.method.sweep),
+        let assumed_s = assumed_settle_s(self.sensing, &self.method.sweep);
+        if self.fixed_s.is_some() {
+            return assumed_s;
         }
+        self.ramp_s().map_or(assumed_s, |ramp_s| 1.05 * ramp_s + 0.01).max(self.least_settle_s)
+    }
+
+    /// What nine in ten of the large steps took. Those that took far longer than most had another cause.
+    fn ramp_s(&self) -> Option<f64> {
+        let plausible_s = LONGEST_RAMP * self.ramps_s.quantile(0.5)? + self.update_s();
+        Some(self.ramps_s.quantile(0.9)?.min(plausible_s))
     }
 
     /// How long a steady plateau is read for.

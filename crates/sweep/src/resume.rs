@@ -119,22 +119,21 @@ fn measured_lines(benchmark: &Benchmark) -> impl Iterator<Item = &str> {
     lines.map(|line| line.split("//").next().unwrap_or(line).trim()).filter(|line| !line.is_empty())
 }
 
-/// Compares the loops. A row that was rejected then stays so.
-pub fn check_catalogue(then: &[Benchmark], now: &mut [Benchmark]) -> Result<(), ResumeError> {
+/// Compares the loops. A row that was rejected then stays so, and one that the catalogue has gained is left out.
+pub fn check_catalogue(then: &[Benchmark], now: &mut Vec<Benchmark>) -> Result<(), ResumeError> {
     for old in then.iter().filter(|old| old.axis.is_none()) {
         if now.iter().all(|new| new.id != old.id) {
             return Err(ResumeError::OtherCatalogue(format!("`{}` is no longer in it", old.id)));
         }
     }
+    now.retain(|new| then.iter().any(|old| old.id == new.id));
     for new in now {
         match then.iter().find(|old| old.id == new.id) {
             Some(old) if !measured_lines(old).eq(measured_lines(new)) => {
                 return Err(ResumeError::OtherCatalogue(format!("the loop of `{}` has changed", new.id)));
             }
             Some(old) if matches!(old.verdict, Verdict::Rejected { .. }) => new.verdict = old.verdict.clone(),
-            Some(_) => {}
-            None if new.axis.is_some() => new.verdict = Verdict::Rejected { reason: "its row was rejected".into() },
-            None => return Err(ResumeError::OtherCatalogue(format!("`{}` is new", new.id))),
+            _ => {}
         }
     }
     Ok(())

@@ -2,9 +2,11 @@
 
 use crate::response::assumed_settle_s;
 use crate::{Kernels, Shape, SweepError, SweepWarning, series::Series};
-use picojoule_bench::{Bench, Progress};
+use picojoule_bench::{Bench, Progress, Sensing};
 use picojoule_types::details::{Details, LaunchRecord};
-use picojoule_types::{Benchmark, Disturbance, IssueRate, Method, NvmlSample, Plateau, Purpose, Readings, Window};
+use picojoule_types::{
+    Benchmark, Disturbance, IssueRate, Method, NvmlSample, Plateau, Purpose, Readings, Sensor, Window,
+};
 use std::collections::HashMap;
 
 /// Longer than the usual stretch between two references.
@@ -26,8 +28,8 @@ pub trait Journal {
     /// Tells the user now. What [lasts](SweepWarning::lasts) also goes into the table's warnings.
     fn warn(&mut self, warning: SweepWarning);
 
-    /// The `count` visits that would narrow the intervals most, by benchmark id.
-    fn advise(&mut self, count: usize) -> Vec<(String, IssueRate)>;
+    /// At most `count` plateaus that would narrow the intervals most if they were made again.
+    fn advise(&mut self, count: usize) -> Vec<Plateau>;
 }
 
 /// What a plateau runs, and why.
@@ -64,6 +66,7 @@ pub struct Session<'a> {
     pub(crate) journal: &'a mut dyn Journal,
     /// A sweep's plan replaces the defaults.
     pub(crate) method: Method,
+    pub(crate) sensing: Sensing,
     /// Every plateau of the run, also those from before it was resumed.
     pub(crate) history: Vec<Plateau>,
     pub(crate) recent: Readings,
@@ -79,6 +82,7 @@ impl<'a> Session<'a> {
     /// Begins a new run.
     pub fn new(bench: &'a mut Bench, kernels: &'a Kernels, journal: &'a mut dyn Journal) -> Self {
         Self {
+            sensing: Sensing { sensor: bench.sensor, slow_update_s: None },
             bench,
             kernels,
             journal,
@@ -104,7 +108,13 @@ impl<'a> Session<'a> {
 
     /// The head of a plateau that is dropped while nothing is known of the card.
     pub(crate) fn assumed_settle_s(&self) -> f64 {
-        assumed_settle_s(self.bench.sensor, &self.method.sweep)
+        assumed_settle_s(self.sensing, &self.method.sweep)
+    }
+
+    /// The same for NVML, also beside a meter.
+    pub(crate) fn nvml_settle_s(&self) -> f64 {
+        let sensor = self.bench.nvml_power.map_or(self.bench.sensor, Sensor::from);
+        assumed_settle_s(Sensing { sensor, ..self.sensing }, &self.method.sweep)
     }
 
     /// The same for a rest after a load, which must also outlast the lingering clock.
@@ -127,6 +137,15 @@ impl<'a> Session<'a> {
             let record = launch_record(benchmark, shape, trips, (clock.now_s(), duration_s));
             self.details.launches.push(LaunchRecord { is_pilot: true, ..record });
         })?;
+        self.trip_times_s.insert(key, trip_s);
+        Ok(trip_s)
+    }
+
+    /// As [`Self::trip_s`], but from a new pilot. A disturbance only ever slows one, so the faster of the two stands.
+    pub(crate) fn trip_again_s(&mut self, benchmark: &Benchmark, shape: Shape) -> Result<f64, SweepError> {
+        let key = (benchmark.id.clone(), shape);
+        let earlier_s = self.trip_times_s.remove(&key).unwrap_or(f64::INFINITY);
+        let trip_s = self.trip_s(benchmark, shape)?.min(earlier_s);
         self.trip_times_s.insert(key, trip_s);
         Ok(trip_s)
     }
@@ -161,6 +180,7 @@ impl<'a> Session<'a> {
         if purpose != Purpose::Pulse {
             self.stamp_last_launch(benchmark, shape);
         }
+        let clock_mhz = self.details.launches.last().and_then(|last| last.clock_mhz);
         let launch_s = series.launch_s(settle_s);
         self.trip_times_s.insert((benchmark.id.clone(), shape), launch_s / f64::from(trips));
         Plateau {
@@ -171,6 +191,7 @@ impl<'a> Session<'a> {
             settle_s,
             launch_s,
             rate,
+            clock_mhz,
             ..Plateau::empty(purpose, &benchmark.id, series.window())
         }
     }

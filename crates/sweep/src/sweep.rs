@@ -1,12 +1,12 @@
 //! Spends a sweep's time: on the agenda first, and then wherever a repeat narrows the intervals most.
 
 use crate::agenda::{Agenda, Stage, Staged, Step, failing_benchmarks};
-use crate::plan::{Timing, slowness};
+use crate::plan::{Timing, USUAL_PLATEAU_S, slowness};
 use crate::{
-    Plan, Progress, Session, SweepError, SweepWarning, hold::Holder, rates::Rates, reference::ReferenceWatch,
+    Plan, Progress, Session, Shape, SweepError, SweepWarning, hold::Holder, rates::Rates, reference::ReferenceWatch,
     response::Response,
 };
-use picojoule_types::{Benchmark, Plateau};
+use picojoule_types::{Benchmark, Plateau, Purpose};
 use rand::{SeedableRng, seq::SliceRandom};
 use std::collections::HashMap;
 
@@ -20,6 +20,9 @@ const HIGH_RATE_VISITS: f64 = 1.5;
 /// With less time left than this, one batch of repeats takes all of it.
 const LAST_BATCH_S: f64 = 40.0;
 
+/// Among repeats alone the temperature hardly moves, and the floor is never seen.
+const VISITS_PER_HEAT_BLOCK: usize = 600;
+
 pub struct Sweep<'a, 'k> {
     pub session: &'a mut Session<'k>,
     pub plan: &'a Plan,
@@ -30,6 +33,8 @@ pub struct Sweep<'a, 'k> {
     pub hottest: Option<(&'k Benchmark, f64)>,
     /// When the last reference ended.
     pub stretch_start_s: f64,
+    /// When the first of the references ended that are now off.
+    pub reference_off_since_s: Option<f64>,
     pub faults_in_a_row: u32,
     agenda: Agenda<'k>,
     /// By the name of a step, in this sitting.
@@ -44,13 +49,15 @@ pub struct Sweep<'a, 'k> {
 /// Measures what `plan` asks for and the session's history lacks, and then repeats visits until its time is up.
 pub fn sweep(session: &mut Session, plan: &Plan) -> Result<(), SweepError> {
     session.method = plan.method;
+    session.sensing = plan.sensing;
     let mut sweep = Sweep {
         plan,
-        holder: Holder::new(Response::new(session.bench.sensor, plan.order.fixed_s, &plan.method)),
+        holder: Holder::new(Response::new(plan.sensing, plan.order.fixed_s, &plan.method)),
         reference_watch: ReferenceWatch::new(plan.method.sweep.drift_deviations),
         rates: HashMap::new(),
         hottest: None,
         stretch_start_s: session.now_s(),
+        reference_off_since_s: None,
         faults_in_a_row: 0,
         agenda: Agenda::new(&session.kernels.benchmarks, &plan.core),
         tries: HashMap::new(),
@@ -137,15 +144,22 @@ impl<'k> Sweep<'_, 'k> {
         if self.plan.order.fixed_s.is_some() {
             return self.agenda.least_visited(&self.session.history, count);
         }
-        let advice = self.session.journal.advise(count);
+        let heat_blocks = count / VISITS_PER_HEAT_BLOCK;
+        let advice = self.session.journal.advise(count - heat_blocks * 2 * self.timing().thermal_plateaus());
         let kernels = self.session.kernels;
         let failing = failing_benchmarks(&self.session.history);
         let mut steps = Vec::new();
-        for (id, rate) in advice {
-            let Some(row) = kernels.benchmarks.iter().find(|each| each.id == id) else { continue };
-            if row.is_measured() && !failing.contains(id.as_str()) {
-                steps.push((Step::Row(row, rate), Stage::CoreRows));
-            }
+        for plateau in advice.iter().filter(|plateau| !failing.contains(plateau.benchmark.as_str())) {
+            let is_its = |each: &&Benchmark| each.id == plateau.benchmark && each.is_measured();
+            let Some(row) = kernels.benchmarks.iter().find(is_its) else { continue };
+            let step = match (plateau.purpose, plateau.rate) {
+                (Purpose::Row, Some(rate)) => Step::Row(row, rate),
+                (_, rate) => Step::Again(row, Shape { blocks: plateau.blocks, warps: plateau.warps_per_block }, rate),
+            };
+            steps.push((step, Stage::CoreRows));
+        }
+        if !steps.is_empty() {
+            steps.extend((0..heat_blocks).map(|block| (Step::HeatBlock(block), Stage::CoreRows)));
         }
         steps
     }
@@ -175,12 +189,18 @@ impl<'k> Sweep<'_, 'k> {
         }
         let plateau_s = self.holder.response.plateau_s();
         let slowness = slowness(plateau_s);
-        if slowness <= 1.0 || !self.holder.response.is_learned() {
+        let was_lengthened = self.holder.response.least_settle_s > 0.0;
+        if slowness <= 1.0 || was_lengthened || !self.holder.response.is_learned() {
             return;
         }
         self.has_said_slow = true;
         let sensor = self.session.bench.sensor;
         let effect = if self.plan.order.budget_s.is_some() { "less fits the budget" } else { "the sweep takes longer" };
-        self.session.journal.warn(SweepWarning::SlowSensor { sensor, plateau_s, slowness, effect });
+        self.session.journal.warn(SweepWarning::SlowSensor {
+            sensor,
+            plateau_s,
+            slowness: plateau_s / USUAL_PLATEAU_S,
+            effect,
+        });
     }
 }

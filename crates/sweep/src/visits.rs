@@ -1,21 +1,22 @@
 //! The plateaus that each step of a sweep is made of.
 
-use crate::agenda::{LADDER, Step};
+use crate::agenda::Step;
+use crate::ladder::ALL_SMS;
 use crate::plan::{LATENCY_S, opening_s};
 use crate::{Shape, SweepError, SweepWarning, rates::Rates, reference::Visit, sweep::Sweep};
 use crate::{load_step::load_step, session::Target};
-use picojoule_types::{Benchmark, Disturbance, IssueRate, Plateau, Purpose, Window};
+use picojoule_types::{Benchmark, Disturbance, IssueRate, MemoryLevel, Plateau, Purpose, Window};
 
+/// A reference that is back within this time met a passing load, which says nothing of the visits before it.
+const LONGEST_BLIP_S: f64 = 4.0;
 /// A reference that stays off for this long has moved for good.
 const LONGEST_DRIFT_S: f64 = 20.0;
 /// Over less, the energy counter's own steps blur its ratio to the power readings.
 const SHORTEST_STRETCH_S: f64 = 8.0;
-/// In quarters.
-const ALL_SMS: u32 = 4;
 
 impl<'k> Sweep<'_, 'k> {
     pub fn opening_s(&self) -> f64 {
-        opening_s(self.session.bench.sensor, &self.plan.method.sweep, self.timing().plateau_s)
+        opening_s(self.plan.sensing, &self.plan.method.sweep, self.timing().plateau_s)
     }
 
     pub fn prove_sensors(&mut self) -> Result<(), SweepError> {
@@ -39,16 +40,23 @@ impl<'k> Sweep<'_, 'k> {
         }
         let reference = Target { purpose: Purpose::LoadStep, benchmark: self.session.kernels.reference()?, ..floor };
         while !self.retry_when_clear(|sweep| sweep.survive_fault(reference, Self::prove_sensors))? {}
-        self.check_reference()
+        self.check_reference()?;
+        self.check_plateau_length()
     }
 
     /// Whether it ran to its end, without a fault.
     pub fn run_step(&mut self, step: Step<'k>) -> Result<bool, SweepError> {
         match step {
-            Step::Ladder(rung) => {
-                let (quarters, rate) = LADDER[rung];
-                self.visit(self.target(Purpose::Ladder, self.session.kernels.reference()?, rate), quarters)
+            Step::Ladder(rung) => self.visit(self.target(Purpose::Ladder, rung.benchmark, rung.rate), rung.sms),
+            Step::Crowded(row, warps) => {
+                let full = self.session.full_shape();
+                self.run_step(Step::Again(row, Shape { warps: warps.min(full.warps), ..full }, None))
             }
+            Step::Again(benchmark, shape, rate) => {
+                let target = Target { purpose: Purpose::Ladder, benchmark, shape, rate };
+                self.survive_fault(target, |sweep| sweep.hold(target, true))
+            }
+            Step::DramHold(row) => self.hold_long(row, self.timing().dram_hold_s()),
             Step::Row(row, rate) => {
                 let purpose = if row.role.is_held_out() { Purpose::Mix } else { Purpose::Row };
                 self.visit(self.target(purpose, row, rate), ALL_SMS)
@@ -64,7 +72,7 @@ impl<'k> Sweep<'_, 'k> {
     }
 
     /// On all SMs. A visit then chooses the shape that gives `rate`.
-    fn target(&self, purpose: Purpose, benchmark: &'k Benchmark, rate: IssueRate) -> Target<'k> {
+    pub fn target(&self, purpose: Purpose, benchmark: &'k Benchmark, rate: IssueRate) -> Target<'k> {
         Target { purpose, benchmark, shape: self.session.full_shape(), rate: Some(rate) }
     }
 
@@ -98,7 +106,7 @@ impl<'k> Sweep<'_, 'k> {
             self.announce("reference", self.timing().plateau_s)?;
             let has_run = self.retry_when_clear(|sweep| sweep.visit(target, ALL_SMS))?;
             let last = self.session.history.last().and_then(|plateau| plateau.disturbance);
-            if has_run && !last.is_some_and(Disturbance::reaches_back) {
+            if has_run && !last.is_some_and(|cause| cause.reaches_back() || cause == Disturbance::HiddenLoad) {
                 return Ok(());
             }
             if last == Some(Disturbance::ReferenceDrift) && self.session.now_s() - since_s > LONGEST_DRIFT_S {
@@ -117,7 +125,14 @@ impl<'k> Sweep<'_, 'k> {
         let temperature_c = readings.conditions(plateau.steady_window()).temperature_c.unwrap_or(0.0);
         let power_w = readings.power_w(sensor, plateau.steady_window())?;
         self.stretch_start_s = plateau.steady_window().start_s;
-        self.reference_watch.judge(Visit { shape, power_w, temperature_c }, counter_ratio)
+        let found =
+            self.reference_watch.judge(Visit { end_s: plateau.end_s, shape, power_w, temperature_c }, counter_ratio);
+        if found != Some(Disturbance::ReferenceDrift) {
+            self.reference_off_since_s = None;
+            return found;
+        }
+        let since_s = *self.reference_off_since_s.get_or_insert(plateau.end_s);
+        if plateau.end_s - since_s < LONGEST_BLIP_S { Some(Disturbance::HiddenLoad) } else { found }
     }
 
     /// Runs and saves one plateau.
@@ -128,10 +143,21 @@ impl<'k> Sweep<'_, 'k> {
         }
         self.session.save(std::slice::from_ref(&plateau))?;
         blocked_by(&plateau)?;
-        if may_cut && plateau.disturbance.is_none() && target.benchmark.role.has_row() {
+        // DRAM's watts warm the memory more than the die.
+        let heats_the_die = target.benchmark.role.has_row() && target.benchmark.level != Some(MemoryLevel::Dram);
+        if may_cut && plateau.disturbance.is_none() && heats_the_die {
             self.note_if_hottest(target.benchmark, &plateau);
         }
+        self.note_if_stream(target.benchmark, &plateau);
         Ok(plateau.disturbance)
+    }
+
+    pub fn note_if_stream(&mut self, benchmark: &Benchmark, plateau: &Plateau) {
+        if benchmark.level == Some(MemoryLevel::Dram)
+            && let Some(power_w) = self.session.recent.power_w(self.session.bench.sensor, plateau.steady_window())
+        {
+            self.reference_watch.note_stream(Window { start_s: plateau.start_s, end_s: plateau.end_s }, power_w);
+        }
     }
 
     fn note_if_hottest(&mut self, benchmark: &'k Benchmark, plateau: &Plateau) {
@@ -159,16 +185,21 @@ impl<'k> Sweep<'_, 'k> {
         Ok(rates)
     }
 
-    /// Visits `target` on some quarters of its SMs, and again at ever lower rates for as long as the GPU throttles.
-    fn visit(&mut self, target: Target<'k>, quarters: u32) -> Result<bool, SweepError> {
+    /// Visits `target` on so many of [`ALL_SMS`], and again at ever lower rates for as long as the GPU throttles.
+    pub fn visit(&mut self, target: Target<'k>, sms: u32) -> Result<bool, SweepError> {
         self.survive_fault(target, |sweep| {
+            let is_first = !sweep.rates.contains_key(target.benchmark.id.as_str());
             let mut rates = sweep.rates_of(target.benchmark)?;
             let first_low = rates.shape(IssueRate::Low);
-            let is_sound = sweep.visit_below_limit(target, quarters, &mut rates)?;
+            let mut is_sound = sweep.visit_below_limit(target, sms, &mut rates)?;
+            if is_first && is_sound && !rates.is_confirmed(sweep.session, target.benchmark)? {
+                rates = sweep.rates_of(target.benchmark)?;
+                is_sound = sweep.visit_below_limit(target, sms, &mut rates)?;
+            }
             // An earlier low visit may be no slower than the high rate has now become.
             let has_low = sweep.own_plateaus(target.benchmark).any(|plateau| plateau.rate == Some(IssueRate::Low));
             if has_low && target.purpose == Purpose::Row && rates.shape(IssueRate::Low) != first_low {
-                sweep.visit_below_limit(Target { rate: Some(IssueRate::Low), ..target }, quarters, &mut rates)?;
+                sweep.visit_below_limit(Target { rate: Some(IssueRate::Low), ..target }, sms, &mut rates)?;
             }
             if is_sound {
                 sweep.rates.insert(&target.benchmark.id, rates);
@@ -178,7 +209,7 @@ impl<'k> Sweep<'_, 'k> {
     }
 
     /// Returns false if the plateau was spoiled in a way that may have misled the pilots too.
-    fn visit_below_limit(&mut self, target: Target<'k>, quarters: u32, rates: &mut Rates) -> Result<bool, SweepError> {
+    fn visit_below_limit(&mut self, target: Target<'k>, sms: u32, rates: &mut Rates) -> Result<bool, SweepError> {
         let rate = target.rate.unwrap_or(IssueRate::High);
         // A first slowdown may have nothing to do with this load, so the visit is only put off.
         let is_slowed =
@@ -188,7 +219,7 @@ impl<'k> Sweep<'_, 'k> {
             let whole = rates.shape(rate);
             let mut lower = rates.clone();
             while lower.shape(rate) == whole && lower.step_down() {}
-            let shape = Shape { blocks: (whole.blocks * quarters).div_ceil(ALL_SMS), ..whole };
+            let shape = Shape { blocks: (whole.blocks * sms).div_ceil(ALL_SMS), ..whole };
             let can_go_lower = lower.shape(rate) != whole;
             match self.hold(Target { shape, ..target }, can_go_lower)? {
                 Some(Disturbance::PowerCap) => *rates = lower,
@@ -204,7 +235,7 @@ impl<'k> Sweep<'_, 'k> {
 }
 
 /// Fails for a disturbance that must pass before anything can be measured.
-fn blocked_by(plateau: &Plateau) -> Result<(), SweepError> {
+pub fn blocked_by(plateau: &Plateau) -> Result<(), SweepError> {
     match plateau.disturbance {
         Some(cause @ (Disturbance::OtherProcess | Disturbance::SensorGap | Disturbance::StuckSensor)) => {
             Err(SweepError::Disturbed(cause))

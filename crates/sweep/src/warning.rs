@@ -20,6 +20,10 @@ pub enum SweepWarning {
         "The sensor is slow: with {sensor} a plateau takes {plateau_s:.1} s, {slowness:.1} times the usual, so {effect}."
     )]
     SlowSensor { sensor: Sensor, plateau_s: f64, slowness: f64, effect: &'static str },
+    #[error(
+        "The usual plateaus read {percent:.0} % of a step less than long ones, so each now settles for {settle_s:.1} s."
+    )]
+    PlateausLengthened { percent: f64, settle_s: f64 },
     #[error("The reference kernel's power moved and stayed there, so rows from before and after differ.")]
     ReferenceMoved,
     #[error("The calibration is not used: the table is fitted to the meter itself.")]

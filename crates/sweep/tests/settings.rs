@@ -5,7 +5,7 @@ use picojoule_bench::{Bench, Progress, RigSpec, Unattended};
 use picojoule_microbench::{Catalogue, build, richest};
 use picojoule_sweep::{Journal, Kernels, Loading, Request, Selection, Session, SweepError, SweepWarning, sweep};
 use picojoule_types::details::Details;
-use picojoule_types::{Disturbance, IssueRate, Method, Plateau, Purpose, Readings, SweepProfile};
+use picojoule_types::{Disturbance, Method, Plateau, Purpose, Readings, SweepProfile};
 
 /// They give the settings that only matter in trouble something to do.
 const MISHAPS: &str = r#"
@@ -41,7 +41,7 @@ impl Journal for Memory {
 
     fn warn(&mut self, _: SweepWarning) {}
 
-    fn advise(&mut self, _: usize) -> Vec<(String, IssueRate)> {
+    fn advise(&mut self, _: usize) -> Vec<Plateau> {
         Vec::new()
     }
 }
@@ -63,7 +63,7 @@ fn sweep_with(changes: &[(&str, &str)]) -> Vec<Plateau> {
     let built = build(&selection.entries, richest(bench.device().arch), None, selection.extras).unwrap();
     let kernels = Kernels::load(bench.launcher.as_mut(), built, Loading::Untried, 1).unwrap();
     let request = Request { profile: Some(SweepProfile::Quick), patience_s: 60.0, ..Request::default() };
-    let plan = request.plan(&request.order(true), method, 1, &selection);
+    let plan = request.plan(&request.order(true), method, 1, &selection, bench.sensing());
     let mut journal = Memory::default();
     let outcome = sweep(&mut Session::new(&mut bench, &kernels, &mut journal), &plan);
     assert!(outcome.is_ok(), "{changes:?}: {outcome:?}");
@@ -89,6 +89,7 @@ fn every_setting_changes_the_plateaus() {
         ("sweep.shortest_read_s", "2"),
         ("sweep.longest_read_s", "0.3"),
         ("sweep.overtime_s", "2"),
+        ("sweep.shortfall_percent", "0.1"),
         ("sweep.low_rate_percent", "55"),
         ("sweep.visits_between_references", "1"),
         ("sweep.drift_deviations", "100"),

@@ -48,7 +48,14 @@ impl Options {
     /// Every launch of this kernel hangs.
     pub fn hanging(mut self, kernel: &str) -> Self {
         let kernel = Some(kernel.to_owned());
-        let hang = picojoule_sim::Mishap { kind: MishapKind::Hang, at_s: 0.0, for_s: f64::MAX, size: 0.0, kernel };
+        let hang = picojoule_sim::Mishap {
+            kind: MishapKind::Hang,
+            at_s: 0.0,
+            for_s: f64::MAX,
+            every_s: None,
+            size: 0.0,
+            kernel,
+        };
         self.parameters.mishaps.push(hang);
         self
     }

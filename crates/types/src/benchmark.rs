@@ -1,11 +1,13 @@
 //! A generated loop, and what is known of its machine code.
 
-use crate::{Axis, Data, WARP_SIZE, details::TrialOutcome};
+use crate::{Axis, Data, Device, WARP_SIZE, details::TrialOutcome};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, fmt};
 
 /// A companion may have companions of its own, this many levels down.
 pub const DEEPEST_COMPANION: u32 = 4;
+/// From Hopper on, reads of one line by neighbouring SMs are merged on their way to L2.
+const FIRST_MERGING_ARCH: u32 = 90;
 
 /// One generated kernel, with all that the fit needs to know about its loop.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -90,6 +92,22 @@ impl Benchmark {
         if let Some(Axis::Warps(warps)) = self.axis { Some(warps) } else { None }
     }
 
+    /// Whether its opcode writes memory without reading it.
+    pub fn is_store(&self) -> bool {
+        self.opcode.starts_with("st.") || self.opcode.contains(".store")
+    }
+
+    /// How many warps can load from L2 on `device` before two share lines, and have their requests merged.
+    ///
+    /// `None` if any number can.
+    pub fn most_unmerged_warps(&self, device: &Device) -> Option<u32> {
+        let loads_from_l2 = self.frame.streams() && self.level == Some(MemoryLevel::L2) && !self.is_store();
+        if !loads_from_l2 || device.arch.number < FIRST_MERGING_ARCH {
+            return None;
+        }
+        Some(self.window_bytes?.checked_div(self.needs.tile_bytes)? as u32)
+    }
+
     /// The operands that it starts from.
     pub fn data(&self) -> Data {
         if let Some(Axis::Data(data)) = self.axis { data } else { Data::Random }
@@ -110,6 +128,8 @@ pub struct Needs {
     pub whole_warp: bool,
     /// The least window for a global frame.
     pub tile_bytes: u64,
+    /// The bytes from one lane's access to the next lane's. `None` unless it is scattered and its file says.
+    pub lane_stride: Option<u32>,
     /// The share of the companions in its text that a thread executes: less than 1 where a branch skips some.
     pub companion_share: f64,
     /// The type of a result that a GPU and the interpreter may round apart.
@@ -124,6 +144,7 @@ impl Default for Needs {
             lanes: WARP_SIZE,
             whole_warp: false,
             tile_bytes: 0,
+            lane_stride: None,
             companion_share: 1.0,
             inexact: None,
         }

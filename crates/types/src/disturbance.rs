@@ -26,6 +26,8 @@ pub enum Disturbance {
     StuckSensor,
     /// The reference kernel no longer drew what it had drawn before.
     ReferenceDrift,
+    /// It did so for a moment only, or the fit found watts that no loop of ours drew.
+    HiddenLoad,
     /// NVML's energy counter disagreed with its power readings.
     EnergyCounter,
     /// The kernel faulted.
@@ -88,6 +90,7 @@ impl fmt::Display for Disturbance {
             Self::SensorGap => "gaps in the meter or NVML",
             Self::StuckSensor => "a stuck sensor",
             Self::ReferenceDrift => "a drifting reference kernel",
+            Self::HiddenLoad => "a load that NVML does not list",
             Self::EnergyCounter => "an energy counter that disagreed with the power readings",
             Self::Fault => "a kernel that faulted",
             Self::Hang => "a kernel that hung",

@@ -32,6 +32,7 @@ mod sample;
 mod table;
 mod total;
 pub mod validation;
+mod verdict;
 mod window;
 
 pub use agreement::{Agreement, Alignment, Judgement, MeterSummary, Plots, Quantity, ReadingAgreement, Series};
@@ -49,11 +50,14 @@ pub use format::{Format, NewerFormat};
 pub use launch::{Arg, BufferId, Device, Launch, Module, ModuleId, WARP_SIZE};
 pub use meter::{MeasuringPoint, MeterConfig, MeterKind, ScpiConfig, Source};
 pub use method::{FitSettings, Method, MethodError, Setting, SweepSettings};
-pub use plateau::{IssueRate, Plateau, Purpose};
+pub use plateau::{IssueRate, Plateau, Purpose, VisitResidual};
 pub use rig::{GpuChoice, Rig};
 pub use row::{Flag, Row, Status};
 pub use run::{Order, Origin, Resumption, Run, RunInfo, SweepProfile};
 pub use sample::{MeterSample, NvmlPower, NvmlSample, POWER_CAP_REASON, Readings, Sensor, spoiling_reasons};
-pub use table::{Additivity, BoardModel, Disturbed, LevelCost, LoopEnergy, MixResult, Table, TableSource, TimeSpent};
+pub use table::{
+    Additivity, BoardModel, Disturbed, EventCost, LevelCost, LoopEnergy, MixResult, Table, TableSource, TimeSpent,
+};
 pub use total::SourceTotal;
+pub use verdict::{Advice, Exception, TableVerdict};
 pub use window::{Conditions, Mean, NVML_LONGEST_HOLD_S, Window};

@@ -154,6 +154,8 @@ settings! {
         longest_read_s: f64 = 3.0, 0.2..=30.0;
         /// A plateau that is not steady this long after it was due to end is given up.
         overtime_s: f64 = 4.0, 1.0..=30.0;
+        /// Plateaus are lengthened when a long one shows that they miss more than this share of a step.
+        shortfall_percent: f64 = 3.0, 0.1..=100.0;
         /// The share of a row's high rate that its low rate aims for.
         low_rate_percent: f64 = 30.0, 15.0..=60.0;
         /// The reference row is visited again after this many visits.
@@ -168,8 +170,10 @@ settings! {
 settings! {
     /// Which plateaus a fit uses, what it assumes, and when it flags a row.
     FitSettings in "fit" {
-        /// A load this far from the working clock ran at another clock. The sweep goes by it too.
+        /// Clocks this near each other are the same. The floor must be measured this near the working clock.
         clock_tolerance_percent: f64 = 1.0, 0.1..=10.0;
+        /// A load this near the working clock is corrected to it. One further off is tried again, or flagged.
+        clock_correction_percent: f64 = 4.0, 0.1..=10.0;
         /// A plateau with a shorter steady part is left out. The sweep goes by it too.
         shortest_window_s: f64 = 0.15, 0.05..=3.0;
         /// A visit or a step in the floor this far from the model is not noise.
@@ -181,15 +185,19 @@ settings! {
         /// The mean of the prior of fast leakage.
         leakage_w_per_c: f64 = 0.5, 0.0..=10.0;
         /// The standard deviation of that prior.
-        leakage_deviation_w_per_c: f64 = 1.0, 0.001..=100.0;
+        leakage_deviation_w_per_c: f64 = 0.3, 0.001..=100.0;
         /// The time constant of the temperature that slow leakage follows.
         slow_heat_s: f64 = 30.0, 5.0..=600.0;
         /// How long what ran before a plateau may still show in it.
         carry_over_s: f64 = 0.5, 0.05..=5.0;
         /// How much a companion's cost is assumed to vary from loop to loop, as a standard deviation.
         context_percent: f64 = 5.0, 0.1..=50.0;
+        /// What the model is known to miss of any row, as a standard deviation. No interval shrinks past it.
+        model_percent: f64 = 0.3, 0.0..=50.0;
         /// A row whose watts are less than this many times a visit's scatter is flagged `below-resolution`.
         resolution_deviations: f64 = 3.0, 0.0..=100.0;
+        /// A row whose interval reaches further than this to either side is flagged `imprecise`.
+        imprecise_percent: f64 = 45.0, 1.0..=1000.0;
         /// A row this many times off a published cost is flagged `implausible`.
         implausible_factor: f64 = 8.0, 1.0..=1000.0;
         /// Creep, and steps in the floor, are warned of above this size.
@@ -219,6 +227,11 @@ impl FitSettings {
     /// [`Self::clock_tolerance_percent`] as a share of one.
     pub fn clock_tolerance(&self) -> f64 {
         self.clock_tolerance_percent / 100.0
+    }
+
+    /// [`Self::clock_correction_percent`] as a share of one, and never less than the tolerance.
+    pub fn clock_correction(&self) -> f64 {
+        self.clock_correction_percent.max(self.clock_tolerance_percent) / 100.0
     }
 
     /// [`Self::context_percent`] as a share of one.

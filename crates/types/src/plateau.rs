@@ -33,6 +33,9 @@ pub struct Plateau {
     /// How many times the run had been resumed.
     #[serde(default)]
     pub sitting: u32,
+    /// The SMs' clock in its last launch, by their own counters. `None` if its loop does not note that.
+    #[serde(default)]
+    pub clock_mhz: Option<f64>,
 }
 
 /// Which of a row's two rates a plateau was meant to have.
@@ -46,7 +49,7 @@ pub enum IssueRate {
 }
 
 /// Why a sweep made a plateau.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Purpose {
     /// One side of a step from the floor to the reference, which shows how the sensors respond.
@@ -59,6 +62,8 @@ pub enum Purpose {
     Heat,
     /// The floor after that, which shows how leakage follows temperature.
     Cool,
+    /// One that is held for long, which shows what the others are too short to see.
+    LongHold,
     /// The loop that is revisited throughout, which shows drift.
     Reference,
     /// A visit to a row of the table.
@@ -90,6 +95,7 @@ impl Plateau {
             rate: None,
             disturbance: None,
             sitting: 0,
+            clock_mhz: None,
         }
     }
 
@@ -117,4 +123,19 @@ impl Plateau {
         let threads = f64::from(self.blocks) * f64::from(self.warps_per_block) * f64::from(WARP_SIZE);
         threads * f64::from(self.trips_per_launch) / self.launch_s
     }
+}
+
+/// How one steady stretch of a run lies against the fitted model.
+#[derive(Clone, Debug, PartialEq)]
+pub struct VisitResidual {
+    /// The id of the loop that ran.
+    pub benchmark: String,
+    /// Its middle, on the run's clock.
+    pub time_s: f64,
+    /// What the sensor read.
+    pub power_w: f64,
+    /// That, less what the model gives.
+    pub residual_w: f64,
+    /// It was left out of the fit, as others contradict it.
+    pub is_left_out: bool,
 }

@@ -140,6 +140,8 @@ pub enum Flag {
     OffClock,
     /// Too small for the sensor to tell from zero.
     BelowResolution,
+    /// Its interval is too wide for the figure to be of much use.
+    Imprecise,
     /// Full rate was throttled, so lower rates were measured.
     PowerCapped,
     /// Only one rate was usable, so the row leans on the shared activity term.
@@ -158,6 +160,13 @@ pub enum Flag {
     ResultsDiffer,
 }
 
+impl Flag {
+    /// Meeting the power limit only lowers the rates that a row is measured at. Every other flag casts doubt on it.
+    pub fn casts_doubt(self) -> bool {
+        self != Self::PowerCapped
+    }
+}
+
 impl fmt::Display for Flag {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.pad(match self {
@@ -165,6 +174,7 @@ impl fmt::Display for Flag {
             Self::ValuesUnchecked => "values-unchecked",
             Self::OffClock => "off-clock",
             Self::BelowResolution => "below-resolution",
+            Self::Imprecise => "imprecise",
             Self::PowerCapped => "power-capped",
             Self::OneRate => "one-rate",
             Self::LevelUnconfirmed => "level-unconfirmed",

@@ -1,7 +1,7 @@
 //! What a fit finds: the rows, and what holds for the whole card.
 
 use crate::import::Imported;
-use crate::{Arch, Device, Disturbance, Estimate, MemoryLevel, Origin, Row, Sensor, Warnings};
+use crate::{Arch, Device, Disturbance, Estimate, MemoryLevel, Origin, Row, Sensor, TableVerdict, Warnings};
 use picojoule_stats::median;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -13,6 +13,8 @@ pub struct Table {
     pub format_version: u32,
     /// Whether its power was measured here, imported or simulated.
     pub origin: Origin,
+    /// Whether to use it. `None` unless it was fitted to one sweep, and its file says.
+    pub verdict: Option<TableVerdict>,
     /// The card's name, as its driver or its profile gives it.
     pub gpu: String,
     /// The source of the power that it was fitted to.
@@ -32,6 +34,9 @@ pub struct Table {
     /// The cost of a byte at each level of memory that was measured.
     #[serde(default)]
     pub levels: Vec<LevelCost>,
+    /// What the requests, sectors and replays that accesses are made of cost.
+    #[serde(default)]
+    pub events: Vec<EventCost>,
     /// The card's architecture. `None` if its file does not say.
     pub arch: Option<Arch>,
     /// The card, or the first of them.
@@ -159,6 +164,17 @@ pub struct LevelCost {
     pub confirmed: Option<bool>,
 }
 
+/// What one part of a warp's access to memory costs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EventCost {
+    /// Such as `shared-load-replay` or `dram-store-partial-sector`.
+    pub name: String,
+    /// For a whole warp, with every level that it passes through.
+    pub energy_pj: Estimate,
+    /// The rows that it is worked out from.
+    pub rows: Vec<String>,
+}
+
 /// What the board draws apart from the instructions in the rows.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct BoardModel {
@@ -174,6 +190,14 @@ pub struct BoardModel {
     pub fast_leakage_w_per_c: Option<Estimate>,
     /// Follows the temperature of the last minute or so.
     pub slow_leakage_w_per_c: Option<Estimate>,
+    /// The share by which work on the chip grows dearer for each degree.
+    pub load_leakage_per_c: Option<Estimate>,
+    /// What DRAM draws for being awake, at full traffic. No row includes it.
+    pub dram_awake_w: Option<Estimate>,
+    /// What the memory's heat adds once full traffic has gone on for a minute or more. No row includes it.
+    pub dram_heat_w: Option<Estimate>,
+    /// The share by which work in an SM costs more with 32 warps there than the rows say.
+    pub occupancy_share: Option<Estimate>,
     /// Scatter of one visit about the model, at no load.
     pub visit_scatter_w: f64,
     /// Those that entered the fit.
@@ -188,6 +212,7 @@ impl Table {
         Self {
             format_version: crate::Format::Table.version(),
             origin,
+            verdict: None,
             gpu,
             sensor,
             sensor_uncertainty_percent: None,
@@ -197,6 +222,7 @@ impl Table {
             temperature_c: None,
             board: BoardModel::default(),
             levels: Vec::new(),
+            events: Vec::new(),
             arch: None,
             device: None,
             power_limit_w: None,

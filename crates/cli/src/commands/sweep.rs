@@ -5,7 +5,7 @@ use crate::flags::{CalibrationFlag, Only, RecordingFlags, Settings, parse_time};
 use crate::output::{Output, banner, columns};
 use crate::remedy::Exit;
 use crate::terminal::Terminal;
-use crate::text::table::{table, value};
+use crate::text::table::{is_spoiled, table, value};
 use clap::{Args, ValueEnum, value_parser};
 use picojoule_lab::sweep::{self, ClockChoice, ClockSweep, DryRun, Request};
 use picojoule_lab::tables::Outcome;
@@ -201,7 +201,13 @@ fn dry_run(plan: &DryRun, sweeps: usize) -> Output {
 fn clocks(sweep: &ClockSweep) -> Output {
     let tables = || sweep.runs.iter().map(|run| &run.table);
     let mut lines: Vec<String> =
-        tables().take(1).map(|table| format!("{}: {}\n", banner(table.origin), table.gpu)).collect();
+        tables().take(1).map(|table| format!("{}: {}", banner(table.origin), table.gpu)).collect();
+    for table in tables() {
+        lines.extend(
+            table.verdict.iter().map(|verdict| format!("At {} MHz: {}", figure(table.clock_mhz), verdict.text)),
+        );
+    }
+    lines.push(String::new());
     let rows = sweep.runs.iter().map(|Outcome { folder, table, .. }| {
         let ratios = tables()
             .take(1)
@@ -215,5 +221,5 @@ fn clocks(sweep: &ClockSweep) -> Output {
             .flat_map(|it| it.warnings.iter().map(|text| format!("Warning at {} MHz: {text}", figure(it.clock_mhz)))),
     );
     lines.push(format!("\nEvery row at every clock is in clocks.csv and report.html, in {}", sweep.folder.display()));
-    Output::new(lines, sweep)
+    Output::new(lines, sweep).answer_is_no(tables().any(is_spoiled))
 }

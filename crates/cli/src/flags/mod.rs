@@ -61,7 +61,7 @@ pub struct CalibrationFlag {
 
 #[derive(Args)]
 pub struct RigFlags {
-    /// A rig file, or `sim` for the simulated rig [default: the first GPU, NVML alone]
+    /// A rig file, or a simulated rig: sim, sim:h100 or sim:rtx-3090 [default: the first GPU, NVML alone]
     #[arg(long)]
     pub rig: Option<PathBuf>,
     /// The GPU, by CUDA's index or by UUID

@@ -26,6 +26,7 @@ fn interrupted() -> Remedy {
 pub fn bench(error: &BenchError) -> Remedy {
     match error {
         BenchError::UnreadableRig { .. } => input("Check the path. --rig takes a TOML file or `sim`."),
+        BenchError::NoSuchSimulatedRig { .. } => input("Give --rig one of those, or a TOML file."),
         BenchError::BadRig { .. } => input(
             "Correct the rig file. It may set name, gpu and nvml_poll_ms, and for each meter a [[meter]] with kind, port, \
              point and rails.",
@@ -37,6 +38,13 @@ pub fn bench(error: &BenchError) -> Remedy {
             system("Remove that file, or point PICOJOULE_STATE at a folder that all users of this GPU can write to.")
         }
         BenchError::NoSuchClock { .. } => input("`nvidia-smi -q -d SUPPORTED_CLOCKS` lists the card's clocks."),
+        BenchError::ClockAlreadyHeld { .. } => system(
+            "Sweep without --lock-clocks, after setting the clock yourself with `nvidia-smi -lgc` if you want another. Or \
+             stop what uses the card, and free its clock with `nvidia-smi -rgc`.",
+        ),
+        BenchError::NoUsualClock => {
+            input("Give --lock-clocks one of those that `nvidia-smi -q -d SUPPORTED_CLOCKS` lists.")
+        }
         BenchError::LeftLocked { .. }
         | BenchError::StillLocked(_)
         | BenchError::LeftCapped { .. }

@@ -3,7 +3,13 @@
 use crate::output::{Output, banner, columns};
 use crate::remedy::Exit;
 use picojoule_lab::tables::Outcome;
-use picojoule_types::{Estimate, LevelCost, Row, Sensor, Table, figure};
+use picojoule_stats::median;
+use picojoule_types::{Advice, Estimate, Exception, LevelCost, Row, Sensor, Status, Table, TableVerdict, figure};
+use std::collections::BTreeSet;
+
+/// A longer table is summed up by family.
+const MOST_ROWS_LISTED: usize = 64;
+const MOST_EXCEPTIONS_NAMED: usize = 4;
 
 fn blank_or(value: Option<f64>) -> String {
     value.map(|value| figure(Some(value))).unwrap_or_default()
@@ -28,6 +34,60 @@ fn row_cells(row: &Row) -> [String; 7] {
     let [per_byte, throughput, latency] =
         [row.energy_pj_per_byte, row.throughput_cycles, row.latency_cycles].map(blank_or);
     [row.id.clone(), figure(row.energy_pj), interval.unwrap_or_default(), per_byte, throughput, latency, notes]
+}
+
+fn family_cells(family: &str, table: &Table) -> [String; 6] {
+    let rows = table.rows.iter().filter(|row| row.family == family);
+    let energies = rows.clone().filter_map(Row::energy);
+    let values_pj = energies.clone().map(|energy| energy.value);
+    let range = values_pj.clone().reduce(f64::min).zip(values_pj.clone().reduce(f64::max));
+    let widths = energies.map(|energy| energy.half_width() / energy.value).filter(|share| share.is_finite());
+    let is_in_doubt = |row: &&Row| row.status == Status::Rejected || row.flags.iter().any(|flag| flag.casts_doubt());
+    [
+        family.to_owned(),
+        values_pj.clone().count().to_string(),
+        figure(median(values_pj)),
+        range.map(|(low, high)| format!("{} to {}", figure(Some(low)), figure(Some(high)))).unwrap_or_default(),
+        median(widths).map(|share| format!("±{:.1} %", 100.0 * share)).unwrap_or_default(),
+        rows.filter(is_in_doubt).count().to_string(),
+    ]
+}
+
+fn row_lines(table: &Table) -> Vec<String> {
+    if table.rows.len() <= MOST_ROWS_LISTED {
+        let mut lines = Vec::new();
+        if table.imported.is_none() {
+            lines.push("Pace is an SM's cycles per warp instruction, companions included; latency is in cycles".into());
+        }
+        lines.push(String::new());
+        let headings = ["id", ">pJ", ">95 % interval", ">pJ/byte", ">pace", ">latency", "notes"];
+        lines.extend(columns(headings, table.rows.iter().map(row_cells)));
+        return lines;
+    }
+    let measured = table.rows.iter().filter(|row| matches!(row.status, Status::Ok | Status::Rejected));
+    let families: BTreeSet<&str> = measured.map(|row| row.family.as_str()).collect();
+    let mut lines = vec![format!("table.csv and the report have all {} rows\n", table.rows.len())];
+    let headings = ["family", ">costs", ">median pJ", ">range", ">median interval", ">in doubt"];
+    lines.extend(columns(headings, families.into_iter().map(|family| family_cells(family, table))));
+    lines
+}
+
+fn exception_line(Exception { cause, remedy, rows }: &Exception) -> String {
+    let named = rows[..rows.len().min(MOST_EXCEPTIONS_NAMED)].join(", ");
+    let more = if rows.len() > MOST_EXCEPTIONS_NAMED { ", ..." } else { "" };
+    format!("  {} {cause}: {named}{more}\n    {remedy}", rows.len())
+}
+
+fn verdict_lines(verdict: &TableVerdict) -> Vec<String> {
+    let mut lines = vec![verdict.text.clone()];
+    lines.extend(verdict.except.iter().map(exception_line));
+    lines.push(String::new());
+    lines
+}
+
+/// Whether the sweep behind it is to be made again.
+pub fn is_spoiled(table: &Table) -> bool {
+    table.verdict.as_ref().is_some_and(|verdict| verdict.advice == Advice::Repeat)
 }
 
 fn level_cells(cost: &LevelCost) -> [String; 5] {
@@ -58,28 +118,23 @@ fn quality(table: &Table) -> impl Iterator<Item = String> {
     [width, time, additivity, fit].into_iter().flatten()
 }
 
-/// A table without any cost earns the status `if_empty`.
+/// A table without any cost earns the status `if_empty`, and a spoiled one the answer no.
 pub fn table(outcome: &Outcome, if_empty: Exit) -> Output {
     let table = &outcome.table;
     let whole = |value: Option<f64>| value.map_or("unknown".into(), |value| format!("{value:.0}"));
     let sensor =
         if table.sensor == Sensor::Unstated { "sensor not stated".into() } else { format!("by {}", table.sensor) };
-    let mut lines = vec![
-        format!("{}: {}, {}", banner(table.origin), table.gpu, sensor),
-        format!(
-            "Marginal energy per thread and instruction, at {} MHz and {} °C",
-            whole(table.clock_mhz),
-            whole(table.temperature_c)
-        ),
-        match &table.imported {
-            Some(imported) => format!("Source: {}. Operands: {}\n", imported.source, table.operands()),
-            None => "Pace is an SM's cycles per warp instruction, companions included; latency is in cycles\n".into(),
-        },
-    ];
-    lines.extend(columns(
-        ["id", ">pJ", ">95 % interval", ">pJ/byte", ">pace", ">latency", "notes"],
-        table.rows.iter().map(row_cells),
+    let mut lines = vec![format!("{}: {}, {}", banner(table.origin), table.gpu, sensor)];
+    lines.extend(table.verdict.iter().flat_map(verdict_lines));
+    lines.push(format!(
+        "Marginal energy per thread and instruction, at {} MHz and {} °C",
+        whole(table.clock_mhz),
+        whole(table.temperature_c)
     ));
+    if let Some(imported) = &table.imported {
+        lines.push(format!("Source: {}. Operands: {}", imported.source, table.operands()));
+    }
+    lines.extend(row_lines(table));
     if !table.levels.is_empty() {
         lines.push(String::new());
         lines.extend(columns(
@@ -103,6 +158,6 @@ pub fn table(outcome: &Outcome, if_empty: Exit) -> Output {
     lines.extend(table.warnings.iter().map(|warning| format!("Warning: {warning}")));
     lines.push(format!("The {} table and its report.html are in {}", table.origin, outcome.folder.display()));
     let has_cost = table.rows.iter().any(|row| row.energy().is_some());
-    let remedy = "The notes say why each row has none. A sweep goes on with --resume, and with a larger --budget.";
-    Output::new(lines, outcome).require(has_cost, if_empty, "no row has a cost", remedy)
+    let remedy = "table.csv says why each row has none. A sweep goes on with --resume, and with a larger --budget.";
+    Output::new(lines, outcome).require(has_cost, if_empty, "no row has a cost", remedy).answer_is_no(is_spoiled(table))
 }

@@ -4,6 +4,7 @@ use crate::support::*;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use picojoule_testbed::Testbed;
+use std::process::Child;
 
 fn locked(testbed: &Testbed) -> Option<u32> {
     testbed.world().gpus[0].locked_clock_mhz
@@ -62,6 +63,7 @@ fn doctor_reports_a_killed_runs_lock_and_only_fix_undoes_it() {
     testbed.world().gpus[0].locked_clock_mhz = Some(900);
     exits(0, &mut workdir.command_on(&testbed, "doctor --fix"));
     assert_eq!(locked(&testbed), Some(900));
+    testbed.world().gpus[0].locked_clock_mhz = None;
 
     wait_until(|| testbed.world().processes.is_empty());
     let mut child = workdir.start_sweep(&testbed, "--lock-clocks 1500");
@@ -71,4 +73,46 @@ fn doctor_reports_a_killed_runs_lock_and_only_fix_undoes_it() {
     assert_eq!(locked(&testbed), Some(1500));
     assert!(exits(0, &mut workdir.command_on(&testbed, "doctor --fix")).contains("now undone"));
     assert_eq!(locked(&testbed), None);
+}
+
+fn interrupt(child: Child) {
+    kill(Pid::from_raw(child.id() as i32), Signal::SIGINT).unwrap();
+    assert_eq!(child.wait_with_output().unwrap().status.code(), Some(130));
+}
+
+#[test]
+fn a_lock_that_was_there_is_put_back_also_after_a_kill() {
+    let testbed = testbed(None);
+    testbed.world().gpus[0].locked_clock_mhz = Some(600);
+    let workdir = Workdir::new();
+    let child = workdir.start_sweep(&testbed, "--lock-clocks 1500");
+    assert_eq!(locked(&testbed), Some(1500));
+    interrupt(child);
+    assert_eq!(locked(&testbed), Some(600));
+
+    wait_until(|| testbed.world().processes.is_empty());
+    let workdir = Workdir::new();
+    let mut child = workdir.start_sweep(&testbed, "--lock-clocks 1500");
+    child.kill().and_then(|()| child.wait()).unwrap();
+    exits(0, &mut workdir.command_on(&testbed, "doctor --fix"));
+    assert_eq!(locked(&testbed), Some(600));
+}
+
+#[test]
+fn a_clock_that_may_be_locked_or_not_is_left_alone() {
+    let testbed = testbed(None);
+    testbed.world().gpus[0].locked_clock_mhz = Some(1980);
+    let workdir = Workdir::new();
+    let sweep = "sweep --only add.f32 --lock-clocks 1500";
+    fails(&mut workdir.command_on(&testbed, sweep), 3, "1980 MHz at rest, 1980 MHz under load", "nvidia-smi -rgc");
+    assert_eq!(locked(&testbed), Some(1980));
+}
+
+#[test]
+fn without_a_default_clock_a_bare_lock_takes_the_one_held_under_load() {
+    let workdir = Workdir::new();
+    workdir.write_simulated_rig(&[("has_instant = true", "hides_default_clock = true\nhas_instant = true")]);
+    exits(0, &mut workdir.command("sweep --rig rig.toml --only add.f32 --lock-clocks --out run"));
+    // Its highest is 2055 MHz.
+    assert_eq!(workdir.table("run").locked_clock_mhz, Some(1980));
 }

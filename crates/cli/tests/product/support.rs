@@ -38,7 +38,12 @@ impl Workdir {
 
     /// Writes `rig.toml`: the simulated rig, with each `(from, to)` replaced.
     pub fn write_simulated_rig(&self, changes: &[(&str, &str)]) {
-        let original = fs::read_to_string(repository().join("rigs/sim.toml")).unwrap();
+        self.write_rig_like("sim", changes);
+    }
+
+    /// The same for another file in `rigs/`.
+    pub fn write_rig_like(&self, name: &str, changes: &[(&str, &str)]) {
+        let original = fs::read_to_string(repository().join(format!("rigs/{name}.toml"))).unwrap();
         let changed = changes.iter().fold(original, |text, (from, to)| {
             assert!(text.contains(from), "{from}");
             text.replace(from, to)

@@ -3,7 +3,7 @@
 use super::regress::regress;
 use super::{Finding, steady};
 use crate::estimate::{around, span};
-use crate::observe::slow_temperatures;
+use crate::temperature::LaggedTemperature;
 use picojoule_stats::median;
 use picojoule_types::details::Details;
 use picojoule_types::{Estimate, Plateau, Purpose, Role, Run, Table};
@@ -26,11 +26,10 @@ struct Rung<'a> {
 }
 
 fn rungs(run: &Run, purpose: Purpose) -> Vec<Rung<'_>> {
-    let slow = slow_temperatures(run);
+    let slow = LaggedTemperature::slow(run);
     let mut rungs = Vec::new();
     for (plateau, power_w) in steady(run).into_iter().filter(|(plateau, _)| plateau.purpose == purpose) {
-        let at = slow.partition_point(|(time_s, _)| *time_s < plateau.start_s);
-        let slow_c = slow.get(at).zip(slow.first()).map_or(0.0, |((_, now_c), (_, first_c))| now_c - first_c);
+        let slow_c = slow.at(plateau.start_s).zip(slow.at(0.0)).map_or(0.0, |(now_c, first_c)| now_c - first_c);
         rungs.push(Rung { plateau, power_w, slow_c });
     }
     rungs

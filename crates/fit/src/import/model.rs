@@ -3,8 +3,8 @@
 use super::choose::{Chosen, Used};
 use super::pools::{Place, Pools, relative_size};
 use crate::FitError;
+use crate::clean::MOST_OUTLIER_ROUNDS;
 use crate::design::{ACTIVITY, Design, FLOOR, Load, PER_TERA, Payer, Prior};
-use crate::model::MOST_OUTLIER_ROUNDS;
 use crate::solution::Solution;
 use crate::solve::solve;
 use picojoule_types::import::Item;
@@ -53,6 +53,7 @@ fn load<'a>(used: &'a Used, chosen: &Chosen, pools: &Pools<'a>) -> Load<'a> {
         sms: hold.sms,
         power_w,
         clock_offset: used.clock_offset,
+        doubt_w: used.clock_offset.abs() * power_w,
         ..Load::default()
     }
 }

@@ -154,5 +154,5 @@ fn the_least_visited_row_is_advised_first() {
     visits.extend([Visit::new("fma.rn.f32", 1), Visit::new("fma.rn.f32", 4)]);
     let advice = advise(&record(&visits), 5);
     assert_eq!(advice.len(), 5);
-    assert_eq!(advice[0].0, "fma.rn.f32");
+    assert_eq!(advice[0].benchmark, "fma.rn.f32");
 }

@@ -26,7 +26,7 @@ fn coalesced<'u>(&Executions { instruction, warps, threads, .. }: &Executions<'u
     let bytes = threads * u128::from(instruction.access_bytes()?);
     let requests = warps.min(threads);
     let cost = bytes.div_ceil(if traffic == Traffic::Shared { 128 } else { 32 }).max(requests);
-    Some(Access { instruction, traffic, argument: None, requests, cost, least_cost: cost })
+    Some(Access { instruction, traffic, argument: None, requests, cost, least_cost: cost, lines: None })
 }
 
 fn requests(counts: &Counts) -> f64 {

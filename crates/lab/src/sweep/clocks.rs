@@ -34,9 +34,9 @@ pub fn over_clocks(
     if !request.resume {
         check_vacant(&folder)?;
         // A clock that the card lacks should not be found out hours in.
-        let bench = Bench::open(&setup.rig, setup.seed(), 0, host)?;
+        let mut bench = Bench::open(&setup.rig, setup.seed(), 0, host)?;
         for &mhz in clocks_mhz {
-            bench.clock_mhz(ClockChoice::Mhz(mhz))?;
+            bench.expect_lock(ClockChoice::Mhz(mhz))?;
         }
     }
     let budget_s = request.budget_s.map(|all_s| all_s / clocks_mhz.len() as f64);

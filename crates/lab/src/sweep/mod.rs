@@ -11,10 +11,10 @@ use crate::catalogue::Catalogue;
 use crate::recording::{Recording, build_for, warn};
 use crate::tables::{self, Outcome};
 use crate::{Error, Host, Setup};
-use picojoule_bench::{BenchWarning, Setting, survey, what_the_meters_miss};
+use picojoule_bench::{BenchWarning, Setting, resting_clock_mhz, survey, what_the_meters_miss};
 use picojoule_microbench::add_variants;
 use picojoule_store::{claim, now, write_info, write_truth};
-use picojoule_sweep::{Loading, Plan, Selection, true_costs_pj};
+use picojoule_sweep::{Loading, Plan, Selection, lock_clock, true_costs_pj};
 use picojoule_types::{Method, Origin, Role, Run, Sensor, SweepProfile, Warnings};
 use serde::Serialize;
 use std::time::Instant;
@@ -45,11 +45,15 @@ pub(crate) fn sweep_selection(
     let began = Instant::now();
     let mut order = request.order(setup.jit);
     let method = request.method(Method::default())?;
+    let resting_mhz = if request.clock.is_some() { resting_clock_mhz(&setup.rig, host)? } else { None };
     let mut bench = setup.open(host)?;
-    Plan::check_budget(&order, &method, bench.sensor)?;
-    let locked_clock_mhz = request.clock.map(|choice| bench.clock_mhz(choice)).transpose()?;
-    let lock = locked_clock_mhz.map_or(Ok(Setting::none()), |mhz| bench.lock_clock(mhz))?;
+    let sensing = bench.sensing();
+    Plan::check_budget(&order, &method, sensing)?;
+    if let Some(choice) = request.clock {
+        bench.expect_lock(choice)?;
+    }
     let mut recording = Recording::prepare(setup, bench, selection, Loading::Tried(&order.axes), host)?;
+    let (locked_clock_mhz, lock) = lock(&mut recording, request.clock, resting_mhz)?;
     if !setup.rig.rig.meters.is_empty() && recording.info.sensor != Sensor::Meter {
         let why = what_the_meters_miss(&setup.rig.rig).unwrap_or("The meter is too slow for a sweep's plateaus.");
         warn(&mut recording.info.warnings, BenchWarning::MeterNotFitted { why }, host);
@@ -62,15 +66,26 @@ pub(crate) fn sweep_selection(
     if let Some(within_s) = request.within_s {
         let closing_s = CLOSING_S + CLOSING_PER_LOOP_S * selection.entries.len() as f64;
         order.budget_s = Some((within_s - began.elapsed().as_secs_f64() - closing_s).max(0.0).floor());
-        Plan::check_budget(&order, &method, recording.info.sensor)?;
+        Plan::check_budget(&order, &method, sensing)?;
     }
-    let plan = request.plan(&order, method, setup.seed(), selection);
+    let plan = request.plan(&order, method, setup.seed(), selection, sensing);
     recording.info.order = Some(order);
     recording.info.method = method;
     recording.info.locked_clock_mhz = locked_clock_mhz;
     let _claim = claim(&recording.folder)?;
     let run = recording.record(host, |session| picojoule_sweep::sweep(session, &plan))?;
     conclude(&recording, run, lock)
+}
+
+/// Without a `choice`, the card is left as it is.
+fn lock(
+    recording: &mut Recording,
+    choice: Option<ClockChoice>,
+    resting_mhz: Option<u32>,
+) -> Result<(Option<u32>, Setting), Error> {
+    let Some(choice) = choice else { return Ok((None, Setting::none())) };
+    let (mhz, setting) = lock_clock::<Error>(&mut recording.bench, &recording.kernels, choice, resting_mhz)?;
+    Ok((Some(mhz), setting))
 }
 
 /// A clock that stays locked is an error, but only once the table is safe.
@@ -87,8 +102,8 @@ fn conclude(recording: &Recording, run: Run, mut lock: Setting) -> Result<Outcom
 }
 
 fn finish(recording: &Recording, mut run: Run) -> Result<Outcome, Error> {
-    if let Some(temperature_c) = picojoule_fit::stated_temperature_c(&run) {
-        let truth = true_costs_pj(&recording.bench, &recording.kernels, &run, temperature_c);
+    if let (Some(temperature_c), clock_mhz) = picojoule_fit::stated_conditions(&run) {
+        let truth = true_costs_pj(&recording.bench, &recording.kernels, &run, temperature_c, clock_mhz);
         if !truth.is_empty() {
             write_truth(&recording.folder, &truth)?;
         }
@@ -130,10 +145,10 @@ pub fn dry_run(setup: &Setup, catalogue: &Catalogue, request: &Request, host: &m
     let order = request.order(setup.jit);
     let method = request.method(Method::default())?;
     let selection = Selection::of_order(catalogue, &order)?;
-    let (gpu, sensor) = survey(&setup.rig, setup.seed(), host)?;
-    Plan::check_budget(&order, &method, sensor)?;
+    let (gpu, sensing) = survey(&setup.rig, setup.seed(), host)?;
+    Plan::check_budget(&order, &method, sensing)?;
     let (mut build, _) = build_for(&gpu, &selection, setup.jit, &mut Warnings::default(), host)?;
     add_variants(&mut build.benchmarks, &order.axes);
-    let outline = request.plan(&order, method, setup.seed(), &selection).outline(&build.benchmarks, sensor);
+    let outline = request.plan(&order, method, setup.seed(), &selection, sensing).outline(&build.benchmarks);
     Ok(DryRun { origin: gpu.origin(), gpu: gpu.name, profile: order.profile, budget_s: order.budget_s, outline })
 }

@@ -1,11 +1,11 @@
 //! Goes on with a sweep where it stopped.
 
-use super::{Request, conclude};
+use super::{ClockChoice, Request, conclude, lock};
 use crate::catalogue::Catalogue;
 use crate::recording::Recording;
 use crate::tables::{self, Outcome, Refit};
 use crate::{Error, Host, RigSpec, Setup};
-use picojoule_bench::{Bench, Setting};
+use picojoule_bench::{Bench, resting_clock_mhz};
 use picojoule_store::{RunWriter, claim, clear_false_start, is_run, latest_sweep, now, read_calibration, read_run};
 use picojoule_sweep::resume::{self, ResumeError};
 use picojoule_sweep::{Loading, Selection};
@@ -72,6 +72,8 @@ impl Sitting<'_> {
         self.require(resume::check_method(&info.method, &self.method))?;
         let out = Some(self.folder.to_owned());
         let setup = Setup { seed: Some(info.seed), out, jit: order.jit, ..Setup::new(self.rig(info)?) };
+        let clock = info.locked_clock_mhz.filter(|_| !self.is_over).map(ClockChoice::Mhz);
+        let resting_mhz = if clock.is_some() { resting_clock_mhz(&setup.rig, host)? } else { None };
         let mut bench = Bench::open(&setup.rig, info.seed, info.resumed.len() as u32 + 1, host)?;
         self.require(resume::check_bench(info, &bench))?;
         if let Some(path) = &self.given.calibration
@@ -81,10 +83,10 @@ impl Sitting<'_> {
         }
         let selection = Selection::of_order(self.catalogue, &order);
         let selection = self.require(selection.map_err(|error| ResumeError::OtherCatalogue(error.to_string())))?;
-        let lock = match info.locked_clock_mhz {
-            Some(mhz) if !self.is_over => bench.lock_clock(mhz)?,
-            _ => Setting::none(),
-        };
+        let sensing = bench.sensing();
+        if let Some(choice) = clock {
+            bench.expect_lock(choice)?;
+        }
         let mut recording = Recording::prepare(&setup, bench, &selection, Loading::Tried(&order.axes), host)?;
         self.require(resume::check_same("the tools", &info.tools, &recording.info.tools))?;
         self.require(resume::check_catalogue(&run.benchmarks, &mut recording.kernels.benchmarks))?;
@@ -92,13 +94,14 @@ impl Sitting<'_> {
             return Ok(None);
         }
 
-        let plan = self.request.plan(&order, info.method, info.seed, &selection);
+        let (_, lock) = lock(&mut recording, clock, resting_mhz)?;
+        let plan = self.request.plan(&order, info.method, info.seed, &selection, sensing);
         let picojoule_version = recording.info.picojoule_version.clone();
         info.resumed.push(Resumption { started: now(), command_line: host.command_line(), picojoule_version });
         info.warnings.add_all(recording.info.warnings.clone());
         info.order = Some(order);
         info.finished = None;
-        let writer = RunWriter::reopen(self.folder, info)?;
+        let writer = RunWriter::reopen(self.folder, info, &run.plateaus)?;
         let run = recording.record_after(run, writer, host, |session| picojoule_sweep::sweep(session, &plan))?;
         conclude(&recording, run, lock).map(Some)
     }

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 const SECTOR_BYTES: u64 = 32;
+const LINE_BYTES: u64 = 128;
 const BANKS: usize = 32;
 
 /// The kinds of access that are counted apart.
@@ -38,6 +39,8 @@ pub struct Requests {
     pub costs: SmallVec<[u128; 1]>,
     /// What they would cost if they were laid out as well as can be.
     pub least: u128,
+    /// Lines of 128 bytes, as the first of the requests lay.
+    pub lines: u128,
     pub count: u128,
     pub bytes: u128,
     /// At least as many as the different bytes touched.
@@ -109,6 +112,7 @@ impl Requests {
         Self {
             costs,
             least: distinct_bytes.div_ceil(if is_shared { 128 } else { SECTOR_BYTES.into() }),
+            lines: sorted.chunk_by(|a, b| a / LINE_BYTES == b / LINE_BYTES).count() as u128,
             count: 1,
             bytes: u128::from(active.count_ones()) * u128::from(bytes),
             distinct_bytes,
@@ -136,6 +140,7 @@ impl Requests {
         let times = u128::from(extent);
         self.costs = (0..self.costs.len() as u64).map(|shift| self.repeated_cost(shift, slope, extent)).collect();
         self.least = self.least.saturating_mul(times);
+        self.lines = self.lines.saturating_mul(times);
         self.count = self.count.saturating_mul(times);
         self.bytes = self.bytes.saturating_mul(times);
         self.distinct_bytes = self.distinct_bytes.saturating_mul(if slope == 0 { 1 } else { times });
@@ -151,6 +156,7 @@ impl Requests {
             *cost = cost.saturating_add(*more);
         }
         self.least = self.least.saturating_add(other.least);
+        self.lines = self.lines.saturating_add(other.lines);
         self.count = self.count.saturating_add(other.count);
         self.bytes = self.bytes.saturating_add(other.bytes);
         self.distinct_bytes = self.distinct_bytes.saturating_add(other.distinct_bytes);

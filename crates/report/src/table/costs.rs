@@ -5,7 +5,7 @@ use crate::chart::palette::{BLUE, ORANGE};
 use crate::chart::{Picture, Whisker, WhiskerChart};
 use crate::grid::{Grid, columns};
 use crate::page::or_dash;
-use picojoule_types::{Additivity, LevelCost, Table, figure};
+use picojoule_types::{Additivity, Estimate, LevelCost, Table, figure};
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
@@ -95,4 +95,18 @@ impl Mixes {
         }
         Self { error_percent: test.error_percent, context_percent: test.context_percent, mixes }
     }
+}
+
+/// What requests, sectors and replays cost. `None` if the table has none.
+pub fn events(table: &Table) -> Option<Grid> {
+    if table.events.is_empty() {
+        return None;
+    }
+    let mut grid = Grid::new(columns("Event", &["pJ for a warp", "95 % interval", "Rows behind it"]));
+    for event in &table.events {
+        let Estimate { value, low, high } = event.energy_pj;
+        let interval = format!("{} to {}", figure(Some(low)), figure(Some(high)));
+        grid.add([event.name.clone(), figure(Some(value)), interval, event.rows.len().to_string()]);
+    }
+    Some(grid)
 }

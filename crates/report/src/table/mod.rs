@@ -1,6 +1,7 @@
 //! The page of a table: a sweep's, a merged or an imported one.
 
 mod costs;
+mod course;
 mod detail;
 mod provenance;
 mod residuals;
@@ -10,11 +11,13 @@ mod summary;
 pub use summary::describe_fit;
 
 use crate::chart::Picture;
+use crate::grid::Grid;
 use crate::page::{Cautions, Facts};
 use askama::Template;
 use costs::{Hierarchy, Mixes};
+use course::Course;
 use picojoule_types::import::{HoldResidual, Import};
-use picojoule_types::{Flag, Row, Run, Table};
+use picojoule_types::{Advice, Row, Run, Table, TableVerdict, VisitResidual};
 use provenance::Provenance;
 use residuals::Residuals;
 use rows::Rows;
@@ -23,13 +26,16 @@ use rows::Rows;
 #[template(path = "table.html")]
 struct TablePage<'a> {
     title: String,
+    verdict: Option<&'a TableVerdict>,
     cautions: Cautions,
     is_imported: bool,
     is_heat_removed: bool,
     summary: Facts,
     costs: Picture,
     hierarchy: Option<Hierarchy>,
+    events: Option<Grid>,
     additivity: Option<Mixes>,
+    course: Option<Course>,
     residuals: Option<Residuals>,
     provenance: Provenance<'a>,
     rows: Rows<'a>,
@@ -41,12 +47,15 @@ impl<'a> TablePage<'a> {
         Self {
             title: format!("Energy per instruction: {}", table.gpu),
             cautions: Cautions::new(Some(table.origin), &table.warnings),
+            verdict: table.verdict.as_ref(),
             is_imported,
             is_heat_removed: !is_imported || table.board.fast_leakage_w_per_c.is_some(),
             summary: summary::facts(table),
             costs: costs::picture(table),
             hierarchy: Hierarchy::new(table),
             additivity: table.additivity.as_ref().map(Mixes::new),
+            events: costs::events(table),
+            course: None,
             residuals: None,
             provenance,
             rows: Rows::new(table, run),
@@ -54,19 +63,22 @@ impl<'a> TablePage<'a> {
     }
 }
 
-/// Meeting the power limit only lowers the rates that a row is measured at. Every other flag casts doubt on it.
 fn is_doubtful(row: &Row) -> bool {
-    row.flags.iter().any(|flag| *flag != Flag::PowerCapped)
+    row.flags.iter().any(|flag| flag.casts_doubt())
 }
 
-/// A table's `report.html`. With its `run`, each row opens to its power traces, PTX and SASS.
-pub fn table_page(table: &Table, run: Option<&Run>) -> String {
-    let provenance = match (run, &table.imported) {
-        (Some(run), _) => Provenance::of_run(&run.info),
-        (None, Some(_)) => Provenance::of_import(table, None),
-        (None, None) => Provenance::of_merge(table),
-    };
-    TablePage::new(table, run, provenance).to_string()
+/// The `report.html` of a table whose raw data are not at hand.
+pub fn table_page(table: &Table) -> String {
+    let provenance =
+        if table.imported.is_some() { Provenance::of_import(table, None) } else { Provenance::of_merge(table) };
+    TablePage::new(table, None, provenance).to_string()
+}
+
+/// A run's `report.html`. It shows the run from start to end, and each row opens to its power traces, PTX and SASS.
+pub fn run_page(table: &Table, run: &Run, residuals: &[VisitResidual]) -> String {
+    let mut page = TablePage::new(table, Some(run), Provenance::of_run(&run.info));
+    page.course = Some(Course::new(run, residuals));
+    page.to_string()
 }
 
 /// The `report.html` of a table that was fitted to others' measurements, with the residuals of that fit.

@@ -93,6 +93,7 @@ fn meaning(flag: Flag) -> &'static str {
         Flag::ValuesUnchecked => "Nothing shows that the loop's operands keep changing.",
         Flag::OffClock => "Measured throttled, or away from the working clock.",
         Flag::BelowResolution => "Too small for this sensor to measure well.",
+        Flag::Imprecise => "Its interval is so wide that the figure is only a rough guide.",
         Flag::PowerCapped => "Its full rate met the power limit, so it was measured at lower rates.",
         Flag::OneRate => "Measured at one rate, so it leans on the activity cost that other rows give.",
         Flag::LevelUnconfirmed => "No bandwidth shows that the intended level of memory served it.",

@@ -119,7 +119,7 @@ fn a_logarithmic_plot_is_labelled_at_round_numbers() {
 
 #[test]
 fn a_row_shows_its_figures_and_sorts_by_all_their_digits() {
-    let page = table_page(&Samples::new("add", 12.345, 1).table(), None);
+    let page = table_page(&Samples::new("add", 12.345, 1).table());
     assert!(page.contains(r#"<td data-key="1.234500e1">12.3</td> <td data-key="1.111050e1">11.1 to 13.6</td>"#));
     assert!(page.contains(r#"<td class="text flag">below-resolution, ok: add1</td>"#));
     assert!(page.contains("<title>add1: 12.3 (11.1 to 13.6)</title>"));

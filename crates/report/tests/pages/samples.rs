@@ -187,7 +187,7 @@ impl Samples {
     /// Every kind of HTML page, by name.
     pub fn pages(&self) -> Vec<(&'static str, String)> {
         vec![
-            ("table", table_page(&self.table(), None)),
+            ("table", table_page(&self.table())),
             ("import", self.import_page()),
             ("clocks", self.clocks_page()),
             ("comparison", comparison_page(&self.comparison())),

@@ -73,7 +73,7 @@ fn a_run_that_was_cut_mid_line_loses_that_line_and_goes_on() {
     assert_eq!(run.plateaus, [0, 1].map(plateau));
     assert_eq!(run.readings, readings(0..2));
 
-    RunWriter::reopen(folder.path(), &info()).unwrap().append(&[plateau(5)], &readings([5])).unwrap();
+    RunWriter::reopen(folder.path(), &info(), &run.plateaus).unwrap().append(&[plateau(5)], &readings([5])).unwrap();
     let run = read_run(folder.path()).unwrap();
     assert_eq!(run.plateaus, [0, 1, 5].map(plateau));
     assert_eq!(run.readings, readings([0, 1, 5]));
@@ -94,7 +94,7 @@ fn a_run_that_is_shorter_than_its_table_was_cut_in_copying() {
 #[test]
 fn samples_whose_time_runs_backwards_are_refused() {
     let folder = run_of(2);
-    RunWriter::reopen(folder.path(), &info()).unwrap().append(&[], &readings([0])).unwrap();
+    RunWriter::reopen(folder.path(), &info(), &[0, 1].map(plateau)).unwrap().append(&[], &readings([0])).unwrap();
     assert_eq!(refusal(read_run(folder.path())), "damaged");
 }
 

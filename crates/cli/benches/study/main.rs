@@ -1,0 +1,97 @@
+//! `cargo bench --bench study -- STUDY [SEEDS [RIG]]`: long studies of the sweep and the fit on the simulator.
+//!
+//! The studies are `quick`, `standard`, `long`, `thorough`, `hidden`, `hidden-standard`, `rigs` and `fixed`.
+//! `PICOJOULE_BINARY` names another build to study.
+
+mod hidden;
+mod summary;
+mod sweeps;
+
+use sweeps::{Failure, sweeps};
+
+const SIM: &str = include_str!("../../../../rigs/sim.toml");
+const RIGS: [(&str, &str); 3] = [
+    ("sim", SIM),
+    ("sim:h100", include_str!("../../../../rigs/sim-h100.toml")),
+    ("sim:rtx-3090", include_str!("../../../../rigs/sim-rtx-3090.toml")),
+];
+/// The name of each study that every rig gets, its flags, and its usual number of seeds.
+const PLANS: [(&str, &str, u32); 6] = [
+    ("quick", "--profile quick", 200),
+    ("standard", "", 50),
+    ("long", "--profile quick --budget 2h", 20),
+    ("thorough", "--profile thorough", 4),
+    ("hidden", "--profile quick", 100),
+    ("hidden-standard", "", 20),
+];
+const WALL_METER: &str = "[[meter]]\nkind = 'watts-up'\nport = 'simulated'\npoint = 'wall'\n[simulation.gpu]";
+const UNTUNED_RIGS: [(&str, &[(&str, &str)]); 5] = [
+    (
+        "air-cooled and hot",
+        &[
+            ("ambient_c = 30.0", "ambient_c = 40.0"),
+            ("fast_c_per_w = 0.05", "fast_c_per_w = 0.07"),
+            ("slow_c_per_w = 0.05", "slow_c_per_w = 0.11"),
+            ("slow_s = 40.0", "slow_s = 90.0"),
+        ],
+    ),
+    (
+        "an RTX 4090's clock",
+        &[("working_clock_mhz = 1980", "working_clock_mhz = 2730\nloaded_clock_mhz = 2655"), ("= 2055", "= 2730")],
+    ),
+    ("tight power cap", &[("limit_w = 385.0", "limit_w = 200.0")]),
+    ("1 s mean only", &[("has_instant = true", "has_instant = false")]),
+    ("1 Hz wall meter", &[("[simulation.gpu]", WALL_METER)]),
+];
+
+fn nvml_alone(changes: &[(&str, &str)]) -> String {
+    let (head, rest) = SIM.split_once("[[meter]]").unwrap_or_default();
+    let rig = head.to_owned() + rest.find("[simulation.gpu]").map_or("", |at| &rest[at..]);
+    changes.iter().fold(rig, |rig, (from, to)| rig.replace(from, to))
+}
+
+/// Prints the study, and returns the mean of the seeds' median half-widths.
+fn study(name: &str, rig: impl Fn(u32) -> String + Sync, arguments: &str, seeds: u32) -> Result<f64, Failure> {
+    let all = sweeps(rig, arguments, seeds)?;
+    summary::print(name, &all, seeds);
+    Ok(summary::half_width(&all))
+}
+
+/// Lengthens a fixed plan until its intervals are as narrow as `standard`'s.
+fn against_fixed_plans(seeds: u32) -> Result<(), Failure> {
+    let rig = |_| nvml_alone(&[]);
+    let wanted = study("standard", rig, "", seeds)?;
+    for fixed in ["0.25s", "1s"] {
+        for minutes in [20, 30, 45, 68, 100, 150] {
+            let flags = format!("--fixed {fixed} --budget {minutes}m");
+            if study(&flags, rig, &flags, seeds)? <= wanted {
+                break;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn main() -> Result<(), Failure> {
+    let mut words = std::env::args().skip(1).filter(|word| word != "--bench");
+    let wanted = words.next();
+    let seeds = words.next().map(|count| count.parse()).transpose()?;
+    let wanted_rig = words.next();
+    let is_wanted = |study: &str| wanted.as_deref().is_none_or(|name| name == study);
+    for (plan, arguments, usual_seeds) in PLANS.into_iter().filter(|(plan, ..)| is_wanted(plan)) {
+        for (name, text) in RIGS.into_iter().filter(|(name, _)| wanted_rig.as_deref().is_none_or(|rig| rig == *name)) {
+            let rig =
+                |seed| if plan.starts_with("hidden") { text.to_owned() + &hidden::pattern(seed) } else { text.into() };
+            study(&format!("{name}, {plan}"), rig, arguments, seeds.unwrap_or(usual_seeds))?;
+        }
+    }
+    for (name, changes) in UNTUNED_RIGS.into_iter().filter(|_| is_wanted("rigs")) {
+        let seeds = seeds.unwrap_or(10);
+        study(&format!("{name}, quick"), |_| nvml_alone(changes), "--profile quick", 10 * seeds)?;
+        study(&format!("{name}, standard"), |_| nvml_alone(changes), "", seeds)?;
+    }
+    if is_wanted("fixed") {
+        against_fixed_plans(seeds.unwrap_or(4))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,76 @@
+//! What a sweep tells its technician to do, also when a load that nothing lists keeps coming back.
+
+use crate::support::*;
+use picojoule_types::{Advice, Table};
+
+fn sweep_through(status: i32, mishap: &str) -> (Workdir, Table, String) {
+    let workdir = Workdir::new();
+    workdir.write_simulated_rig(&[]);
+    let mishap = format!("\n[[simulation.mishaps]]\n{}\n", mishap.replace("; ", "\n"));
+    workdir.write("rig.toml", workdir.read("rig.toml") + &mishap);
+    let text = exits(status, &mut workdir.command("sweep --rig rig.toml --profile quick --out run"));
+    let table = workdir.table("run");
+    (workdir, table, text)
+}
+
+#[test]
+fn a_load_that_keeps_coming_back_is_found_and_left_out() {
+    for (pattern, watts) in [("for_s = 2; every_s = 7; size = 25", 25.0), ("for_s = 1; every_s = 5; size = 15", 15.0)] {
+        let (workdir, table, text) = sweep_through(0, &format!("kind = 'hidden-load'; at_s = 10; {pattern}"));
+        let named_w: f64 = text.split("drew about ").nth(1).unwrap().split(' ').next().unwrap().parse().unwrap();
+        assert!((0.5 * watts..1.1 * watts).contains(&named_w), "{text}");
+        assert!(!table.warnings.has("slow-sensor"), "{text}");
+        assert!((median(workdir.ratios("run")) - 1.0).abs() < 0.02, "{text}");
+        assert!(workdir.coverage("run", 1.0) > 0.85, "{text}");
+        assert!(workdir.read("run/report.html").contains("left out"));
+    }
+}
+
+#[test]
+fn the_heat_of_a_slow_load_does_not_pass_for_leakage() {
+    for pattern in
+        ["'hidden-load'; for_s = 10; every_s = 70; size = 6", "'creeping-load'; for_s = 48; every_s = 71; size = 26"]
+    {
+        let (workdir, table, text) = sweep_through(0, &format!("at_s = 5; kind = {pattern}"));
+        assert!(table.board.fast_leakage_w_per_c.unwrap().value < 0.7, "{text}");
+        assert!(workdir.coverage("run", 1.0) > 0.85, "{text}");
+    }
+}
+
+#[test]
+fn a_load_that_is_there_half_the_time_is_named_and_the_answer_is_no() {
+    let (workdir, table, text) =
+        sweep_through(1, "kind = 'hidden-load'; at_s = 10; for_s = 3.3; every_s = 6; size = 20");
+    assert_eq!(table.verdict.unwrap().advice, Advice::Repeat);
+    let verdict = text.lines().nth(1).unwrap();
+    assert!(verdict.starts_with("Repeat this sweep: "), "{text}");
+    assert!(verdict.contains("a load that NVML does not list"), "{text}");
+    assert!(workdir.read("run/report.html").contains(verdict));
+    exits(1, &mut workdir.command("fit run"));
+}
+
+#[test]
+fn a_sweep_whose_rows_are_all_in_doubt_does_not_succeed() {
+    let command = "sweep --rig sim --only add.f32 --set fit.resolution_deviations=100 --out run";
+    let workdir = Workdir::new();
+    workdir.write_simulated_rig(&[("visit_offset_w = 0.7", "visit_offset_w = 3.0")]);
+    let outcome = json(1, &mut workdir.command(&command.replace("sim", "rig.toml")));
+    assert_eq!(outcome["verdict"]["advice"], "repeat");
+    assert_eq!(outcome["verdict"]["except"][0]["cause"], "below-resolution");
+}
+
+#[test]
+fn a_short_budget_lists_the_rows_not_to_use_and_a_long_table_is_summed_up() {
+    let workdir = Workdir::new();
+    let text = exits(0, &mut workdir.command("sweep --rig sim --only ld.* --budget 40s --out run"));
+    let table = workdir.table("run");
+    let verdict = table.verdict.as_ref().unwrap();
+    assert_eq!(verdict.advice, Advice::UseExcept);
+    let listed: usize = verdict.except.iter().map(|each| each.rows.len()).sum();
+    let sound =
+        table.rows.iter().filter(|row| row.energy_pj.is_some() && !row.flags.iter().any(|flag| flag.casts_doubt()));
+    assert_eq!(listed + sound.count(), table.rows.len());
+    assert!(text.contains("Resume the sweep with a larger --budget."), "{text}");
+    assert!(table.rows.len() > 64);
+    assert!(text.lines().count() < 45, "{text}");
+}

@@ -1,0 +1,193 @@
+//! Solves a sweep again and again, until its steps, hidden loads and outliers are out of the rows.
+
+use crate::FitError;
+use crate::breaks::clearest_break;
+use crate::design::{CREEP, Design, FAST_LEAKAGE, Load, Prior};
+use crate::effects::{Effect, LIGHT_LOADS_W};
+use crate::hidden::{Burden, HiddenLoad, Scales};
+use crate::loads::load;
+use crate::observe::{Observation, Observations};
+use crate::solution::Solution;
+use crate::solve::solve_from;
+use crate::wander;
+use picojoule_types::{Disturbance, Plateau, Run};
+
+/// How many times outliers are left out, and the rest fitted again.
+pub const MOST_OUTLIER_ROUNDS: usize = 3;
+/// The work's watts have settled after so many further solutions.
+const RENEWALS: usize = 2;
+const MOST_WEIGHINGS: usize = 10;
+/// Fewer visits that clearly bear a hidden load are outliers.
+const LEAST_BURDENED: usize = 3;
+/// A smaller load cannot be told from noise, and counts as that.
+const LEAST_LOAD_DEVIATIONS: f64 = 5.0;
+const CLEARLY: f64 = 0.95;
+/// A visit with this much doubt has no say in the fit, but still gets its residual.
+const IGNORED_W: f64 = 300.0;
+
+/// The slope of the error at light loads is taken over so many watts to either side, and held within this.
+const SLOPE_SPAN_W: f64 = 1.5;
+const STEEPEST_ERROR: f64 = 0.6;
+
+/// A prior this narrow holds leakage at its mean.
+const HELD_W_PER_C: f64 = 1e-4;
+
+pub struct Solved<'a> {
+    pub design: Design<'a>,
+    pub solution: Solution,
+}
+
+impl Solved<'_> {
+    /// `load` is that of `visit` as it stands.
+    fn renew_work(&self, visit: &mut Observation, load: &Load) {
+        let Some(equation) = self.design.equation(load).filter(|_| !load.work.is_empty()) else { return };
+        let read_w = self.solution.predicted_w(&equation.terms[..load.work.len()]);
+        visit.work_w = (read_w / (1.0 + visit.error_slope)).max(0.0);
+        let rise_w =
+            self.light_load_error_w(visit.work_w + SLOPE_SPAN_W) - self.light_load_error_w(visit.work_w - SLOPE_SPAN_W);
+        visit.error_slope = (rise_w / (2.0 * SLOPE_SPAN_W)).clamp(-STEEPEST_ERROR, STEEPEST_ERROR);
+    }
+
+    /// Zero for an effect that no visit has.
+    fn size_of(&self, effect: Effect) -> f64 {
+        self.design.effects.get(&effect).map_or(0.0, |&unknown| self.solution.values[unknown])
+    }
+
+    fn light_load_error_w(&self, work_w: f64) -> f64 {
+        Effect::of_light_load(work_w).into_iter().map(|(effect, factor)| factor * self.size_of(effect)).sum()
+    }
+
+    /// The most that a light load is misread by.
+    pub fn worst_light_load_error_w(&self) -> f64 {
+        LIGHT_LOADS_W.into_iter().map(|work_w| self.light_load_error_w(work_w).abs()).fold(0.0, f64::max)
+    }
+}
+
+/// What a sweep's fit comes to.
+pub struct Cleaned<'a> {
+    pub solved: Solved<'a>,
+    pub hidden_load: Option<HiddenLoad>,
+}
+
+/// Some effects go by the work's watts, which are known only from a fit. So each solution also renews those.
+fn solve<'a>(run: &'a Run, seen: &mut Observations<'a>, earlier: Option<&Solved>) -> Result<Solved<'a>, FitError> {
+    let loads: Vec<_> = seen.used.iter().map(|each| load(each, seen, run)).collect();
+    let settings = &run.info.method.fit;
+    let mut design = Design::new(&loads, settings);
+    if seen.may_wander {
+        design.unknowns[FAST_LEAKAGE].prior = Some(Prior { mean: settings.leakage_w_per_c, deviation: HELD_W_PER_C });
+    }
+    let solution = solve_from(&design, earlier.map(|earlier| &earlier.solution))?;
+    let solved = Solved { design, solution };
+    seen.load_leakage_per_c = solved.size_of(Effect::LoadLeakage);
+    for (visit, load) in seen.used.iter_mut().zip(&loads) {
+        solved.renew_work(visit, load);
+    }
+    Ok(solved)
+}
+
+/// Solves again after each step that it finds in the floor.
+fn with_steps<'a>(run: &'a Run, seen: &mut Observations<'a>, mut solved: Solved<'a>) -> Result<Solved<'a>, FitError> {
+    let settings = &run.info.method.fit;
+    while seen.breaks.len() < settings.most_floor_steps as usize
+        && let Some(at) = clearest_break(&solved.design, &solved.solution, settings.outlier_deviations)
+    {
+        seen.breaks.push(seen.used[at].progress);
+        solved = solve(run, seen, Some(&solved))?;
+    }
+    Ok(solved)
+}
+
+/// Solves again with a free course of the floor, once anything has disturbed that.
+fn with_wander<'a>(run: &'a Run, seen: &mut Observations<'a>, solved: Solved<'a>) -> Result<Solved<'a>, FitError> {
+    let notable_w = run.info.method.fit.notable_shift_w;
+    let has_stepped = solved.design.steps().any(|step| solved.solution.values[step].abs() > notable_w);
+    let has_crept = solved.solution.estimate(CREEP, 0.0).is_some_and(|it| it.value.abs() - it.half_width() > notable_w);
+    let is_off = |plateau: &Plateau| matches!(plateau.disturbance, Some(Disturbance::ReferenceDrift));
+    let met_a_load = !seen.burdened.is_empty() || run.plateaus.iter().any(is_off);
+    if seen.may_wander || !(has_stepped || has_crept || met_a_load || wander::shows_in_residuals(&solved.solution)) {
+        return Ok(solved);
+    }
+    seen.may_wander = true;
+    solve(run, seen, Some(&solved))
+}
+
+fn is_burdened(visit: &Observation) -> bool {
+    visit.hidden_doubt_w >= IGNORED_W
+}
+
+/// A visit that probably bears the load is ignored. The others lose what they may bear of it, and count for less.
+fn take_off(visits: &mut [Observation], burdens: &[Burden]) {
+    for (visit, burden) in visits.iter_mut().zip(burdens) {
+        visit.hidden_w = burden.watts;
+        visit.hidden_doubt_w = if burden.chance > 0.5 { IGNORED_W } else { burden.deviation_w() };
+    }
+}
+
+/// Moves the visits that bear a hidden load out of the fit. Without such a load, it leaves all as they were.
+fn without_hidden_load<'a>(
+    run: &'a Run,
+    seen: &mut Observations<'a>,
+    first: Solved<'a>,
+) -> Result<Cleaned<'a>, FitError> {
+    let most_deviations = run.info.method.fit.outlier_deviations;
+    let mut scales = Scales::new(&seen.used, &first.design, &first.solution);
+    let has_outlier = first.solution.residuals.iter().any(|each| each.deviations.abs() > most_deviations);
+    if !has_outlier && !scales.is_scatter_excessive {
+        return Ok(Cleaned { solved: first, hidden_load: None });
+    }
+    let untouched = seen.used.clone();
+    let mut load = HiddenLoad::SUSPECTED;
+    let mut burdens = Vec::new();
+    let mut solved = None;
+    for _ in 0..MOST_WEIGHINGS {
+        let before: Vec<bool> = seen.used.iter().map(is_burdened).collect();
+        load = HiddenLoad::of(&scales.weigh(load)).ok_or(FitError::Degenerate)?;
+        burdens = scales.weigh(load);
+        take_off(&mut seen.used, &burdens);
+        let next = solve(run, seen, solved.as_ref())?;
+        scales = Scales::new(&seen.used, &next.design, &next.solution);
+        solved = Some(next);
+        if seen.used.iter().map(is_burdened).eq(before) {
+            break;
+        }
+    }
+    let clear = burdens.iter().filter(|burden| burden.chance > CLEARLY).count();
+    if clear < LEAST_BURDENED || load.watts < LEAST_LOAD_DEVIATIONS * scales.usual_deviation_w() {
+        seen.used = untouched;
+        return Ok(Cleaned { solved: first, hidden_load: None });
+    }
+    (seen.burdened, seen.used) = std::mem::take(&mut seen.used).into_iter().partition(is_burdened);
+    let solved = solve(run, seen, solved.as_ref())?;
+    Ok(Cleaned { solved, hidden_load: Some(load) })
+}
+
+pub fn solve_until_clean<'a>(run: &'a Run, seen: &mut Observations<'a>) -> Result<Cleaned<'a>, FitError> {
+    let mut solved = solve(run, seen, None)?;
+    for _ in 0..RENEWALS {
+        solved = solve(run, seen, Some(&solved))?;
+    }
+    let solved = with_steps(run, seen, solved)?;
+    let Cleaned { mut solved, hidden_load } = without_hidden_load(run, seen, solved)?;
+    solved = with_steps(run, seen, solved)?;
+    solved = with_wander(run, seen, solved)?;
+    for _ in 0..MOST_OUTLIER_ROUNDS {
+        let outliers = solved.solution.outvoted(&solved.design, &run.info.method.fit);
+        if outliers.is_empty() {
+            break;
+        }
+        for at in outliers.into_iter().rev() {
+            seen.outvoted.push(seen.used.remove(at));
+        }
+        let without = solve(run, seen, Some(&solved))?;
+        solved = with_steps(run, seen, without)?;
+    }
+    if seen.may_wander {
+        solved.solution.add_doubt(FAST_LEAKAGE, run.info.method.fit.leakage_deviation_w_per_c);
+    }
+    let loads: Vec<_> = seen.mixes.iter().map(|each| load(each, seen, run)).collect();
+    for (mix, load) in seen.mixes.iter_mut().zip(&loads) {
+        solved.renew_work(mix, load);
+    }
+    Ok(Cleaned { solved, hidden_load })
+}

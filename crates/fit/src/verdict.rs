@@ -1,0 +1,119 @@
+//! Says whether a sweep's table is to be used, used in part, or made again.
+
+use crate::cautions::implausible_leakage;
+use crate::model::Model;
+use picojoule_stats::median;
+use picojoule_types::{Advice, Exception, Flag, Row, Status, TableVerdict};
+
+/// With a hidden load in more of the visits, the clean ones cannot be told from the others.
+const MOST_HIDDEN_SHARE: f64 = 0.4;
+/// A disturbed run whose noise alone gives its median row a wider interval than this has not got over that.
+const MOST_DISTURBED_NOISE: f64 = 0.08;
+const MORE_TIME: &str = "Resume the sweep with a larger --budget.";
+
+/// Why a row is not to be relied on.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Cause {
+    NotMeasured,
+    Rejected,
+    Flagged(Flag),
+}
+
+impl Cause {
+    /// The first, if it has several. That all loops are unaudited is said apart.
+    fn of(row: &Row, is_audited: bool) -> Option<Self> {
+        if row.status == Status::Rejected {
+            let was_measurable = row.reason.as_ref().is_some_and(|reason| reason.starts_with("not measured"));
+            return Some(if was_measurable { Self::NotMeasured } else { Self::Rejected });
+        }
+        let mut doubts = row.flags.iter().copied().filter(|flag| flag.casts_doubt());
+        doubts.find(|flag| is_audited || *flag != Flag::Unaudited).map(Self::Flagged)
+    }
+
+    /// Whether the measurement went wrong, rather than that it was short or has a limit.
+    fn spoils(self) -> bool {
+        use Flag::{BelowResolution, Implausible, Inconsistent, OffClock, ResultsDiffer};
+        matches!(self, Self::Flagged(BelowResolution | Implausible | Inconsistent | OffClock | ResultsDiffer))
+    }
+
+    fn name(self) -> String {
+        match self {
+            Self::NotMeasured => "not-measured".into(),
+            Self::Rejected => "rejected".into(),
+            Self::Flagged(flag) => flag.to_string(),
+        }
+    }
+
+    fn remedy(self) -> &'static str {
+        match self {
+            Self::NotMeasured | Self::Flagged(Flag::OneRate | Flag::Inconsistent) => MORE_TIME,
+            Self::Rejected => "Each one's reason is in the table.",
+            Self::Flagged(Flag::BelowResolution) => "They draw too little for this sensor; a meter may resolve them.",
+            Self::Flagged(Flag::Imprecise) => "Go by their intervals. More time narrows those of faint rows only.",
+            Self::Flagged(Flag::OffClock) => "Sweep at a clock that the card can hold, with --lock-clocks.",
+            Self::Flagged(Flag::Implausible) => "Check the sensor with `picojoule agree`.",
+            Self::Flagged(Flag::Unaudited) => "Install a ptxas that knows them.",
+            Self::Flagged(Flag::LevelUnconfirmed) => "Sweep them together with rows of the next level of memory.",
+            Self::Flagged(_) => "Their loops may not do the work that they should, and another sweep would not help.",
+        }
+    }
+}
+
+fn rows(count: usize) -> String {
+    if count == 1 { "1 row".into() } else { format!("{count} rows") }
+}
+
+/// `causes` has one entry for each row that the card can run.
+fn why_repeat(model: &Model, causes: &[(&Row, Option<Cause>)]) -> Option<String> {
+    let measured = causes.iter().filter(|(row, _)| row.status == Status::Ok).count();
+    let spoiled = causes.iter().filter(|(_, cause)| cause.is_some_and(Cause::spoils)).count();
+    let in_doubt = causes.iter().filter(|(_, cause)| cause.is_some()).count();
+    if let Some(load) = model.hidden_load
+        && (load.share > MOST_HIDDEN_SHARE || 2 * in_doubt > causes.len())
+    {
+        return Some(format!(
+            "a load that NVML does not list drew about {:.0} W in {:.0} % of the visits. Find it and stop it first.",
+            load.watts,
+            100.0 * load.share
+        ));
+    }
+    let noise =
+        median(causes.iter().filter_map(|(row, _)| Some(row.noise_pj? / row.energy_pj?)).filter(|it| it.is_finite()));
+    if model.observations.may_wander && noise > Some(MOST_DISTURBED_NOISE) {
+        return Some("the card's power moved for no known reason, such as a load that NVML does not list.".into());
+    }
+    if measured == 0 {
+        return Some("no row has a cost.".into());
+    }
+    if 2 * spoiled > measured {
+        return Some(format!("{spoiled} of its {} with a cost are in doubt.", rows(measured)));
+    }
+    implausible_leakage(model)
+        .map(|_| "something other than leakage moved with the heat, so all rows may be low.".into())
+}
+
+pub fn verdict(model: &Model, all: &[Row]) -> TableVerdict {
+    let runnable = all.iter().filter(|row| matches!(row.status, Status::Ok | Status::Rejected));
+    let is_audited = runnable.clone().any(|row| row.status == Status::Ok && !row.flags.contains(&Flag::Unaudited));
+    let causes: Vec<(&Row, Option<Cause>)> = runnable.map(|row| (row, Cause::of(row, is_audited))).collect();
+    let mut doubted: Vec<(Cause, &str)> =
+        causes.iter().filter_map(|(row, cause)| Some(((*cause)?, &*row.id))).collect();
+    doubted.sort_by_key(|(cause, _)| *cause);
+    let mut except = Vec::new();
+    for own in doubted.chunk_by(|a, b| a.0 == b.0) {
+        let rows = own.iter().map(|(_, id)| (*id).to_owned()).collect();
+        except.push(Exception { cause: own[0].0.name(), remedy: own[0].0.remedy().into(), rows });
+    }
+
+    let (advice, mut text) = match why_repeat(model, &causes) {
+        Some(why) => (Advice::Repeat, format!("Repeat this sweep: {why}")),
+        None if except.is_empty() => (Advice::Use, "Use this table: no row is in doubt.".into()),
+        None => {
+            (Advice::UseExcept, format!("Use this table, except for {} of its {}.", doubted.len(), rows(causes.len())))
+        }
+    };
+    if !is_audited && advice != Advice::Repeat {
+        text += " But no loop was audited, so the compiler may have folded any of them.";
+    }
+    TableVerdict { advice, text, except }
+}
