@@ -21,6 +21,7 @@ const MOST_WEIGHINGS: usize = 10;
 const LEAST_BURDENED: usize = 3;
 /// A smaller load cannot be told from noise, and counts as that.
 const LEAST_LOAD_DEVIATIONS: f64 = 5.0;
+const LEAST_LOAD_W: f64 = 3.0;
 const CLEARLY: f64 = 0.95;
 /// A visit with this much doubt has no say in the fit, but still gets its residual.
 const IGNORED_W: f64 = 300.0;
@@ -31,6 +32,12 @@ const STEEPEST_ERROR: f64 = 0.6;
 
 /// A prior this narrow holds leakage at its mean.
 const HELD_W_PER_C: f64 = 1e-4;
+
+/// A sensor that is known to misread no light load by this much keeps only this share of the priors of its errors.
+const UNSEEN_ERROR_W: f64 = 2.0;
+const UNSEEN_ERROR_SHARE: f64 = 0.25;
+/// Leakage is held at no less than this share of its prior's mean.
+const LEAST_HELD_SHARE: f64 = 0.6;
 
 pub struct Solved<'a> {
     pub design: Design<'a>,
@@ -57,6 +64,13 @@ impl Solved<'_> {
         Effect::of_light_load(work_w).into_iter().map(|(effect, factor)| factor * self.size_of(effect)).sum()
     }
 
+    fn shows_no_light_load_error(&self) -> bool {
+        LIGHT_LOADS_W[1..3].iter().all(|&work_w| {
+            let error = self.solution.estimate_sum(&self.design.terms_of(&Effect::of_light_load(work_w)));
+            error.is_some_and(|error| error.low > -UNSEEN_ERROR_W && error.high < UNSEEN_ERROR_W)
+        })
+    }
+
     /// The most that a light load is misread by.
     pub fn worst_light_load_error_w(&self) -> f64 {
         LIGHT_LOADS_W.into_iter().map(|work_w| self.light_load_error_w(work_w).abs()).fold(0.0, f64::max)
@@ -72,10 +86,14 @@ pub struct Cleaned<'a> {
 /// Some effects go by the work's watts, which are known only from a fit. So each solution also renews those.
 fn solve<'a>(run: &'a Run, seen: &mut Observations<'a>, earlier: Option<&Solved>) -> Result<Solved<'a>, FitError> {
     let loads: Vec<_> = seen.used.iter().map(|each| load(each, seen, run)).collect();
-    let settings = &run.info.method.fit;
-    let mut design = Design::new(&loads, settings);
-    if seen.may_wander {
-        design.unknowns[FAST_LEAKAGE].prior = Some(Prior { mean: settings.leakage_w_per_c, deviation: HELD_W_PER_C });
+    let mut design = Design::new(&loads, &run.info.method.fit);
+    if let Some(mean) = seen.held_leakage_w_per_c {
+        design.unknowns[FAST_LEAKAGE].prior = Some(Prior { mean, deviation: HELD_W_PER_C });
+    }
+    if seen.reads_light_loads_right {
+        for (effect, &unknown) in design.effects.iter().filter(|(effect, _)| matches!(effect, Effect::LightLoad(_))) {
+            design.unknowns[unknown].prior = Some(Prior::about_zero(UNSEEN_ERROR_SHARE * effect.prior().deviation));
+        }
     }
     let solution = solve_from(&design, earlier.map(|earlier| &earlier.solution))?;
     let solved = Solved { design, solution };
@@ -103,12 +121,15 @@ fn with_wander<'a>(run: &'a Run, seen: &mut Observations<'a>, solved: Solved<'a>
     let notable_w = run.info.method.fit.notable_shift_w;
     let has_stepped = solved.design.steps().any(|step| solved.solution.values[step].abs() > notable_w);
     let has_crept = solved.solution.estimate(CREEP, 0.0).is_some_and(|it| it.value.abs() - it.half_width() > notable_w);
-    let is_off = |plateau: &Plateau| matches!(plateau.disturbance, Some(Disturbance::ReferenceDrift));
-    let met_a_load = !seen.burdened.is_empty() || run.plateaus.iter().any(is_off);
-    if seen.may_wander || !(has_stepped || has_crept || met_a_load || wander::shows_in_residuals(&solved.solution)) {
+    let is_off =
+        |plateau: &&Plateau| matches!(plateau.disturbance, Some(Disturbance::ReferenceDrift | Disturbance::HiddenLoad));
+    let met_a_load = !seen.burdened.is_empty() || run.plateaus.iter().filter(is_off).count() > 1;
+    if seen.may_wander() || !(has_stepped || has_crept || met_a_load || wander::shows_in_residuals(&solved.solution)) {
         return Ok(solved);
     }
-    seen.may_wander = true;
+    // A hidden load's heat makes leakage seem larger, so a smaller figure is believed.
+    let assumed = run.info.method.fit.leakage_w_per_c;
+    seen.held_leakage_w_per_c = Some(solved.solution.values[FAST_LEAKAGE].clamp(LEAST_HELD_SHARE * assumed, assumed));
     solve(run, seen, Some(&solved))
 }
 
@@ -153,7 +174,7 @@ fn without_hidden_load<'a>(
         }
     }
     let clear = burdens.iter().filter(|burden| burden.chance > CLEARLY).count();
-    if clear < LEAST_BURDENED || load.watts < LEAST_LOAD_DEVIATIONS * scales.usual_deviation_w() {
+    if clear < LEAST_BURDENED || load.watts < LEAST_LOAD_W.max(LEAST_LOAD_DEVIATIONS * scales.usual_deviation_w()) {
         seen.used = untouched;
         return Ok(Cleaned { solved: first, hidden_load: None });
     }
@@ -165,6 +186,7 @@ fn without_hidden_load<'a>(
 pub fn solve_until_clean<'a>(run: &'a Run, seen: &mut Observations<'a>) -> Result<Cleaned<'a>, FitError> {
     let mut solved = solve(run, seen, None)?;
     for _ in 0..RENEWALS {
+        seen.reads_light_loads_right |= solved.shows_no_light_load_error();
         solved = solve(run, seen, Some(&solved))?;
     }
     let solved = with_steps(run, seen, solved)?;
@@ -182,7 +204,7 @@ pub fn solve_until_clean<'a>(run: &'a Run, seen: &mut Observations<'a>) -> Resul
         let without = solve(run, seen, Some(&solved))?;
         solved = with_steps(run, seen, without)?;
     }
-    if seen.may_wander {
+    if seen.may_wander() {
         solved.solution.add_doubt(FAST_LEAKAGE, run.info.method.fit.leakage_deviation_w_per_c);
     }
     let loads: Vec<_> = seen.mixes.iter().map(|each| load(each, seen, run)).collect();

@@ -139,8 +139,7 @@ fn shared_unknowns(settings: &FitSettings) -> Vec<Unknown> {
         Unknown::non_negative("loop control"),
         Unknown::non_negative("leakage").with_prior(leakage),
         Unknown::non_negative("leakage's curvature").with_prior(Prior::about_zero(0.02)),
-        // Held to be positive, its noise would push the fast part down and every row up.
-        Unknown::signed("slow leakage").with_prior(Prior { mean: 0.02, deviation: 0.025 }),
+        Unknown::non_negative("slow leakage").with_prior(Prior::about_zero(0.02)),
         Unknown::signed("the clock term").with_prior(Prior::about_zero(500.0)),
         Unknown::signed("the bend of power in rate").with_prior(Prior::about_zero(3e-4)),
         Unknown::signed("creep").with_prior(Prior::about_zero(10.0)),
@@ -248,10 +247,13 @@ impl<'a> Design<'a> {
             (CLOCK, load.clock_offset),
             (CREEP, load.progress),
         ]);
-        for (effect, factor) in &load.effects {
-            terms.extend(self.effects.get(effect).map(|&unknown| (unknown, *factor)));
-        }
+        terms.extend(self.terms_of(&load.effects));
         Some(Equation { terms, power_w: load.power_w, doubt_w: load.doubt_w, sm_share: load.sms / self.most_sms })
+    }
+
+    /// For those of `effects` that some load has.
+    pub fn terms_of(&self, effects: &[(Effect, f64)]) -> Vec<Term> {
+        effects.iter().filter_map(|(effect, factor)| Some((*self.effects.get(effect)?, *factor))).collect()
     }
 
     /// The unknowns of the steps in the floor.

@@ -30,7 +30,7 @@ pub enum Effect {
     LightLoad(usize),
     /// How awake DRAM is, if it wakes at one of [`WAKING_SHARES`].
     DramAwake(usize),
-    /// DRAM's traffic over the last minute or so, as a share of its peak, by one of two time constants.
+    /// The watts of DRAM's traffic over the last minute or so, by one of two time constants.
     DramHeat(usize),
     /// The work in the SMs in watts, if each has over 8 warps, or over 16.
     ManyWarps,
@@ -75,7 +75,8 @@ impl Effect {
             Self::LoadLeakage => (0.002, 0.003),
             Self::LightLoad(at) if at + 1 == LIGHT_LOADS_W.len() => (0.0, 0.7),
             Self::LightLoad(_) => (0.0, 1.5),
-            Self::DramAwake(_) | Self::DramHeat(_) => (0.0, 15.0),
+            Self::DramAwake(_) => (0.0, 15.0),
+            Self::DramHeat(_) => (0.0, 0.06),
             Self::ManyWarps | Self::MostWarps => (0.02, 0.04),
             Self::ClockOfFloor => (0.45, 0.3),
             Self::VoltageOfFloor => (0.6, 0.5),

@@ -17,6 +17,8 @@ const LEAST_PAIRS: usize = 12;
 const DOUBLING_LOAD_W: f64 = 200.0;
 /// Scatter this many times that of the quietest repeats is not the card's own.
 const MOST_EXCESS_SCATTER: f64 = 1.5;
+/// Leaving the highest visits out shrinks the fit's scatter, which would condemn the next highest. It stops here.
+const LEAST_SCATTER_SHARE: f64 = 0.7;
 const LEAST_SCATTER_W: f64 = 0.3;
 /// The least and the most that loops' intercepts are taken to spread by.
 const INTERCEPT_SPREAD_W: [f64; 2] = [0.8, 2.5];
@@ -132,12 +134,13 @@ impl Scales {
         let left_w = design.equations.iter().map(|equation| equation.power_w - solution.predicted_w(&equation.terms));
         let residuals_w: Vec<f64> = visits.iter().zip(left_w).map(|(visit, left_w)| left_w + visit.hidden_w).collect();
         let shapes = by_shape(visits);
-        let most_w =
-            quiet_scatter_w(visits, &shapes, &residuals_w).map_or(f64::INFINITY, |own_w| MOST_EXCESS_SCATTER * own_w);
+        let quiet_w = quiet_scatter_w(visits, &shapes, &residuals_w);
+        let most_w = quiet_w.map_or(f64::INFINITY, |quiet_w| MOST_EXCESS_SCATTER * quiet_w);
+        let least_w = quiet_w.map_or(LEAST_SCATTER_W, |quiet_w| LEAST_SCATTER_SHARE * quiet_w);
         let mut points = Vec::new();
         for ((visit, equation), &residual_w) in visits.iter().zip(&design.equations).zip(&residuals_w) {
             let fitted_w = solution.scatter.of_load_w2(equation.power_w - design.lowest_w).sqrt();
-            let own_w = fitted_w.min(most_w * load_factor(visit)).max(LEAST_SCATTER_W);
+            let own_w = fitted_w.min(most_w * load_factor(visit)).max(least_w);
             // A visit at another clock is not judged.
             let deviation_w = if visit.clock.is_off { own_w.hypot(equation.doubt_w) } else { own_w };
             points.push(Point { residual_w, deviation_w, rate_share: 1.0, sm_share: equation.sm_share });

@@ -62,6 +62,9 @@ pub struct History {
     pub power_w: Steps,
     /// Of DRAM's peak bandwidth.
     pub dram_share: Steps,
+    /// Of a loop that streams through DRAM, above the lightest load.
+    pub dram_w: Steps,
+    rest_w: f64,
 }
 
 type Launch<'a> = (&'a str, u32, u32);
@@ -91,7 +94,7 @@ fn dram_shares(run: &Run) -> Vec<f64> {
 impl History {
     pub fn of(run: &Run) -> Self {
         let usual_w = usual_powers_w(run);
-        let mut history = Self::default();
+        let mut history = Self { rest_w: usual_w.values().copied().reduce(f64::min).unwrap_or(0.0), ..Self::default() };
         let mut idle_from_s = f64::NEG_INFINITY;
         for (plateau, dram_share) in run.plateaus.iter().zip(dram_shares(run)) {
             if plateau.start_s - idle_from_s > SHORTEST_PAUSE_S {
@@ -109,6 +112,8 @@ impl History {
     fn add(&mut self, time_s: f64, power_w: Option<f64>, dram_share: f64) {
         self.power_w.0.extend(power_w.map(|power_w| (time_s, power_w)));
         self.dram_share.0.push((time_s, dram_share));
+        let dram_w = power_w.filter(|_| dram_share > 0.0).map_or(0.0, |power_w| power_w - self.rest_w);
+        self.dram_w.0.push((time_s, dram_w));
     }
 }
 

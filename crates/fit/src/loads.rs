@@ -37,15 +37,15 @@ fn effects_at_rest(visit: &Observation, observations: &Observations, run: &Run) 
         (Effect::QuickCarryOver, visit.carry_over_w[0]),
         (Effect::SlowCarryOver, visit.carry_over_w[1]),
         (Effect::StrayHeat, visit.stray_c),
-        (Effect::DramHeat(0), visit.dram_heat[0]),
-        (Effect::DramHeat(1), visit.dram_heat[1]),
+        (Effect::DramHeat(0), visit.dram_heat_w[0]),
+        (Effect::DramHeat(1), visit.dram_heat_w[1]),
         (Effect::ClockOfFloor, observations.rest_w * clock_offset),
         (Effect::VoltageOfFloor, observations.rest_w * clock.voltage_offset),
     ];
     if visit.plateau.purpose == Purpose::LongHold {
         effects.push((Effect::LevelOfHold(visit.place), 1.0));
     }
-    if observations.may_wander {
+    if observations.may_wander() {
         effects.extend(wander::effects(visit.place, run.plateaus.len()));
     }
     effects.extend(shifts(visit, &observations.breaks));

@@ -45,9 +45,10 @@ pub struct Observation<'a> {
     pub stray_c: f64,
     /// See [`crate::effects::Effect::QuickCarryOver`], and the slow one.
     pub carry_over_w: [f64; 2],
-    /// Its traffic, and that of the last minute or so, as shares of DRAM's peak.
+    /// Its traffic, as a share of DRAM's peak.
     pub dram_share: f64,
-    pub dram_heat: [f64; 2],
+    /// See [`crate::effects::Effect::DramHeat`].
+    pub dram_heat_w: [f64; 2],
     /// How far through the run's plateaus it came, from -0.5 to 0.5.
     pub progress: f64,
     /// How many times the reference had moved for good before it.
@@ -88,8 +89,10 @@ pub struct Observations<'a> {
     pub outvoted: Vec<Observation<'a>>,
     /// The progress at which the floor was found to step.
     pub breaks: Vec<f64>,
-    /// Whether the floor has a free course through the run.
-    pub may_wander: bool,
+    /// What leakage is held at, once the floor has a free course through the run.
+    pub held_leakage_w_per_c: Option<f64>,
+    /// The ladders have shown that the sensor errs little at light loads.
+    pub reads_light_loads_right: bool,
     pub lost_to_gaps: usize,
     pub working_clock_mhz: Option<f64>,
     /// The mean over the rows' plateaus, in whole degrees.
@@ -103,6 +106,11 @@ pub struct Observations<'a> {
 }
 
 impl<'a> Observations<'a> {
+    /// See [`crate::wander`].
+    pub fn may_wander(&self) -> bool {
+        self.held_leakage_w_per_c.is_some()
+    }
+
     /// Throttled or not: a pace in cycles does not depend on the clock.
     pub fn all(&self) -> impl Iterator<Item = &Observation<'a>> {
         self.used.iter().chain(&self.set_aside)
@@ -262,7 +270,7 @@ impl<'a, 'h> Reader<'a, 'h> {
             run,
             history,
             carry_over: [carry_over_s, SLOW_CARRY_OVER * carry_over_s].map(|time_s| history.power_w.lagged(time_s)),
-            dram_heat: DRAM_HEAT_SPANS.map(|span| history.dram_share.lagged(span * slow_heat_s)),
+            dram_heat: DRAM_HEAT_SPANS.map(|span| history.dram_w.lagged(span * slow_heat_s)),
             slow_temperature: LaggedTemperature::slow(run),
             clock_ratios: ClockRatios::of(run),
             epochs: epochs(&run.plateaus),
@@ -301,7 +309,7 @@ impl<'a, 'h> Reader<'a, 'h> {
             stray_c: 0.0,
             carry_over_w: self.carry_over.each_ref().map(|lag| lag.mean(when_drawn) - level_w),
             dram_share: self.history.dram_share.at(window.start_s),
-            dram_heat: self.dram_heat.each_ref().map(|lag| lag.mean(when_drawn)),
+            dram_heat_w: self.dram_heat.each_ref().map(|lag| lag.mean(when_drawn)),
             progress: place as f64 / run.plateaus.len() as f64 - 0.5,
             epoch: self.epochs[place],
             is_throttled: is_cut || !spoiling_reasons(conditions.throttle_reasons).is_empty(),

@@ -16,7 +16,7 @@ const MODEL_W: f64 = 0.08;
 /// A sensor that misreads light loads is taken to be no straight line elsewhere either: by this share for each watt.
 const BEND_PER_MISREAD_W: f64 = 0.002;
 /// From the first of these half-widths to the second, an interval gains up to so much, which takes it to 99.7 %.
-const WIDENED_SHARES: [f64; 2] = [0.08, 0.18];
+const WIDENED_SHARES: [f64; 2] = [0.11, 0.2];
 const MOST_WIDENING: f64 = 0.5;
 
 pub struct RowMaker<'a> {

@@ -16,8 +16,8 @@ use crate::sensor::scale;
 use crate::verdict::verdict;
 use crate::warning::FitWarning;
 use picojoule_types::{
-    Benchmark, BoardModel, Disturbance, Estimate, Method, Plateau, Purpose, Run, RunInfo, Table, TableSource,
-    TimeSpent, VisitResidual,
+    Benchmark, BoardModel, Disturbance, Method, Plateau, Purpose, Run, RunInfo, Table, TableSource, TimeSpent,
+    VisitResidual,
 };
 
 /// Fits all of a run's plateaus together, and states each row with its interval, its flags, or why it has no figure.
@@ -98,14 +98,8 @@ fn time_spent(plateaus: &[Plateau]) -> TimeSpent {
     }
 }
 
-/// `None` if no visit has any of them.
-fn sum_of_effects(model: &Model, effects: &[(Effect, f64)]) -> Option<Estimate> {
-    let term = |(effect, factor): &(Effect, f64)| Some((*model.design.effects.get(effect)?, *factor));
-    model.solution.estimate_sum(&effects.iter().filter_map(term).collect::<Vec<_>>())
-}
-
 fn board(model: &Model) -> BoardModel {
-    let sum = |effects: &[(Effect, f64)]| sum_of_effects(model, effects);
+    let sum = |effects: &[(Effect, f64)]| model.solution.estimate_sum(&model.design.terms_of(effects));
     let estimate = |unknown| model.solution.estimate(unknown, 0.0);
     // Without a temperature, leakage would only be its prior.
     let leakage = |unknown| model.observations.temperature_c.and(estimate(unknown));
@@ -118,7 +112,7 @@ fn board(model: &Model) -> BoardModel {
         slow_leakage_w_per_c: leakage(SLOW_LEAKAGE),
         load_leakage_per_c: model.observations.temperature_c.and(sum(&[(Effect::LoadLeakage, 1.0)])),
         dram_awake_w: sum(&Effect::of_dram_traffic(1.0)),
-        dram_heat_w: sum(&[(Effect::DramHeat(0), 1.0), (Effect::DramHeat(1), 1.0)]),
+        dram_heat_share: sum(&[(Effect::DramHeat(0), 1.0), (Effect::DramHeat(1), 1.0)]),
         occupancy_share: sum(&[(Effect::MostWarps, 1.0)])
             .and(sum(&[(Effect::ManyWarps, 1.0), (Effect::MostWarps, 1.0)])),
         visit_scatter_w: model.solution.visit_scatter_w(),

@@ -37,7 +37,7 @@ fn stray_c(visits: &[Observation], history: &History) -> Option<DVector<f64>> {
     let lags = HEATING_S.map(|time_s| history.power_w.lagged(time_s));
     let mut causes = Vec::new();
     for visit in visits {
-        causes.extend([1.0, history.power_w.at(visit.time_s()), visit.dram_share, visit.progress]);
+        causes.extend([1.0, history.power_w.at(visit.time_s()), history.dram_w.at(visit.time_s()), visit.progress]);
         causes.extend(visit.carry_over_w);
         causes.extend(lags.iter().map(|lag| lag.mean(visit.window)));
     }

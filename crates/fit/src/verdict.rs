@@ -8,7 +8,9 @@ use picojoule_types::{Advice, Exception, Flag, Row, Status, TableVerdict};
 /// With a hidden load in more of the visits, the clean ones cannot be told from the others.
 const MOST_HIDDEN_SHARE: f64 = 0.4;
 /// A disturbed run whose noise alone gives its median row a wider interval than this has not got over that.
-const MOST_DISTURBED_NOISE: f64 = 0.08;
+const MOST_DISTURBED_NOISE: f64 = 0.07;
+/// Visits and intercepts that scatter by more than this together show a disturbance too.
+const MOST_CALM_SCATTER_W: f64 = 2.5;
 const MORE_TIME: &str = "Resume the sweep with a larger --budget.";
 
 /// Why a row is not to be relied on.
@@ -67,6 +69,8 @@ fn rows(count: usize) -> String {
 fn why_repeat(model: &Model, causes: &[(&Row, Option<Cause>)]) -> Option<String> {
     let measured = causes.iter().filter(|(row, _)| row.status == Status::Ok).count();
     let spoiled = causes.iter().filter(|(_, cause)| cause.is_some_and(Cause::spoils)).count();
+    let spoiled_or_vague =
+        spoiled + causes.iter().filter(|(_, cause)| *cause == Some(Cause::Flagged(Flag::Imprecise))).count();
     let in_doubt = causes.iter().filter(|(_, cause)| cause.is_some()).count();
     if let Some(load) = model.hidden_load
         && (load.share > MOST_HIDDEN_SHARE || 2 * in_doubt > causes.len())
@@ -79,7 +83,10 @@ fn why_repeat(model: &Model, causes: &[(&Row, Option<Cause>)]) -> Option<String>
     }
     let noise =
         median(causes.iter().filter_map(|(row, _)| Some(row.noise_pj? / row.energy_pj?)).filter(|it| it.is_finite()));
-    if model.observations.may_wander && noise > Some(MOST_DISTURBED_NOISE) {
+    let scatter_w =
+        (median(model.solution.variances.iter().copied()).unwrap_or(0.0) + model.solution.scatter.intercepts_w2).sqrt();
+    let was_disturbed = model.observations.may_wander() || scatter_w > MOST_CALM_SCATTER_W;
+    if was_disturbed && (noise > Some(MOST_DISTURBED_NOISE) || 2 * spoiled_or_vague > measured) {
         return Some("the card's power moved for no known reason, such as a load that NVML does not list.".into());
     }
     if measured == 0 {

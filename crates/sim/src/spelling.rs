@@ -49,19 +49,21 @@ fn machine_stem(stem: &str) -> &str {
 fn machine_word<'a>(stem: &str, word: &'a str) -> Option<&'a str> {
     let is_silent = match stem {
         "setp" => is_among(word, COMPARISONS),
-        "bar" => word == "cta",
+        "bar" | "atom" | "red" => word == "cta",
+        "cp" => word.starts_with("shared::"),
         _ => false,
     };
     if is_silent || is_among(word, SILENT) {
         return None;
     }
-    let only_moves = matches!(stem, "selp" | "shfl");
+    let only_moves = matches!(stem, "mov" | "selp" | "shfl");
     Some(match word {
         "s16" | "u16" | "b16" if matches!(stem, "add" | "lop3") => "32",
         "s16x2" | "u16x2" | "s16" | "u16" | "b16" => "16",
         "s32" | "u32" | "b32" => "32",
         "s64" | "u64" | "b64" => "64",
         "f32" if only_moves => "32",
+        "f64" if only_moves => "64",
         _ => word,
     })
 }

@@ -40,7 +40,7 @@ impl Card {
         let ptx = format!(
             ".version 8.0\n.target sm_86\n.address_size 64\n.entry k(.param .u64 window, .param .u32 trips) {{
              .reg .b32 %x, %y, %z, %n; .reg .b64 %a; .reg .pred %p;
-             ld.param.u64 %a, [window]; mov.u32 %y, %tid.x; mad.wide.u32 %a, %y, {stride}, %a;
+             ld.param.u64 %a, [window]; mov.u32 %x, %tid.x; mad.wide.u32 %a, %x, {stride}, %a;
              mov.u32 %y, {source}; mov.u32 %z, %y; ld.param.u32 %n, [trips];
              again: {} sub.u32 %n, %n, 1; setp.ne.u32 %p, %n, 0; @%p bra again; ret; }}",
             step.repeat(STEPS as usize)

@@ -21,7 +21,8 @@ pub enum SweepWarning {
     )]
     SlowSensor { sensor: Sensor, plateau_s: f64, slowness: f64, effect: &'static str },
     #[error(
-        "The usual plateaus read {percent:.0} % of a step less than long ones, so each now settles for {settle_s:.1} s."
+        "The usual plateaus read {percent:.0} % of a step less than long ones, so each now settles for {settle_s:.1} s, and \
+         fewer fit into a minute."
     )]
     PlateausLengthened { percent: f64, settle_s: f64 },
     #[error("The reference kernel's power moved and stayed there, so rows from before and after differ.")]

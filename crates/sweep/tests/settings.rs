@@ -11,13 +11,13 @@ use picojoule_types::{Disturbance, Method, Plateau, Purpose, Readings, SweepProf
 const MISHAPS: &str = r#"
 [[simulation.mishaps]]
 kind = "hidden-load"
-at_s = 9.0
-for_s = 8.0
+at_s = 31.0
+for_s = 11.0
 size = 40.0
 
 [[simulation.mishaps]]
 kind = "stuck-sensor"
-at_s = 22.0
+at_s = 50.0
 for_s = 9.0
 "#;
 

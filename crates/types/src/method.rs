@@ -193,7 +193,7 @@ settings! {
         /// How much a companion's cost is assumed to vary from loop to loop, as a standard deviation.
         context_percent: f64 = 5.0, 0.1..=50.0;
         /// What the model is known to miss of any row, as a standard deviation. No interval shrinks past it.
-        model_percent: f64 = 0.3, 0.0..=50.0;
+        model_percent: f64 = 0.25, 0.0..=50.0;
         /// A row whose watts are less than this many times a visit's scatter is flagged `below-resolution`.
         resolution_deviations: f64 = 3.0, 0.0..=100.0;
         /// A row whose interval reaches further than this to either side is flagged `imprecise`.

@@ -194,8 +194,8 @@ pub struct BoardModel {
     pub load_leakage_per_c: Option<Estimate>,
     /// What DRAM draws for being awake, at full traffic. No row includes it.
     pub dram_awake_w: Option<Estimate>,
-    /// What the memory's heat adds once full traffic has gone on for a minute or more. No row includes it.
-    pub dram_heat_w: Option<Estimate>,
+    /// The share that the memory's heat adds to a stream's watts after some minutes. No row includes it.
+    pub dram_heat_share: Option<Estimate>,
     /// The share by which work in an SM costs more with 32 warps there than the rows say.
     pub occupancy_share: Option<Estimate>,
     /// Scatter of one visit about the model, at no load.

@@ -63,18 +63,17 @@ fn a_dry_run_writes_nothing_and_foretells_the_duration() {
 fn a_slow_ramp_is_found_and_waited_for_and_the_table_says_so() {
     let workdir = Workdir::new();
     let table = sweep(&workdir, &[("ramp_s = 0.25", "ramp_s = 0.9")], "run", "--profile quick");
-    assert!(
-        table.warnings[0].contains("The sensor is slow") && table.time.unwrap().device_s > 250.0,
-        "{:?}",
-        table.warnings
-    );
+    assert!(table.warnings.has("plateaus-lengthened") && table.time.unwrap().device_s > 250.0, "{:?}", table.warnings);
     assert!((median(workdir.ratios("run")) - 0.95).abs() < 0.01 && workdir.coverage("run", 0.95) > 0.85);
 }
 
 #[test]
 fn a_fixed_plan_visits_all_rows_alike() {
-    let table = sweep(&Workdir::new(), &[], "run", "--only {add.f32,popc.b32} --fixed 1s --budget 3m");
-    assert!(row(&table, "add.f32").visits.abs_diff(row(&table, "popc.b32").visits) <= 2);
+    let workdir = Workdir::new();
+    sweep(&workdir, &[], "run", "--only {add.f32,popc.b32} --fixed 1s --budget 3m");
+    let plateaus = workdir.read("run/plateaus.csv");
+    let visits = |id: &str| plateaus.matches(&format!("\nrow,{id},")).count();
+    assert!(visits("add.f32").abs_diff(visits("popc.b32")) <= 2);
 }
 
 #[test]

@@ -151,7 +151,7 @@ fn a_row_whose_companion_was_never_measured_is_not_guessed() {
 }
 
 #[test]
-fn a_row_at_another_clock_is_flagged_without_any_throttle_bit() {
+fn a_row_too_far_from_the_working_clock_is_flagged_without_any_throttle_bit() {
     let workdir = swept();
     let plateaus = workdir.read("run/plateaus.csv");
     let cells = plateaus.lines().map(|line| line.split(',').collect::<Vec<_>>()).filter(|cells| cells[1] == "add.s32");
@@ -159,7 +159,7 @@ fn a_row_at_another_clock_is_flagged_without_any_throttle_bit() {
     edit_lines(&workdir, "run/nvml.csv", |cells| {
         let (time_s, mut cells) = (cells[0].parse().unwrap(), owned(&cells));
         if spans.iter().any(|span| span.contains(&time_s)) {
-            cells[5] = "2040".into();
+            cells[5] = "2100".into();
         }
         Some(cells)
     });

@@ -148,7 +148,7 @@ fn rows_of_l2_keep_their_warps_off_each_others_lines_or_say_so() {
     let truth = workdir.truth("run");
     let apart = row(&table, "ld.global.cg.v4.b32-l2");
     assert!(apart.flags.is_empty(), "{apart:?}");
-    assert!((apart.energy_pj.unwrap() / truth[&apart.id] - 1.0).abs() < 0.02, "{apart:?}");
+    assert!(holds(apart.energy(), truth[&apart.id]), "{apart:?}");
     let merged = row(&table, "ld.global.cg.v4.b32-l2@32-warps");
     assert!(merged.flags.contains(&Flag::LevelUnconfirmed), "{merged:?}");
     assert!(merged.energy_pj.unwrap() < 0.8 * truth[&merged.id], "{merged:?}");

@@ -30,10 +30,10 @@ fn score(workdir: &Workdir, seeds: std::ops::RangeInclusive<u32>, arguments: &st
         for row in workdir.table(&run).rows.iter().filter(|row| row.status != Status::Free && row.alias_of.is_none()) {
             assert!(
                 row.status == Status::Ok
-                    && row
-                        .flags
-                        .iter()
-                        .all(|flag| matches!(flag, Flag::PowerCapped | Flag::BelowResolution | Flag::Inconsistent)),
+                    && row.flags.iter().all(|flag| matches!(
+                        flag,
+                        Flag::PowerCapped | Flag::BelowResolution | Flag::Imprecise | Flag::Inconsistent
+                    )),
                 "{row:?}"
             );
             false_alarms += usize::from(row.flags.contains(&Flag::Inconsistent));

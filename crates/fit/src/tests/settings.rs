@@ -18,7 +18,7 @@ fn troubled_run() -> Run {
         visit.error_w += 8.0;
     }
     visits.insert(10, Visit { error_w: 12.0, ..Visit::new("mad", 4) });
-    visits.insert(20, Visit { clock_mhz: CLOCK_MHZ + 30, ..Visit::new("add", 4) });
+    visits.insert(20, Visit { clock_mhz: CLOCK_MHZ + 90, ..Visit::new("add", 4) });
     let mut run = record(&visits);
     run.plateaus[0].settle_s = 0.75;
     run
@@ -34,8 +34,9 @@ fn the_defaults_see_through_a_troubled_run() {
     let codes: Vec<&str> = table.warnings.iter().map(|warning| warning.code.as_str()).collect();
     assert_eq!(codes, ["outliers-left-out", "floor-stepped"]);
     assert_eq!(table.board.plateaus_used, 60);
-    assert_near(energy(&table, "mad").value, MAD_PJ, 0.1);
-    assert_near(energy(&table, "fma.rn.f32").value, FMA_PJ, 0.1);
+    // After a step, leakage is held at its prior, which is not this card's.
+    assert_near(energy(&table, "mad").value, MAD_PJ, 0.25);
+    assert_near(energy(&table, "fma.rn.f32").value, FMA_PJ, 0.25);
     assert_eq!(table.fit_settings, Some(FitSettings::default()));
 }
 
@@ -49,7 +50,8 @@ fn every_setting_changes_the_table_as_it_says() {
         tried.push(name);
         fit_with(&run, name, value)
     };
-    assert_eq!(with("fit.clock_tolerance_percent", "3").board.plateaus_used, 61);
+    assert_eq!(with("fit.clock_tolerance_percent", "7").board.plateaus_used, 61);
+    assert_eq!(with("fit.clock_correction_percent", "7").board.plateaus_used, 61);
     assert_eq!(with("fit.shortest_window_s", "0.3").board.plateaus_used, 59);
     assert_eq!(with("fit.outlier_deviations", "100").board.plateaus_used, 61);
     assert!(has_flag(&with("fit.outvoting_visits", "20"), "mad", Flag::Inconsistent));
@@ -58,8 +60,10 @@ fn every_setting_changes_the_table_as_it_says() {
     assert_near(leakage(&with("fit.leakage_deviation_w_per_c", "0.001")), 0.5, 0.01);
     assert_ne!(with("fit.slow_heat_s", "5").board.slow_leakage_w_per_c, usual.board.slow_leakage_w_per_c);
     assert_ne!(with("fit.carry_over_s", "2").board.floor_w, usual.board.floor_w);
-    assert_near(energy(&with("fit.context_percent", "10"), "add").half_width(), 1.96 * 2.0 * 0.1 * MAD_PJ, 0.05);
+    assert_near(energy(&with("fit.context_percent", "10"), "add").half_width(), 1.5 * 1.96 * 2.0 * 0.1 * MAD_PJ, 0.15);
+    assert!(energy(&with("fit.model_percent", "50"), "mad").half_width() > 0.9 * MAD_PJ);
     assert!(has_flag(&with("fit.resolution_deviations", "100"), "add", Flag::BelowResolution));
+    assert!(has_flag(&with("fit.imprecise_percent", "1"), "mad", Flag::Imprecise));
     assert!(has_flag(&with("fit.implausible_factor", "1.1"), "fma.rn.f32", Flag::Implausible));
     assert!(!with("fit.notable_shift_w", "10").warnings.has("floor-stepped"));
 

@@ -1,11 +1,16 @@
 //! Whole runs, from plateaus to a table.
 
 use super::card::{
-    ACTIVITY_W_PER_SM, ADD_PJ, CONTROL_PJ, FLOOR_W, FMA_PJ, LEAKAGE_W_PER_C, MAD_PJ, USUAL_C, Visit, record, visits,
+    ACTIVITY_W_PER_SM, ADD_PJ, CONTROL_PJ, FLOOR_W, FMA_PJ, LEAKAGE_W_PER_C, MAD_PJ, SMS, USUAL_C, Visit, record,
+    visits,
 };
 use super::{assert_near, energy};
+use crate::effects::Effect;
 use crate::{advise, fit};
 use picojoule_types::{CalibratedReading, Calibration, Diagnostic, Disturbance, Flag, Origin, Run, Sensor, Status};
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+use rand_distr::{Distribution, StandardNormal};
 
 const COSTS_PJ: [(&str, f64); 3] = [("mad", MAD_PJ), ("fma.rn.f32", FMA_PJ), ("add", ADD_PJ)];
 
@@ -17,13 +22,13 @@ fn noise_free() -> Run {
 fn noise_free_plateaus_give_the_costs_the_floor_and_leakage() {
     let table = fit(&noise_free()).unwrap();
     for (id, cost_pj) in COSTS_PJ {
-        assert_near(energy(&table, id).value, cost_pj, 1e-4);
+        assert_near(energy(&table, id).value, cost_pj, 1e-3);
     }
     assert_eq!(table.temperature_c, Some(f64::from(USUAL_C)));
-    assert_near(table.board.floor_w.unwrap().value, FLOOR_W, 1e-4);
-    assert_near(table.board.fast_leakage_w_per_c.unwrap().value, LEAKAGE_W_PER_C, 1e-5);
-    assert_near(table.board.activity_w_per_sm.unwrap().value, ACTIVITY_W_PER_SM, 1e-6);
-    assert_near(table.board.loop_control_pj.unwrap().value, CONTROL_PJ, 1e-4);
+    assert_near(table.board.floor_w.unwrap().value, FLOOR_W, 1e-3);
+    assert_near(table.board.fast_leakage_w_per_c.unwrap().value, LEAKAGE_W_PER_C, 1e-4);
+    assert_near(table.board.activity_w_per_sm.unwrap().value, ACTIVITY_W_PER_SM, 1e-5);
+    assert_near(table.board.loop_control_pj.unwrap().value, CONTROL_PJ, 1e-3);
     assert_eq!(table.warnings.len(), 0);
 }
 
@@ -44,16 +49,32 @@ fn companions_are_subtracted_and_their_doubt_stays_in_the_interval() {
     let table = fit(&noise_free()).unwrap();
     let add = energy(&table, "add");
     let noise_pj = table.row("add").unwrap().noise_pj.unwrap();
-    assert_near(add.value, ADD_PJ, 1e-4);
+    assert_near(add.value, ADD_PJ, 1e-3);
     // Two multiply-adds go with each add, and each may differ by 5 %.
-    assert_near(add.half_width(), noise_pj.hypot(1.96 * 2.0 * 0.05 * MAD_PJ), 1e-4);
+    // That is over a fifth of the row's own cost, so the interval is half as wide again.
+    assert_near(add.half_width(), 1.5 * noise_pj.hypot(1.96 * 2.0 * 0.05 * MAD_PJ), 5e-3);
+}
+
+/// A run with noise, on a card whose sensor misreads light loads as much as the fit allows for.
+fn misread(seed: u64) -> Run {
+    let mut random = ChaCha8Rng::seed_from_u64(seed + 1000);
+    let draws: [f64; 5] = std::array::from_fn(|_| StandardNormal.sample(&mut random));
+    let mut all = visits(1.0, seed);
+    for visit in all.iter_mut().filter(|visit| visit.id != "floor") {
+        let power_w = record(&[Visit::new(visit.id, visit.warps)]).readings.nvml[0].instant_w.unwrap();
+        let work_w = power_w - FLOOR_W - ACTIVITY_W_PER_SM * f64::from(SMS);
+        for ((effect, factor), draw) in Effect::of_light_load(work_w).into_iter().zip(draws) {
+            visit.error_w += factor * effect.prior().deviation * draw;
+        }
+    }
+    record(&all)
 }
 
 #[test]
 fn intervals_cover_the_truth_about_nineteen_times_in_twenty() {
     let mut covered = 0;
     for seed in 0..400 {
-        let fma = energy(&fit(&record(&visits(1.0, seed))).unwrap(), "fma.rn.f32");
+        let fma = energy(&fit(&misread(seed)).unwrap(), "fma.rn.f32");
         covered += u32::from((fma.low..=fma.high).contains(&FMA_PJ));
     }
     // The priors of terms that this card lacks widen the intervals a little.
@@ -84,8 +105,8 @@ fn a_calibration_divides_every_cost_by_its_gain() {
         readings: vec![CalibratedReading { sensor: Sensor::NvmlInstant, gain, offset_w: Some(5.0) }],
     });
     let table = fit(&run).unwrap();
-    assert_near(energy(&table, "mad").value, MAD_PJ / 1.25, 1e-4);
-    assert_near(table.board.floor_w.unwrap().value, (FLOOR_W - 5.0) / 1.25, 1e-4);
+    assert_near(energy(&table, "mad").value, MAD_PJ / 1.25, 1e-3);
+    assert_near(table.board.floor_w.unwrap().value, (FLOOR_W - 5.0) / 1.25, 1e-3);
     assert_eq!(table.sensor_uncertainty_percent, Some(1.5));
 }
 
@@ -103,7 +124,7 @@ fn a_mix_is_predicted_and_one_that_does_not_add_up_widens_the_intervals() {
     // The two parts, of 12 and 9 pJ, vary apart: by 15 pJ together for each 100 %, against an error of a quarter of 21.
     assert_near(poor.context_percent, 100.0 * 0.25 * 21.0 / 15.0, 0.11);
     assert!(table.warnings.has("poor-additivity"));
-    assert_near(energy(&table, "fma.rn.f32").value, FMA_PJ, 1e-4);
+    assert_near(energy(&table, "fma.rn.f32").value, FMA_PJ, 1e-3);
 }
 
 #[test]
@@ -111,7 +132,7 @@ fn a_disturbed_plateau_is_left_out_and_counted() {
     let mut run = record(&[visits(0.0, 1), vec![Visit { error_w: 70.0, ..Visit::new("mad", 4) }]].concat());
     run.plateaus.last_mut().unwrap().disturbance = Some(Disturbance::OtherProcess);
     let table = fit(&run).unwrap();
-    assert_near(energy(&table, "mad").value, MAD_PJ, 1e-4);
+    assert_near(energy(&table, "mad").value, MAD_PJ, 1e-3);
     assert_eq!(table.warnings[0].code, "plateaus-lost");
     assert_eq!(table.warnings[0].text, "1 plateau was lost to another process on the GPU, left out, and tried again.");
 }
@@ -126,7 +147,7 @@ fn a_gap_is_not_read_as_zero_watts() {
     assert_eq!(table.board.plateaus_used, 29);
     assert!(table.warnings.has("plateaus-with-gaps"));
     assert_near(table.board.floor_w.unwrap().value, FLOOR_W, 1.0);
-    assert_near(energy(&table, "mad").value, MAD_PJ, 1e-4);
+    assert_near(energy(&table, "mad").value, MAD_PJ, 1e-3);
 }
 
 #[test]

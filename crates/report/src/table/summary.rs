@@ -35,6 +35,10 @@ fn add_estimate(facts: &mut Facts, name: &'static str, estimate: Option<Estimate
     }
 }
 
+fn in_percent(share: Option<Estimate>) -> Option<Estimate> {
+    share.map(|share| share.divided_by(0.01))
+}
+
 fn describe_scatter(board: &BoardModel) -> String {
     let scatter_w = figure(Some(board.visit_scatter_w));
     format!("{} fitted of {}; they scatter by {scatter_w} W", board.plateaus_used, board.plateaus_recorded)
@@ -64,9 +68,8 @@ pub fn facts(table: &Table) -> Facts {
     add_estimate(&mut facts, "Activity", table.board.activity_w_per_sm, "W per SM");
     add_estimate(&mut facts, "Leakage", table.board.fast_leakage_w_per_c, "W/°C");
     add_estimate(&mut facts, "DRAM awake", table.board.dram_awake_w, "W at full traffic");
-    add_estimate(&mut facts, "DRAM's heat", table.board.dram_heat_w, "W after a minute of that");
-    let occupancy_percent = table.board.occupancy_share.map(|share| share.divided_by(0.01));
-    add_estimate(&mut facts, "32 warps on an SM", occupancy_percent, "% on top of the rows");
+    add_estimate(&mut facts, "DRAM's heat", in_percent(table.board.dram_heat_share), "% on top of a lasting stream");
+    add_estimate(&mut facts, "32 warps on an SM", in_percent(table.board.occupancy_share), "% on top of the rows");
     facts.add(if table.imported.is_some() { "Lines" } else { "Plateaus" }, describe_scatter(&table.board));
     if let Some(time) = table.time {
         let minutes = time.device_s / 60.0;
