@@ -124,6 +124,8 @@ fn notes(a: &Table, b: &Table, gains: Gains) -> Vec<String> {
     if a_settings != b_settings {
         notes.push(format!("B was fitted otherwise than A: {}.", b_settings.differences(&a_settings).join("; ")));
     }
+    notes.extend(a.why_spoiled().map(|why| format!("A: {why}")));
+    notes.extend(b.why_spoiled().map(|why| format!("B: {why}")));
     notes.extend(a.warnings.iter().map(|warning| format!("A: {warning}")));
     notes.extend(b.warnings.iter().map(|warning| format!("B: {warning}")));
     notes

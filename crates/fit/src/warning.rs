@@ -149,6 +149,8 @@ pub enum FitWarning {
     SensorsDiffer,
     #[error("The runs were fitted with different settings.")]
     SettingsDiffer,
+    #[error("{name} is left out, as that sweep is to be repeated. Its report says why.")]
+    SpoiledRunLeftOut { name: String },
 }
 
 impl FitWarning {

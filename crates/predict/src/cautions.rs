@@ -107,6 +107,9 @@ pub fn of_table(table: &Table, profile: &DeviceProfile) -> Warnings {
     {
         found.add(PredictWarning::TableAtAnotherClock { table_mhz, mhz: profile.clock_mhz });
     }
+    if let Some(why) = table.why_spoiled() {
+        found.add(PredictWarning::SpoiledTable { why: why.into() });
+    }
     if !table.warnings.is_empty() {
         found.add(PredictWarning::TableHasWarnings { count: table.warnings.len() });
     }

@@ -23,6 +23,8 @@ pub enum PredictWarning {
     TableOfAnotherGpu { table_gpu: String, gpu: String },
     #[error("The table was measured at {table_mhz:.0} MHz, and the time is for {mhz:.0} MHz.")]
     TableAtAnotherClock { table_mhz: f64, mhz: f64 },
+    #[error("The table is not to be relied on. {why}")]
+    SpoiledTable { why: String },
     #[error("The table has {count} warning(s) of its own; `picojoule report` shows them.")]
     TableHasWarnings { count: usize },
     #[error(

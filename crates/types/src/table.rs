@@ -1,7 +1,7 @@
 //! What a fit finds: the rows, and what holds for the whole card.
 
 use crate::import::Imported;
-use crate::{Arch, Device, Disturbance, Estimate, MemoryLevel, Origin, Row, Sensor, TableVerdict, Warnings};
+use crate::{Advice, Arch, Device, Disturbance, Estimate, MemoryLevel, Origin, Row, Sensor, TableVerdict, Warnings};
 use picojoule_stats::median;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -245,6 +245,11 @@ impl Table {
             Some(imported) => imported.operands.as_deref().unwrap_or("not stated"),
             None => "random",
         }
+    }
+
+    /// The verdict's text, if that is to repeat the sweep.
+    pub fn why_spoiled(&self) -> Option<&str> {
+        self.verdict.as_ref().filter(|verdict| verdict.advice == Advice::Repeat).map(|verdict| verdict.text.as_str())
     }
 
     /// The one with this [`Row::id`].

@@ -5,7 +5,7 @@ use crate::flags::{CalibrationFlag, Only, RecordingFlags, Settings, parse_time};
 use crate::output::{Output, banner, columns};
 use crate::remedy::Exit;
 use crate::terminal::Terminal;
-use crate::text::table::{is_spoiled, table, value};
+use crate::text::table::{table, value};
 use clap::{Args, ValueEnum, value_parser};
 use picojoule_lab::sweep::{self, ClockChoice, ClockSweep, DryRun, Request};
 use picojoule_lab::tables::Outcome;
@@ -187,7 +187,7 @@ fn dry_run(plan: &DryRun, sweeps: usize) -> Output {
     let notes = [
         (
             outline.slowness > 1.0,
-            format!("This sensor is slow: a plateau takes {:.1} times the usual.", outline.slowness),
+            format!("This sensor is slow, so a profile takes {:.1} times the usual.", outline.slowness),
         ),
         (outline.rows_left_out > 0, format!("The budget has no room for {} rows.", outline.rows_left_out)),
         (outline.rows_at_one_rate > 0, format!("The budget leaves {} rows with one rate.", outline.rows_at_one_rate)),
@@ -221,5 +221,5 @@ fn clocks(sweep: &ClockSweep) -> Output {
             .flat_map(|it| it.warnings.iter().map(|text| format!("Warning at {} MHz: {text}", figure(it.clock_mhz)))),
     );
     lines.push(format!("\nEvery row at every clock is in clocks.csv and report.html, in {}", sweep.folder.display()));
-    Output::new(lines, sweep).answer_is_no(tables().any(is_spoiled))
+    Output::new(lines, sweep).answer_is_no(tables().any(|table| table.why_spoiled().is_some()))
 }

@@ -137,6 +137,7 @@ pub fn merge(error: &MergeError) -> Remedy {
         MergeError::UnlikeTables { .. } => {
             "Merge the runs of one model of GPU at one clock. `picojoule compare` sets unlike ones side by side."
         }
+        MergeError::AllSpoiled => "`picojoule report` says why for each. Mend that, and sweep again.",
         MergeError::MixedOrigins { .. } => "Leave the simulated runs out.",
         MergeError::ImportedTable(_) => "Put the measurements into one file, and fit that.",
         _ => "Name each sweep's folder, or its table.json, once.",

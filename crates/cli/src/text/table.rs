@@ -4,7 +4,7 @@ use crate::output::{Output, banner, columns};
 use crate::remedy::Exit;
 use picojoule_lab::tables::Outcome;
 use picojoule_stats::median;
-use picojoule_types::{Advice, Estimate, Exception, LevelCost, Row, Sensor, Status, Table, TableVerdict, figure};
+use picojoule_types::{Estimate, Exception, LevelCost, Row, Sensor, Status, Table, TableVerdict, figure};
 use std::collections::BTreeSet;
 
 /// A longer table is summed up by family.
@@ -85,11 +85,6 @@ fn verdict_lines(verdict: &TableVerdict) -> Vec<String> {
     lines
 }
 
-/// Whether the sweep behind it is to be made again.
-pub fn is_spoiled(table: &Table) -> bool {
-    table.verdict.as_ref().is_some_and(|verdict| verdict.advice == Advice::Repeat)
-}
-
 fn level_cells(cost: &LevelCost) -> [String; 5] {
     let confirmed = cost.confirmed.map_or("", |confirmed| if confirmed { "yes" } else { "NO" });
     [
@@ -159,5 +154,7 @@ pub fn table(outcome: &Outcome, if_empty: Exit) -> Output {
     lines.push(format!("The {} table and its report.html are in {}", table.origin, outcome.folder.display()));
     let has_cost = table.rows.iter().any(|row| row.energy().is_some());
     let remedy = "table.csv says why each row has none. A sweep goes on with --resume, and with a larger --budget.";
-    Output::new(lines, outcome).require(has_cost, if_empty, "no row has a cost", remedy).answer_is_no(is_spoiled(table))
+    Output::new(lines, outcome)
+        .require(has_cost, if_empty, "no row has a cost", remedy)
+        .answer_is_no(table.why_spoiled().is_some())
 }

@@ -138,7 +138,6 @@ fn a_shift_that_stays_or_creeps_is_warned_of_and_kept_out_of_the_rows() {
     assert!(workdir.coverage("run", NVML_GAIN) > 0.85, "{}", workdir.coverage("run", NVML_GAIN));
     let (workdir, table) = sweep_through(false, "kind = 'creeping-load'; at_s = 0; for_s = 200; size = 20");
     assert!(table.warnings.iter().any(|warning| warning.contains("Power crept by +1")), "{:?}", table.warnings);
-    // About one such run in three covers far fewer rows, as docs/evidence.md says.
     assert!(median_coverage(&workdir, NVML_GAIN, 9) > 0.85);
 }
 

@@ -47,6 +47,19 @@ fn a_load_that_is_there_half_the_time_is_named_and_the_answer_is_no() {
     assert!(verdict.contains("a load that NVML does not list"), "{text}");
     assert!(workdir.read("run/report.html").contains(verdict));
     exits(1, &mut workdir.command("fit run"));
+
+    exits(0, &mut workdir.command("sweep --rig sim --profile quick --seed 2 --out sound"));
+    exits(0, &mut workdir.command("merge run sound --out merged"));
+    let (merged, sound) = (workdir.table("merged"), workdir.table("sound"));
+    assert!(merged.warnings.has("spoiled-run-left-out") && merged.verdict.is_none() && merged.events.is_empty());
+    assert_eq!(merged.sources, sound.sources);
+    assert_eq!(merged.row("add.f32").unwrap().energy_pj, sound.row("add.f32").unwrap().energy_pj);
+    fails(&mut workdir.command("merge run --out none"), 2, "is to be repeated", "sweep again");
+    assert!(exits(1, &mut workdir.command("compare run sound")).contains(verdict));
+    workdir.write("saxpy.ptx", include_str!("../../../../examples/saxpy.ptx"));
+    let arguments = "--grid 64 --block 256 --arg f32:2 --arg buf:f32:16384 --arg buf:f32:16384";
+    let prediction = json(0, &mut workdir.command(&format!("predict saxpy.ptx --table run {arguments}")));
+    assert!(prediction.to_string().contains(verdict), "{prediction}");
 }
 
 #[test]

@@ -12,6 +12,9 @@ pub enum MergeError {
     /// The list is empty.
     #[error("there is no table to merge")]
     NothingToMerge,
+    /// Each one's verdict is to repeat it.
+    #[error("every one of these sweeps is to be repeated")]
+    AllSpoiled,
     /// A simulated figure must never pass for a measured one.
     #[error("{simulated} is simulated and {hardware} is from hardware, and the two never merge")]
     MixedOrigins {

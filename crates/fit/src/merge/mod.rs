@@ -13,16 +13,19 @@ use std::collections::{BTreeMap, HashSet};
 /// Averages the tables of single runs on one model of GPU. Each comes with its name.
 ///
 /// A card counts once, however many runs it has. An interval covers the mean over cards of that model, so it
-/// includes the spread between those that were measured.
+/// includes the spread between those that were measured. A sweep that is to be repeated is left out.
 pub fn merge(named: &[(String, Table)]) -> Result<Table, MergeError> {
     check::check(named)?;
-    let tables: Vec<&Table> = named.iter().map(|(_, table)| table).collect();
+    let (spoiled, sound): (Vec<_>, Vec<_>) = named.iter().partition(|(_, table)| table.why_spoiled().is_some());
+    let tables: Vec<&Table> = sound.iter().map(|(_, table)| table).collect();
     let cards = Cards::new(&tables);
     let doubt = |table: &Table| table.sensor_uncertainty_percent.unwrap_or(f64::INFINITY);
     let least_certain = tables.iter().copied().max_by(|a, b| doubt(a).total_cmp(&doubt(b)));
-    let least_certain = least_certain.ok_or(MergeError::NothingToMerge)?;
+    let least_certain = least_certain.ok_or(MergeError::AllSpoiled)?;
     let mut merged = Table {
         format_version: Format::Table.version(),
+        verdict: None,
+        events: Vec::new(),
         sensor_note: sensor_note(least_certain.sensor_uncertainty_percent),
         calibration_gain: None,
         clock_mhz: cards.mean(|table| table.clock_mhz).map(f64::round),
@@ -45,6 +48,9 @@ pub fn merge(named: &[(String, Table)]) -> Result<Table, MergeError> {
     let rows = tables.iter().flat_map(|table| &table.rows).filter(|row| seen.insert(&row.id));
     merged.rows = rows.map(|row| cards.row(row, &merged)).collect();
 
+    for (name, _) in spoiled {
+        merged.warnings.add(FitWarning::SpoiledRunLeftOut { name: name.clone() });
+    }
     if cards.count() == 1 {
         merged.warnings.add(FitWarning::OnlyOneCard);
     }
@@ -54,7 +60,7 @@ pub fn merge(named: &[(String, Table)]) -> Result<Table, MergeError> {
     if merged.fit_settings.is_none() {
         merged.warnings.add(FitWarning::SettingsDiffer);
     }
-    for (name, table) in named {
+    for (name, table) in sound {
         for warning in table.warnings.iter() {
             merged.warnings.add(warning.about(name));
         }
