@@ -9,6 +9,8 @@ pub type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 /// No seed up to this one is scored, as the method was developed on those.
 const TUNING_SEEDS: u32 = 1000;
+/// The same for rigs with mishaps.
+const TUNING_SEEDS_WITH_MISHAPS: u32 = 2000;
 
 /// A row that has a cost.
 pub struct Scored {
@@ -76,10 +78,11 @@ fn sweep(rig: &str, arguments: &str, seed: u32) -> Result<Option<Swept>, Failure
 
 /// Those of `count` sweeps that ended with status 0. `rig` gives the rig file for a seed.
 pub fn sweeps(rig: impl Fn(u32) -> String + Sync, arguments: &str, count: u32) -> Result<Vec<Swept>, Failure> {
-    let next = AtomicU32::new(TUNING_SEEDS + 1);
+    let unscored = if rig(1).contains("\n[[simulation.mishaps]]") { TUNING_SEEDS_WITH_MISHAPS } else { TUNING_SEEDS };
+    let next = AtomicU32::new(unscored + 1);
     let work = || {
         let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        let own = seeds.take_while(|&seed| seed <= TUNING_SEEDS + count);
+        let own = seeds.take_while(|&seed| seed <= unscored + count);
         own.map(|seed| sweep(&rig(seed), arguments, seed)).collect::<Vec<_>>()
     };
     let cores = thread::available_parallelism()?.get();

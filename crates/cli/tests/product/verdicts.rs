@@ -63,6 +63,13 @@ fn a_load_that_is_there_half_the_time_is_named_and_the_answer_is_no() {
 }
 
 #[test]
+fn a_floor_that_steps_more_often_than_the_fit_can_follow_is_not_passed() {
+    let (_, table, text) = sweep_through(1, "kind = 'hidden-load'; at_s = 8; for_s = 15; every_s = 45; size = 30");
+    assert!(table.warnings.iter().any(|warning| warning.contains("floor stepped 8 time")), "{text}");
+    assert!(text.contains("Repeat this sweep: the card's power moved for no known reason"), "{text}");
+}
+
+#[test]
 fn a_sweep_whose_rows_are_all_in_doubt_does_not_succeed() {
     let command = "sweep --rig sim --only add.f32 --set fit.resolution_deviations=100 --out run";
     let workdir = Workdir::new();
