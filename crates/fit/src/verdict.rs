@@ -11,6 +11,8 @@ const MOST_HIDDEN_SHARE: f64 = 0.4;
 const MOST_DISTURBED_NOISE: f64 = 0.07;
 /// Visits and intercepts that scatter by more than this together show a disturbance too.
 const MOST_CALM_SCATTER_W: f64 = 2.5;
+/// Fewer visits cannot show that. Their intervals are wide of themselves.
+const LEAST_VISITS_FOR_SCATTER: usize = 20;
 /// A floor that took all the steps allowed has had more. Its free course cannot follow those of this size.
 const MOST_UNCOUNTED_STEP_W: f64 = 10.0;
 const MORE_TIME: &str = "Resume the sweep with a larger --budget.";
@@ -83,11 +85,13 @@ fn why_repeat(model: &Model, causes: &[(&Row, Option<Cause>)]) -> Option<String>
             100.0 * load.share
         ));
     }
-    let noise =
-        median(causes.iter().filter_map(|(row, _)| Some(row.noise_pj? / row.energy_pj?)).filter(|it| it.is_finite()));
+    // A variant by warps can be vague in the calmest run.
+    let plain = causes.iter().map(|(row, _)| row).filter(|row| row.variant_of.is_none());
+    let noise = median(plain.filter_map(|row| Some(row.noise_pj? / row.energy_pj?)).filter(|it| it.is_finite()));
     let scatter_w =
         (median(model.solution.variances.iter().copied()).unwrap_or(0.0) + model.solution.scatter.intercepts_w2).sqrt();
-    let was_disturbed = model.observations.may_wander() || scatter_w > MOST_CALM_SCATTER_W;
+    let was_disturbed = model.observations.may_wander()
+        || scatter_w > MOST_CALM_SCATTER_W && model.observations.used.len() >= LEAST_VISITS_FOR_SCATTER;
     let kept_stepping = model.observations.breaks.len() >= model.settings().most_floor_steps as usize
         && model.design.steps().any(|at| model.solution.values[at].abs() > MOST_UNCOUNTED_STEP_W);
     if kept_stepping || was_disturbed && (noise > Some(MOST_DISTURBED_NOISE) || 2 * spoiled_or_vague > measured) {

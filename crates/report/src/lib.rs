@@ -8,7 +8,7 @@
 //! use picojoule_types::{Origin, Sensor, Table};
 //!
 //! let table = Table::new(Origin::Simulated, "<my card>".into(), Sensor::Meter);
-//! let page = picojoule_report::table_page(&table, None);
+//! let page = picojoule_report::table_page(&table);
 //! assert!(page.contains("<h1>Energy per instruction: &lt;my card&gt;</h1>"));
 //! ```
 

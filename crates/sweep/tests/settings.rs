@@ -7,6 +7,7 @@ use picojoule_sweep::{Journal, Kernels, Loading, Request, Selection, Session, Sw
 use picojoule_types::details::Details;
 use picojoule_types::{Disturbance, Method, Plateau, Purpose, Readings, SweepProfile};
 
+const SIM: &str = include_str!("../../../rigs/sim.toml");
 /// They give the settings that only matter in trouble something to do.
 const MISHAPS: &str = r#"
 [[simulation.mishaps]]
@@ -48,6 +49,10 @@ impl Journal for Memory {
 
 /// The plateaus of a sweep of one row with NVML alone, and these settings changed.
 fn sweep_with(changes: &[(&str, &str)]) -> Vec<Plateau> {
+    sweep_on(&[SIM, MISHAPS].concat(), changes)
+}
+
+fn sweep_on(rig: &str, changes: &[(&str, &str)]) -> Vec<Plateau> {
     let mut method = Method::default();
     // Then noise decides how long a plateau is read, and every mishap meets a reference.
     method.sweep.target_error_w = 0.4;
@@ -55,7 +60,7 @@ fn sweep_with(changes: &[(&str, &str)]) -> Vec<Plateau> {
     for (name, value) in changes {
         method.set(name, value).unwrap();
     }
-    let mut rig = RigSpec::parse(&[include_str!("../../../rigs/sim.toml"), MISHAPS].concat(), "sim").unwrap();
+    let mut rig = RigSpec::parse(rig, "sim").unwrap();
     rig.rig.meters.clear();
     let mut bench = Bench::open(&rig, 1, 0, &Unattended).unwrap();
     let catalogue = Catalogue::new(&[]).unwrap();
@@ -89,7 +94,7 @@ fn every_setting_changes_the_plateaus() {
         ("sweep.shortest_read_s", "2"),
         ("sweep.longest_read_s", "0.3"),
         ("sweep.overtime_s", "2"),
-        ("sweep.shortfall_percent", "0.1"),
+        ("sweep.shortfall_percent", "100"),
         ("sweep.low_rate_percent", "55"),
         ("sweep.visits_between_references", "1"),
         ("sweep.drift_deviations", "100"),
@@ -101,7 +106,13 @@ fn every_setting_changes_the_plateaus() {
     let usual = sweep_with(&[]);
     assert!(usual == sweep_with(&[]), "the same settings must give the same plateaus");
     assert!(usual.iter().any(|plateau| plateau.disturbance == Some(Disturbance::ReferenceDrift)));
-    let idle: Vec<_> = changes.into_iter().filter(|&change| sweep_with(&[change]) == usual).collect();
+    // Plateaus fall short only on a card that settles slowly.
+    let slow = SIM.replace("ramp_s = 0.25", "ramp_s = 0.25\nsettling_share = 0.12\nsettling_s = 1.0");
+    let is_idle = |change: &(&str, &str)| match change.0 {
+        "sweep.shortfall_percent" => sweep_on(&slow, &[*change]) == sweep_on(&slow, &[]),
+        _ => sweep_with(&[*change]) == usual,
+    };
+    let idle: Vec<_> = changes.into_iter().filter(is_idle).collect();
     assert!(idle.is_empty(), "these change nothing: {idle:?}");
 }
 

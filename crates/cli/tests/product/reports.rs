@@ -86,7 +86,8 @@ fn compare_tells_same_from_changed_from_too_noisy() {
     sweep(&workdir, &[], "a", "");
     sweep(&workdir, &[], "again", "--budget 150s");
     sweep(&workdir, &[("latency = 8, pj = 13.0", "latency = 8, pj = 11.0")], "cheaper", "");
-    sweep(&workdir, &[("visit_offset_w = 0.7", "visit_offset_w = 12.0")], "noisy", "--budget 30s");
+    workdir.write_simulated_rig(&[("visit_offset_w = 0.7", "visit_offset_w = 12.0")]);
+    exits(1, &mut workdir.command(&format!("sweep --rig rig.toml {ROWS} --out noisy --budget 30s")));
 
     let again = json(0, &mut workdir.command("compare a again"));
     assert!(["fma.rn.f32", "add.f64", "ld.shared.b32"].iter().all(|id| verdict(&again, id) == "same"), "{again:#}");

@@ -151,7 +151,10 @@ fn rows_of_l2_keep_their_warps_off_each_others_lines_or_say_so() {
     assert!(holds(apart.energy(), truth[&apart.id]), "{apart:?}");
     let merged = row(&table, "ld.global.cg.v4.b32-l2@32-warps");
     assert!(merged.flags.contains(&Flag::LevelUnconfirmed), "{merged:?}");
-    assert!(merged.energy_pj.unwrap() < 0.8 * truth[&merged.id], "{merged:?}");
+    // The flag is earned: at the same pace, merged requests draw less.
+    let power_w = |id: &str| table.loops.iter().find(|each| each.id == id).unwrap().power_w;
+    assert!((merged.rate_per_s.unwrap() / apart.rate_per_s.unwrap() - 1.0).abs() < 0.01);
+    assert!(power_w(&merged.id) < power_w(&apart.id) - 30.0, "{:?}", table.loops);
 }
 
 #[test]
