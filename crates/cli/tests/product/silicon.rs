@@ -152,9 +152,14 @@ fn rows_of_l2_keep_their_warps_off_each_others_lines_or_say_so() {
     let merged = row(&table, "ld.global.cg.v4.b32-l2@32-warps");
     assert!(merged.flags.contains(&Flag::LevelUnconfirmed), "{merged:?}");
     // The flag is earned: at the same pace, merged requests draw less.
-    let power_w = |id: &str| table.loops.iter().find(|each| each.id == id).unwrap().power_w;
+    let (plateaus, polls) = (workdir.read("run/plateaus.csv"), workdir.read("run/nvml.csv"));
+    let field = |line: &str, at: usize| line.split(',').nth(at).unwrap().parse::<f64>().unwrap();
+    let power_w = |id: &str| {
+        let plateau = plateaus.lines().find(|line| line.starts_with(&format!("row,{id},132,"))).unwrap();
+        field(polls.lines().skip(1).take_while(|poll| field(poll, 0) < field(plateau, 7)).last().unwrap(), 1)
+    };
     assert!((merged.rate_per_s.unwrap() / apart.rate_per_s.unwrap() - 1.0).abs() < 0.01);
-    assert!(power_w(&merged.id) < power_w(&apart.id) - 30.0, "{:?}", table.loops);
+    assert!(power_w(&merged.id) < power_w(&apart.id) - 30.0);
 }
 
 #[test]
