@@ -111,7 +111,7 @@ impl Recipe {
     /// What can be said of it without ptxas.
     pub(crate) fn unassembled_verdict(&self, arch: Arch) -> Verdict {
         match self.min_arch {
-            only if only.suffix.is_some() && only != arch => Verdict::Unsupported { reason: format!("needs {only}") },
+            only if !arch.has_features_of(only) => Verdict::Unsupported { reason: format!("needs {only}") },
             least if least.number > arch.number => Verdict::Unsupported { reason: format!("needs {least} or later") },
             _ if self.free => Verdict::Free,
             _ => Verdict::Unaudited,

@@ -23,6 +23,15 @@ impl Arch {
     pub const fn new(number: u32) -> Self {
         Self { number, suffix: None }
     }
+
+    /// Whether code for it may use what the suffix of `other` turns on: one chip's features, or a family's.
+    pub fn has_features_of(self, other: Self) -> bool {
+        match other.suffix {
+            None => true,
+            Some('a') => self == other,
+            Some(_) => self.suffix.is_some() && self.number / 10 == other.number / 10 && self.number >= other.number,
+        }
+    }
 }
 
 impl FromStr for Arch {
