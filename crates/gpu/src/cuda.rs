@@ -1,6 +1,6 @@
 //! The CUDA driver API. Runs only in the worker process, on one thread, and frees by exiting.
 
-use crate::GpuError;
+use crate::{GpuError, jit::ErrorLog};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use cudarc::driver::{DriverError, result};
 use picojoule_types::{Arch, Arg, BufferId, Device, Launch, Module, ModuleId, narrow};
@@ -9,10 +9,9 @@ use std::ffi::{CStr, CString, c_void};
 
 /// A large buffer repeats this much random data. A prime number of 4 KiB pages, so no cache set sees a pattern.
 const RANDOM_TILE_BYTES: u64 = 4096 * 4099;
-const JIT_LOG_BYTES: usize = 16 * 1024;
 const OLDEST_DRIVER: i32 = 12_000;
 
-fn describe(error: DriverError) -> String {
+pub fn describe(error: DriverError) -> String {
     let text = error.error_string().map_or("unknown error".into(), CStr::to_string_lossy);
     format!("{text} (error {})", error.0 as u32)
 }
@@ -97,10 +96,7 @@ impl Context {
 
     pub fn load(&mut self, module: Module) -> Result<ModuleId, GpuError> {
         let image = module.cubin.unwrap_or_else(|| [module.ptx.as_bytes(), b"\0"].concat());
-        let mut log = vec![0_u8; JIT_LOG_BYTES + 1];
-        let mut options =
-            [sys::CUjit_option::CU_JIT_ERROR_LOG_BUFFER, sys::CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
-        let mut values = [log.as_mut_ptr().cast::<c_void>(), std::ptr::without_provenance_mut(JIT_LOG_BYTES)];
+        let mut log = ErrorLog::new();
         let mut handle = std::ptr::null_mut();
         // SAFETY: the image is a whole cubin or NUL-terminated text, and the log is as large as its option says.
         let outcome = unsafe {
@@ -108,14 +104,11 @@ impl Context {
                 &raw mut handle,
                 image.as_ptr().cast(),
                 2,
-                options.as_mut_ptr(),
-                values.as_mut_ptr(),
+                log.options.as_mut_ptr(),
+                log.values.as_mut_ptr(),
             )
         };
-        outcome.result().map_err(|error| GpuError::Load {
-            cause: describe(error),
-            log: CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy().trim().to_owned(),
-        })?;
+        outcome.result().map_err(|error| log.refusal(error))?;
         self.modules.push(handle);
         Ok(ModuleId(self.modules.len() - 1))
     }

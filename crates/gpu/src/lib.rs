@@ -6,6 +6,8 @@ mod channel;
 #[allow(unsafe_code)]
 mod cuda;
 mod error;
+#[allow(unsafe_code)]
+mod jit;
 mod nvml;
 #[allow(unsafe_code)]
 mod nvml_memory;
@@ -24,6 +26,11 @@ use picojoule_types::{BufferId, Device, Launch, Module, ModuleId, NvmlSample};
 pub trait Launcher {
     /// The GPU that it runs them on.
     fn device(&self) -> &Device;
+
+    /// The cubin that the driver makes of `ptx` for this GPU. `None` if it has no driver.
+    fn compile(&mut self, _ptx: &str) -> Option<Result<Vec<u8>, GpuError>> {
+        None
+    }
 
     /// Loads a module's cubin, or has the driver compile its PTX.
     fn load(&mut self, module: &Module) -> Result<ModuleId, GpuError>;

@@ -1,6 +1,6 @@
 //! CUDA in a process of its own: a fault or a hang ruins that process, and the sensors and journal live on.
 
-use crate::{GpuError, Launcher, cuda, wire};
+use crate::{GpuError, Launcher, cuda, jit, wire};
 use picojoule_types::{BufferId, Device, GpuChoice, Launch, Module, ModuleId};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::io::{self, ErrorKind};
@@ -18,6 +18,7 @@ const DYING_MS: u32 = 10_000;
 enum Request {
     List,
     Open { ordinal: i32 },
+    Compile(String),
     Load(Module),
     Allocate { bytes: u64, seed: u64, live_bits: u32 },
     Upload(Vec<u8>),
@@ -137,6 +138,10 @@ impl Launcher for WorkerLauncher {
         &self.device
     }
 
+    fn compile(&mut self, ptx: &str) -> Option<Result<Vec<u8>, GpuError>> {
+        Some(self.worker.ask(&Request::Compile(ptx.into()), "compiling kernels", SET_UP_DEADLINE_S))
+    }
+
     fn load(&mut self, module: &Module) -> Result<ModuleId, GpuError> {
         self.create(Request::Load(module.clone()), "loading kernels")
     }
@@ -194,6 +199,7 @@ pub fn serve() -> io::Result<()> {
         match request {
             Request::List => answer(stream, cuda::devices),
             Request::Open { ordinal } => answer(stream, || cuda::Context::open(ordinal).map(|open| context = open)),
+            Request::Compile(ptx) => answer(stream, || jit::compile(&ptx)),
             Request::Load(module) => answer(stream, || context.load(module)),
             Request::Allocate { bytes, seed, live_bits } => answer(stream, || context.allocate(bytes, seed, live_bits)),
             Request::Upload(bytes) => answer(stream, || context.upload(&bytes)),

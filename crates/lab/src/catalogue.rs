@@ -5,7 +5,7 @@ pub use picojoule_predict::Match;
 pub use picojoule_predict::coverage::Coverage;
 
 use crate::{Destination, Error, kernel::KernelFile};
-use picojoule_microbench::{Extras, verdicts};
+use picojoule_microbench::{Extras, Tools, richest, verdicts};
 use picojoule_predict::{Index, Listing, coverage};
 use picojoule_toolkit::Toolkit;
 use picojoule_types::{Arch, Verdict};
@@ -35,14 +35,15 @@ pub fn load(folders: &[PathBuf]) -> Result<Catalogue, Error> {
 /// ```
 pub fn audit(catalogue: &Catalogue, only: &[String], arch: Arch) -> Result<Audit, Error> {
     let chosen = catalogue.matching(only)?;
-    Ok(Audit::new(catalogue, &chosen, arch, &Toolkit::find()?)?)
+    Ok(Audit::new(catalogue, &chosen, &Toolkit::find(&[arch], None)?)?)
 }
 
 /// Writes one stand-alone PTX file per benchmark into the folder `out`, and `manifest.json`.
 pub fn generate(catalogue: &Catalogue, only: &[String], arch: Arch, out: &Destination) -> Result<Manifest, Error> {
     let manifest_file = out.join("manifest.json");
     manifest_file.check(MANIFEST)?;
-    let manifest = Manifest::new(catalogue, &catalogue.matching(only)?, arch, Toolkit::find().ok().as_ref())?;
+    let toolkit = Toolkit::find(&[arch], None).ok();
+    let manifest = Manifest::new(catalogue, &catalogue.matching(only)?, arch, toolkit.as_ref())?;
     for benchmark in &manifest.benchmarks {
         out.join(&benchmark.file).check(LOOP)?;
     }
@@ -58,7 +59,8 @@ pub fn generate(catalogue: &Catalogue, only: &[String], arch: Arch, out: &Destin
 pub fn coverage_on(catalogue: &Catalogue, files: &[KernelFile], arch: Arch) -> Result<Coverage, Error> {
     let written = coverage::written_opcodes(files)?;
     let extras = Extras { aliases: true, ..Extras::default() };
-    let all = verdicts(catalogue, &catalogue.matching(&[])?, arch, Some(&Toolkit::find()?), extras)?;
+    let toolkit = Toolkit::find(&[richest(arch), arch], None)?;
+    let all = verdicts(catalogue, &catalogue.matching(&[])?, Tools::Auditing(&toolkit), extras)?;
     let usable = all.iter().filter(|each| matches!(each.verdict, Verdict::Passed { .. } | Verdict::Free));
     let listings = usable.map(|each| Listing {
         id: &each.id,

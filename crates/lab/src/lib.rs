@@ -39,6 +39,7 @@ pub mod validate;
 
 mod error;
 mod journal;
+mod loops;
 mod recording;
 
 pub use error::{Error, Partial};

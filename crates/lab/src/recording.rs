@@ -1,14 +1,11 @@
 //! What sweeps and experiments share: a bench, kernels loaded on it, and a run folder to record into.
 
 use crate::journal::{FolderJournal, next_start_s};
-use crate::{Error, Host, Progress, RigSpec};
+use crate::{Error, Host, RigSpec, loops::Loops};
 use picojoule_bench::Bench;
-use picojoule_microbench::{Build, build, richest};
 use picojoule_store::{DetailWriter, RunWriter, check_vacant, new_folder, now, read_calibration};
-use picojoule_sweep::{Kernels, Loading, Selection, Session, SweepError, SweepWarning};
-use picojoule_toolkit::{ToolError, Toolkit};
+use picojoule_sweep::{Kernels, Loading, Selection, Session, SweepError};
 use picojoule_types::{Calibration, Device, Format, MeterConfig, Readings, Run, RunInfo, Warning, Warnings};
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 pub const USUAL_SEED: u64 = 1;
@@ -22,7 +19,7 @@ pub struct Setup {
     pub seed: Option<u64>,
     /// The run folder, which must be new or empty. Without one, a new folder under `runs/`.
     pub out: Option<PathBuf>,
-    /// Skip the audit and leave the PTX to the driver's JIT, even where the tools are present.
+    /// Have the driver compile the loops, even where ptxas is present.
     pub jit: bool,
     /// A file from [`crate::agree`], which corrects NVML.
     pub calibration: Option<PathBuf>,
@@ -65,32 +62,6 @@ pub fn warn(warnings: &mut Warnings, warning: impl Into<Warning>, host: &mut dyn
     warnings.add(warning);
 }
 
-/// The loops, and the versions of the tools that built them.
-pub fn build_for(
-    gpu: &Device,
-    selection: &Selection,
-    jit: bool,
-    warnings: &mut Warnings,
-    host: &mut dyn Host,
-) -> Result<(Build, BTreeMap<String, String>), Error> {
-    let mut toolkit = None;
-    if !jit {
-        match Toolkit::find() {
-            Err(error @ ToolError::NotFound(_)) => {
-                warn(warnings, SweepWarning::Unaudited { why: error.to_string() }, host)
-            }
-            found => toolkit = Some(found?),
-        }
-    }
-    host.show(Progress { done_s: 0.0, planned_s: 0.0, doing: "assembling and loading the kernels" });
-    let built = build(&selection.entries, richest(gpu.arch), toolkit.as_ref(), selection.extras);
-    // Ctrl-C also reaches ptxas, whose death must not pass for a verdict.
-    if host.is_interrupted() {
-        return Err(SweepError::Interrupted.into());
-    }
-    Ok((built?, toolkit.as_ref().map(Toolkit::versions).unwrap_or_default()))
-}
-
 pub struct Recording {
     pub bench: Bench,
     pub kernels: Kernels,
@@ -116,7 +87,8 @@ impl Recording {
         for left_behind in bench.left_behind() {
             warn(&mut warnings, left_behind, host);
         }
-        let (build, tools) = build_for(&gpu, selection, setup.jit, &mut warnings, host)?;
+        let loops = Loops { driver: bench.driver.as_deref(), ..Loops::new(&gpu, selection, setup.jit) };
+        let (build, tools) = loops.build(Some(bench.launcher.as_mut()), &mut warnings, host)?;
         let kernels = Kernels::load(bench.launcher.as_mut(), build, loading, setup.seed())?;
         let folder = setup.folder(&gpu);
         let info = RunInfo {

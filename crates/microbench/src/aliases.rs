@@ -4,7 +4,7 @@ use crate::assemble::{Assembled, Unit, assemble};
 use crate::{BuildError, Recipe, generate::Kernel, probe::Probe};
 use picojoule_ptx::Instruction;
 use picojoule_toolkit::Toolkit;
-use picojoule_types::{Arch, Benchmark, Verdict};
+use picojoule_types::{Benchmark, Verdict};
 
 const MOST_SPELLINGS: usize = 256;
 
@@ -56,14 +56,14 @@ struct Spelling {
 }
 
 /// Gives each claimed spelling to the kernel whose probe compiles to what its own does.
-pub fn confirm_spellings(kernels: &mut [Kernel], arch: Arch, toolkit: &Toolkit) -> Result<(), BuildError> {
+pub fn confirm_spellings(kernels: &mut [Kernel], toolkit: &Toolkit) -> Result<(), BuildError> {
     let mut spellings = spellings_to_try(kernels);
     let mut units = Vec::new();
     for Spelling { claimant, probe, .. } in &spellings {
         let ptx_version = &kernels[*claimant].recipe.ptx_version;
         units.push(Unit { id: &probe.kernel, ptx_version, text: probe.ptx.clone() });
     }
-    let assembled = assemble(&units, arch, toolkit)?;
+    let assembled = assemble(&units, toolkit)?;
     for spelling in &mut spellings {
         spelling.machine_code = machine_code(&spelling.probe, &assembled);
     }

@@ -1,11 +1,11 @@
 //! Assembles kernels in batches, so that one which ptxas refuses costs only itself.
 
 use crate::sass::{Function, parse_listing};
-use crate::{BuildError, module_text};
+use crate::{BuildError, target::with_header};
 use picojoule_toolkit::{ToolError, Toolkit};
-use picojoule_types::{Arch, Module, Verdict};
+use picojoule_types::{Module, Verdict, release};
 use rayon::prelude::*;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 /// nvdisasm is slow to start, so kernels share modules; several modules keep all cores busy.
 const LINES_PER_MODULE: usize = 16_000;
@@ -76,63 +76,56 @@ fn blamed_units(units: &[&Unit], complaints: &[Complaint], header_lines: usize) 
     refused
 }
 
-fn refuses_empty_module(arch: Arch, least_version: &str, toolkit: &Toolkit) -> bool {
-    toolkit.ptxas.assemble(&module_text(arch, least_version, []), arch).is_err()
+/// The header names the assembler's own version, which is the only one sure to know the target.
+fn module_of(units: &[&Unit], toolkit: &Toolkit) -> String {
+    with_header(toolkit.arch, &toolkit.ptx_version, units.iter().map(|unit| unit.text.as_str()))
 }
 
-/// Assembles `units` as one module, and again without those that ptxas refuses.
-fn batch(units: &[&Unit], arch: Arch, toolkit: &Toolkit) -> Result<Assembled, BuildError> {
+/// Assembles `units` as one module, and again without those that the assembler refuses.
+fn batch(units: &[&Unit], toolkit: &Toolkit) -> Result<Assembled, BuildError> {
     let Some(first) = units.first() else { return Ok(Assembled::default()) };
-    let ptx = module_text(arch, first.ptx_version, units.iter().map(|unit| unit.text.as_str()));
-    let log = match toolkit.build(&ptx, arch) {
+    let ptx = module_of(units, toolkit);
+    let log = match toolkit.build(&ptx) {
         Ok(assembly) => {
             let ids = units.iter().map(|unit| unit.id.to_owned()).collect();
             let functions = parse_listing(&assembly.listing);
             let module = Module { ptx, cubin: Some(assembly.cubin) };
             return Ok(Assembled { modules: vec![(module, ids)], functions, refused: HashMap::new() });
         }
-        Err(ToolError::Failed { tool: "ptxas", log }) => log,
+        Err(ToolError::Failed { tool, log }) if tool == toolkit.assembler.name() => log,
         Err(error) => return Err(error.into()),
     };
     let complaints = complaints(&log);
-    let header_lines = module_text(arch, "", []).lines().count();
-    let mut refused = blamed_units(units, &complaints, header_lines);
-    let blames_header = complaints.iter().any(|each| each.line.is_some_and(|line| line <= header_lines));
-    if refused.is_empty() || blames_header {
-        let version = toolkit.ptxas.version.clone();
-        let first_complaint = complaints.first().map_or(log.trim(), |first| first.message);
-        if refuses_empty_module(arch, "", toolkit) {
-            return Err(BuildError::UnknownArch { arch, version, log: first_complaint.into() });
-        }
-        let verdict = if refuses_empty_module(arch, first.ptx_version, toolkit) {
-            let reason = format!("it needs PTX {}, which is newer than ptxas {version}", first.ptx_version);
-            Verdict::ToolkitTooOld { reason }
-        } else if units.len() == 1 {
-            refusal(first_complaint)
-        } else {
+    let mut refused = blamed_units(units, &complaints, module_of(&[], toolkit).lines().count());
+    if refused.is_empty() {
+        if units.len() > 1 {
             // Nothing says which unit is at fault, so halve until one is left.
             let (front, back) = units.split_at(units.len() / 2);
-            return Ok(batch(front, arch, toolkit)?.and(batch(back, arch, toolkit)?));
-        };
-        refused = units.iter().map(|unit| (unit.id.to_owned(), verdict.clone())).collect();
+            return Ok(batch(front, toolkit)?.and(batch(back, toolkit)?));
+        }
+        let complaint = complaints.first().map_or(log.trim(), |first| first.message);
+        refused.insert(first.id.to_owned(), refusal(complaint));
     }
     let rest: Vec<&Unit> = units.iter().copied().filter(|unit| !refused.contains_key(unit.id)).collect();
-    Ok(batch(&rest, arch, toolkit)?.and(Assembled { refused, ..Assembled::default() }))
+    Ok(batch(&rest, toolkit)?.and(Assembled { refused, ..Assembled::default() }))
 }
 
-/// Assembles `units` in parallel, in modules of one PTX version and about equal size.
-pub fn assemble(units: &[Unit], arch: Arch, toolkit: &Toolkit) -> Result<Assembled, BuildError> {
-    let mut by_version: BTreeMap<&str, Vec<&Unit>> = BTreeMap::new();
-    for unit in units {
-        by_version.entry(unit.ptx_version).or_default().push(unit);
+fn too_old(unit: &Unit, toolkit: &Toolkit) -> Verdict {
+    let assembler = &toolkit.assembler;
+    let (name, version) = (assembler.name(), assembler.version());
+    Verdict::ToolkitTooOld {
+        reason: format!("it needs PTX {}, which is newer than {name} {version}", unit.ptx_version),
     }
-    let mut batches: Vec<&[&Unit]> = Vec::new();
-    for alike in by_version.values() {
-        let lines: usize = alike.iter().map(|unit| unit.text.lines().count()).sum();
-        let modules = lines.div_ceil(LINES_PER_MODULE).max(1);
-        batches.extend(alike.chunks(alike.len().div_ceil(modules)));
-    }
-    let outcomes = batches.par_iter().with_max_len(1).map(|units| batch(units, arch, toolkit));
+}
+
+/// Assembles `units` in parallel, in modules of about equal size.
+pub fn assemble(units: &[Unit], toolkit: &Toolkit) -> Result<Assembled, BuildError> {
+    let newest = release(&toolkit.ptx_version);
+    let (known, too_new): (Vec<&Unit>, Vec<&Unit>) = units.iter().partition(|unit| release(unit.ptx_version) <= newest);
+    let refused = too_new.into_iter().map(|unit| (unit.id.to_owned(), too_old(unit, toolkit))).collect();
+    let lines: usize = known.iter().map(|unit| unit.text.lines().count()).sum();
+    let per_module = known.len().div_ceil(lines.div_ceil(LINES_PER_MODULE).max(1)).max(1);
+    let outcomes = known.par_chunks(per_module).with_max_len(1).map(|units| batch(units, toolkit));
     let done: Vec<Assembled> = outcomes.collect::<Result<_, _>>()?;
-    Ok(done.into_iter().fold(Assembled::default(), Assembled::and))
+    Ok(done.into_iter().fold(Assembled { refused, ..Assembled::default() }, Assembled::and))
 }

@@ -2,9 +2,10 @@
 
 use crate::aliases::confirm_spellings;
 use crate::assemble::{Unit, assemble};
+use crate::forms::{Form, judge_unread};
 use crate::generate::{Kernel, Rows};
 use crate::judge::{judge_code, judge_values};
-use crate::{Entry, Recipe, latency::chained, memo, merge::merge_rows, module_text, probe::Probe};
+use crate::{Entry, Recipe, latency::chained, memo, merge::merge_rows, module_text, probe::Probe, richest};
 use picojoule_toolkit::{ToolError, Toolkit};
 use picojoule_types::{Arch, Benchmark, Module, Role, Verdict};
 use rayon::prelude::*;
@@ -14,17 +15,6 @@ use std::collections::HashMap;
 #[derive(Debug, thiserror::Error, strum::AsRefStr)]
 #[strum(serialize_all = "kebab-case")]
 pub enum BuildError {
-    /// ptxas refuses even an empty module for the architecture.
-    #[error("ptxas {version} cannot assemble for {arch}: {log}")]
-    #[strum(serialize = "tool-unknown-arch")]
-    UnknownArch {
-        /// The one that was asked for.
-        arch: Arch,
-        /// The version of ptxas.
-        version: String,
-        /// Its first complaint.
-        log: String,
-    },
     /// A recipe cannot be written out as a kernel.
     #[error("recipe `{id}`: {problem}")]
     #[strum(serialize = "recipe-invalid")]
@@ -69,31 +59,49 @@ pub struct BuiltModule {
     pub benchmarks: Vec<String>,
 }
 
-/// Writes each entry's kernel for `arch`, and judges it.
-/// Audits with `toolkit`; without one, the modules are PTX for the driver's JIT.
+/// What stands between the recipes and the card.
+#[derive(Clone, Copy)]
+pub enum Tools<'a> {
+    /// These assemble and audit every loop, and the card gets those very cubins.
+    Auditing(&'a Toolkit),
+    /// The driver gets PTX for this architecture, in the forms that are known to pass the audit there.
+    Absent(Arch),
+}
+
+impl<'a> Tools<'a> {
+    /// The toolkit if there is one, which then knows the architecture itself.
+    pub fn of(toolkit: Option<&'a Toolkit>, arch: Arch) -> Self {
+        toolkit.map_or(Self::Absent(arch), Self::Auditing)
+    }
+
+    pub(crate) fn arch(self) -> Arch {
+        match self {
+            Self::Auditing(toolkit) => toolkit.arch,
+            Self::Absent(arch) => arch,
+        }
+    }
+}
+
+/// Writes each entry's kernel, and judges it.
 /// `entries` must hold the companions of each entry, as [`crate::Catalogue`]'s selections do.
-pub fn build(entries: &[&Entry], arch: Arch, toolkit: Option<&Toolkit>, extras: Extras) -> Result<Build, BuildError> {
-    let subject = format!("{arch} {extras:?} {entries:?}");
-    let Some(toolkit) = toolkit else {
-        return build_anew(entries, arch, None, extras);
+pub fn build(entries: &[&Entry], tools: Tools, extras: Extras) -> Result<Build, BuildError> {
+    let Tools::Auditing(toolkit) = tools else {
+        return build_anew(entries, tools, extras);
     };
-    if let Some(known) = memo::recall(&subject, arch, toolkit) {
+    let subject = format!("{} {extras:?} {entries:?}", toolkit.arch);
+    if let Some(known) = memo::recall(&subject, toolkit) {
         return Ok(known);
     }
-    let built = build_anew(entries, arch, Some(toolkit), extras)?;
+    let built = build_anew(entries, tools, extras)?;
     memo::remember(&subject, &built, toolkit);
     Ok(built)
 }
 
-fn build_anew(entries: &[&Entry], arch: Arch, toolkit: Option<&Toolkit>, extras: Extras) -> Result<Build, BuildError> {
-    let rows = entries.iter().map(|entry| (entry.id.as_str(), entry.recipe().opcode.as_str())).collect();
-    let mut builder = Builder { arch, toolkit, rows, done: HashMap::new(), modules: Vec::new() };
-    // An audit needs the verdicts of the companions, so they go first.
-    let deepest = entries.iter().map(|entry| entry.companion_depth).max().unwrap_or(0);
-    for depth in 0..=deepest {
-        builder.try_forms(entries.iter().copied().filter(|entry| entry.companion_depth == depth).collect())?;
+fn build_anew(entries: &[&Entry], tools: Tools, extras: Extras) -> Result<Build, BuildError> {
+    let mut builder = Builder::new(entries, tools);
+    for level in companions_first(entries) {
+        builder.try_forms(&level)?;
     }
-    builder.add_stamps(entries)?;
 
     let mut derived = Vec::new();
     if extras.latencies {
@@ -105,9 +113,9 @@ fn build_anew(entries: &[&Entry], arch: Arch, toolkit: Option<&Toolkit>, extras:
 
     let mut kernels: Vec<Kernel> = entries.iter().filter_map(|entry| builder.done.remove(&entry.id)).collect();
     if extras.aliases
-        && let Some(toolkit) = toolkit
+        && let Tools::Auditing(toolkit) = tools
     {
-        confirm_spellings(&mut kernels, arch, toolkit)?;
+        confirm_spellings(&mut kernels, toolkit)?;
     }
     kernels.extend(derived);
     let mut benchmarks: Vec<Benchmark> = kernels.into_iter().map(|kernel| kernel.benchmark).collect();
@@ -115,89 +123,76 @@ fn build_anew(entries: &[&Entry], arch: Arch, toolkit: Option<&Toolkit>, extras:
     Ok(Build { benchmarks, modules: builder.modules })
 }
 
-/// What a verdict says of a loop, whatever registers it uses.
-fn loop_counts(verdict: &Verdict) -> Option<impl PartialEq> {
-    let Verdict::Passed { machine_code, sass, loop_instructions, overhead_instructions, .. } = verdict else {
-        return None;
-    };
-    Some((machine_code, sass, loop_instructions, overhead_instructions))
+/// `entries` in groups that borrow only from earlier groups: an audit needs the verdicts of the companions.
+pub fn companions_first<'a>(entries: &[&'a Entry]) -> Vec<Vec<&'a Entry>> {
+    let mut sorted = entries.to_vec();
+    sorted.sort_by_key(|entry| entry.companion_depth);
+    sorted.chunk_by(|a, b| a.companion_depth == b.companion_depth).map(<[_]>::to_vec).collect()
 }
 
 fn is_rejected(kernel: &Kernel) -> bool {
     matches!(kernel.benchmark.verdict, Verdict::Rejected { .. })
 }
 
-/// What to try if an entry's first form is rejected: the others, and then all of them reshaped.
-fn fallback_forms(entry: &Entry) -> impl Iterator<Item = Recipe> {
-    let reshaped = entry.recipes.iter().flat_map(Recipe::reshaped);
-    entry.recipes[1..].iter().cloned().chain(reshaped)
-}
-
-struct Builder<'a> {
-    arch: Arch,
-    toolkit: Option<&'a Toolkit>,
+pub struct Builder<'a> {
+    tools: Tools<'a>,
     rows: Rows<'a>,
     /// The judged kernel of each entry so far, by id.
     done: HashMap<String, Kernel>,
     modules: Vec<BuiltModule>,
 }
 
-impl Builder<'_> {
-    fn first_form(&self, entry: &Entry) -> Result<Kernel, BuildError> {
-        let kernel = Kernel::new(entry.recipe(), &entry.family, &self.rows);
+impl<'a> Builder<'a> {
+    pub fn new(entries: &[&'a Entry], tools: Tools<'a>) -> Self {
+        let rows = entries.iter().map(|entry| (entry.id.as_str(), entry.recipe().opcode.as_str())).collect();
+        Self { tools, rows, done: HashMap::new(), modules: Vec::new() }
+    }
+
+    pub fn kernel(&self, entry: &Entry, form: Form) -> Result<Kernel, BuildError> {
+        let kernel = form.recipe(entry).and_then(|recipe| Kernel::new(&recipe, &entry.family, &self.rows));
         kernel.map_err(|problem| BuildError::Recipe { id: entry.id.clone(), problem })
     }
 
-    /// Takes each entry's first form that is not rejected. If all are rejected, the first one's reason stands.
-    fn try_forms(&mut self, entries: Vec<&Entry>) -> Result<(), BuildError> {
-        let first_forms = entries.par_iter().map(|entry| self.first_form(entry));
-        let mut kernels: Vec<Kernel> = first_forms.collect::<Result<_, _>>()?;
-        let mut others: Vec<_> = entries.iter().map(|entry| (entry, fallback_forms(entry))).collect();
-        while !kernels.is_empty() {
-            self.judge(&mut kernels)?;
-            for kernel in kernels {
-                tracing::debug!(kernel.benchmark.id, kernel.recipe.steps, verdict = ?kernel.benchmark.verdict);
-                if !is_rejected(&kernel) || !self.done.contains_key(&kernel.benchmark.id) {
-                    self.done.insert(kernel.benchmark.id.clone(), kernel);
-                }
-            }
-            others.retain(|(entry, _)| self.done.get(&entry.id).is_some_and(is_rejected));
-            kernels = Vec::new();
-            for (entry, forms) in &mut others {
-                kernels.extend(forms.find_map(|recipe| Kernel::new(&recipe, &entry.family, &self.rows).ok()));
-            }
-        }
-        Ok(())
-    }
-
-    /// Code outside a loop can sway the assembler inside it, so a kernel gets stamps only if its loop stays the same.
-    fn add_stamps(&mut self, entries: &[&Entry]) -> Result<(), BuildError> {
-        let mut stamped: Vec<Kernel> = entries.par_iter().filter_map(|entry| self.stamped(entry)).collect();
-        let plain_modules = self.modules.len();
-        self.judge(&mut stamped)?;
-        stamped.retain(|kernel| self.keeps_its_loop(&kernel.benchmark));
-        for (at, module) in self.modules.iter_mut().enumerate() {
-            let has_stamps = at >= plain_modules;
-            module.benchmarks.retain(|id| stamped.iter().any(|each| each.benchmark.id == *id) == has_stamps);
-        }
-        self.modules.retain(|module| !module.benchmarks.is_empty());
-        for kernel in stamped {
+    /// Keeps the first kernel of each id that is not rejected. If all are rejected, the first one's reason stands.
+    pub fn keep(&mut self, kernel: Kernel) {
+        tracing::debug!(kernel.benchmark.id, kernel.recipe.steps, verdict = ?kernel.benchmark.verdict);
+        let kept = self.done.get(&kernel.benchmark.id);
+        if kept.is_none_or(|kept| is_rejected(kept) && !is_rejected(&kernel)) {
             self.done.insert(kernel.benchmark.id.clone(), kernel);
         }
+    }
+
+    /// Starts with the form that is known to pass, and goes on to the others where it does not.
+    fn try_forms(&mut self, entries: &[&Entry]) -> Result<(), BuildError> {
+        let is_audited = matches!(self.tools, Tools::Auditing(_));
+        let arch = self.tools.arch();
+        let first_forms = entries.par_iter().map(|entry| self.kernel(entry, Form::first(entry, arch, is_audited)));
+        let mut kernels: Vec<Kernel> = first_forms.collect::<Result<_, _>>()?;
+        let mut others: Vec<_> = entries.iter().map(|entry| (entry, Form::others(entry, arch))).collect();
+        while !kernels.is_empty() {
+            self.judge(&mut kernels)?;
+            for kernel in std::mem::take(&mut kernels) {
+                self.keep(kernel);
+            }
+            others.retain(|(entry, _)| is_audited && self.done.get(&entry.id).is_some_and(is_rejected));
+            for (entry, forms) in &mut others {
+                kernels.extend(forms.find_map(|form| self.kernel(entry, form).ok()));
+            }
+        }
+        for entry in entries {
+            self.add_line(entry);
+        }
         Ok(())
     }
 
-    fn stamped(&self, entry: &Entry) -> Option<Kernel> {
-        let Kernel { recipe, benchmark, .. } = self.done.get(&entry.id)?;
-        if !benchmark.verdict.has_passed() && benchmark.role != Role::Reference {
-            return None;
+    /// Says which line of a user's file a rejection is about.
+    fn add_line(&mut self, entry: &Entry) {
+        if let Some(place) = &entry.place
+            && let Some(kernel) = self.done.get_mut(&entry.id)
+            && let Verdict::Rejected { reason } = &mut kernel.benchmark.verdict
+        {
+            *reason += &format!(" ({}, line {})", place.file, place.line_of(reason));
         }
-        Kernel::new(&Recipe { stamps: true, ..recipe.clone() }, &entry.family, &self.rows).ok()
-    }
-
-    fn keeps_its_loop(&self, stamped: &Benchmark) -> bool {
-        let Some(plain) = self.done.get(&stamped.id) else { return false };
-        stamped.verdict.is_measurable() && loop_counts(&plain.benchmark.verdict) == loop_counts(&stamped.verdict)
     }
 
     fn latency_chains(&mut self, entries: &[&Entry]) -> Result<Vec<Kernel>, BuildError> {
@@ -239,37 +234,43 @@ impl Builder<'_> {
         Some(kernel)
     }
 
+    pub fn arch(&self) -> Arch {
+        self.tools.arch()
+    }
+
     /// Gives each kernel its verdict, and keeps the modules of those that can be measured.
     fn judge(&mut self, kernels: &mut [Kernel]) -> Result<(), BuildError> {
-        match self.toolkit {
-            Some(toolkit) => self.judge_assembled(kernels, toolkit)?,
-            None => {
-                for kernel in kernels.iter_mut() {
-                    kernel.benchmark.verdict = kernel.recipe.unassembled_verdict(self.arch);
-                }
-                kernels.par_iter_mut().for_each(judge_values);
-            }
-        }
+        self.judge_audited(kernels)?;
+        // What a toolkit is too old for goes to the driver, which knows the card's own features.
+        let arch = if matches!(self.tools, Tools::Auditing(_)) { richest(self.arch()) } else { self.arch() };
+        kernels.par_iter_mut().filter(|each| each.benchmark.verdict.is_unaudited()).for_each(|kernel| {
+            judge_unread(kernel, arch);
+            judge_values(kernel);
+        });
         // One module each, so that a kernel which the JIT refuses costs only its own row.
         for Kernel { recipe, benchmark, .. } in kernels.iter().filter(|each| each.benchmark.verdict.is_unaudited()) {
-            let ptx = module_text(self.arch, &recipe.ptx_version, [benchmark.ptx.as_str()]);
+            let ptx = module_text(arch, &recipe.ptx_version, [benchmark.ptx.as_str()]);
             let module = Module { ptx, cubin: None };
             self.modules.push(BuiltModule { module, benchmarks: vec![benchmark.id.clone()] });
         }
         Ok(())
     }
 
-    fn judge_assembled(&mut self, kernels: &mut [Kernel], toolkit: &Toolkit) -> Result<(), BuildError> {
+    /// Judges those that the toolkit can assemble, if there is one.
+    pub fn judge_audited(&mut self, kernels: &mut [Kernel]) -> Result<(), BuildError> {
+        let Tools::Auditing(toolkit) = self.tools else { return Ok(()) };
         let probes: Vec<Option<Probe>> = kernels.iter().map(Probe::of).collect();
         let mut units = Vec::new();
         for (kernel, probe) in kernels.iter().zip(&probes) {
             let text = kernel.benchmark.ptx.clone() + probe.as_ref().map_or("", |probe| &probe.ptx);
             units.push(Unit { id: &kernel.benchmark.id, ptx_version: &kernel.recipe.ptx_version, text });
         }
-        let assembled = assemble(&units, self.arch, toolkit)?;
+        let assembled = assemble(&units, toolkit)?;
         kernels.par_iter_mut().zip(&probes).for_each(|(kernel, probe)| {
             judge_code(kernel, probe.as_ref(), &assembled, &self.done);
-            judge_values(kernel);
+            if kernel.benchmark.verdict.has_passed() {
+                judge_values(kernel);
+            }
         });
         for (module, mut ids) in assembled.modules {
             ids.retain(|id| kernels.iter().any(|each| each.benchmark.id == *id && each.benchmark.verdict.has_passed()));

@@ -1,6 +1,7 @@
 //! The built-in recipes and a user's, checked.
 
 use crate::generate::{Kernel, Rows, companions};
+use crate::place::Place;
 use crate::source::{self, Source};
 use crate::{Recipe, aliases::claimed};
 use globset::{Glob, GlobMatcher};
@@ -8,6 +9,8 @@ use include_dir::{Dir, include_dir};
 use picojoule_types::{DEEPEST_COMPANION, Role};
 use rayon::prelude::*;
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use toml::Table;
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/microbench-ptx/recipes");
 
@@ -28,11 +31,13 @@ pub enum CatalogueError {
         source: Box<toml::de::Error>,
     },
     /// One recipe or shape in the file is faulty.
-    #[error("{file}: recipe `{id}`: {problem}")]
+    #[error("{file}, line {line}: recipe `{id}`: {problem}")]
     #[strum(serialize = "invalid")]
     Recipe {
         /// The file's path.
         file: String,
+        /// That of the word or the key at fault, or else of the recipe's heading. From 1.
+        line: usize,
         /// The recipe's id or opcode, or the shape's name.
         id: String,
         /// What is wrong with it.
@@ -65,8 +70,12 @@ pub struct Entry {
     pub family: String,
     /// Whether the `quick` profile measures it.
     pub is_core: bool,
+    /// Where it stands, if it is from a user's file.
+    pub(crate) place: Option<Place>,
     /// The ways to write its loop. The first that passes the audit is used.
     pub(crate) recipes: Vec<Recipe>,
+    /// The keys of each of those.
+    pub(crate) tables: Arc<[Table]>,
     /// The rows that any of them borrows costs from.
     pub companions: BTreeSet<String>,
     /// 0 without companions, else one more than its deepest companion.
@@ -93,12 +102,12 @@ impl Entry {
 /// Every kernel that can be built, and the ways to choose among them.
 ///
 /// ```
-/// use picojoule_microbench::{Catalogue, Extras, build};
+/// use picojoule_microbench::{Catalogue, Extras, Tools, build};
 /// use picojoule_types::Arch;
 ///
 /// let catalogue = Catalogue::new(&[])?;
 /// let chosen = catalogue.matching(&["fma.rn.f32".into()])?;
-/// let built = build(&catalogue.completed(&chosen, &[]), Arch::new(90), None, Extras::default())?;
+/// let built = build(&catalogue.completed(&chosen, &[]), Tools::Absent(Arch::new(90)), Extras::default())?;
 /// assert!(built.modules.iter().any(|each| each.module.ptx.contains("fma.rn.f32")));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
@@ -122,7 +131,7 @@ impl Catalogue {
         }
 
         // The tests write out every built-in loop, so only a user's are tried here.
-        let is_users = |source: &Source| built_in.iter().all(|(file, _)| !std::ptr::eq(*file, source.file));
+        let is_users = |source: &Source| user_files.iter().any(|(file, _)| *file == source.place.file);
         let outcomes: Vec<_> = sources.par_iter().map(|source| new_entry(source, &rows, is_users(source))).collect();
         let mut entries = Vec::new();
         for (outcome, source) in outcomes.into_iter().zip(&sources) {
@@ -220,7 +229,7 @@ fn built_in_files() -> Vec<(&'static str, &'static str)> {
 }
 
 fn fault(source: &Source, problem: String) -> CatalogueError {
-    CatalogueError::Recipe { file: source.file.into(), id: source.recipes[0].id.clone(), problem }
+    source::fault(&source.place, &source.recipes[0].id, problem)
 }
 
 /// Checks that no two entries share a kernel's name or a role of the method's. Returns each one's companion depth.
@@ -236,7 +245,7 @@ fn check_together(entries: &[Entry], sources: &[Source]) -> Result<Vec<u32>, Cat
         }
         let role = entry.recipe().role;
         if let Some((_, holder)) = roles.iter().find(|(held, _)| *held == role) {
-            return Err(fault(source, format!("`{holder}` already has that role")));
+            return Err(fault(source, format!("`{holder}` already has that `role`")));
         }
         if !matches!(role, Role::Row | Role::Check | Role::Mix) {
             roles.push((role, &entry.id));
@@ -255,8 +264,9 @@ fn check_name(name: &str) -> Result<(), String> {
     Ok(())
 }
 
-fn new_entry(source: &Source, rows: &Rows, must_be_tried: bool) -> Result<Entry, String> {
-    let family = std::path::Path::new(source.file).file_stem().unwrap_or_default().to_string_lossy().into_owned();
+fn new_entry(source: &Source, rows: &Rows, is_users: bool) -> Result<Entry, String> {
+    let family =
+        std::path::Path::new(&source.place.file).file_stem().unwrap_or_default().to_string_lossy().into_owned();
     let id = source.recipes[0].id.clone();
     let mut borrowed = BTreeSet::new();
     for recipe in &source.recipes {
@@ -265,7 +275,7 @@ fn new_entry(source: &Source, rows: &Rows, must_be_tried: bool) -> Result<Entry,
         if recipe.id != id || recipe.role == Role::Latency {
             return Err("its forms must share one id, and `latency` is no role for a recipe".into());
         }
-        if must_be_tried {
+        if is_users {
             Kernel::new(recipe, &family, rows)?;
         }
         borrowed.extend(companions(recipe, rows)?.into_iter().map(|(id, _)| id));
@@ -274,6 +284,8 @@ fn new_entry(source: &Source, rows: &Rows, must_be_tried: bool) -> Result<Entry,
         id,
         family,
         is_core: source.is_core,
+        place: if is_users { Some(source.place.clone()) } else { None },
+        tables: source.tables.clone(),
         recipes: source.recipes.clone(),
         companions: borrowed,
         companion_depth: 0,

@@ -1,6 +1,6 @@
 //! Each loop as a PTX file that stands alone, and the list of those files.
 
-use crate::{BuildError, Catalogue, Entry, Extras, module_text, verdicts};
+use crate::{BuildError, Catalogue, Entry, Extras, Tools, module_text, verdicts};
 use picojoule_toolkit::Toolkit;
 use picojoule_types::{Arch, Benchmark, Companion, Format, MemoryLevel, Verdict};
 use serde::Serialize;
@@ -70,7 +70,7 @@ impl Manifest {
         arch: Arch,
         toolkit: Option<&Toolkit>,
     ) -> Result<Self, BuildError> {
-        let judge = |toolkit| verdicts(catalogue, chosen, arch, toolkit, Extras::default());
+        let judge = |toolkit| verdicts(catalogue, chosen, Tools::of(toolkit, arch), Extras::default());
         let assembled = toolkit.and_then(|toolkit| judge(Some(toolkit)).ok());
         let mut manifest = Self {
             format_version: Format::Manifest.version(),

@@ -2,18 +2,18 @@
 
 use crate::{Build, BuiltModule};
 use picojoule_toolkit::Toolkit;
-use picojoule_types::{Arch, Benchmark, Module, Verdict};
+use picojoule_types::{Benchmark, Module, Verdict};
 
 /// The benchmarks, and each module's text and ids. The cubins stay in the assembly cache.
 type Memo = (Vec<Benchmark>, Vec<(String, Vec<String>)>);
 
 /// The build that this program made of `subject` before, with the same tools.
-pub fn recall(subject: &str, arch: Arch, toolkit: &Toolkit) -> Option<Build> {
+pub fn recall(subject: &str, toolkit: &Toolkit) -> Option<Build> {
     let (benchmarks, texts): Memo = serde_json::from_slice(&toolkit.recall(subject)?).ok()?;
     let mut modules = Vec::new();
     for (ptx, ids) in texts {
         let is_audited = benchmarks.iter().any(|each| ids.contains(&each.id) && !each.verdict.is_unaudited());
-        let cubin = if is_audited { Some(toolkit.build(&ptx, arch).ok()?.cubin) } else { None };
+        let cubin = if is_audited { Some(toolkit.build(&ptx).ok()?.cubin) } else { None };
         modules.push(BuiltModule { module: Module { ptx, cubin }, benchmarks: ids });
     }
     Some(Build { benchmarks, modules })

@@ -15,10 +15,12 @@ impl<'a> Registers<'a> {
     pub fn check(&self) -> Result<(), String> {
         for (name, bank) in self.0 {
             if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_lowercase()) {
-                return Err(format!("the register bank `{name}` must be named with the letters a to z"));
+                return Err(format!("in `registers`, the bank `{name}` must be named with the letters a to z"));
             }
             if !(1..=MOST_REGISTERS_PER_BANK).contains(&bank.count) {
-                return Err(format!("the register bank `{name}` must have a count of 1 to {MOST_REGISTERS_PER_BANK}"));
+                return Err(format!(
+                    "in `registers`, the bank `{name}` must have a count of 1 to {MOST_REGISTERS_PER_BANK}"
+                ));
             }
         }
         let state_bytes = self.slots().last().map_or(0, |(_, bank, offset)| offset + bank.ty.bytes());
@@ -156,7 +158,7 @@ fn seed(register: &str, bank: &Bank, offset: u32) -> Result<String, String> {
         }
         _ => {
             return Err(format!(
-                "the values of {register} do not suit its type: floats take a rising range, b32 a rising range from 0, \
+                "in `registers`, the values of {register} do not suit its type: floats take a rising range, b32 a rising range from 0, \
                  a pattern or a mask, b64 a pattern, any b type \"random\" or \"odd\", and predicates \"random\""
             ));
         }

@@ -1,8 +1,10 @@
 //! Reads recipe files: merges each recipe with its shapes, and spells out its opcodes.
 
+use crate::place::{Place, Written, table_of};
 use crate::{CatalogueError, Recipe};
 use serde::Deserialize;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use toml::{Table, Value};
 
 const DEEPEST_SHAPE: u32 = 8;
@@ -15,20 +17,22 @@ struct File {
     #[serde(default)]
     core: Vec<String>,
     #[serde(default)]
-    shape: BTreeMap<String, Table>,
+    shape: BTreeMap<String, Written>,
     #[serde(default)]
-    recipe: Vec<Table>,
+    recipe: Vec<Written>,
 }
 
 /// The ways to write one row's loop, the best first.
-pub struct Source<'a> {
-    pub file: &'a str,
+pub struct Source {
+    pub place: Place,
     pub is_core: bool,
     pub recipes: Vec<Recipe>,
+    /// The keys of each of those, with its shapes merged in.
+    pub tables: Arc<[Table]>,
 }
 
 /// The shapes of all files, by name.
-type Shapes<'a> = BTreeMap<&'a str, &'a Table>;
+type Shapes<'a> = BTreeMap<&'a str, Table>;
 
 /// What lies before, within and after the first pair of braces to close.
 fn first_braces(word: &str) -> Option<(&str, &str, &str)> {
@@ -105,15 +109,19 @@ fn on_one_line(error: toml::de::Error) -> String {
     error.to_string().trim_end().replace('\n', " ")
 }
 
-/// For each opcode, its alternatives.
-fn expanded(table: &Table, shapes: &Shapes) -> Result<Vec<Vec<Recipe>>, String> {
-    let (like, forms) = like_and_forms(table).ok_or("`like` must be a text, and `forms` a list of texts")?;
-    let mut own = table.clone();
+/// Each form, with its shapes merged in.
+fn forms_of(mut own: Table, shapes: &Shapes) -> Result<Arc<[Table]>, String> {
+    let (like, forms) = like_and_forms(&own).ok_or("`like` must be a text, and `forms` a list of texts")?;
+    let likes: Vec<String> = forms.iter().map(|form| format!("{like} {form}")).collect();
     own.remove("forms");
+    likes.iter().map(|like| with_shapes(&own, like, shapes, 0)).collect()
+}
+
+/// For each opcode, its alternatives.
+fn expanded(forms: &[Table]) -> Result<Vec<Vec<Recipe>>, String> {
     let mut alternatives: Vec<Recipe> = Vec::new();
     for form in forms {
-        let merged = with_shapes(&own, &format!("{like} {form}"), shapes, 0)?;
-        alternatives.push(merged.try_into().map_err(on_one_line)?);
+        alternatives.push(form.clone().try_into().map_err(on_one_line)?);
     }
     let opcodes = spelled_out(&alternatives[0].opcode)?;
     if opcodes.is_empty() {
@@ -130,38 +138,47 @@ fn parse(file: &str, text: &str) -> Result<File, CatalogueError> {
     toml::from_str(text).map_err(|source| CatalogueError::Syntax { file: file.into(), source: Box::new(source) })
 }
 
-fn fault(file: &str, id: &str, problem: String) -> CatalogueError {
-    CatalogueError::Recipe { file: file.into(), id: id.into(), problem }
+pub fn fault(place: &Place, id: &str, problem: String) -> CatalogueError {
+    CatalogueError::Recipe { file: place.file.clone(), line: place.line_of(&problem), id: id.into(), problem }
 }
 
 /// `files` are pairs of a path and its text. Every file may use the shapes of all.
-pub fn read<'a>(files: impl Iterator<Item = (&'a str, &'a str)>) -> Result<Vec<Source<'a>>, CatalogueError> {
+pub fn read<'a>(files: impl Iterator<Item = (&'a str, &'a str)>) -> Result<Vec<Source>, CatalogueError> {
     let mut parsed_files = Vec::new();
     for (file, text) in files {
-        parsed_files.push((file, parse(file, text)?));
+        parsed_files.push((file, Arc::from(text), parse(file, text)?));
     }
     let mut shapes = Shapes::new();
-    for (file, parsed) in &parsed_files {
+    for (file, text, parsed) in &parsed_files {
         for (name, shape) in &parsed.shape {
-            if shapes.insert(name.as_str(), shape).is_some() {
-                return Err(fault(file, name, "a shape of that name exists; give yours another".into()));
+            if shapes.insert(name.as_str(), table_of(shape)).is_some() {
+                let problem = "a shape of that name exists; give yours another".into();
+                return Err(fault(&Place::new(file, text, shape), name, problem));
             }
         }
     }
     let mut sources = Vec::new();
-    for (file, parsed) in &parsed_files {
+    for (file, text, parsed) in &parsed_files {
         let first = sources.len();
-        for table in &parsed.recipe {
-            let name = table.get("id").or(table.get("opcode")).and_then(Value::as_str).unwrap_or_default();
-            let rows = expanded(table, &shapes).map_err(|problem| fault(file, name, problem))?;
-            for recipes in rows {
-                let is_core = parsed.core.contains(&recipes[0].id);
-                sources.push(Source { file, is_core, recipes });
-            }
+        for written in &parsed.recipe {
+            sources.extend(rows_of(written, &Place::new(file, text, written), &shapes, &parsed.core)?);
         }
         if let Some(id) = parsed.core.iter().find(|id| sources[first..].iter().all(|each| each.recipes[0].id != **id)) {
-            return Err(fault(file, id, "it is listed in `core`, but this file has no such recipe".into()));
+            let problem = "it is listed in `core`, but this file has no such recipe".into();
+            return Err(fault(&Place::of_file(file, text), id, problem));
         }
+    }
+    Ok(sources)
+}
+
+fn rows_of(written: &Written, place: &Place, shapes: &Shapes, core: &[String]) -> Result<Vec<Source>, CatalogueError> {
+    let table = table_of(written);
+    let name = table.get("id").or(table.get("opcode")).and_then(Value::as_str).unwrap_or_default().to_owned();
+    let tables = forms_of(table, shapes).map_err(|problem| fault(place, &name, problem))?;
+    let mut sources = Vec::new();
+    for recipes in expanded(&tables).map_err(|problem| fault(place, &name, problem))? {
+        let is_core = core.contains(&recipes[0].id);
+        sources.push(Source { place: place.clone(), is_core, recipes, tables: tables.clone() });
     }
     Ok(sources)
 }

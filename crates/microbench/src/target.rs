@@ -1,6 +1,6 @@
 //! The header of a module, for architectures that are known and for those that are not yet.
 
-use picojoule_types::Arch;
+use picojoule_types::{Arch, release};
 
 /// The oldest PTX version that can name each target. From Hopper on, that is for its own features.
 const TARGETS: [(u32, &str); 13] = [
@@ -27,11 +27,6 @@ const FIRST_WITH_OWN_FEATURES: u32 = 90;
 /// What to assemble for on a device, so as to reach all that it can do.
 pub fn richest(device: Arch) -> Arch {
     if device.number >= FIRST_WITH_OWN_FEATURES { Arch { suffix: Some('a'), ..device } } else { device }
-}
-
-/// The numbers of a version such as `8.7`, which compare as versions do.
-pub fn release(version: &str) -> Vec<u32> {
-    version.split('.').filter_map(|part| part.parse().ok()).collect()
 }
 
 /// A stand-alone module of `kernels`, in the oldest PTX version that will do. PTX for an older target assembles for

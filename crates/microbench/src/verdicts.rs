@@ -1,6 +1,6 @@
 //! The audit's verdict on each chosen recipe, as a report.
 
-use crate::{BuildError, Catalogue, Entry, Extras, build};
+use crate::{BuildError, Catalogue, Entry, Extras, Tools, build};
 use picojoule_toolkit::Toolkit;
 use picojoule_types::{Arch, Benchmark, Companion, MemoryLevel, Verdict};
 use serde::Serialize;
@@ -10,11 +10,10 @@ use std::collections::BTreeMap;
 pub fn verdicts(
     catalogue: &Catalogue,
     chosen: &[&Entry],
-    arch: Arch,
-    toolkit: Option<&Toolkit>,
+    tools: Tools,
     extras: Extras,
 ) -> Result<Vec<Benchmark>, BuildError> {
-    let mut benchmarks = build(&catalogue.completed(chosen, &[]), arch, toolkit, extras)?.benchmarks;
+    let mut benchmarks = build(&catalogue.completed(chosen, &[]), tools, extras)?.benchmarks;
     benchmarks.retain(|benchmark| chosen.iter().any(|entry| entry.id == benchmark.id));
     Ok(benchmarks)
 }
@@ -78,12 +77,12 @@ impl From<Benchmark> for Audited {
 }
 
 impl Audit {
-    /// Assembles and audits `chosen` for `arch`.
-    pub fn new(catalogue: &Catalogue, chosen: &[&Entry], arch: Arch, toolkit: &Toolkit) -> Result<Self, BuildError> {
+    /// Assembles and audits `chosen`.
+    pub fn new(catalogue: &Catalogue, chosen: &[&Entry], toolkit: &Toolkit) -> Result<Self, BuildError> {
         let audited =
-            verdicts(catalogue, chosen, arch, Some(toolkit), Extras::default())?.into_iter().map(Audited::from);
+            verdicts(catalogue, chosen, Tools::Auditing(toolkit), Extras::default())?.into_iter().map(Audited::from);
         let (aliases, benchmarks): (Vec<Audited>, Vec<Audited>) = audited.partition(|each| each.alias_of.is_some());
         let passed = !benchmarks.iter().any(|each| matches!(each.verdict, Verdict::Rejected { .. }));
-        Ok(Self { arch, tools: toolkit.versions(), passed, benchmarks, aliases })
+        Ok(Self { arch: toolkit.arch, tools: toolkit.versions(), passed, benchmarks, aliases })
     }
 }

@@ -1,7 +1,7 @@
 //! Runs the real ptxas and nvdisasm.
 #![cfg(test)]
 
-use picojoule_microbench::{BuildError, Catalogue, Entry, Extras, Trial, build};
+use picojoule_microbench::{Catalogue, Entry, Extras, Tools, Trial, build};
 use picojoule_toolkit::Toolkit;
 use picojoule_types::{Benchmark, Role, Verdict, details::Stamp};
 use rand::{SeedableRng, seq::IndexedRandom};
@@ -15,15 +15,18 @@ const KNOWN_REJECTIONS: [(&str, &str); 3] = [
 ];
 const SAMPLED_ROWS: usize = 48;
 
-fn toolkit() -> Toolkit {
-    Toolkit::find().expect("run scripts/test once: it installs ptxas and nvdisasm")
+fn audited(entries: &[&Entry], arch: &str, extras: Extras) -> Vec<Benchmark> {
+    let toolkit = Toolkit::find(&[arch.parse().unwrap()], None).expect("run scripts/test once: it installs the tools");
+    build(entries, Tools::Auditing(&toolkit), extras).unwrap().benchmarks
 }
 
 fn build_user_recipes(text: &str, arch: &str, extras: Extras) -> Vec<Benchmark> {
     let catalogue = Catalogue::new(&[("user.toml".into(), text.into())]).unwrap();
     let users: Vec<&Entry> = catalogue.rows().filter(|entry| entry.family == "user").collect();
-    let built = build(&catalogue.completed(&users, &[]), arch.parse().unwrap(), Some(&toolkit()), extras).unwrap();
-    built.benchmarks.into_iter().filter(|benchmark| benchmark.family == "user").collect()
+    audited(&catalogue.completed(&users, &[]), arch, extras)
+        .into_iter()
+        .filter(|benchmark| benchmark.family == "user")
+        .collect()
 }
 
 fn assert_rejected(text: &str, prefix: &str, expected: &[(&str, &str)]) {
@@ -43,8 +46,7 @@ fn assert_rejected(text: &str, prefix: &str, expected: &[(&str, &str)]) {
 fn hopper_has_four_hundred_distinct_loops_and_no_thin_family() {
     let catalogue = Catalogue::new(&[]).unwrap();
     let entries: Vec<&Entry> = catalogue.entries().iter().collect();
-    let benchmarks =
-        build(&entries, "sm_90a".parse().unwrap(), Some(&toolkit()), Extras::default()).unwrap().benchmarks;
+    let benchmarks = audited(&entries, "sm_90a", Extras::default());
     let mut seen = BTreeSet::new();
     let mut families = Vec::new();
     for each in benchmarks.iter().filter(|each| each.verdict != Verdict::Free) {
@@ -89,8 +91,8 @@ fn a_sample_passes_or_has_the_status_that_its_recipe_claims_on_other_architectur
     for name in ["sm_75", "sm_80", "sm_86", "sm_89", "sm_100", "sm_103", "sm_120"] {
         let sample: Vec<&Entry> = rows.sample(&mut random, SAMPLED_ROWS).copied().collect();
         let entries = catalogue.completed(&sample, &[Role::Floor, Role::LoopControl]);
-        let [audited, claimed] = [Some(&toolkit()), None]
-            .map(|toolkit| build(&entries, name.parse().unwrap(), toolkit, Extras::default()).unwrap().benchmarks);
+        let audited = audited(&entries, name, Extras::default());
+        let claimed = build(&entries, Tools::Absent(name.parse().unwrap()), Extras::default()).unwrap().benchmarks;
         for (each, claim) in audited.iter().zip(claimed) {
             let is_true = match (&each.verdict, claim.verdict) {
                 (Verdict::Passed { .. }, Verdict::Unaudited) | (Verdict::Free, Verdict::Free) => true,
@@ -190,22 +192,10 @@ fn a_recipe_that_ptxas_refuses_costs_only_its_own_row() {
 }
 
 #[test]
-fn an_architecture_that_ptxas_lacks_is_an_error_and_not_a_verdict() {
-    let catalogue = Catalogue::new(&[]).unwrap();
-    let outcome = build(
-        &catalogue.matching(&["lop3.b32".into()]).unwrap(),
-        "sm_990".parse().unwrap(),
-        Some(&toolkit()),
-        Extras::default(),
-    );
-    assert!(matches!(outcome, Err(BuildError::UnknownArch { .. })), "{outcome:?}");
-}
-
-#[test]
 fn stamps_land_where_they_are_read_and_are_left_out_where_they_would_change_the_loop() {
     let catalogue = Catalogue::new(&[]).unwrap();
     let chosen = catalogue.completed(&catalogue.matching(&["{add,mad.lo}.s32".into()]).unwrap(), &[]);
-    let built = build(&chosen, "sm_90a".parse().unwrap(), Some(&toolkit()), Extras::default()).unwrap().benchmarks;
+    let built = audited(&chosen, "sm_90a", Extras::default());
     let [add, mad] = ["add.s32", "mad.lo.s32"].map(|id| built.iter().find(|each| each.id == id).unwrap());
     // With stamps, ptxas moves some of its additions to the other pipe.
     assert!(add.verdict.has_passed());

@@ -1,7 +1,7 @@
 #![cfg(test)]
 
 use picojoule_microbench::{
-    Catalogue, CatalogueError, Entry, Extras, Parameter, Trial, add_variants, build, module_text,
+    Catalogue, CatalogueError, Entry, Extras, Parameter, Tools, Trial, add_variants, build, module_text,
 };
 use picojoule_ptx::{Argument, Contents, KernelLaunch, count, parse};
 use picojoule_types::{Axis, Benchmark, Data, Role, Verdict};
@@ -23,7 +23,7 @@ fn with_recipe(text: &str) -> Result<Catalogue, CatalogueError> {
 }
 
 fn unaudited(entries: &[&Entry]) -> Vec<Benchmark> {
-    build(entries, "sm_90a".parse().unwrap(), None, Extras::default()).unwrap().benchmarks
+    build(entries, Tools::Absent("sm_90a".parse().unwrap()), Extras::default()).unwrap().benchmarks
 }
 
 #[test]
@@ -112,26 +112,54 @@ fn a_selection_brings_the_rows_that_it_borrows_from() {
 #[test]
 fn a_faulty_recipe_is_named_with_its_fault() {
     assert!(with_recipe(RECIPE).is_ok());
-    for (from, to, complaint) in [
-        ("steps =", "stepz =", "unknown field `stepz`"),
-        ("steps = 16", "steps = 0", "has 0 instructions"),
-        ("steps = 16", "steps = 4000000000", "1 to 4096"),
-        ("; mad.lo.s32", "; mad24.lo.s32", "neither its opcode nor a row"),
-        ("steps =", "like = \"nothing\"\nsteps =", "no shape `nothing`"),
-        ("%x3;", "${what};", "`${what}` is not defined"),
-        ("[\"mad.lo.s32\"]", "[\"mud\"]", "`mud` is not a row"),
-        ("%x7", "%x8", "past the end"),
-        ("%x3;", "%x3", "in its step, line 1"),
-        ("\"random\"", "\"rnd\"", "values must be"),
-        ("\"random\"", "[5, 1]", "do not suit"),
-        ("%x3;", "${imm};", "no `immediates`"),
-        ("count = 8", "count = 0", "count of 1 to"),
-        ("mine", "=cmd()", "must be a letter"),
-        ("mine", "add-s32", "clashes with `add.s32`"),
-        ("opcode =", "role = \"floor\"\nopcode =", "already has that role"),
+    // The recipe is second in its file, and its step takes several lines.
+    let step = "step = \"sub.s32 %x0, %x1, %x3; mad.lo.s32 %x4, %x5, %x7, %x4;\"";
+    let lines = "step = \"\"\"\nmad.lo.s32 %x4, %x5, %x7, %x4;\n\nsub.s32 %x0, %x1, %x3;\n\"\"\"";
+    let text = RECIPE.replace("mine", "other") + &RECIPE.replace(step, lines);
+    for (from, to, complaint, on_the_line) in [
+        ("steps =", "stepz =", "unknown field `stepz`", "stepz"),
+        ("steps = 16", "steps = 0", "has 0 instructions", "[[recipe]]"),
+        ("steps = 16", "steps = 4000000000", "1 to 4096", "[[recipe]]"),
+        ("steps = 16", "steps = 'many'", "invalid type", "many"),
+        ("mad.lo.s32 %x4", "mad24.lo.s32 %x4", "neither its opcode nor a row", "mad24"),
+        ("steps =", "like = \"nothing\"\nsteps =", "no shape `nothing`", "nothing"),
+        ("%x3;", "${what};", "`${what}` is not defined", "${what}"),
+        ("[\"mad.lo.s32\"]", "[\"mud\"]", "`mud` is not a row", "mud"),
+        ("%x7", "%x8", "past the end", "%x8"),
+        ("%x1, %x3;", "%x1,, %x3;", "in its step, line 2", ",,"),
+        ("\"random\"", "\"rnd\"", "values must be", "rnd"),
+        ("\"random\"", "[5, 1]", "do not suit", "[5, 1]"),
+        ("%x3;", "${imm};", "no `immediates`", "${imm}"),
+        ("count = 8", "count = 0", "count of 1 to", "count = 0"),
+        ("mine", "=cmd()", "must be a letter", "=cmd()"),
+        ("mine", "add-s32", "clashes with `add.s32`", "add-s32"),
+        ("opcode =", "role = \"floor\"\nopcode =", "already has that `role`", "floor"),
     ] {
-        let message = with_recipe(&RECIPE.replace(from, to)).unwrap_err().to_string();
-        assert!(message.starts_with("mine.toml"), "{to}: {message}");
+        let (before, after) = text.rsplit_once(from).unwrap();
+        let faulty = format!("{before}{to}{after}");
+        let line = faulty[..faulty.rfind(on_the_line).unwrap()].matches('\n').count() + 1;
+        let message = with_recipe(&faulty).unwrap_err().to_string();
+        assert!(message.starts_with(&format!("mine.toml, line {line}:")), "{to}, on line {line}: {message}");
         assert!(message.contains(complaint), "{to}: {message}");
     }
+}
+
+#[test]
+fn every_printed_recipe_loads_as_it_is_and_gives_the_same_loop() {
+    let built_in = Catalogue::new(&[]).unwrap();
+    let catalogue = with_recipe(&built_in.rows().map(Entry::starter).collect::<String>()).unwrap();
+    let written = |id: &str| {
+        let entry = catalogue.rows().find(|entry| entry.id == id).unwrap();
+        entry.starter().replace("my-", "")
+    };
+    for entry in built_in.rows() {
+        assert_eq!(written(&format!("my-{}", entry.id)), written(&entry.id));
+    }
+    let pair = catalogue.matching(&["my-fma.rn.f32".into(), "fma.rn.f32".into()]).unwrap();
+    let loops = unaudited(&catalogue.completed(&pair, &[]));
+    let body = |id: &str| {
+        let ptx = &loops.iter().find(|each| each.id == id).unwrap().ptx;
+        ptx[ptx.find("loop:").unwrap()..ptx.find("bra loop").unwrap()].to_owned()
+    };
+    assert_eq!(body("my-fma.rn.f32"), body("fma.rn.f32"));
 }

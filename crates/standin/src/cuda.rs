@@ -50,7 +50,7 @@ enum Object {
     Event(Event),
 }
 
-struct Driver {
+pub(crate) struct Driver {
     /// Empty until `cuInit`.
     devices: Vec<Device>,
     /// The GPUs that have a context.
@@ -77,7 +77,7 @@ thread_local! {
 
 type Outcome = Result<(), Refusal>;
 
-unsafe fn put<T>(out: *mut T, value: T) -> Outcome {
+pub(crate) unsafe fn put<T>(out: *mut T, value: T) -> Outcome {
     unsafe { pointers::put(out, value) }.map_err(|_| INVALID_VALUE.into())
 }
 
@@ -105,7 +105,7 @@ fn with_device(ordinal: i32, call: impl FnOnce(&Device) -> Outcome) -> u32 {
 }
 
 /// `call` is given the GPU of this thread's context.
-fn with_context(call: impl FnOnce(&mut Driver, usize) -> Outcome) -> u32 {
+pub(crate) fn with_context(call: impl FnOnce(&mut Driver, usize) -> Outcome) -> u32 {
     with_driver(|driver| match CURRENT_GPU.get() {
         None => Err(INVALID_CONTEXT.into()),
         Some(_) if driver.has_faulted => Err(ILLEGAL_ADDRESS.into()),
@@ -168,7 +168,7 @@ fn little_endian(bytes: &[u8]) -> u64 {
     bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
 }
 
-unsafe fn text_at(text: *const c_char) -> String {
+pub(crate) unsafe fn text_at(text: *const c_char) -> String {
     unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned()
 }
 
@@ -312,10 +312,10 @@ unsafe fn load_request(image: *const c_char) -> Request {
 }
 
 /// The JIT's options, as two C arrays of one length.
-struct JitOptions {
-    count: usize,
-    keys: *const u32,
-    values: *const *mut c_void,
+pub(crate) struct JitOptions {
+    pub count: usize,
+    pub keys: *const u32,
+    pub values: *const *mut c_void,
 }
 
 impl JitOptions {
@@ -324,7 +324,7 @@ impl JitOptions {
         Some(unsafe { *self.values.add(at) })
     }
 
-    unsafe fn write_error_log(&self, text: &str) {
+    pub unsafe fn write_error_log(&self, text: &str) {
         let Some(buffer) = (unsafe { self.get(JIT_ERROR_LOG_BUFFER) }) else { return };
         let Some(size) = (unsafe { self.get(JIT_ERROR_LOG_BUFFER_SIZE) }) else { return };
         let _caller_wants_none = unsafe { put_text(buffer.cast(), size.addr(), text) };

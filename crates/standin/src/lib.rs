@@ -8,6 +8,7 @@
 #![allow(unsafe_code, clippy::missing_safety_doc, clippy::undocumented_unsafe_blocks)]
 
 pub mod cuda;
+pub mod linker;
 mod nvml;
 mod pointers;
 pub mod protocol;

@@ -76,6 +76,8 @@ pub enum Request {
         /// The caller's own.
         pid: u32,
     },
+    /// The cubin for this PTX.
+    Compile(String),
     /// The module's number.
     LoadPtx(String),
     /// The module's number.

@@ -2,7 +2,7 @@
 #![cfg(test)]
 
 use picojoule_bench::{Bench, Progress, RigSpec, Unattended};
-use picojoule_microbench::{Catalogue, build, richest};
+use picojoule_microbench::{Catalogue, Tools, build, richest};
 use picojoule_sweep::{Journal, Kernels, Loading, Request, Selection, Session, SweepError, SweepWarning, sweep};
 use picojoule_types::details::Details;
 use picojoule_types::{Disturbance, Method, Plateau, Purpose, Readings, SweepProfile};
@@ -65,7 +65,7 @@ fn sweep_on(rig: &str, changes: &[(&str, &str)]) -> Vec<Plateau> {
     let mut bench = Bench::open(&rig, 1, 0, &Unattended).unwrap();
     let catalogue = Catalogue::new(&[]).unwrap();
     let selection = Selection::of_ids(&catalogue, &["fma.rn.f32"]);
-    let built = build(&selection.entries, richest(bench.device().arch), None, selection.extras).unwrap();
+    let built = build(&selection.entries, Tools::Absent(richest(bench.device().arch)), selection.extras).unwrap();
     let kernels = Kernels::load(bench.launcher.as_mut(), built, Loading::Untried, 1).unwrap();
     let request = Request { profile: Some(SweepProfile::Quick), patience_s: 60.0, ..Request::default() };
     let plan = request.plan(&request.order(true), method, 1, &selection, bench.sensing());

@@ -12,11 +12,11 @@ fn targets(ptx: &str, arch: Arch) -> bool {
 }
 
 /// The real ptxas plays the driver's JIT.
-pub fn compile(ptx: &str, arch: Arch) -> Result<(), Refusal> {
+pub fn compile(ptx: &str, arch: Arch) -> Result<Vec<u8>, Refusal> {
     let own_features = Arch { suffix: Some('a'), ..arch };
     let arch = if targets(ptx, own_features) { own_features } else { arch };
     match Tool::find("ptxas").and_then(|ptxas| ptxas.assemble(ptx, arch)) {
-        Ok(_) => Ok(()),
+        Ok(cubin) => Ok(cubin),
         Err(ToolError::Failed { log, .. }) => Err(Refusal { code: INVALID_PTX, log }),
         Err(error) => Err(Refusal { code: UNKNOWN, log: format!("the stand-in needs ptxas: {error}") }),
     }

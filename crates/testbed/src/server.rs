@@ -81,6 +81,7 @@ impl<'a> Client<'a> {
                 self.open(gpu, pid);
                 reply(stream, Ok(()))
             }
+            Request::Compile(ptx) => reply(stream, images::compile(&ptx, self.arch(gpu))),
             Request::LoadPtx(ptx) => reply(stream, self.load_ptx(gpu, &ptx)),
             Request::LoadCubin(cubin) => reply(stream, self.load_cubin(gpu, &cubin)),
             Request::Kernel { module, name } => reply(stream, self.parameter_bytes(gpu, module, &name)),

@@ -2,7 +2,7 @@
 #![cfg(test)]
 
 use picojoule_gpu::Launcher;
-use picojoule_microbench::{Catalogue, Extras, build, richest};
+use picojoule_microbench::{Catalogue, Extras, Tools, build, richest};
 use picojoule_sim::{Fault, SimulatedRig};
 use picojoule_sweep::{Kernels, Shape};
 use picojoule_testbed::Options;
@@ -17,8 +17,7 @@ fn a_full_grid_of_each_kind_of_frame_stays_in_its_buffers_and_a_larger_one_does_
     let chosen = catalogue.matching(&["{ld,st,atom,cp,wmma}.*".into()]).unwrap();
     let built = build(
         &catalogue.completed(&chosen, &[Role::Reference]),
-        richest(simulator.device().arch),
-        None,
+        Tools::Absent(richest(simulator.device().arch)),
         Extras::default(),
     )
     .unwrap();

@@ -1,5 +1,6 @@
 //! Where CUDA's programs are installed.
 
+use std::collections::HashSet;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{self, Path, PathBuf};
 use std::{env, fs};
@@ -7,8 +8,8 @@ use std::{env, fs};
 const HOME_VARIABLES: [&str; 3] = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"];
 const USUAL_HOMES: [&str; 3] = ["/usr/local/cuda", "/opt/cuda", "/usr/lib/cuda"];
 
-/// Looks on `PATH`, then under `CUDA_HOME` and the usual places.
-pub fn locate(name: &str) -> Option<PathBuf> {
+/// Every such program: those on `PATH`, then those under `CUDA_HOME` and the usual places.
+pub fn locate(name: &str) -> Vec<PathBuf> {
     let mut homes: Vec<PathBuf> = HOME_VARIABLES.into_iter().filter_map(env::var_os).map(PathBuf::from).collect();
     homes.extend(USUAL_HOMES.map(PathBuf::from));
     homes.extend(versioned_homes());
@@ -18,8 +19,10 @@ pub fn locate(name: &str) -> Option<PathBuf> {
         folders.extend(env::split_paths(&path));
     }
     folders.extend(homes.iter().map(|home| home.join("bin")));
-    let program = folders.iter().map(|folder| folder.join(name)).find(|path| is_program(path))?;
-    path::absolute(program).ok()
+    let programs = folders.iter().map(|folder| folder.join(name)).filter(|path| is_program(path));
+    let mut seen = HashSet::new();
+    let distinct = programs.filter(|path| seen.insert(path.canonicalize().ok()));
+    distinct.filter_map(|path| path::absolute(path).ok()).collect()
 }
 
 fn is_program(path: &Path) -> bool {

@@ -1,8 +1,10 @@
-//! Finds, runs and caches NVIDIA's tools. Never interprets what they print.
+//! Finds, runs and caches NVIDIA's tools. Never interprets the code that they print.
 
 #![warn(missing_docs)]
 
+mod assembler;
 mod cache;
+mod choose;
 mod cuobjdump;
 mod find;
 mod ncu;
@@ -11,6 +13,7 @@ mod ptxas;
 mod tool;
 mod toolkit;
 
+pub use assembler::{Assembler, Compile};
 pub use cache::Cache;
 pub use tool::{Tool, ToolError};
 pub use toolkit::{Assembly, Toolkit};

@@ -1,6 +1,7 @@
 //! One of NVIDIA's programs, and how running it can go wrong.
 
 use crate::find;
+use picojoule_types::Arch;
 use std::ffi::OsStr;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
@@ -33,6 +34,16 @@ pub enum ToolError {
         /// Its complaints, or its exit status if it printed none.
         log: String,
     },
+    /// No assembler that was found takes even an empty kernel for the architecture.
+    #[error("{assemblers} cannot assemble for {arch}: {log}")]
+    UnknownArch {
+        /// The one that was asked for.
+        arch: Arch,
+        /// Those that were tried, with their versions.
+        assemblers: String,
+        /// The first one's complaint.
+        log: String,
+    },
     /// It took too long, and was killed.
     #[error("{tool} did not finish within {seconds} s")]
     TimedOut {
@@ -63,7 +74,18 @@ pub struct Tool {
 impl Tool {
     /// Looks on `PATH`, then in the usual CUDA installations, and asks the program for its version.
     pub fn find(name: &'static str) -> Result<Self, ToolError> {
-        let path = find::locate(name).ok_or(ToolError::NotFound(name))?;
+        let path = find::locate(name).into_iter().next().ok_or(ToolError::NotFound(name))?;
+        Self::at(name, path)
+    }
+
+    /// Every one that runs, in the order in which [`Self::find`] looks. Fails if there is none.
+    pub fn find_all(name: &'static str) -> Result<Vec<Self>, ToolError> {
+        let tools: Vec<Self> = find::locate(name).into_iter().flat_map(|path| Self::at(name, path)).collect();
+        if tools.is_empty() { Ok(vec![Self::find(name)?]) } else { Ok(tools) }
+    }
+
+    /// The program at an absolute `path`.
+    pub fn at(name: &'static str, path: PathBuf) -> Result<Self, ToolError> {
         let mut tool = Self { name, path, version: String::new() };
         let banner = tool.run(&["--version".as_ref()])?;
         tool.version = match banner.lines().find_map(|line| line.rsplit_once(", V")) {

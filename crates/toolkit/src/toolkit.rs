@@ -1,7 +1,7 @@
 //! Assembles and disassembles, through the cache.
 
 use crate::cache::blames_a_line;
-use crate::{Cache, Tool, ToolError};
+use crate::{Assembler, Cache, Tool, ToolError};
 use picojoule_types::Arch;
 use std::collections::BTreeMap;
 use std::{fs, path};
@@ -15,27 +15,30 @@ pub struct Assembly {
     pub listing: String,
 }
 
-/// ptxas and nvdisasm: what an audit needs.
-#[derive(Clone, Debug)]
+/// An assembler and nvdisasm that both know one architecture: what an audit needs.
+#[derive(Clone)]
 pub struct Toolkit {
-    /// The assembler.
-    pub ptxas: Tool,
-    /// The disassembler.
+    /// Makes the machine code.
+    pub assembler: Assembler,
+    /// Reads it.
     pub nvdisasm: Tool,
+    /// What it assembles for.
+    pub arch: Arch,
+    /// The newest that the assembler reads.
+    pub ptx_version: String,
     cache: Option<Cache>,
 }
 
 impl Toolkit {
-    /// Finds both tools as [`Tool::find`] does, and uses the cache that the environment names.
-    pub fn find() -> Result<Self, ToolError> {
-        let ptxas = Tool::find("ptxas")?;
-        let nvdisasm = Tool::find("nvdisasm")?;
-        Ok(Self { ptxas, nvdisasm, cache: Cache::from_environment() })
+    pub(crate) fn new(assembler: Assembler, nvdisasm: Tool, arch: Arch, ptx_version: String) -> Self {
+        Self { assembler, nvdisasm, arch, ptx_version, cache: Cache::from_environment() }
     }
 
     /// Each tool's version, by its name.
     pub fn versions(&self) -> BTreeMap<String, String> {
-        [&self.ptxas, &self.nvdisasm].map(|tool| (tool.name.to_owned(), tool.version.clone())).into()
+        let versions =
+            [(self.assembler.name(), self.assembler.version()), (self.nvdisasm.name, &self.nvdisasm.version)];
+        versions.map(|(name, version)| (name.to_owned(), version.to_owned())).into()
     }
 
     /// What this very program noted on `subject` with the same tools. Another build of it may conclude otherwise.
@@ -55,22 +58,22 @@ impl Toolkit {
     fn note_key(&self, subject: &str) -> Option<String> {
         let program = fs::metadata("/proc/self/exe").ok()?;
         let build = format!("{} {:?}", program.len(), program.modified().ok()?);
-        Some(Cache::key(&[subject, &build, &self.ptxas.version, &self.nvdisasm.version]))
+        Some(Cache::key(&[subject, &build, self.assembler.version(), &self.nvdisasm.version]))
     }
 
     /// Assembles and disassembles, or recalls having done so with the same text and tools.
-    pub fn build(&self, ptx: &str, arch: Arch) -> Result<Assembly, ToolError> {
+    pub fn build(&self, ptx: &str) -> Result<Assembly, ToolError> {
         let Some(cache) = &self.cache else {
-            return self.disassemble(self.ptxas.assemble(ptx, arch)?);
+            return self.disassemble(self.assembler.assemble(ptx, self.arch)?);
         };
-        let key = Cache::key(&[ptx, &arch.to_string(), &self.ptxas.version, &self.nvdisasm.version]);
+        let key = Cache::key(&[ptx, &self.arch.to_string(), self.assembler.version(), &self.nvdisasm.version]);
         if let Some(assembly) = cache.get(&key) {
             return Ok(assembly);
         }
         if let Some(log) = cache.refusal(&key) {
-            return Err(ToolError::Failed { tool: self.ptxas.name, log });
+            return Err(ToolError::Failed { tool: self.assembler.name(), log });
         }
-        let cubin = self.ptxas.assemble(ptx, arch);
+        let cubin = self.assembler.assemble(ptx, self.arch);
         if let Err(ToolError::Failed { log, .. }) = &cubin
             && blames_a_line(log)
         {

@@ -34,6 +34,11 @@ impl Arch {
     }
 }
 
+/// The numbers of a version of PTX, CUDA or a tool, such as `8.7`. They compare as versions do.
+pub fn release(version: &str) -> Vec<u32> {
+    version.split('.').map_while(|part| part.parse().ok()).collect()
+}
+
 impl FromStr for Arch {
     type Err = ArchError;
 

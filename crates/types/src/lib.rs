@@ -36,7 +36,7 @@ mod verdict;
 mod window;
 
 pub use agreement::{Agreement, Alignment, Judgement, MeterSummary, Plots, Quantity, ReadingAgreement, Series};
-pub use arch::{Arch, ArchError};
+pub use arch::{Arch, ArchError, release};
 pub use axis::{Axis, Data, narrow};
 pub use benchmark::{Benchmark, Companion, DEEPEST_COMPANION, Frame, MemoryLevel, Needs, Role, Verdict};
 pub use calibration::{CalibratedReading, Calibration};

@@ -20,6 +20,7 @@ mod merge;
 mod model;
 mod monitor;
 mod predict;
+mod recipe;
 mod report;
 mod roofline;
 mod run;
@@ -57,6 +58,7 @@ const GROUPS: &[(&str, &[Entry])] = &[
         "Bring up a new architecture",
         &[
             entry::<list::Flags>("list"),
+            entry::<recipe::Flags>("recipe"),
             entry::<audit::Flags>("audit"),
             entry::<generate::Flags>("generate"),
             entry::<coverage::Flags>("coverage"),

@@ -79,7 +79,7 @@ pub struct RecordingFlags {
     /// The folder to write to, which must be new or empty [default: a new folder in runs/]
     #[arg(long, value_name = "RUN")]
     pub out: Option<PathBuf>,
-    /// Skip the audit and let the driver compile the PTX; rows are flagged unaudited
+    /// Let the driver compile the loops in place of ptxas; without nvdisasm, rows are flagged unaudited
     #[arg(long)]
     pub jit: bool,
 }

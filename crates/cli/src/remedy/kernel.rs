@@ -11,9 +11,6 @@ pub fn build(error: &BuildError) -> Remedy {
     match error {
         BuildError::Tool(error) => tool(error),
         BuildError::Recipe { .. } => input(CORRECT_THE_RECIPE),
-        BuildError::UnknownArch { .. } => input(
-            "Check the architecture, and put a CUDA toolkit that supports it first on PATH. A sweep can also do without, with --jit.",
-        ),
     }
 }
 
@@ -33,10 +30,15 @@ pub fn tool(error: &ToolError) -> Remedy {
     system(match error {
         ToolError::NotFound(_) => {
             "Put the CUDA toolkit's bin folder on PATH or set CUDA_HOME. `pip install nvidia-cuda-nvcc \
-             nvidia-cuda-nvdisasm` also has the tools. Without ptxas and nvdisasm, a sweep's rows are flagged unaudited."
+             nvidia-cuda-nvdisasm` also has the tools. Without nvdisasm, a sweep's rows are flagged unaudited."
         }
         ToolError::Start { .. } | ToolError::Failed { .. } | ToolError::TimedOut { .. } => {
             "Check that ptxas and nvdisasm run, and that nvdisasm is at least as new as ptxas. A sweep can do without, with --jit."
+        }
+        ToolError::UnknownArch { .. } => {
+            return input(
+                "Check the architecture, and put a CUDA toolkit that supports it on PATH or in CUDA_HOME. A sweep can also do without, with --jit.",
+            );
         }
         ToolError::ShellText(_) => {
             return input(

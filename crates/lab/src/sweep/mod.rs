@@ -8,7 +8,8 @@ pub use picojoule_bench::ClockChoice;
 pub use picojoule_sweep::{Outline, Request};
 
 use crate::catalogue::Catalogue;
-use crate::recording::{Recording, build_for, warn};
+use crate::loops::Loops;
+use crate::recording::{Recording, warn};
 use crate::tables::{self, Outcome};
 use crate::{Error, Host, Setup};
 use picojoule_bench::{BenchWarning, Setting, resting_clock_mhz, survey, what_the_meters_miss};
@@ -147,7 +148,7 @@ pub fn dry_run(setup: &Setup, catalogue: &Catalogue, request: &Request, host: &m
     let selection = Selection::of_order(catalogue, &order)?;
     let (gpu, sensing) = survey(&setup.rig, setup.seed(), host)?;
     Plan::check_budget(&order, &method, sensing)?;
-    let (mut build, _) = build_for(&gpu, &selection, setup.jit, &mut Warnings::default(), host)?;
+    let (mut build, _) = Loops::new(&gpu, &selection, setup.jit).build(None, &mut Warnings::default(), host)?;
     add_variants(&mut build.benchmarks, &order.axes);
     let outline = request.plan(&order, method, setup.seed(), &selection, sensing).outline(&build.benchmarks);
     Ok(DryRun { origin: gpu.origin(), gpu: gpu.name, profile: order.profile, budget_s: order.budget_s, outline })
