@@ -1,18 +1,12 @@
 //! Runs the real ptxas and nvdisasm.
 #![cfg(test)]
 
-use picojoule_microbench::{Catalogue, Entry, Extras, Tools, Trial, build};
-use picojoule_toolkit::Toolkit;
-use picojoule_types::{Benchmark, Role, Verdict, details::Stamp};
+use picojoule_microbench::{Catalogue, Entry, Extras, Tools, Trial, build, richest};
+use picojoule_toolkit::{Assembler, Tool, Toolkit};
+use picojoule_types::{Arch, Benchmark, Role, Verdict, details::Stamp};
 use rand::{SeedableRng, seq::IndexedRandom};
 use std::collections::BTreeSet;
 
-/// What the pinned ptxas cannot be brought to compile cleanly. `docs/architectures.md` says why.
-const KNOWN_REJECTIONS: [(&str, &str); 3] = [
-    ("sm_120", "abs.s64"),
-    ("sm_120", "mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64"),
-    ("sm_120", "mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64"),
-];
 const SAMPLED_ROWS: usize = 48;
 
 fn audited(entries: &[&Entry], arch: &str, extras: Extras) -> Vec<Benchmark> {
@@ -83,24 +77,53 @@ fn hopper_has_four_hundred_distinct_loops_and_no_thin_family() {
     assert!(families.len() >= 400);
 }
 
-/// sm_103 is in no list of picojoule's.
+/// The ptxas of CUDA 12.4 that `scripts/test` installs.
+fn older_toolkit(arch: Arch) -> Toolkit {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../.tools/cuda-12.4/nvidia/cuda_nvcc/bin/ptxas");
+    let ptxas = Tool::at("ptxas", path.into()).expect("run scripts/test once: it installs the tools");
+    Toolkit::among(&[Assembler::Ptxas(ptxas)], &Tool::find_all("nvdisasm").unwrap(), &[arch]).unwrap()
+}
+
+/// If this fails after a change to a recipe, run `scripts/survey-forms`.
+fn assert_unread_loops_would_pass(entries: &[&Entry], toolkit: &Toolkit) {
+    let [audited, unread] = [Tools::Auditing(toolkit), Tools::Absent(toolkit.arch)]
+        .map(|tools| build(entries, tools, Extras::default()).unwrap().benchmarks);
+    for (each, unread) in audited.iter().zip(unread) {
+        let is_true = match (&each.verdict, &unread.verdict) {
+            (Verdict::Passed { .. }, Verdict::Unaudited) => each.ptx == unread.ptx,
+            (Verdict::ToolkitTooOld { .. }, Verdict::Unaudited) | (Verdict::Free, Verdict::Free) => true,
+            (Verdict::Unsupported { .. }, Verdict::Unsupported { .. }) => true,
+            (_, Verdict::Rejected { reason }) => reason.contains("fails the audit with CUDA"),
+            _ => false,
+        };
+        assert!(is_true, "{} {}: {:?}, {:?}", toolkit.arch, each.id, each.verdict, unread.verdict);
+    }
+}
+
 #[test]
-fn a_sample_passes_or_has_the_status_that_its_recipe_claims_on_other_architectures() {
+fn what_the_driver_would_get_unread_is_what_passes_the_audit() {
     let catalogue = Catalogue::new(&[]).unwrap();
-    let (rows, mut random): (Vec<&Entry>, _) = (catalogue.rows().collect(), rand_chacha::ChaCha8Rng::seed_from_u64(1));
-    for name in ["sm_75", "sm_80", "sm_86", "sm_89", "sm_100", "sm_103", "sm_120"] {
+    let newest = |arch: Arch| Toolkit::find(&[arch], None).unwrap();
+    let all: Vec<&Entry> = catalogue.entries().iter().collect();
+    assert_unread_loops_would_pass(&all, &newest(richest(Arch::new(90))));
+
+    let rows: Vec<&Entry> = catalogue.rows().collect();
+    let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(1);
+    let with_13 = [75, 80, 86, 89, 100, 103, 120].map(|number| newest(richest(Arch::new(number))));
+    let with_12 = [75, 80, 89, 90].map(|number| older_toolkit(richest(Arch::new(number))));
+    for toolkit in with_13.iter().chain(&with_12) {
         let sample: Vec<&Entry> = rows.sample(&mut random, SAMPLED_ROWS).copied().collect();
-        let entries = catalogue.completed(&sample, &[Role::Floor, Role::LoopControl]);
-        let audited = audited(&entries, name, Extras::default());
-        let claimed = build(&entries, Tools::Absent(name.parse().unwrap()), Extras::default()).unwrap().benchmarks;
-        for (each, claim) in audited.iter().zip(claimed) {
-            let is_true = match (&each.verdict, claim.verdict) {
-                (Verdict::Passed { .. }, Verdict::Unaudited) | (Verdict::Free, Verdict::Free) => true,
-                (Verdict::Unsupported { .. }, Verdict::Unsupported { .. }) => true,
-                _ => KNOWN_REJECTIONS.contains(&(name, &each.id)),
-            };
-            assert!(is_true, "{name} {}: {:?}", each.id, each.verdict);
-        }
+        assert_unread_loops_would_pass(&catalogue.completed(&sample, &[Role::Floor, Role::LoopControl]), toolkit);
+    }
+}
+
+#[test]
+fn warp_group_products_pass_with_cuda_12() {
+    let catalogue = Catalogue::new(&[]).unwrap();
+    let entries = catalogue.completed(&catalogue.matching(&["wgmma.*".into()]).unwrap(), &[]);
+    let toolkit = older_toolkit(richest(Arch::new(90)));
+    for each in build(&entries, Tools::Auditing(&toolkit), Extras::default()).unwrap().benchmarks {
+        assert!(each.verdict.has_passed() || each.verdict == Verdict::Free, "{}: {:?}", each.id, each.verdict);
     }
 }
 

@@ -34,6 +34,7 @@ mod slips;
 mod snapshots;
 mod stand_ins;
 mod support;
+mod toolkits;
 mod tune;
 mod validate;
 mod verdicts;

@@ -4,7 +4,7 @@ use crate::support::*;
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use picojoule_testbed::{Mishap, Options, Testbed};
-use picojoule_types::{Flag, Origin, Sensor, Status};
+use picojoule_types::{Origin, Sensor, Status};
 
 /// Sweeps, and compares each measured row with the hidden cost that the same seed gives on the virtual clock.
 fn sweep_and_compare(workdir: &Workdir, testbed: &Testbed, arguments: &str) {
@@ -46,7 +46,8 @@ fn the_jit_is_swept_with_a_pmd2_and_its_log_explains_a_refused_row() {
     workdir.write("mine/a.toml", recipe("typo", "fmaa.rn.f32", "%x0, %x1, %x3, %x0"));
     sweep_and_compare(&workdir, &testbed, "--only {add.f64,typo} --recipes mine --jit");
     let table = workdir.table("run");
-    assert!(row(&table, "add.f64").flags.contains(&Flag::Unaudited) && testbed.world().cubins_loaded == 0);
+    assert_eq!(row(&table, "add.f64").sass.as_deref(), Some("DADD"));
+    assert!(workdir.read("run/run.json").contains("\"driver\": \"13.0 ("));
     let typo = row(&table, "typo");
     assert!(typo.status == Status::Rejected && typo.reason.as_ref().unwrap().contains("'fmaa"), "{typo:?}");
 }
