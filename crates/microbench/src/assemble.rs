@@ -7,8 +7,10 @@ use picojoule_types::{Module, Verdict, release};
 use rayon::prelude::*;
 use std::collections::HashMap;
 
-/// nvdisasm is slow to start, so kernels share modules; several modules keep all cores busy.
-const LINES_PER_MODULE: usize = 16_000;
+/// nvdisasm takes as long to start as to read this much, so kernels share modules.
+const LEAST_LINES_PER_MODULE: usize = 16_000;
+/// Enough to keep all cores busy, though modules differ in the time that they take.
+const MODULES_PER_CORE: usize = 2;
 
 /// Kernels that stand or fall together.
 pub struct Unit<'a> {
@@ -124,7 +126,8 @@ pub fn assemble(units: &[Unit], toolkit: &Toolkit) -> Result<Assembled, BuildErr
     let (known, too_new): (Vec<&Unit>, Vec<&Unit>) = units.iter().partition(|unit| release(unit.ptx_version) <= newest);
     let refused = too_new.into_iter().map(|unit| (unit.id.to_owned(), too_old(unit, toolkit))).collect();
     let lines: usize = known.iter().map(|unit| unit.text.lines().count()).sum();
-    let per_module = known.len().div_ceil(lines.div_ceil(LINES_PER_MODULE).max(1)).max(1);
+    let modules = lines.div_ceil(LEAST_LINES_PER_MODULE).clamp(1, MODULES_PER_CORE * rayon::current_num_threads());
+    let per_module = known.len().div_ceil(modules).max(1);
     let outcomes = known.par_chunks(per_module).with_max_len(1).map(|units| batch(units, toolkit));
     let done: Vec<Assembled> = outcomes.collect::<Result<_, _>>()?;
     Ok(done.into_iter().fold(Assembled { refused, ..Assembled::default() }, Assembled::and))

@@ -240,7 +240,7 @@ impl<'a> Builder<'a> {
 
     /// Gives each kernel its verdict, and keeps the modules of those that can be measured.
     fn judge(&mut self, kernels: &mut [Kernel]) -> Result<(), BuildError> {
-        self.judge_audited(kernels)?;
+        self.judge_audited(kernels, judge_values)?;
         // What a toolkit is too old for goes to the driver, which knows the card's own features.
         let arch = if matches!(self.tools, Tools::Auditing(_)) { richest(self.arch()) } else { self.arch() };
         kernels.par_iter_mut().filter(|each| each.benchmark.verdict.is_unaudited()).for_each(|kernel| {
@@ -256,8 +256,8 @@ impl<'a> Builder<'a> {
         Ok(())
     }
 
-    /// Judges those that the toolkit can assemble, if there is one.
-    pub fn judge_audited(&mut self, kernels: &mut [Kernel]) -> Result<(), BuildError> {
+    /// Judges those that the toolkit can assemble, if there is one. Those whose code passes go on to `then`.
+    pub fn judge_audited(&mut self, kernels: &mut [Kernel], then: impl Fn(&mut Kernel) + Sync) -> Result<(), BuildError> {
         let Tools::Auditing(toolkit) = self.tools else { return Ok(()) };
         let probes: Vec<Option<Probe>> = kernels.iter().map(Probe::of).collect();
         let mut units = Vec::new();
@@ -269,7 +269,7 @@ impl<'a> Builder<'a> {
         kernels.par_iter_mut().zip(&probes).for_each(|(kernel, probe)| {
             judge_code(kernel, probe.as_ref(), &assembled, &self.done);
             if kernel.benchmark.verdict.has_passed() {
-                judge_values(kernel);
+                then(kernel);
             }
         });
         for (module, mut ids) in assembled.modules {

@@ -2,10 +2,11 @@
 
 use crate::build::{Builder, companions_first};
 use crate::forms::{Choice, Form};
-use crate::{BuildError, Entry, Tools};
+use crate::{BuildError, Entry, Tools, generate::Kernel, judge::judge_values};
 use picojoule_toolkit::Toolkit;
 use picojoule_types::Verdict;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Mutex;
 
 const HEADING: &str =
     "# The form of each loop that passes the audit with every toolkit, where that is not the first one with stamps.
@@ -17,6 +18,28 @@ const HEADING: &str =
 pub struct Survey {
     surveyed: Vec<u32>,
     rows: BTreeMap<String, Vec<Choice>>,
+    values: Values,
+}
+
+/// Whether a loop's values stay alive, by its text. That is the same for every toolkit and architecture.
+#[derive(Default)]
+struct Values(Mutex<HashMap<String, Option<Verdict>>>);
+
+impl Values {
+    fn judge(&self, kernel: &mut Kernel) {
+        let known = self.0.lock().ok().and_then(|known| known.get(&kernel.benchmark.ptx).cloned());
+        match known {
+            Some(None) => {}
+            Some(Some(rejection)) => kernel.benchmark.verdict = rejection,
+            None => {
+                judge_values(kernel);
+                let rejection = Some(kernel.benchmark.verdict.clone()).filter(|verdict| !verdict.has_passed());
+                if let Ok(mut known) = self.0.lock() {
+                    known.insert(kernel.benchmark.ptx.clone(), rejection);
+                }
+            }
+        }
+    }
 }
 
 /// Such as `12.4`.
@@ -41,7 +64,7 @@ impl Survey {
         self.surveyed.push(arch.number);
         let mut builders: Vec<Builder> = toolkits.iter().map(|it| Builder::new(entries, Tools::Auditing(it))).collect();
         for level in companions_first(entries) {
-            for (id, (form, failures)) in best_forms(&level, &mut builders)? {
+            for (id, (form, failures)) in best_forms(&level, &mut builders, &self.values)? {
                 let failing = toolkits.iter().zip(failures).filter(|(_, failed)| *failed);
                 let fails_with: Vec<String> = failing.map(|(toolkit, _)| cuda_release(toolkit)).collect();
                 if form != Form::USUAL || !fails_with.is_empty() {
@@ -71,7 +94,7 @@ impl Survey {
 }
 
 /// By id, the form that fails with the fewest builders, and which those are.
-fn best_forms(entries: &[&Entry], builders: &mut [Builder]) -> Result<BTreeMap<String, (Form, Vec<bool>)>, BuildError> {
+fn best_forms(entries: &[&Entry], builders: &mut [Builder], values: &Values) -> Result<BTreeMap<String, (Form, Vec<bool>)>, BuildError> {
     let mut best: BTreeMap<String, (Form, Vec<bool>)> = BTreeMap::new();
     let mut open: Vec<_> = entries.iter().map(|entry| (entry, Form::all(entry))).collect();
     while let Some(first) = builders.first() {
@@ -89,7 +112,7 @@ fn best_forms(entries: &[&Entry], builders: &mut [Builder]) -> Result<BTreeMap<S
         let mut failures = vec![Vec::new(); kernels.len()];
         for builder in builders.iter_mut() {
             let mut judged = kernels.clone();
-            builder.judge_audited(&mut judged)?;
+            builder.judge_audited(&mut judged, |kernel| values.judge(kernel))?;
             for (kernel, failed) in judged.into_iter().zip(&mut failures) {
                 failed.push(fails(&kernel.benchmark.verdict, &kernel.recipe.unassembled_verdict(builder.arch())));
                 builder.keep(kernel);

@@ -90,7 +90,8 @@ impl Toolkit {
         let file = tempfile::NamedTempFile::new()?;
         fs::write(&file, &cubin)?;
         let path = path::absolute(file.path())?;
-        let listing = self.nvdisasm.run(&["-c".as_ref(), path.as_os_str()])?;
+        // Its analysis of the flow of data only names the targets of indirect branches, which no audit follows.
+        let listing = self.nvdisasm.run(&["-c".as_ref(), "-ndf".as_ref(), path.as_os_str()])?;
         Ok(Assembly { cubin, listing })
     }
 }
