@@ -4,7 +4,7 @@ use crate::host::start_worker;
 use crate::settings::{self, Kind};
 use crate::state::RigLock;
 use crate::{BenchError, Host, RigSpec, Setting};
-use picojoule_gpu::{Control, NvmlTelemetry, Telemetry};
+use picojoule_gpu::{Extras, Control, NvmlTelemetry, Telemetry};
 use picojoule_types::Device;
 
 /// No other picojoule gets the card until this is dropped.
@@ -49,6 +49,6 @@ impl Card {
     /// The chip's, now.
     pub fn temperature_c(&self) -> Option<f64> {
         let mut nvml = NvmlTelemetry::open(&self.device.uuid).ok()?;
-        nvml.read(0.0, false).temperature_c.map(f64::from)
+        nvml.read(0.0, Extras::default()).temperature_c.map(f64::from)
     }
 }

@@ -3,13 +3,16 @@
 use crate::host::start_worker;
 use crate::sensors::{choose_sensor, connect_meter, probe};
 use crate::settings::{self, Kind};
+use crate::sieve::most_watts;
 use crate::state::RigLock;
-use crate::{Bench, BenchError, Host, RigSpec, Sharing, what_the_meters_miss};
+use crate::{Bench, BenchError, Host, RigSpec, Sharing, Tally, Watch, what_the_meters_miss};
 use picojoule_gpu::{GpuError, Launcher, NvmlTelemetry};
 use picojoule_meter::{MeterError, MeterFault};
 use picojoule_types::{Clock, Device, MeterConfig, NvmlSample, Rig, SystemClock, Window};
 
 const LISTEN_S: f64 = 0.5;
+/// Long enough to tell a frozen reading.
+const WATCH_S: f64 = 2.5;
 
 /// One part of a rig, and how it was found.
 #[derive(Debug)]
@@ -74,10 +77,44 @@ pub fn check_rig(spec: &RigSpec, fix: bool, host: &dyn Host) -> (Vec<Check>, Opt
         Some(_) => check_simulator(&mut checks, spec, host),
         None => check_hardware(&mut checks, &spec.rig, fix, host),
     };
+    if !checks.0.iter().any(|check| matches!(check.finding, Finding::Faulty(_))) {
+        check_sensors(&mut checks, spec, host);
+    }
     if let Some(missed) = what_the_meters_miss(&spec.rig) {
         checks.note("measuring point", Finding::PartlyMetered(missed));
     }
     (checks.0, launcher)
+}
+
+/// Watches every source as `measure` does. A counter at fault spoils no sweep, which goes by the power readings.
+fn check_sensors(checks: &mut Checks, spec: &RigSpec, host: &dyn Host) {
+    let mut host = Quiet(host);
+    let Some(mut watch) = checks.require("sensors", Watch::open(spec, true, &mut host)) else { return };
+    let end_s = watch.begin(&mut host) + WATCH_S;
+    watch.clock.sleep_s(WATCH_S);
+    let totals = watch.finish(end_s, &mut host);
+    let faults = watch.sensor_faults();
+    if faults.is_empty() {
+        let means = totals.iter().filter_map(|total| Some(format!("{} {:.1} W", total.name, total.mean_w?)));
+        checks.good("sensors", means.collect::<Vec<_>>().join(", "));
+    }
+    let mut said = Vec::new();
+    for (name, fault) in faults {
+        if !said.contains(&fault) {
+            let error = fault.clone().into();
+            checks.note("sensors", if name == Tally::COUNTER { Finding::Doubtful(error) } else { Finding::Faulty(error) });
+            said.push(fault);
+        }
+    }
+}
+
+/// Starts workers as its host does, and shows nothing.
+struct Quiet<'a>(&'a dyn Host);
+
+impl Host for Quiet<'_> {
+    fn worker_command(&self) -> std::io::Result<std::process::Command> {
+        self.0.worker_command()
+    }
 }
 
 fn check_simulator(checks: &mut Checks, spec: &RigSpec, host: &dyn Host) -> Option<Box<dyn Launcher>> {
@@ -85,6 +122,9 @@ fn check_simulator(checks: &mut Checks, spec: &RigSpec, host: &dyn Host) -> Opti
     let mut parts = vec![describe_gpu(bench.device())];
     parts.extend(bench.meter_identities);
     checks.good("simulator", parts.join("; "));
+    if let Some(why) = spec.simulation.as_ref().and_then(Sharing::simulated) {
+        checks.note("other processes", Finding::Shared(why));
+    }
     Some(bench.launcher)
 }
 
@@ -132,7 +172,7 @@ fn check_nvml(checks: &mut Checks, nvml: &mut NvmlTelemetry, rig: &Rig) {
     let limit = nvml.power_limit_w().map_or("unknown".into(), |limit| format!("{limit:.0} W"));
     checks.good("NVML", format!("driver {driver}, power limit {limit}"));
     let probes = probe(nvml);
-    if let Some(sensor) = checks.require("NVML readings", choose_sensor(rig, &probes)) {
+    if let Some(sensor) = checks.require("NVML readings", choose_sensor(rig, &probes, most_watts(nvml.highest_limit_w()))) {
         checks.good("NVML readings", format!("{}; a sweep fits to {sensor}", describe_readings(&probes)));
     }
     checks.note("other processes", Sharing::of(nvml).map_or(Finding::Good("none".into()), Finding::Shared));

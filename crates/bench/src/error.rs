@@ -1,5 +1,6 @@
 //! What can go wrong with a rig.
 
+use crate::SensorFault;
 use picojoule_gpu::GpuError;
 use picojoule_meter::MeterFault;
 use picojoule_types::NewerFormat;
@@ -66,6 +67,11 @@ pub enum BenchError {
     LaunchFailed { kernel: String, error: GpuError },
     #[error("the sensor has too many gaps to give a mean")]
     Gaps,
+    #[error(transparent)]
+    #[strum(transparent)]
+    Spoiled(#[from] SensorFault),
+    #[error("no source gave the board's power: {0}")]
+    NoFigure(String),
     #[error("interrupted")]
     Interrupted,
     #[error(transparent)]

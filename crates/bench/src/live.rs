@@ -1,7 +1,7 @@
 //! Real sources on tokio. NVML calls and serial reads block, so each runs on the blocking pool.
 
 use crate::{SensorError, Sensors};
-use picojoule_gpu::{NvmlChannel, NvmlTelemetry};
+use picojoule_gpu::{CounterReading, CounterRequests, NvmlChannel, NvmlTelemetry};
 use picojoule_meter::{MeterChannel, Socket};
 use picojoule_types::{Clock, MeterConfig, MeterSample, NvmlSample, Readings, SystemClock, details::Details};
 use std::time::Duration;
@@ -38,6 +38,7 @@ pub struct LiveSensors {
     meters: Vec<Meter>,
     faults: Vec<SensorError>,
     details: Details,
+    counter: CounterRequests,
     clock: SystemClock,
     /// When NVML last gave a reading, while it counts as alive.
     nvml_heard_s: Option<f64>,
@@ -55,8 +56,11 @@ impl LiveSensors {
         let runtime =
             Builder::new_multi_thread().worker_threads(1).enable_time().build().map_err(SensorError::Runtime)?;
         let (sender, events) = unbounded_channel();
+        let mut counter = CounterRequests::default();
         if let Some(telemetry) = telemetry {
-            runtime.spawn(poll_nvml(NvmlChannel::new(telemetry), nvml_poll, clock, sender.clone()));
+            let channel = NvmlChannel::new(telemetry);
+            counter = channel.counter.clone();
+            runtime.spawn(poll_nvml(channel, nvml_poll, clock, sender.clone()));
         }
         let mut sensors = Self {
             events,
@@ -64,6 +68,7 @@ impl LiveSensors {
             meters: Vec::new(),
             faults: Vec::new(),
             details: Details::default(),
+            counter,
             clock,
             nvml_heard_s: None,
             is_nvml_lost: false,
@@ -159,6 +164,10 @@ impl Sensors for LiveSensors {
         }
         self.watch_nvml(&nvml);
         Readings { nvml, meters: self.meters.iter().map(|meter| meter.config.source()).zip(meters).collect() }
+    }
+
+    fn read_counter(&mut self, when: CounterReading) {
+        self.counter.ask(when);
     }
 
     fn take_details(&mut self) -> Details {

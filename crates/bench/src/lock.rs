@@ -2,7 +2,7 @@
 
 use crate::host::start_worker;
 use crate::{BenchError, Host, RigSpec};
-use picojoule_gpu::{Control, NvmlTelemetry, Telemetry};
+use picojoule_gpu::{Extras, Control, NvmlTelemetry, Telemetry};
 use picojoule_types::{Clock, SystemClock};
 use std::fmt;
 
@@ -28,7 +28,7 @@ pub fn resting_clock_mhz(spec: &RigSpec, host: &dyn Host) -> Result<Option<u32>,
     let mut lowest_mhz = highest_mhz;
     while !is_idle(lowest_mhz, highest_mhz) && clock.now_s() < FALLING_S {
         clock.sleep_s(POLL_S);
-        lowest_mhz = lowest_mhz.min(nvml.read(0.0, false).sm_clock_mhz.unwrap_or(u32::MAX));
+        lowest_mhz = lowest_mhz.min(nvml.read(0.0, Extras::default()).sm_clock_mhz.unwrap_or(u32::MAX));
     }
     Ok(Some(lowest_mhz))
 }

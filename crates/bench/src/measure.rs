@@ -1,13 +1,13 @@
 //! The energy that the rig draws while any program runs.
 
-use crate::{BenchError, BenchWarning, Host, RigSpec, SensorError, Tally, Watch, what_the_meters_miss};
+use crate::{BenchError, BenchWarning, Host, RigSpec, SensorError, SensorFault, Tally, Watch, best_source, what_the_meters_miss};
 use picojoule_stats::{mean, mean_half_width};
-use picojoule_types::{Calibration, MeasuringPoint, NvmlPower, Origin, Rig, Sensor, SourceTotal, Warnings};
+use picojoule_types::{Calibration, Device, GpuLabel, MeasuringPoint, NvmlPower, Origin, Rig, Sensor, SourceTotal, Warnings};
 use serde::Serialize;
 use std::process::{Command, ExitStatus};
 
-/// Reads the energy counter about as often as it advances.
-const SLOWEST_POLL_MS: u32 = 20;
+/// How often the card is asked who is using it.
+const STRANGERS_S: f64 = 1.0;
 /// Added to the pause in turn, so that repeats meet NVML's updates at different phases.
 const STAGGER_S: f64 = 0.0618;
 /// What Yang, Adamek and Armour advise for NVML.
@@ -30,6 +30,11 @@ pub struct Repeats {
 pub struct Report {
     /// Measured or simulated.
     pub origin: Origin,
+    /// The one card that was read. `None` where only meters were.
+    pub gpu: Option<GpuLabel>,
+    /// The name of the source to go by. `None` if none has a figure.
+    #[serde(rename = "use")]
+    pub best: Option<String>,
     /// A last run that did not finish is in no figure, unless it is the only one.
     pub counted_runs: usize,
     /// The mean over the runs.
@@ -55,7 +60,7 @@ pub struct Execution {
     pub exit_status: Option<i32>,
 }
 
-/// One source's figures. They are `None` if more than a tenth of a run fell into its gaps.
+/// One source's figures. They are `None` if its readings cannot be believed, or miss over a tenth of a run.
 #[derive(Debug, Serialize)]
 pub struct Energy {
     /// An NVML reading, or a meter's kind and port.
@@ -74,6 +79,10 @@ pub struct Energy {
     pub gaps: u64,
     /// A calibration has corrected it.
     pub calibrated: bool,
+    /// Why it has no figures.
+    pub reason: Option<String>,
+    /// Others' work may be in them.
+    pub shared: bool,
 }
 
 fn run_once(
@@ -86,6 +95,7 @@ fn run_once(
     let start_s = watch.begin(host);
     let mut child = command.spawn().map_err(failed)?;
     let mut interrupted_s = None;
+    let mut looked_s = start_s;
     let status: ExitStatus = loop {
         if let Some(status) = child.try_wait().map_err(failed)? {
             break status;
@@ -96,11 +106,20 @@ fn run_once(
             child.kill().map_err(failed)?;
         }
         watch.collect(f64::INFINITY, host);
+        if now_s - looked_s > STRANGERS_S {
+            looked_s = now_s;
+            watch.look_for_strangers();
+        }
         // Times the end to a thousandth of the run, with few wake-ups for a wall meter to see.
         watch.clock.sleep_s(((now_s - start_s) / 1000.0).clamp(0.001, 0.05));
     };
     let end_s = watch.clock.now_s();
-    Ok((Execution { time_s: end_s - start_s, exit_status: status.code() }, watch.finish(end_s, host)))
+    let time_s = end_s - start_s;
+    let mut totals = watch.finish(end_s, host);
+    for total in totals.iter_mut().filter(|total| total.reason.is_none() && total.covered_s < LEAST_COVERAGE * time_s) {
+        total.spoil(SensorFault::Gaps.into());
+    }
+    Ok((Execution { time_s, exit_status: status.code() }, totals))
 }
 
 /// The counter counts what the quickest reading reads.
@@ -119,7 +138,7 @@ fn energy(totals: &[&SourceTotal], runs: &[Execution], calibration: Option<&Cali
     let SourceTotal { name, point, .. } = totals.first()?;
     let correction = calibration.zip(nvml_sensor(name)).and_then(|(calibration, sensor)| calibration.of(sensor));
     let run_j = |(total, run): (&&SourceTotal, &Execution)| {
-        let read_w = total.mean_w.filter(|_| total.covered_s >= LEAST_COVERAGE * run.time_s)?;
+        let read_w = total.mean_w?;
         Some(correction.map_or(read_w, |reading| reading.board_w(read_w)) * run.time_s)
     };
     let runs_j: Vec<Option<f64>> = totals.iter().zip(runs).map(run_j).collect();
@@ -136,6 +155,8 @@ fn energy(totals: &[&SourceTotal], runs: &[Execution], calibration: Option<&Cali
         runs_j,
         gaps: totals.iter().map(|total| total.gaps).sum(),
         calibrated: correction.is_some(),
+        reason: totals.iter().find_map(|total| Some(total.reason.as_ref()?.text.clone())),
+        shared: totals.iter().any(|total| total.shared),
     })
 }
 
@@ -150,10 +171,8 @@ fn warnings(sources: &[Energy], time_s: f64, rig: &Rig) -> Warnings {
         if time_s < shortest_s {
             warnings.add(BenchWarning::RunTooShort { name: name.clone(), time_s, shortest_s });
         }
-        match energy_j {
-            _ if *gaps == 0 => {}
-            Some(_) => warnings.add(BenchWarning::ShortGaps { name: name.clone(), gaps: *gaps }),
-            None => warnings.add(BenchWarning::LongGaps { name: name.clone() }),
+        if *gaps > 0 && energy_j.is_some() {
+            warnings.add(BenchWarning::ShortGaps { name: name.clone(), gaps: *gaps });
         }
     }
     warnings.add_all(what_the_meters_miss(rig).map(BenchWarning::PartlyMetered));
@@ -175,11 +194,9 @@ pub struct Stopwatch {
 }
 
 impl Stopwatch {
-    /// As [`Watch::open`], with NVML polled often enough for a short run.
+    /// As [`Watch::open`].
     pub fn open(spec: &RigSpec, with_gpu: bool, host: &mut dyn Host) -> Result<Self, BenchError> {
-        let mut spec = spec.clone();
-        spec.rig.nvml_poll_ms = spec.rig.nvml_poll_ms.min(SLOWEST_POLL_MS);
-        Ok(Self { watch: Watch::open(&spec, with_gpu, host)?, rig: spec.rig })
+        Ok(Self { watch: Watch::open(spec, with_gpu, host)?, rig: spec.rig.clone() })
     }
 
     /// Stops repeating once the program fails, a source dies or the user interrupts.
@@ -210,12 +227,16 @@ impl Stopwatch {
 
         let counted = &runs[..totals.len()];
         let mut sources = Vec::new();
+        // Each source as it was in a run that spoiled it, or else in the last.
+        let mut worst = Vec::new();
         for source in 0..totals.first().map_or(0, Vec::len) {
             let own: Vec<&SourceTotal> = totals.iter().filter_map(|run| run.get(source)).collect();
             sources.extend(energy(&own, counted, calibration));
+            worst.extend(own.iter().max_by_key(|total| total.reason.is_some()).map(|total| (*total).clone()));
         }
         let time_s = mean_time_s(counted);
         let mut warnings = warnings(&sources, time_s, &self.rig);
+        warnings.add_all(self.watch.warnings(&worst));
         if counted.len() < runs.len() {
             warnings.add(BenchWarning::UnfinishedRun);
         }
@@ -225,6 +246,8 @@ impl Stopwatch {
         let origin = self.watch.origin();
         Ok(Report {
             origin,
+            gpu: self.watch.gpu.as_ref().map(Device::label),
+            best: best_source(&worst),
             counted_runs: totals.len(),
             time_s,
             runs,

@@ -3,18 +3,19 @@
 use crate::host::start_worker;
 use crate::live::LiveSensors;
 use crate::lock::EarlierLock;
-use crate::sensors::{choose_sensor, connect_meter, probe};
+use crate::sensors::{choose_sensor, connect_meter, probe, probe_simulator};
+use crate::sieve::{Sieve, Sifted, most_watts};
 use crate::settings::{self, Kind};
 use crate::simulated::start_simulator;
 use crate::state::RigLock;
 use crate::{
-    BenchError, BenchWarning, ClockChoice, ClockHabits, Host, RigSpec, Sensing, Sensors, Setting, Sharing,
+    BenchError, BenchWarning, ClockChoice, ClockHabits, FrozenWatch, Host, RigSpec, Sensing, SensorFault, Sensors, Setting, Sharing,
     quickest_reading,
 };
-use picojoule_gpu::{Control, GpuError, Launcher, NvmlTelemetry, Telemetry};
+use picojoule_gpu::{Extras, Control, GpuError, Launcher, NvmlTelemetry, Telemetry};
 use picojoule_meter::MeterChannel;
 use picojoule_sim::{Parameters, SimulatedRig, Stated};
-use picojoule_types::{Clock, Device, Launch, NvmlPower, Rig, Sensor, SystemClock};
+use picojoule_types::{Clock, Device, Launch, NvmlPower, Readings, Rig, Sensor, SystemClock, Window};
 use std::time::Duration;
 
 /// The lowest that any card runs at.
@@ -40,6 +41,8 @@ pub struct Bench {
     pub processes_due: u32,
     /// The NVIDIA driver's version.
     pub driver: Option<String>,
+    /// The number on the board, if NVML gives it.
+    pub serial: Option<String>,
     /// The limit that the card enforces.
     pub power_limit_w: Option<f64>,
     /// What each meter said about itself.
@@ -71,6 +74,32 @@ impl Bench {
     /// A warning that others' work may be in the named `figures`, if it may.
     pub fn others_work(&self, figures: &'static str) -> Option<BenchWarning> {
         Some(BenchWarning::OthersWork { figures, why: self.sharing.clone()? })
+    }
+
+    /// A warning if the sieve has taken readings out of NVML's polls.
+    pub fn discarded(&self) -> Option<BenchWarning> {
+        Some(self.sensors.discarded()).filter(|all| all.polls > 0).map(BenchWarning::ReadingsDiscarded)
+    }
+
+    /// Fails if another process came onto the card during `window`. One that is listed once may be our last worker.
+    pub fn check_alone(&self, readings: &Readings, window: Window) -> Result<(), SensorFault> {
+        let counts = readings.nvml_within(window).iter().filter_map(|poll| poll.processes);
+        if counts.filter(|count| *count > self.processes_due).count() > 1 { Err(SensorFault::OtherProcess) } else { Ok(()) }
+    }
+
+    /// Fails if what the bench's sensor read during `window` is not the power of our own launches.
+    pub fn check_readings(&self, readings: &Readings, window: Window) -> Result<(), SensorFault> {
+        self.check_alone(readings, window)?;
+        let Some(reading) = self.sensor.nvml_reading() else { return Ok(()) };
+        FrozenWatch::of(&readings.nvml, reading).within(window).map_or(Ok(()), |still| Err(still.fault()))
+    }
+
+    /// Why the bench's sensor gave no mean.
+    pub fn lack_of_readings(&self) -> BenchError {
+        match self.sensors.discarded() {
+            all if all.polls > 0 && self.sensor != Sensor::Meter => SensorFault::Impossible { watts: all.watts }.into(),
+            _ => BenchError::Gaps,
+        }
     }
 
     /// Counts buffers that stay on the card until [`Self::make_room`] frees them.
@@ -180,11 +209,11 @@ pub fn survey(spec: &RigSpec, seed: u64, host: &dyn Host) -> Result<(Device, Sen
     let (_, device) = start_worker(host)?.find(&spec.rig.gpu)?;
     let mut nvml = NvmlTelemetry::open(&device.uuid)?;
     let probes = probe(&mut nvml);
-    let sensor = choose_sensor(&spec.rig, &probes)?;
+    let sensor = choose_sensor(&spec.rig, &probes, most_watts(nvml.highest_limit_w()))?;
     let clock = SystemClock::start();
     let listen = |seconds| {
         clock.sleep_s(seconds);
-        vec![nvml.read(clock.now_s(), false)]
+        vec![nvml.read(clock.now_s(), Extras::default())]
     };
     Ok((device, Sensing::find(sensor, probes, listen)))
 }
@@ -209,7 +238,8 @@ fn open_live(rig: &Rig, host: &dyn Host) -> Result<Bench, BenchError> {
     let sharing = Sharing::of(&nvml);
     let processes_due = 1 + nvml.processes().unwrap_or_default().len() as u32;
     let probes = probe(&mut nvml);
-    let sensor = choose_sensor(rig, &probes)?;
+    let most_w = most_watts(nvml.highest_limit_w());
+    let sensor = choose_sensor(rig, &probes, most_w)?;
     let launcher = worker.open(ordinal, device)?;
     let meters: Vec<MeterChannel> = rig.meters.iter().map(connect_meter).collect::<Result<_, _>>()?;
     let clock = SystemClock::start();
@@ -223,7 +253,11 @@ fn open_live(rig: &Rig, host: &dyn Host) -> Result<Bench, BenchError> {
         driver: nvml.driver_version(),
         power_limit_w: nvml.power_limit_w(),
         meter_identities: meters.iter().map(MeterChannel::identity).collect(),
-        sensors: Box::new(LiveSensors::start(clock, Some(nvml.with_details()), poll, meters)?),
+        serial: nvml.serial(),
+        sensors: Box::new(Sifted {
+            sensors: LiveSensors::start(clock, Some(nvml.with_details()), poll, meters)?,
+            sieve: Sieve::new(most_w),
+        }),
         left_locked_mhz,
         owed_limit_mw,
         sharing,
@@ -235,12 +269,14 @@ fn open_live(rig: &Rig, host: &dyn Host) -> Result<Bench, BenchError> {
 
 fn open_simulated(rig: &Rig, parameters: &Parameters, seed: u64, sitting: u32) -> Result<Bench, BenchError> {
     let mut simulator = start_simulator(rig, parameters, seed, sitting)?;
-    let probes = simulator.drain().nvml;
+    let probes = probe_simulator(&mut simulator);
+    let most_w = most_watts(Some(parameters.power.limit_w));
     Ok(Bench {
         launcher: Box::new(simulator.clone()),
-        sensors: Box::new(simulator.clone()),
+        sensors: Box::new(Sifted { sensors: simulator.clone(), sieve: Sieve::new(most_w) }),
+        serial: None,
         clock: Box::new(simulator.clone()),
-        sensor: choose_sensor(rig, &probes)?,
+        sensor: choose_sensor(rig, &probes, most_w)?,
         nvml_power: quickest_reading(&probes),
         processes_due: 1,
         driver: None,
@@ -248,7 +284,8 @@ fn open_simulated(rig: &Rig, parameters: &Parameters, seed: u64, sitting: u32) -
         meter_identities: simulator.meter_identities(),
         left_locked_mhz: None,
         owed_limit_mw: None,
-        sharing: None,
+        // Its other processes come and go, and are noticed by their number.
+        sharing: Sharing::simulated(parameters).filter(|why| matches!(why, Sharing::Partitioned)),
         uploaded_bytes: 0,
         simulator: Some(simulator),
         _lock: None,

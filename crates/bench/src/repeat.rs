@@ -84,8 +84,9 @@ impl Repeat<'_> {
         }
         let window = Window { start_s: steady_since_s.unwrap_or(began_s), end_s: bench.clock.now_s() };
         let period_s = window.duration_s() / launches as f64;
+        bench.check_readings(&readings, window)?;
         Ok(Steady {
-            power_w: readings.power_w(bench.sensor, window).ok_or(BenchError::Gaps)?,
+            power_w: readings.power_w(bench.sensor, window).ok_or_else(|| bench.lack_of_readings())?,
             launches,
             period_s,
             launch_s: median(paces_s).unwrap_or(period_s),

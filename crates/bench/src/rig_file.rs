@@ -55,6 +55,8 @@ pub struct RigSpec {
     pub rig: Rig,
     /// The file's text, for the run's provenance.
     pub text: Option<String>,
+    /// The file sets `nvml_poll_ms` itself, so no job may poll faster.
+    pub states_poll: bool,
     pub(crate) simulation: Option<Parameters>,
 }
 
@@ -119,7 +121,7 @@ impl RigSpec {
         if let Some(parameters) = &parsed.simulation {
             parameters.check().map_err(|error| fault(error.to_string()))?;
         }
-        Ok(Self { rig, simulation: parsed.simulation, text: Some(text.to_owned()) })
+        Ok(Self { rig, states_poll: parsed.nvml_poll_ms.is_some(), simulation: parsed.simulation, text: Some(text.to_owned()) })
     }
 
     /// Other programs, such as a profiler, can reach its GPU through NVIDIA's driver.

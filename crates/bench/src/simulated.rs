@@ -1,13 +1,17 @@
 //! The simulator as a bench's sensors and clock.
 
 use crate::{BenchError, SensorError, Sensors};
-use picojoule_gpu::{GpuError, Launcher};
+use picojoule_gpu::{CounterReading, GpuError, Launcher};
 use picojoule_sim::{Parameters, SimulatedRig};
 use picojoule_types::{Clock, GpuChoice, Readings, Rig, SystemClock};
 
 impl Sensors for SimulatedRig {
     fn drain(&mut self) -> Readings {
         self.take_readings()
+    }
+
+    fn read_counter(&mut self, when: CounterReading) {
+        self.ask_for_counter(when);
     }
 
     fn check(&mut self) -> Result<(), SensorError> {

@@ -1,11 +1,21 @@
 //! Integrates every source over a window as its samples arrive, in constant memory.
 
+use crate::frozen::FrozenWatch;
+use crate::{Discarded, SensorFault};
 use picojoule_types::{MeasuringPoint, NVML_LONGEST_HOLD_S, NvmlPower, Readings, Sensor, Source, SourceTotal, Window};
 use std::collections::BTreeMap;
 
 /// Less than this between two samples is rounding.
 const SHORTEST_GAP_S: f64 = 2e-6;
 const MOST_GAP_SPANS: usize = 1000;
+/// Sound counters match the integral of the power within 1 %.
+const COUNTER_TOLERANCE: f64 = 0.05;
+/// The counter advances in steps, and is read up to a poll away from each end.
+const COUNTER_BLUR_S: f64 = 0.6;
+/// A counter that bears a constant reading out this well shows that the power really was constant.
+const CONFIRMING_TOLERANCE: f64 = 0.03;
+/// A card that is switched on draws several times this.
+const LEAST_BOARD_W: f64 = 1.0;
 
 #[derive(Clone)]
 struct Account {
@@ -26,6 +36,8 @@ impl Account {
             gaps: 0,
             gap_spans_s: Vec::new(),
             latest_w: None,
+            reason: None,
+            shared: false,
         };
         Self { total, reached_s: f64::MIN }
     }
@@ -63,11 +75,15 @@ struct Polled {
     account: Account,
     /// The time and the value of the reading that opens its next piece.
     last: Option<(f64, f64)>,
+    frozen: FrozenWatch,
+    /// Of the counter: when it was last read, and a step that it cannot have made.
+    read_s: f64,
+    jump: Option<SensorFault>,
 }
 
 impl Polled {
     fn new(name: String) -> Self {
-        Self { account: Account::new(name, MeasuringPoint::Board), last: None }
+        Self { account: Account::new(name, MeasuringPoint::Board), last: None, frozen: FrozenWatch::default(), read_s: f64::NEG_INFINITY, jump: None }
     }
 
     /// Each reading holds until the next, unless that is too long in coming.
@@ -75,19 +91,28 @@ impl Polled {
         if let Some((then_s, then_w)) = self.last {
             self.account.add(then_s, now_s.min(then_s + NVML_LONGEST_HOLD_S), then_w, 1, window);
         }
+        self.frozen.add(now_s, now_w);
         self.last = Some((now_s, now_w));
     }
 
-    fn add_count(&mut self, now_s: f64, now_j: f64, window: Window) {
-        match self.last {
-            Some((_, then_j)) if now_j == then_j => return,
-            Some((then_s, then_j)) if now_j > then_j && now_s > then_s => {
-                self.account.add(then_s, now_s, (now_j - then_j) / (now_s - then_s), 1, window);
-                // One step spans whole updates but is timed by the polls, so its watts swing widely.
-                self.account.total.latest_w = None;
-            }
-            // A counter that falls has been reset, which leaves a gap.
-            _ => {}
+    fn add_count(&mut self, now_s: f64, now_j: f64, most_w: f64, window: Window) {
+        self.read_s = now_s;
+        let Some((then_s, then_j)) = self.last.filter(|_| now_s > window.start_s) else {
+            self.last = Some((now_s, now_j));
+            return;
+        };
+        let joules = now_j - then_j;
+        let within_s = now_s - then_s;
+        if joules == 0.0 {
+            return;
+        }
+        // A counter that falls has been reset, or misread.
+        if joules < 0.0 || joules > most_w * (within_s + COUNTER_BLUR_S) {
+            self.jump = Some(SensorFault::CounterJumped { joules, within_s });
+        } else if within_s > 0.0 {
+            self.account.add(then_s, now_s, joules / within_s, 1, window);
+            // One step spans whole updates but is timed by the polls, so its watts swing widely.
+            self.account.total.latest_w = None;
         }
         self.last = Some((now_s, now_j));
     }
@@ -98,6 +123,10 @@ impl Polled {
 pub struct Tally {
     /// May be changed for as long as no sample lies beyond the end that is moved.
     pub window: Window,
+    /// The most that the card can draw.
+    pub most_w: f64,
+    /// What the sieve took out of the polls within the window.
+    pub discarded: Discarded,
     power: Option<(NvmlPower, Polled)>,
     counter: Option<Polled>,
     meters: BTreeMap<Source, Account>,
@@ -116,6 +145,8 @@ impl Tally {
     ) -> Self {
         Self {
             window,
+            most_w: crate::sieve::most_watts(None),
+            discarded: Discarded::default(),
             power: power.map(|reading| (reading, Polled::new(Sensor::from(reading).to_string()))),
             counter: if has_counter { Some(Polled::new(Self::COUNTER.into())) } else { None },
             meters: meters.map(|source| (source.clone(), Account::new(source.name, source.point))).collect(),
@@ -134,7 +165,7 @@ impl Tally {
             if let Some(counter) = &mut self.counter
                 && let Some(joules) = sample.energy_j
             {
-                counter.add_count(sample.time_s, joules, window);
+                counter.add_count(sample.time_s, joules, self.most_w, window);
             }
         }
         for (source, account) in &mut self.meters {
@@ -157,22 +188,80 @@ impl Tally {
         self.meters.values().chain(nvml.map(|polled| &polled.account))
     }
 
-    /// Whether every source has a sample that ends after `time_s`.
+    /// Whether every meter, and NVML's power, has a sample that ends after `time_s`.
     pub fn has_passed(&self, time_s: f64) -> bool {
-        self.accounts().all(|account| account.reached_s > time_s)
+        let power = self.power.iter().map(|(_, polled)| &polled.account);
+        self.meters.values().chain(power).all(|account| account.reached_s > time_s)
     }
 
-    /// Meters first. Once the window has an end, a source that stops short of it has a gap there.
+    /// Whether the counter, if there is one, has been read at `time_s` or later.
+    pub fn has_counted(&self, time_s: f64) -> bool {
+        self.counter.as_ref().is_none_or(|counter| counter.read_s >= time_s)
+    }
+
+    /// Meters first. Once the window has an end, a source that stops short of it has a gap there, and one whose
+    /// readings cannot be believed has the reason in place of its figures.
     pub fn totals(&self) -> Vec<SourceTotal> {
         let mut totals = Vec::new();
-        for mut account in self.accounts().cloned() {
+        for (mut account, fault) in self.accounts().cloned().zip(self.faults()) {
             if self.window.end_s.is_finite() {
                 account.mark_gap_until(self.window.end_s, self.window);
+                if let Some(fault) = fault {
+                    account.total.spoil(fault.into());
+                }
             }
             totals.push(account.total);
         }
         totals
     }
+
+    /// What is wrong with each source, in the order of [`Self::totals`].
+    pub fn faults(&self) -> Vec<Option<SensorFault>> {
+        let mut faults: Vec<_> = self.meters.values().map(|account| meter_fault(&account.total)).collect();
+        let power_fault = self.power_fault();
+        let counter_fault = self.counter.as_ref().map(|counter| self.counter_fault(counter, power_fault.as_ref()));
+        faults.extend(self.power.as_ref().map(|_| power_fault));
+        faults.extend(counter_fault);
+        faults
+    }
+
+    /// The counter's mean power over that of the power readings.
+    fn counter_ratio(&self) -> Option<f64> {
+        let counter = self.counter.as_ref().filter(|counter| counter.jump.is_none())?;
+        Some(counter.account.total.mean_w? / self.power.as_ref()?.1.account.total.mean_w?)
+    }
+
+    fn power_fault(&self) -> Option<SensorFault> {
+        let (_, power) = self.power.as_ref()?;
+        let is_confirmed = self.counter_ratio().is_some_and(|ratio| (ratio - 1.0).abs() <= CONFIRMING_TOLERANCE);
+        if let Some(still) = power.frozen.within(self.window).filter(|_| !is_confirmed) {
+            return Some(still.fault());
+        }
+        // The reading before stands in for a lone one that was dropped.
+        if self.discarded.polls > 0 && 10 * self.discarded.polls > power.account.total.samples {
+            return Some(SensorFault::Impossible { watts: self.discarded.watts });
+        }
+        None
+    }
+
+    fn counter_fault(&self, counter: &Polled, power_fault: Option<&SensorFault>) -> Option<SensorFault> {
+        let allowed = COUNTER_TOLERANCE + COUNTER_BLUR_S / self.window.duration_s();
+        match (power_fault, self.counter_ratio()) {
+            _ if counter.jump.is_some() => counter.jump.clone(),
+            // It comes from the same sensor, and may have stopped with it.
+            (Some(frozen @ SensorFault::Frozen { .. }), _) => Some(frozen.clone()),
+            _ if counter.account.total.mean_w.is_none() => Some(SensorFault::CounterUnread),
+            // Of the two, the counter is the one that cards are known to get wrong.
+            (None, Some(ratio)) if (ratio - 1.0).abs() > allowed => Some(SensorFault::CounterContradicts { ratio }),
+            _ => None,
+        }
+    }
+}
+
+/// The slot alone may carry next to nothing.
+fn meter_fault(total: &SourceTotal) -> Option<SensorFault> {
+    let watts = total.mean_w.filter(|watts| *watts < LEAST_BOARD_W && total.point != MeasuringPoint::Slot)?;
+    Some(SensorFault::NoPower { watts })
 }
 
 #[cfg(test)]
@@ -197,7 +286,7 @@ mod tests {
     }
 
     #[test]
-    fn a_counter_that_is_reset_leaves_a_gap() {
+    fn a_counter_that_is_reset_has_no_figure() {
         let polls = [500.0, 500.0, 700.0, 5.0, 105.0].into_iter().zip(0..);
         let nvml = polls.map(|(joules, at)| NvmlSample {
             time_s: f64::from(at),
@@ -207,7 +296,7 @@ mod tests {
         let mut tally = Tally::new(Window { start_s: 1.0, end_s: 4.0 }, None, true, std::iter::empty());
         tally.add(&Readings { nvml: nvml.collect(), ..Readings::default() });
         let total = &tally.totals()[0];
-        assert_eq!(total.energy_j, Some(200.0));
-        assert_eq!(total.gap_spans_s, [[2.0, 3.0]]);
+        assert_eq!(total.energy_j, None);
+        assert_eq!(total.reason.as_ref().unwrap().code, "sensor-counter-jumped");
     }
 }

@@ -1,36 +1,7 @@
 //! What makes a rig's figures worth less, without stopping a job.
 
-use picojoule_gpu::NvmlTelemetry;
+use crate::{Discarded, Sharing};
 use picojoule_types::Rig;
-
-/// Why power that is not ours may be in the readings.
-#[derive(Clone, Debug, thiserror::Error, strum::AsRefStr)]
-#[strum(serialize_all = "kebab-case")]
-pub enum Sharing {
-    /// As in some containers.
-    #[error("NVML does not list the GPU's processes here, so other users would go unnoticed")]
-    UnlistedProcesses,
-    /// The card is one of several slices.
-    #[error("the GPU is split by MIG, and its power readings include every other slice")]
-    Partitioned,
-    /// These processes had the card before us.
-    #[error("{} other process(es) on the GPU, with ids {:?}", .0.len(), .0)]
-    SharedGpu(Vec<u32>),
-}
-
-impl Sharing {
-    /// Ask before our worker opens the GPU: in a container, its id differs from the one that NVML reports.
-    pub(crate) fn of(nvml: &NvmlTelemetry) -> Option<Self> {
-        if nvml.is_partitioned() {
-            return Some(Self::Partitioned);
-        }
-        match nvml.processes() {
-            None => Some(Self::UnlistedProcesses),
-            Some(pids) if pids.is_empty() => None,
-            Some(pids) => Some(Self::SharedGpu(pids)),
-        }
-    }
-}
 
 /// A doubt about the rig or its readings.
 #[derive(Clone, Debug, thiserror::Error, strum::AsRefStr)]
@@ -62,8 +33,15 @@ pub enum BenchWarning {
     RunTooShort { name: String, time_s: f64, shortest_s: f64 },
     #[error("{name} has {gaps} gap(s), under a tenth of any run, for which its mean stands in.")]
     ShortGaps { name: String, gaps: u64 },
-    #[error("{name} has gaps over more than a tenth of a run, so its energy is not known.")]
-    LongGaps { name: String },
+    #[error(
+        "NVML gave {} impossible reading(s), such as {:.0} W. They were left out.", .0.polls, .0.watts
+    )]
+    ReadingsDiscarded(Discarded),
+    #[error(
+        "The meter has {meter_w:.0} W where NVML has {nvml_w:.0} W. Check that `rails` lists all that feeds this card, \
+         and nothing else."
+    )]
+    MeterUnlikeNvml { meter_w: f64, nvml_w: f64 },
     #[error("The last run did not finish, and is left out.")]
     UnfinishedRun,
     #[error("The calibration has a gain alone, so NVML's offset remains in the energy.")]

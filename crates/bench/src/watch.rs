@@ -2,19 +2,23 @@
 
 use crate::host::start_worker;
 use crate::live::LiveSensors;
-use crate::sensors::{connect_meter, probe};
+use crate::sensors::{connect_meter, probe, probe_simulator};
+use crate::sieve::{Sieve, Sifted, most_watts};
 use crate::simulated::{PacedClock, start_simulator};
-use crate::{BenchError, BenchWarning, Host, RigSpec, SensorError, Sensors, Tally, quickest_reading};
-use picojoule_gpu::{GpuError, Launcher, NvmlTelemetry};
+use crate::{BenchError, BenchWarning, Discarded, Host, RigSpec, SensorError, SensorFault, Sensors, Sharing, Tally, quickest_reading};
+use picojoule_gpu::{CounterReading, GpuError, Launcher, NvmlTelemetry};
 use picojoule_types::{
-    Clock, Device, MeasuringPoint, MeterConfig, NvmlSample, Origin, Readings, SourceTotal, SystemClock, Window,
+    Clock, Device, MeasuringPoint, MeterConfig, NvmlSample, Origin, Readings, SourceTotal, SystemClock, Warning, Warnings, Window,
 };
 use std::time::Duration;
 
 /// The simulated card that is watched: the one that the default seed gives.
 const SEED: u64 = 1;
 const UNBEGUN: Window = Window { start_s: f64::INFINITY, end_s: f64::INFINITY };
-const WAITING_STEP_S: f64 = 0.02;
+const WAITING_STEP_S: f64 = 0.005;
+/// Published cards are within a tenth and 23 W of a meter.
+const LIKE_SHARE: f64 = 0.15;
+const LIKE_W: f64 = 25.0;
 /// The second that a slow meter is given to answer, and time to pass the reading on.
 const SLOWEST_REPLY_S: f64 = 1.2;
 
@@ -31,10 +35,45 @@ pub struct Watch {
     /// The readings that have not been taken away to be saved, if they are wanted.
     pub unsaved: Option<Readings>,
     sensors: Box<dyn Sensors>,
+    sharing: Option<Sharing>,
+    /// For the list of processes. A simulated card has none.
+    nvml: Option<NvmlTelemetry>,
+    /// The polls that the sieve had emptied when the tally began.
+    discarded_before: u64,
     tally: Tally,
     blank_tally: Tally,
     /// The longest that a live source takes to report a moment.
     delay_s: f64,
+}
+
+/// What is known of the card before the watch begins.
+struct Watched {
+    gpu: Option<Device>,
+    probes: Vec<NvmlSample>,
+    highest_limit_w: Option<f64>,
+    sharing: Option<Sharing>,
+    nvml: Option<NvmlTelemetry>,
+}
+
+fn is_nvml(total: &SourceTotal) -> bool {
+    total.name.starts_with("nvml-")
+}
+
+/// The name of the source to go by: of those with a figure, a meter on the whole board, then NVML, then any other.
+pub fn best_source(totals: &[SourceTotal]) -> Option<String> {
+    let usable = totals.iter().filter(|total| total.mean_w.is_some());
+    let best = usable.min_by_key(|total| (total.point != MeasuringPoint::Board, is_nvml(total)))?;
+    Some(best.name.clone())
+}
+
+fn meter_unlike_nvml(totals: &[SourceTotal]) -> Option<BenchWarning> {
+    let board = || totals.iter().filter(|total| total.point == MeasuringPoint::Board);
+    let meter_w = board().filter(|total| !is_nvml(total)).find_map(|total| total.mean_w)?;
+    let nvml_w = board().filter(|total| is_nvml(total)).find_map(|total| total.mean_w)?;
+    if (meter_w - nvml_w).abs() <= LIKE_W + LIKE_SHARE * nvml_w {
+        return None;
+    }
+    Some(BenchWarning::MeterUnlikeNvml { meter_w, nvml_w })
 }
 
 fn find_gpu(spec: &RigSpec, host: &dyn Host) -> Result<(Device, NvmlTelemetry), GpuError> {
@@ -61,46 +100,81 @@ impl Watch {
         let rig = &spec.rig;
         if let Some(parameters) = &spec.simulation {
             let mut simulator = start_simulator(rig, parameters, SEED, 0)?;
-            let probes = simulator.drain().nvml;
-            let gpu = simulator.device().clone();
+            let card = Watched {
+                probes: probe_simulator(&mut simulator),
+                gpu: Some(simulator.device().clone()),
+                highest_limit_w: Some(parameters.power.limit_w),
+                sharing: Sharing::simulated(parameters),
+                nvml: None,
+            };
             let clock = PacedClock::start(simulator.clone());
-            return Self::new(spec, Box::new(simulator), Box::new(clock), Some(gpu), &probes);
+            return Self::new(spec, simulator, Box::new(clock), card);
         }
         let found = if with_gpu { find_gpu_if_any(spec, host)? } else { None };
         let (gpu, mut nvml) = found.unzip();
-        let probes = nvml.as_mut().map(|nvml| probe(nvml)).unwrap_or_default();
+        let card = Watched {
+            probes: nvml.as_mut().map(|nvml| probe(nvml)).unwrap_or_default(),
+            highest_limit_w: nvml.as_ref().and_then(NvmlTelemetry::highest_limit_w),
+            sharing: nvml.as_ref().and_then(Sharing::of),
+            nvml: gpu.as_ref().map(|gpu| NvmlTelemetry::open(&gpu.uuid)).transpose()?,
+            gpu,
+        };
         let meters = rig.meters.iter().map(connect_meter).collect::<Result<_, _>>()?;
         let clock = SystemClock::start();
         let sensors = LiveSensors::start(clock, nvml, Duration::from_millis(rig.nvml_poll_ms.into()), meters)?;
-        Self::new(spec, Box::new(sensors), Box::new(clock), gpu, &probes)
+        Self::new(spec, sensors, Box::new(clock), card)
     }
 
     fn new(
         spec: &RigSpec,
-        sensors: Box<dyn Sensors>,
+        sensors: impl Sensors + 'static,
         clock: Box<dyn Clock>,
-        gpu: Option<Device>,
-        probes: &[NvmlSample],
+        card: Watched,
     ) -> Result<Self, BenchError> {
         let meters = &spec.rig.meters;
-        let has_counter = probes.iter().any(|sample| sample.energy_j.is_some());
-        let tally = Tally::new(UNBEGUN, quickest_reading(probes), has_counter, meters.iter().map(MeterConfig::source));
+        let has_counter = card.probes.iter().any(|sample| sample.energy_j.is_some());
+        let reading = quickest_reading(&card.probes);
+        let mut tally = Tally::new(UNBEGUN, reading, has_counter, meters.iter().map(MeterConfig::source));
+        tally.most_w = most_watts(card.highest_limit_w);
         if tally.totals().is_empty() {
             return Err(BenchError::NoPowerSource);
         }
         Ok(Self {
-            sensors,
+            sensors: Box::new(Sifted { sensors, sieve: Sieve::new(tally.most_w) }),
             clock,
-            live_sources: meters.len() + usize::from(gpu.is_some()),
-            gpu,
+            live_sources: meters.len() + usize::from(card.gpu.is_some()),
+            gpu: card.gpu,
+            sharing: card.sharing,
+            nvml: card.nvml,
             blank_tally: tally.clone(),
             tally,
+            discarded_before: 0,
             delay_s: SLOWEST_REPLY_S
                 + f64::from(spec.rig.nvml_poll_ms) / 100.0
                 + 2.0 * picojoule_meter::slowest_meter_s(&spec.rig),
             faults: Vec::new(),
             unsaved: None,
         })
+    }
+
+    /// Notes processes that have come onto the card since it was opened, and that are not our children.
+    pub fn look_for_strangers(&mut self) {
+        if self.sharing.is_none() {
+            self.sharing = self.nvml.as_ref().and_then(Sharing::strangers);
+        }
+    }
+
+    /// What casts doubt on `totals`, and why those without figures have none.
+    pub fn warnings(&self, totals: &[SourceTotal]) -> Warnings {
+        let mut warnings = Warnings::default();
+        warnings.add_all(self.sharing.clone().map(|why| BenchWarning::OthersWork { figures: "figures", why }));
+        warnings.add_all(Some(self.sensors.discarded()).filter(|it| it.polls > 0).map(BenchWarning::ReadingsDiscarded));
+        for SourceTotal { name, reason, .. } in totals {
+            let said = |reason: &Warning| Warning { text: format!("{name} has no figure: {reason}."), ..reason.clone() };
+            warnings.add_all(reason.as_ref().map(said));
+        }
+        warnings.add_all(meter_unlike_nvml(totals));
+        warnings
     }
 
     /// Whether the figures are measured or simulated.
@@ -115,6 +189,8 @@ impl Watch {
             self.tally.window.end_s = end_s;
         }
         self.tally.add(&readings);
+        let all = self.sensors.discarded();
+        self.tally.discarded = Discarded { polls: all.polls - self.discarded_before, ..all };
         self.tally.forget_latest_before(self.clock.now_s().min(end_s) - self.delay_s);
         if let Some(unsaved) = &mut self.unsaved {
             unsaved.append(readings);
@@ -128,20 +204,28 @@ impl Watch {
         }
     }
 
-    fn wait_until_passed(&mut self, time_s: f64, host: &mut dyn Host) {
+    fn wait_until(&mut self, has_happened: impl Fn(&Tally) -> bool, host: &mut dyn Host) {
         let give_up_s = self.clock.now_s() + self.delay_s;
         let end_s = self.tally.window.end_s;
         self.collect(end_s, host);
-        while !self.tally.has_passed(time_s) && self.clock.now_s() < give_up_s && self.live_sources > 0 {
+        while !has_happened(&self.tally) && self.clock.now_s() < give_up_s && self.live_sources > 0 {
             self.clock.sleep_s(WAITING_STEP_S);
             self.collect(end_s, host);
         }
     }
 
+    fn read_counter(&mut self, host: &mut dyn Host) {
+        let asked_s = self.clock.now_s();
+        self.sensors.read_counter(CounterReading::Once);
+        self.wait_until(|tally| tally.has_counted(asked_s), host);
+    }
+
     /// Starts a new tally once every source is delivering, and returns its start.
     pub fn begin(&mut self, host: &mut dyn Host) -> f64 {
         self.tally = self.blank_tally.clone();
-        self.wait_until_passed(f64::MIN, host);
+        self.wait_until(|tally| tally.has_passed(f64::MIN), host);
+        self.read_counter(host);
+        self.discarded_before = self.sensors.discarded().polls;
         self.tally.window.start_s = self.clock.now_s();
         self.tally.window.start_s
     }
@@ -149,8 +233,15 @@ impl Watch {
     /// Ends the tally at `end_s`, once every source has reported that moment.
     pub fn finish(&mut self, end_s: f64, host: &mut dyn Host) -> Vec<SourceTotal> {
         self.tally.window.end_s = end_s;
-        self.wait_until_passed(end_s, host);
+        self.read_counter(host);
+        self.wait_until(|tally| tally.has_passed(end_s), host);
         self.totals()
+    }
+
+    /// What is wrong with any source over the last tally, with its name.
+    pub fn sensor_faults(&self) -> Vec<(String, SensorFault)> {
+        let named = self.tally.totals().into_iter().zip(self.tally.faults());
+        named.filter_map(|(total, fault)| Some((total.name, fault?))).collect()
     }
 
     /// Each source, and the sum of the meters on the cables and the slot where there are both.
@@ -161,6 +252,9 @@ impl Watch {
             let is_part = |total: &&SourceTotal| matches!(total.point, MeasuringPoint::Cables | MeasuringPoint::Slot);
             let sum = totals.iter().filter(is_part).cloned().reduce(add);
             totals.extend(sum);
+        }
+        for total in &mut totals {
+            total.shared = matches!(self.sharing, Some(Sharing::Partitioned | Sharing::SharedGpu(_)));
         }
         totals
     }
@@ -177,6 +271,8 @@ fn add(a: SourceTotal, b: SourceTotal) -> SourceTotal {
         latest_w: sum(|total| total.latest_w),
         covered_s: a.covered_s.min(b.covered_s),
         gaps: a.gaps + b.gaps,
+        reason: a.reason.or(b.reason),
+        shared: a.shared,
         gap_spans_s: [a.gap_spans_s, b.gap_spans_s].concat(),
     }
 }

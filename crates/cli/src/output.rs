@@ -1,7 +1,7 @@
 //! A command's result, as text and as JSON.
 
 use crate::remedy::{Diagnosis, Exit};
-use picojoule_types::{Origin, Warnings};
+use picojoule_types::{GpuLabel, Origin, Warnings};
 use serde::Serialize;
 use serde_json::{Value, json};
 use std::io::{self, Write};
@@ -80,6 +80,11 @@ pub fn banner(origin: Origin) -> &'static str {
         Origin::Imported => "Imported, not measured here",
         Origin::Simulated => "SIMULATED, not measured",
     }
+}
+
+/// The same, with the card if one was read.
+pub fn banner_on(origin: Origin, gpu: Option<&GpuLabel>) -> String {
+    gpu.map_or(banner(origin).to_owned(), |gpu| format!("{}: {gpu}", banner(origin)))
 }
 
 pub fn warning_lines(warnings: &Warnings) -> impl Iterator<Item = String> {

@@ -133,7 +133,7 @@ impl Host for Terminal {
         }
         self.recent_w.push_back(totals.first().and_then(|total| total.latest_w));
         self.recent_w.drain(..self.recent_w.len().saturating_sub(SPARKLINE_LENGTH));
-        let table = format!("{}, for {elapsed_s:.0} s\n{}", banner(origin), power::totals(totals).join("\n"));
+        let table = format!("{}, for {elapsed_s:.0} s\n{}", banner(origin), power::totals(totals, None).join("\n"));
         if self.bar.is_hidden() {
             if elapsed_s >= (self.lines_printed + 1) as f64 * SECONDS_PER_TOTALS_LINE {
                 self.lines_printed += 1;

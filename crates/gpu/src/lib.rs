@@ -14,7 +14,7 @@ mod nvml_memory;
 pub mod wire;
 mod worker;
 
-pub use channel::NvmlChannel;
+pub use channel::{CounterReading, CounterRequests, NvmlChannel};
 pub use error::GpuError;
 pub use nvml::{NvmlTelemetry, PowerLimits};
 pub use worker::{Worker, WorkerLauncher, serve};
@@ -91,11 +91,19 @@ pub trait Control: Send {
     fn set_power_limit_mw(&mut self, milliwatts: u32) -> Result<(), GpuError>;
 }
 
+/// The readings that not every poll takes.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Extras {
+    /// The energy counter, which frequent reading disturbs.
+    pub counter: bool,
+    /// The list of processes, which is slow.
+    pub processes: bool,
+}
+
 /// Reads one GPU's own sensors.
 pub trait Telemetry {
-    /// The energy counter and the processes are read only `in_full`: the first is reported to be disturbed by frequent
-    /// reading, and the second is slow.
-    fn read(&mut self, time_s: f64, in_full: bool) -> NvmlSample;
+    /// Power, clocks, temperature and throttle reasons, and the `extras`.
+    fn read(&mut self, time_s: f64, extras: Extras) -> NvmlSample;
 
     /// How the reads since the last call went, where that is kept.
     fn take_details(&mut self) -> Details {

@@ -1,6 +1,6 @@
 //! A card's own sensors and settings, through NVML.
 
-use crate::{Control, GpuError, Telemetry, nvml_memory};
+use crate::{Control, Extras, GpuError, Telemetry, nvml_memory};
 use nvml_wrapper::enum_wrappers::device::{Clock, Sampling, TemperatureSensor};
 use nvml_wrapper::enums::device::{GpuLockedClocksSetting, SampleValue};
 use nvml_wrapper::sys_exports::field_id::{NVML_FI_DEV_POWER_AVERAGE, NVML_FI_DEV_POWER_INSTANT};
@@ -61,6 +61,17 @@ impl NvmlTelemetry {
     /// The limit that the card enforces now. `None` when NVML will not say.
     pub fn power_limit_w(&self) -> Option<f64> {
         watts(self.device.enforced_power_limit().ok()?.into())
+    }
+
+    /// The highest limit that the card can be given. `None` when NVML will not say.
+    pub fn highest_limit_w(&self) -> Option<f64> {
+        let constraints = self.device.power_management_limit_constraints().ok();
+        constraints.and_then(|range| watts(range.max_limit.into())).or_else(|| self.power_limit_w())
+    }
+
+    /// The number that is printed on the board. GeForce cards give none.
+    pub fn serial(&self) -> Option<String> {
+        self.device.serial().ok()
     }
 
     /// The ids of the compute and graphics processes on the GPU; `None` when NVML will not say.
@@ -146,7 +157,7 @@ impl NvmlTelemetry {
 }
 
 impl Telemetry for NvmlTelemetry {
-    fn read(&mut self, time_s: f64, in_full: bool) -> NvmlSample {
+    fn read(&mut self, time_s: f64, extras: Extras) -> NvmlSample {
         let mut poll = NvmlPoll { time_s, ..NvmlPoll::default() };
         let mut failures = Failures::default();
         let [instant_w, average_w] = self.power_fields_w(&mut poll, &mut failures);
@@ -168,9 +179,11 @@ impl Telemetry for NvmlTelemetry {
             energy_j: None,
             processes: None,
         };
-        if in_full {
+        if extras.counter {
             let energy_mj = timed(&mut poll.energy_us, || device.total_energy_consumption());
             sample.energy_j = failures.note("energy", energy_mj).map(|millijoules| millijoules as f64 / 1000.0);
+        }
+        if extras.processes {
             let pids = timed(&mut poll.processes_us, || self.list_processes());
             sample.processes = failures.note("processes", pids).map(|pids| pids.len() as u32);
             self.read_extras(&mut poll, &mut failures);

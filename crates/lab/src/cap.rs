@@ -46,8 +46,10 @@ impl Live<'_> {
                 warnings.add(warning);
             }
         }
-        let board = report.sources.iter().filter(|source| source.point == MeasuringPoint::Board);
-        let power_w = board.filter_map(|source| source.mean_w).next_back().ok_or(BenchError::Gaps)?;
+        let best = report.sources.iter().find(|source| Some(&source.name) == report.best.as_ref());
+        let power_w = best.filter(|source| source.point == MeasuringPoint::Board).and_then(|source| source.mean_w);
+        let reason = report.sources.iter().find_map(|source| source.reason.clone());
+        let power_w = power_w.ok_or(reason.map_or(BenchError::Gaps, BenchError::NoFigure))?;
         Ok(Point { cap_w, time: report.time_s, power_w, temperature_c })
     }
 
@@ -72,13 +74,14 @@ impl Live<'_> {
             warnings.add(picojoule_bench::BenchWarning::NoLimitTried);
         }
         let found = Advice::of_probes(&prober, points.len() - 1, history.len());
-        Ok((Advice { origin: Some(card.device.origin()), warnings, ..found }, points))
+        Ok((Advice { origin: Some(card.device.origin()), gpu: Some(card.device.label()), warnings, ..found }, points))
     }
 
     fn apply(&mut self, advice: &mut Advice, host: &mut dyn Host) -> Result<(), Error> {
         let Some(cap_w) = advice.cap_w.filter(|_| self.applies) else { return Err(LearnError::NothingToApply.into()) };
         let card = Card::open(self.rig, host)?;
         let cap_w = if advice.leave_alone { card.own_limit_w } else { cap_w };
+        advice.gpu = Some(card.device.label());
         advice.applied = Some(self.run(&card, cap_w, &mut advice.warnings, host)?);
         Ok(())
     }

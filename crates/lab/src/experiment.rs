@@ -7,7 +7,7 @@ use crate::catalogue::Catalogue;
 use crate::recording::{Recording, check_out};
 use crate::sweep::{Request, sweep_selection};
 use crate::{Error, Host, Setup, tables};
-use picojoule_bench::{quickest_reading, survey};
+use picojoule_bench::{CounterReading, quickest_reading, survey};
 use picojoule_fit::findings;
 use picojoule_gpu::GpuError;
 use picojoule_store::{create_folder, read_details, read_run, replace, write_json};
@@ -123,13 +123,16 @@ pub(crate) fn record_run(
 ) -> Result<(PathBuf, Run), Error> {
     let mut setup = setup.clone();
     // Holds are to be read as a sweep reads its plateaus.
-    if !matches!(experiment, Experiment::Holds | Experiment::Loops) {
+    if !matches!(experiment, Experiment::Holds | Experiment::Loops) && !setup.rig.states_poll {
         setup.rig.rig.nvml_poll_ms = RECORDING_POLL_MS;
     }
     let catalogue = Catalogue::new(&[])?;
     let selection = experiment.selection(&catalogue, short);
     let loading = if experiment == Experiment::Loops { Loading::Untried } else { Loading::Tried(&[]) };
     let mut recording = Recording::prepare(&setup, setup.open(host)?, &selection, loading, host)?;
+    if matches!(experiment, Experiment::Nvml | Experiment::Steps | Experiment::SquareWaves) {
+        recording.bench.sensors.read_counter(CounterReading::Often);
+    }
     recording.record(host, |session| experiment.run(session, short))?;
     let run = read_run(&recording.folder)?;
     Ok((recording.folder, run))

@@ -53,7 +53,7 @@ pub use picojoule_store::{Destination, shipped_tables};
 /// The errors that an [`Error`] can hold, for callers that tell them apart.
 pub mod errors {
     pub use picojoule_agree::{AgreeError, LogError, LogSetting};
-    pub use picojoule_bench::{BenchError, SensorError, Sharing};
+    pub use picojoule_bench::{BenchError, SensorError, SensorFault, Sharing};
     pub use picojoule_fit::{FitError, MergeError};
     pub use picojoule_gpu::GpuError;
     pub use picojoule_import::ImportError;

@@ -2,9 +2,9 @@
 
 use crate::recording::check_out;
 use crate::{Error, Host, Partial, RigSpec};
-use picojoule_bench::{BenchWarning, Watch, what_the_meters_miss};
+use picojoule_bench::{BenchWarning, Watch, best_source, what_the_meters_miss};
 use picojoule_store::{SampleWriter, StoreError, new_folder, now, write_json};
-use picojoule_types::{Format, Origin, Readings, Rig, SourceTotal};
+use picojoule_types::{Device, Format, GpuLabel, Origin, Readings, Rig, SourceTotal, Warnings};
 use serde::Serialize;
 use std::path::PathBuf;
 
@@ -37,12 +37,20 @@ pub struct Report {
     pub duration_s: f64,
     /// `None` where only meters were read.
     pub gpu_uuid: Option<String>,
+    /// The same card, with its name.
+    pub gpu: Option<GpuLabel>,
+    /// The name of the source to go by. `None` if none has a figure.
+    #[serde(rename = "use")]
+    pub best: Option<String>,
     /// What was read.
     pub rig: Rig,
     /// Each one's mean, energy and gaps.
     pub sources: Vec<SourceTotal>,
     /// What the meters miss, and which sources were lost.
     pub notes: Vec<String>,
+    /// Why a figure is missing, or may be off.
+    #[serde(flatten)]
+    pub warnings: Warnings,
     /// Where the samples are, if they could be saved.
     pub folder: Option<PathBuf>,
     /// It ended before the duration that was asked for.
@@ -82,6 +90,7 @@ pub fn monitor(spec: &RigSpec, request: &Request, host: &mut dyn Host) -> Result
         refreshes += 1;
         if refreshes % REFRESHES_PER_SAVE == 0 {
             saved = save(&mut watch, &mut writer);
+            watch.look_for_strangers();
         }
     }
     let end_s = watch.clock.now_s().min(planned_end_s);
@@ -96,7 +105,10 @@ pub fn monitor(spec: &RigSpec, request: &Request, host: &mut dyn Host) -> Result
         started,
         start_s,
         duration_s: end_s - start_s,
-        gpu_uuid: watch.gpu.take().map(|gpu| gpu.uuid),
+        gpu_uuid: watch.gpu.as_ref().map(|gpu| gpu.uuid.clone()),
+        gpu: watch.gpu.as_ref().map(Device::label),
+        best: best_source(&sources),
+        warnings: watch.warnings(&sources),
         rig: spec.rig.clone(),
         sources,
         notes,

@@ -12,7 +12,7 @@ use picojoule_kernel::{KernelError, KernelWarning, Results};
 use picojoule_learn::tune::{self, Search};
 use picojoule_predict::{DeviceProfile, Model, UserLaunch};
 use picojoule_ptx::{Argument, KernelLaunch};
-use picojoule_types::{Device, Launch, Warnings};
+use picojoule_types::{Device, Launch, Warnings, Window};
 use rayon::prelude::*;
 
 /// Configurations that are compiled and predicted for the prior.
@@ -91,9 +91,11 @@ impl Runner<'_> {
             let energy_j = Some(steady.power_w * steady.period_s);
             return Ok(Trial { time_ms: Some(1e3 * steady.launch_s), energy_j, ..Trial::default() });
         }
+        let start_s = self.bench.clock.now_s();
         self.bench.run_batch(launch, WARMING_S / once_s, deadline_s)?;
         let ends_s = self.bench.run_batch(launch, (TIMING_S / once_s).max(4.0), deadline_s)?;
-        self.bench.sensors.drain();
+        let readings = self.bench.sensors.drain();
+        self.bench.check_alone(&readings, Window { start_s, end_s: self.bench.clock.now_s() }).map_err(BenchError::from)?;
         let time_ms = picojoule_stats::median(ends_s.windows(2).map(|pair| 1e3 * (pair[1] - pair[0])));
         Ok(Trial { time_ms, ..Trial::default() })
     }
@@ -125,7 +127,7 @@ impl Runner<'_> {
             _ if host.is_interrupted() => return Err(BenchError::Interrupted.into()),
             Ok(trial) => trial,
             Err(error) if self.expected.is_none() => return Err(error),
-            Err(error @ Error::Bench(BenchError::Sensor(_))) => return Err(error),
+            Err(error @ Error::Bench(BenchError::Sensor(_) | BenchError::Spoiled(_))) => return Err(error),
             Err(error) => {
                 if may_have_ruined_cuda(&error) {
                     self.bench.note_fault();
@@ -151,6 +153,7 @@ pub fn on_rig(request: &LiveRequest, order: Order, host: &mut dyn Host) -> Resul
     let all = request.template.configurations()?;
     let bench = Bench::open(&request.rig, order.seed, 0, host)?;
     let origin = Some(bench.device().origin());
+    let gpu = Some(bench.device().label());
     let has_contents = bench.launcher.has_contents();
     let mut warnings = Warnings::from_iter(bench.others_work("figures"));
     if !has_contents {
@@ -172,9 +175,10 @@ pub fn on_rig(request: &LiveRequest, order: Order, host: &mut dyn Host) -> Resul
         host.show(Progress { done_s: done as f64, planned_s, doing: "tuning" });
         runner.run(&all[at], host)
     });
+    warnings.add_all(runner.bench.discarded());
     match stopped {
         Some(error) if tuning.history.is_empty() => Err(Error::DefaultFailed(Box::new(error))),
-        stopped => Ok(Partial { result: Tuning { origin, warnings, ..tuning }, stopped }),
+        stopped => Ok(Partial { result: Tuning { origin, gpu, warnings, ..tuning }, stopped }),
     }
 }
 

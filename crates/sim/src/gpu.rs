@@ -334,14 +334,15 @@ impl SimulatedGpu {
             return NvmlSample { time_s: self.now_s(), ..NvmlSample::default() };
         }
         let has_instant = self.parameters.nvml.has_instant;
-        let average_w = as_reported(self.sensor.average_w);
+        let wrong_w = self.mishap(MishapKind::WrongReading).map(|wrong| wrong.size);
+        let average_w = as_reported(wrong_w.unwrap_or(self.sensor.average_w));
         let has_other_process = self.mishap(MishapKind::OtherProcess).is_some();
         NvmlSample {
             time_s: self.now_s(),
-            instant_w: if has_instant { as_reported(self.sensor.instant_w) } else { None },
+            instant_w: if has_instant { as_reported(wrong_w.unwrap_or(self.sensor.instant_w)) } else { None },
             average_w: if has_instant { average_w } else { None },
             usage_w: average_w,
-            energy_j: as_reported(self.sensor.energy_j),
+            energy_j: self.mishap(MishapKind::CounterBlip).map_or(as_reported(self.sensor.energy_j), |_| Some(0.0)),
             sm_clock_mhz: Some((self.point.clock_mhz + self.parameters.nvml.clock_error_mhz) as u32),
             memory_clock_mhz: Some(MEMORY_CLOCK_MHZ),
             temperature_c: Some(self.board.temperature_c.round() as u32),

@@ -37,6 +37,12 @@ pub enum MishapKind {
     ClockDrift,
     /// NVML's power readings freeze.
     StuckSensor,
+    /// NVML's power readings all say `size` watts.
+    WrongReading,
+    /// The energy counter reads zero.
+    CounterBlip,
+    /// The card is split by MIG. Only `at_s = 0` has a meaning.
+    Partitioned,
     /// The energy counter runs `size` times as fast.
     CounterDrift,
     /// A share `size` of NVML's polls fail.

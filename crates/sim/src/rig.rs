@@ -2,8 +2,7 @@
 
 use crate::mishap::MishapKind;
 use crate::{Fault, Parameters, SimulatedGpu, SimulatedLaunch, Stated, TICK_S, emulator};
-use picojoule_gpu::NvmlChannel;
-use picojoule_gpu::{Control, GpuError, Launcher, Telemetry};
+use picojoule_gpu::{Control, CounterReading, Extras, GpuError, Launcher, NvmlChannel, Telemetry};
 use picojoule_meter::{Emulator, FIRST_BAUD, Link, MeterChannel, MeterFault};
 use picojoule_types::details::Stamp;
 use picojoule_types::{Arg, BufferId, Clock, Device, Launch, MeterConfig, Module, ModuleId, NvmlSample, Readings, Rig};
@@ -69,9 +68,13 @@ impl Clock for Shared {
 }
 
 impl Telemetry for Shared {
-    fn read(&mut self, _time_s: f64, in_full: bool) -> NvmlSample {
+    fn read(&mut self, _time_s: f64, extras: Extras) -> NvmlSample {
         let sample = self.lock().gpu.nvml();
-        if in_full { sample } else { NvmlSample { energy_j: None, processes: None, ..sample } }
+        NvmlSample {
+            energy_j: sample.energy_j.filter(|_| extras.counter),
+            processes: sample.processes.filter(|_| extras.processes),
+            ..sample
+        }
     }
 }
 
@@ -320,6 +323,11 @@ impl SimulatedRig {
             readings.meters.entry(meter.config.source()).or_default();
         }
         std::mem::take(readings)
+    }
+
+    /// Has a later poll read the energy counter.
+    pub fn ask_for_counter(&self, when: CounterReading) {
+        self.sampling.borrow().nvml.counter.ask(when);
     }
 
     /// Fails once for a meter that has died.

@@ -2,7 +2,7 @@
 
 use crate::response::assumed_settle_s;
 use crate::{Kernels, Shape, SweepError, SweepWarning, series::Series};
-use picojoule_bench::{Bench, Progress, Sensing};
+use picojoule_bench::{Bench, CounterReading, Progress, Sensing};
 use picojoule_types::details::{Details, LaunchRecord};
 use picojoule_types::{
     Benchmark, Disturbance, IssueRate, Method, NvmlSample, Plateau, Purpose, Readings, Sensor, Window,
@@ -225,6 +225,8 @@ impl<'a> Session<'a> {
     /// Saves `plateaus` and all readings since the last save, then reports a source that has died.
     pub(crate) fn save(&mut self, plateaus: &[Plateau]) -> Result<(), SweepError> {
         self.gather();
+        // Where one plateau ends and the next begins.
+        self.bench.sensors.read_counter(CounterReading::Once);
         let stamped: Vec<_> = plateaus.iter().map(|each| Plateau { sitting: self.sitting, ..each.clone() }).collect();
         for plateau in &stamped {
             tracing::debug!(?plateau);
@@ -275,6 +277,9 @@ impl<'a> Session<'a> {
 
     /// Saves the readings that came after the last plateau, also when a launch has failed.
     pub fn finish(mut self) -> Result<(), SweepError> {
+        if let Some(discarded) = self.bench.discarded() {
+            self.journal.warn(SweepWarning::Sensor(discarded));
+        }
         self.save(&[])
     }
 }

@@ -1,5 +1,6 @@
 //! What a sweep tells its user on the way.
 
+use picojoule_bench::BenchWarning;
 use picojoule_gpu::GpuError;
 use picojoule_types::Sensor;
 
@@ -27,6 +28,9 @@ pub enum SweepWarning {
     PlateausLengthened { percent: f64, settle_s: f64 },
     #[error("The reference kernel's power moved and stayed there, so rows from before and after differ.")]
     ReferenceMoved,
+    #[error(transparent)]
+    #[strum(transparent)]
+    Sensor(BenchWarning),
     #[error("The calibration is not used: the table is fitted to the meter itself.")]
     CalibrationUnused,
 }

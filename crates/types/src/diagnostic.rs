@@ -43,6 +43,11 @@ impl Warning {
     }
 }
 
+/// Stores an optional warning as its text alone.
+pub fn serialize_text<S: serde::Serializer>(warning: &Option<Warning>, serializer: S) -> Result<S::Ok, S::Error> {
+    warning.as_deref().serialize(serializer)
+}
+
 impl Deref for Warning {
     type Target = str;
 

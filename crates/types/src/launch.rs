@@ -33,9 +33,29 @@ impl Device {
     /// Every simulated GPU's name starts with this, which marks its runs even behind a real driver interface.
     pub const SIMULATED: &str = "Simulated";
 
+    /// What a result says of the card that it is of.
+    pub fn label(&self) -> GpuLabel {
+        GpuLabel { name: self.name.clone(), uuid: self.uuid.clone() }
+    }
+
     /// Simulated or hardware, by its name.
     pub fn origin(&self) -> Origin {
         if self.name.starts_with(Self::SIMULATED) { Origin::Simulated } else { Origin::Hardware }
+    }
+}
+
+/// Names one physical card.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GpuLabel {
+    /// Its model.
+    pub name: String,
+    /// As [`Device::uuid`].
+    pub uuid: String,
+}
+
+impl std::fmt::Display for GpuLabel {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "{}, {}", self.name, self.uuid)
     }
 }
 

@@ -47,7 +47,7 @@ pub use disturbance::Disturbance;
 pub use estimate::Estimate;
 pub use figure::{figure, with_prefix};
 pub use format::{Format, NewerFormat};
-pub use launch::{Arg, BufferId, Device, Launch, Module, ModuleId, WARP_SIZE};
+pub use launch::{GpuLabel, Arg, BufferId, Device, Launch, Module, ModuleId, WARP_SIZE};
 pub use meter::{MeasuringPoint, MeterConfig, MeterKind, ScpiConfig, Source};
 pub use method::{FitSettings, Method, MethodError, Setting, SweepSettings};
 pub use plateau::{IssueRate, Plateau, Purpose, VisitResidual};

@@ -1,6 +1,6 @@
 //! The sum of one source's samples.
 
-use crate::MeasuringPoint;
+use crate::{MeasuringPoint, Warning};
 use serde::Serialize;
 
 /// What one source measured over a stretch of time.
@@ -25,4 +25,18 @@ pub struct SourceTotal {
     /// Its last reading, for a live display.
     #[serde(skip)]
     pub latest_w: Option<f64>,
+    /// Why it has no figures although it gave readings.
+    #[serde(serialize_with = "crate::diagnostic::serialize_text")]
+    pub reason: Option<Warning>,
+    /// Others' work may be in its figures.
+    pub shared: bool,
+}
+
+impl SourceTotal {
+    /// Replaces its figures by the reason why they would be wrong.
+    pub fn spoil(&mut self, reason: Warning) {
+        self.mean_w = None;
+        self.energy_j = None;
+        self.reason = Some(reason);
+    }
 }

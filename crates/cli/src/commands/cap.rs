@@ -2,7 +2,7 @@
 
 use super::{Command, Context};
 use crate::flags::{Force, RigFlags, parse_percent, program};
-use crate::output::{Output, banner, columns, warning_lines};
+use crate::output::{Output, banner_on, columns, warning_lines};
 use crate::terminal::Terminal;
 use clap::{ArgGroup, Args, value_parser};
 use picojoule_lab::Error;
@@ -104,7 +104,7 @@ fn percent(share: f64) -> String {
 }
 
 fn advice(advice: &Advice) -> Output {
-    let mut lines: Vec<String> = advice.origin.map(|origin| banner(origin).to_owned()).into_iter().collect();
+    let mut lines: Vec<String> = advice.origin.map(|origin| banner_on(origin, advice.gpu.as_ref())).into_iter().collect();
     if advice.workloads.is_empty() {
         let rows = advice.effects.iter().map(|it| {
             let kind = if it.is_measured { "measured" } else { "expected" };

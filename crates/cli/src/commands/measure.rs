@@ -2,10 +2,10 @@
 
 use super::{Command, Context};
 use crate::flags::{CalibrationFlag, Sources, parse_time, program};
-use crate::output::{Output, banner, columns};
+use crate::output::{Output, banner_on, columns};
 use crate::remedy::Exit;
 use crate::terminal::Terminal;
-use crate::text::power::{point, tenths};
+use crate::text::power::{note, point, tenths};
 use clap::Args;
 use picojoule_lab::measure::{Repeats, Report, Request, measure};
 use picojoule_lab::{Error, Host};
@@ -55,19 +55,19 @@ impl Command for Flags {
 fn measurement(report: &Report, was_interrupted: bool) -> Output {
     let rows = report.sources.iter().map(|source| {
         let interval = source.interval_j.map(|[low, high]| format!("{} to {}", figure(Some(low)), figure(Some(high))));
-        let note = if source.calibrated { "calibrated" } else { "" };
+        let note = note(&source.name, report.best.as_deref(), source.shared, source.calibrated);
         [
             source.name.clone(),
             point(source.point),
             figure(source.energy_j),
             interval.unwrap_or("-".into()),
             tenths(source.mean_w),
-            note.into(),
+            note,
         ]
     });
     let runs = report.counted_runs;
-    let mut lines =
-        vec![format!("{}: {runs} run(s) of {:.3} s, idle power included", banner(report.origin), report.time_s)];
+    let mut lines = vec![banner_on(report.origin, report.gpu.as_ref())];
+    lines.push(format!("{runs} run(s) of {:.3} s, idle power included", report.time_s));
     lines.extend(columns(["source", "point", ">J", ">95 % interval", ">mean W", ""], rows));
     lines.extend((runs == 1).then(|| "One run has no interval: add --repeat 5.".into()));
     let failure = report.runs.iter().find(|run| run.exit_status != Some(0));

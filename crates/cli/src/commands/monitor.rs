@@ -2,7 +2,7 @@
 
 use super::{Command, Context};
 use crate::flags::{Sources, parse_time};
-use crate::output::{Output, banner};
+use crate::output::{Output, banner_on, warning_lines};
 use crate::remedy::Exit;
 use crate::terminal::Terminal;
 use crate::text::power::totals;
@@ -41,8 +41,9 @@ impl Command for Flags {
 }
 
 fn render(report: &Report) -> Output {
-    let mut lines = vec![format!("{}, for {:.1} s", banner(report.origin), report.duration_s)];
-    lines.extend(totals(&report.sources));
+    let mut lines = vec![format!("{}, for {:.1} s", banner_on(report.origin, report.gpu.as_ref()), report.duration_s)];
+    lines.extend(totals(&report.sources, report.best.as_deref()));
+    lines.extend(warning_lines(&report.warnings));
     lines.extend(report.notes.iter().cloned());
     lines.extend(report.folder.iter().map(|folder| format!("The recording is in {}", folder.display())));
     let mut output = Output::new(lines, report);

@@ -1,7 +1,7 @@
 //! Remedies for the rig: its file, its GPU, its meters, and a sweep on it.
 
 use super::{Exit, Remedy, input, system};
-use picojoule_lab::errors::{BenchError, GpuError, MeterError, SensorError, Sharing, SweepError};
+use picojoule_lab::errors::{BenchError, GpuError, MeterError, SensorError, SensorFault, Sharing, SweepError};
 use picojoule_types::Disturbance;
 
 pub const METERS_MISS: &str = "A sweep fits NVML instead. To calibrate NVML, meter the cables and the slot, or state \
@@ -55,10 +55,25 @@ pub fn bench(error: &BenchError) -> Remedy {
         BenchError::RunsNoPrograms => input("Leave out --rig sim, or give a sweep with --data."),
         BenchError::NoContents => input("Use --emulate, without --rig."),
         BenchError::LaunchFailed { error, .. } => failed_launch(error),
-        BenchError::Gaps => system(GAPS),
+        BenchError::Gaps | BenchError::NoFigure(_) => system(GAPS),
+        BenchError::Spoiled(fault) => system(spoiled(fault)),
         BenchError::Interrupted => interrupted(),
         BenchError::Gpu(error) => gpu(error),
         BenchError::Sensor(error) => sensor(error),
+    }
+}
+
+fn spoiled(fault: &SensorFault) -> &'static str {
+    match fault {
+        SensorFault::Frozen { .. } | SensorFault::Impossible { .. } => {
+            "Check that the power in `nvidia-smi -l 1` moves, and is credible. If not, reload the driver or reboot."
+        }
+        SensorFault::CounterJumped { .. } | SensorFault::CounterContradicts { .. } | SensorFault::CounterUnread => {
+            "Go by the power readings, as a sweep does, and not by the energy counter."
+        }
+        SensorFault::NoPower { .. } => "Check the meter's wiring and `rails`. `picojoule setup` finds the rails.",
+        SensorFault::OtherProcess => "Stop it, or choose another GPU with --gpu. `nvidia-smi` names it.",
+        SensorFault::Gaps => GAPS,
     }
 }
 

@@ -54,7 +54,7 @@ impl Suite {
         for warning in validation.warnings.iter() {
             host.warn(warning);
         }
-        validation.measured_by = format!("{} on {}", bench.sensor, bench.device().name);
+        validation.measured_by = format!("{} on {}", bench.sensor, bench.device().label());
         let mut session = Session {
             writer: WindowWriter::create(folder, bench.device().origin(), !self.rig.rig.meters.is_empty())?,
             bench,
@@ -70,6 +70,7 @@ impl Suite {
             Err(error) if session.measured.is_empty() => return Err(error),
             outcome => outcome.err(),
         };
+        validation.warnings.add_all(session.bench.discarded());
         if session.throttled > 0 {
             validation.warnings.add(PredictWarning::Throttled { count: session.throttled });
         }
@@ -139,7 +140,7 @@ impl Session<'_> {
             match self.measure_one(entries, at, host) {
                 Ok(()) => failures_in_a_row = 0,
                 Err(_) if host.is_interrupted() => return Err(BenchError::Interrupted.into()),
-                Err(error @ (Error::Gpu(_) | Error::Bench(BenchError::LaunchFailed { .. } | BenchError::Gaps)))
+                Err(error @ (Error::Gpu(_) | Error::Bench(BenchError::LaunchFailed { .. } | BenchError::Gaps | BenchError::Spoiled(_))))
                     if failures_in_a_row < MOST_FAILURES_IN_A_ROW =>
                 {
                     failures.push(format!("{}: {error}", entry.name));

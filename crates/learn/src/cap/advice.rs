@@ -54,6 +54,8 @@ pub struct Advice {
     pub basis: String,
     /// Of the probes, if any were run.
     pub origin: Option<Origin>,
+    /// The card that the command ran on, if it did.
+    pub gpu: Option<picojoule_types::GpuLabel>,
     /// The cells that name its workload, by column.
     pub labels: BTreeMap<String, String>,
     /// Every limit that was weighed, from the lowest.

@@ -48,6 +48,8 @@ pub struct Tuning {
     pub objective: Objective,
     /// Of the measurements. A record's is not known.
     pub origin: Option<Origin>,
+    /// The card that they were made on.
+    pub gpu: Option<picojoule_types::GpuLabel>,
     /// `None` if every trial failed.
     pub best: Option<Trial>,
     /// The configuration that the search was told to start with.
@@ -117,6 +119,7 @@ pub fn run_search<E>(
     let tuning = Tuning {
         objective: order.objective,
         origin: None,
+        gpu: None,
         best: costs.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, trial)| trial.clone()),
         default: first.and(history.first().cloned()),
         trials: history.len(),
