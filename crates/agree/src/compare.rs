@@ -1,13 +1,14 @@
 //! Takes each reading through the fits, and says what follows from them.
 
 use crate::align::{Aligned, Aligner};
+use crate::decision::Rule;
 use crate::gain::{GainFit, LEAST_RANGE_W, fit_gain};
 use crate::meter::{LEAST_SAMPLES, Meter};
 use crate::response::{ResponseFit, TimeMap};
 use crate::timing::Timing;
 use crate::trace::{Trace, median_step_s};
 use crate::updates::{Point, Updates, most_telling};
-use crate::{AgreeError, Clocks, Comparison, MeterSeries, NvmlSeries, View};
+use crate::{AgreeError, Clocks, Comparison, MeterSeries, NvmlSeries, View, frozen, loads};
 use picojoule_stats::median;
 use picojoule_types::{
     Agreement, Alignment, Estimate, Judgement, MeterSummary, Plots, Quantity, ReadingAgreement, Series, Window,
@@ -76,16 +77,42 @@ pub fn compare(comparison: &Comparison) -> Result<Agreement, AgreeError> {
         None => None,
     };
 
+    let frozen =
+        if quickest.is_energy { Vec::new() } else { frozen::stretches(quickest, meter.as_ref(), &comparison.steps) };
+    let Some(fault) = frozen::describe(&frozen) else { return judge(comparison, meter.as_ref(), alignment) };
+    // What is left may be too little to compare, and then the frozen values stay to show that.
+    let of_the_rest = judge(&frozen::without(comparison, &frozen), meter.as_ref(), alignment.clone());
+    let mut agreement = of_the_rest.or_else(|_| judge(comparison, meter.as_ref(), alignment))?;
+    agreement.verdict = Judgement::Disagree;
+    agreement.summary = format!("{fault} A sensor that does so fails, whatever its gain.");
+    agreement.faults.push(fault);
+    Ok(agreement)
+}
+
+/// `meter` is on NVML's clock by now.
+fn judge(
+    comparison: &Comparison,
+    meter: Option<&Meter>,
+    alignment: Option<Alignment>,
+) -> Result<Agreement, AgreeError> {
+    let (quickest, held) = leading(comparison).ok_or(AgreeError::TooShort("NVML"))?;
     let mut plots = Plots::default();
     plots.traces.extend(meter.iter().map(|meter| outline("meter", &meter.trace, meter.map)));
     if quickest.is_energy {
         plots.traces.push(outline(&quickest.name, &held, TimeMap::SAME));
     }
     let power = Some(&held).filter(|_| !quickest.is_energy);
-    let readings: Vec<ReadingAgreement> =
-        comparison.nvml.iter().map(|series| reading(series, comparison, power, meter.as_ref(), &mut plots)).collect();
+    let mut readings = Vec::new();
+    let mut loads = Vec::new();
+    for series in &comparison.nvml {
+        let mut pairs = Vec::new();
+        readings.push(reading(series, comparison, power, meter, &mut plots, &mut pairs));
+        if series.name == quickest.name && meter.is_some_and(|meter| meter.series.view == View::Board) {
+            loads = loads::errors(&pairs);
+        }
+    }
     let primary = readings.iter().find(|reading| reading.name == quickest.name).ok_or(AgreeError::TooShort("NVML"))?;
-    let view = meter.as_ref().map(|meter| &meter.series.view);
+    let view = meter.map(|meter| &meter.series.view);
     if alignment.is_some() && view == Some(&View::Board) {
         readings.iter().find(|reading| reading.gain.is_ok()).map(check_credible).transpose()?;
     }
@@ -94,7 +121,10 @@ pub fn compare(comparison: &Comparison) -> Result<Agreement, AgreeError> {
         verdict: judged.verdict,
         summary: summary(judged, comparison),
         tolerance_percent: comparison.tolerance_percent,
-        meter: meter.as_ref().map(meter_summary),
+        decision_rule: Rule::of(comparison).describe(),
+        faults: Vec::new(),
+        loads,
+        meter: meter.map(meter_summary),
         alignment,
         notes: notes(primary, &readings, comparison.meter.as_ref()),
         readings,
@@ -125,6 +155,7 @@ fn reading(
     power: Option<&Trace>,
     meter: Option<&Meter>,
     plots: &mut Plots,
+    pairs: &mut Vec<(f64, f64)>,
 ) -> ReadingAgreement {
     let updates = Updates::of(&series.samples);
     let unknown = |reason: &str| -> Quantity { Err(reason.into()) };
@@ -174,6 +205,7 @@ fn reading(
     let fit = fit_gain(&meter.trace, meter.resolution_s, &points, &response, over_intervals).map_err(String::from);
     if let Ok(fit) = &fit {
         plot_gain(&series.name, fit, plots);
+        pairs.clone_from(&fit.pairs);
     }
     reading.gain = fit.as_ref().map(|fit| fit.gain).map_err(Clone::clone);
     reading.offset_w = fit.map(|fit| fit.offset_w);
@@ -182,18 +214,9 @@ fn reading(
         reading.offset_w = unknown("the meter does not see the board's constant draw apart from the rest");
     }
     if let (Ok(gain), View::Board | View::Assumed { .. }) = (&reading.gain, &meter.series.view) {
-        let allowed = allowed_percent(comparison) / 100.0;
-        reading.verdict = match (1.0 - allowed, 1.0 + allowed) {
-            (least, most) if gain.high < least || gain.low > most => Judgement::Disagree,
-            (least, most) if gain.low >= least && gain.high <= most => Judgement::Agree,
-            _ => Judgement::Undetermined,
-        };
+        reading.verdict = Rule::of(comparison).judge(*gain);
     }
     reading
-}
-
-fn allowed_percent(comparison: &Comparison) -> f64 {
-    comparison.tolerance_percent + comparison.meter.as_ref().and_then(|meter| meter.uncertainty_percent).unwrap_or(0.0)
 }
 
 fn counter_over_power(counter: &[Point], power: &Trace) -> Option<f64> {
@@ -228,7 +251,6 @@ fn rise_ms(series: &NvmlSeries, steps: &[Window]) -> Quantity {
 
 fn summary(judged: &ReadingAgreement, comparison: &Comparison) -> String {
     let name = &judged.name;
-    let allowed = allowed_percent(comparison);
     match (&judged.gain, comparison.meter.as_ref().map(|meter| &meter.view)) {
         (_, None) => "There is no meter, so only the sensor's timing is known.".into(),
         (_, Some(View::Other { what_it_misses })) => {
@@ -236,27 +258,17 @@ fn summary(judged: &ReadingAgreement, comparison: &Comparison) -> String {
         }
         (Err(reason), _) => format!("The gain of {name} is not known: {reason}."),
         (Ok(Estimate { value, low, high }), _) => {
-            let relation = match judged.verdict {
-                Judgement::Agree => "within",
-                Judgement::Disagree => "beyond",
-                Judgement::Undetermined => "too near to call against",
-            };
+            let relation = Rule::of(comparison).relation(judged.verdict);
             let [value, low, high] = [value, low, high].map(|gain| (gain - 1.0) * 100.0);
-            format!(
-                "The gain of {name} is off by {value:+.1} % ({low:+.1} to {high:+.1}), {relation} the {allowed} % allowed."
-            )
+            format!("The gain of {name} is off by {value:+.1} % ({low:+.1} to {high:+.1}), {relation}.")
         }
     }
 }
 
 fn notes(primary: &ReadingAgreement, readings: &[ReadingAgreement], meter: Option<&MeterSeries>) -> Vec<String> {
     let mut notes = Vec::new();
-    match meter.map(|meter| (&meter.view, meter.uncertainty_percent)) {
-        Some((View::Other { .. }, _)) | None => {}
-        Some((_, Some(percent))) => notes.push(format!("The allowance includes the meter's stated {percent} %.")),
-        Some((_, None)) => {
-            notes.push("The meter's own uncertainty is not stated, so the verdict takes it to be exact.".into())
-        }
+    if meter.is_some_and(|meter| meter.uncertainty_percent.is_none() && !matches!(meter.view, View::Other { .. })) {
+        notes.push("The meter's own uncertainty is not stated, so the verdict takes it to be exact.".into());
     }
     match (meter.map(|meter| &meter.view), &primary.offset_w) {
         (Some(View::Assumed { assumption, .. }), _) => notes.push(assumption.clone()),

@@ -5,10 +5,13 @@ mod align;
 mod alternatives;
 mod compare;
 mod correlate;
+mod decision;
 mod from_logs;
 mod from_run;
+mod frozen;
 mod gain;
 mod line;
+mod loads;
 mod log;
 mod meter;
 mod report;
@@ -95,7 +98,7 @@ pub struct Comparison {
     pub clocks: Clocks,
     /// Steady loads that began from rest, where they are known.
     pub steps: Vec<Window>,
-    /// How far NVML's gain may be from 1, beyond the meter's uncertainty.
+    /// How far NVML's gain may be from 1.
     pub tolerance_percent: f64,
 }
 

@@ -1,7 +1,9 @@
 //! An agreement with its provenance, and the calibration that follows from it.
 
 use crate::{Comparison, View};
-use picojoule_types::{Agreement, CalibratedReading, Calibration, Format, MeasuringPoint, Origin, Sensor, SourceTotal};
+use picojoule_types::{
+    Agreement, CalibratedReading, Calibration, Format, MeasuringPoint, Origin, Record, Sensor, SourceTotal,
+};
 use serde::Serialize;
 use std::path::PathBuf;
 
@@ -18,6 +20,8 @@ pub struct Report {
     /// The figures and the verdict.
     #[serde(flatten)]
     pub agreement: Agreement,
+    /// Who checked which card with what, and when.
+    pub record: Record,
     /// The card, if it is known. A calibration needs it.
     pub gpu_uuid: Option<String>,
     /// The card and the rig, or the logs and how they were read.
@@ -66,6 +70,7 @@ impl Report {
             format_version: Format::Agreement.version(),
             origin,
             agreement,
+            record: Record::default(),
             gpu_uuid,
             provenance,
             sources: Vec::new(),
@@ -77,6 +82,9 @@ impl Report {
     /// The calibration that follows from the result, or why none does.
     pub fn to_calibration(&self, comparison: &Comparison) -> Result<Calibration, &'static str> {
         let meter = comparison.meter.as_ref().ok_or("there is no meter")?;
+        if !self.agreement.faults.is_empty() {
+            return Err("NVML is at fault in a way that no gain mends");
+        }
         let assumption = match &meter.view {
             View::Board => None,
             View::Assumed { assumption, .. } => Some(assumption.clone()),
@@ -109,6 +117,8 @@ impl Report {
                 .gpu_uuid
                 .clone()
                 .ok_or("the card's whole UUID is neither in the log nor given as the GPU")?,
+            date: Some(self.record.date.clone()),
+            driver: self.record.driver.clone(),
             meter: meter.name.clone(),
             meter_uncertainty_percent: meter.uncertainty_percent,
             assumption,

@@ -4,7 +4,7 @@ use crate::host::start_worker;
 use crate::settings::{self, Kind};
 use crate::state::RigLock;
 use crate::{BenchError, Host, RigSpec, Setting};
-use picojoule_gpu::{Extras, Control, NvmlTelemetry, Telemetry};
+use picojoule_gpu::{Control, Extras, NvmlTelemetry, Telemetry};
 use picojoule_types::Device;
 
 /// No other picojoule gets the card until this is dropped.

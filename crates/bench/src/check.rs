@@ -102,7 +102,10 @@ fn check_sensors(checks: &mut Checks, spec: &RigSpec, host: &dyn Host) {
     for (name, fault) in faults {
         if !said.contains(&fault) {
             let error = fault.clone().into();
-            checks.note("sensors", if name == Tally::COUNTER { Finding::Doubtful(error) } else { Finding::Faulty(error) });
+            checks.note(
+                "sensors",
+                if name == Tally::COUNTER { Finding::Doubtful(error) } else { Finding::Faulty(error) },
+            );
             said.push(fault);
         }
     }
@@ -172,7 +175,9 @@ fn check_nvml(checks: &mut Checks, nvml: &mut NvmlTelemetry, rig: &Rig) {
     let limit = nvml.power_limit_w().map_or("unknown".into(), |limit| format!("{limit:.0} W"));
     checks.good("NVML", format!("driver {driver}, power limit {limit}"));
     let probes = probe(nvml);
-    if let Some(sensor) = checks.require("NVML readings", choose_sensor(rig, &probes, most_watts(nvml.highest_limit_w()))) {
+    if let Some(sensor) =
+        checks.require("NVML readings", choose_sensor(rig, &probes, most_watts(nvml.highest_limit_w())))
+    {
         checks.good("NVML readings", format!("{}; a sweep fits to {sensor}", describe_readings(&probes)));
     }
     checks.note("other processes", Sharing::of(nvml).map_or(Finding::Good("none".into()), Finding::Shared));

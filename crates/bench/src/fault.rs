@@ -1,5 +1,7 @@
 //! Why a source's readings cannot be believed. Every job that measures goes by these.
 
+use picojoule_types::Still;
+
 /// Readings that came, but are not the card's power.
 #[derive(Clone, Debug, PartialEq, thiserror::Error, strum::AsRefStr)]
 #[strum(serialize_all = "kebab-case", prefix = "sensor-")]
@@ -21,4 +23,10 @@ pub enum SensorFault {
     NoPower { watts: f64 },
     #[error("another process had the GPU")]
     OtherProcess,
+}
+
+impl From<Still> for SensorFault {
+    fn from(still: Still) -> Self {
+        Self::Frozen { watts: still.watts, for_s: still.window.duration_s() }
+    }
 }

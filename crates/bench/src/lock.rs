@@ -2,7 +2,7 @@
 
 use crate::host::start_worker;
 use crate::{BenchError, Host, RigSpec};
-use picojoule_gpu::{Extras, Control, NvmlTelemetry, Telemetry};
+use picojoule_gpu::{Control, Extras, NvmlTelemetry, Telemetry};
 use picojoule_types::{Clock, SystemClock};
 use std::fmt;
 

@@ -1,8 +1,12 @@
 //! The energy that the rig draws while any program runs.
 
-use crate::{BenchError, BenchWarning, Host, RigSpec, SensorError, SensorFault, Tally, Watch, best_source, what_the_meters_miss};
+use crate::{
+    BenchError, BenchWarning, Host, RigSpec, SensorError, SensorFault, Tally, Watch, best_source, what_the_meters_miss,
+};
 use picojoule_stats::{mean, mean_half_width};
-use picojoule_types::{Calibration, Device, GpuLabel, MeasuringPoint, NvmlPower, Origin, Rig, Sensor, SourceTotal, Warnings};
+use picojoule_types::{
+    Calibration, Device, GpuLabel, MeasuringPoint, NvmlPower, Origin, Rig, Sensor, SourceTotal, Warnings,
+};
 use serde::Serialize;
 use std::process::{Command, ExitStatus};
 

@@ -4,18 +4,18 @@ use crate::host::start_worker;
 use crate::live::LiveSensors;
 use crate::lock::EarlierLock;
 use crate::sensors::{choose_sensor, connect_meter, probe, probe_simulator};
-use crate::sieve::{Sieve, Sifted, most_watts};
 use crate::settings::{self, Kind};
+use crate::sieve::{Sieve, Sifted, most_watts};
 use crate::simulated::start_simulator;
 use crate::state::RigLock;
 use crate::{
-    BenchError, BenchWarning, ClockChoice, ClockHabits, FrozenWatch, Host, RigSpec, Sensing, SensorFault, Sensors, Setting, Sharing,
+    BenchError, BenchWarning, ClockChoice, ClockHabits, Host, RigSpec, Sensing, SensorFault, Sensors, Setting, Sharing,
     quickest_reading,
 };
-use picojoule_gpu::{Extras, Control, GpuError, Launcher, NvmlTelemetry, Telemetry};
+use picojoule_gpu::{Control, Extras, GpuError, Launcher, NvmlTelemetry, Telemetry};
 use picojoule_meter::MeterChannel;
 use picojoule_sim::{Parameters, SimulatedRig, Stated};
-use picojoule_types::{Clock, Device, Launch, NvmlPower, Readings, Rig, Sensor, SystemClock, Window};
+use picojoule_types::{Clock, Device, FrozenWatch, Launch, NvmlPower, Readings, Rig, Sensor, SystemClock, Window};
 use std::time::Duration;
 
 /// The lowest that any card runs at.
@@ -84,14 +84,19 @@ impl Bench {
     /// Fails if another process came onto the card during `window`. One that is listed once may be our last worker.
     pub fn check_alone(&self, readings: &Readings, window: Window) -> Result<(), SensorFault> {
         let counts = readings.nvml_within(window).iter().filter_map(|poll| poll.processes);
-        if counts.filter(|count| *count > self.processes_due).count() > 1 { Err(SensorFault::OtherProcess) } else { Ok(()) }
+        if counts.filter(|count| *count > self.processes_due).count() > 1 {
+            Err(SensorFault::OtherProcess)
+        } else {
+            Ok(())
+        }
     }
 
     /// Fails if what the bench's sensor read during `window` is not the power of our own launches.
     pub fn check_readings(&self, readings: &Readings, window: Window) -> Result<(), SensorFault> {
         self.check_alone(readings, window)?;
         let Some(reading) = self.sensor.nvml_reading() else { return Ok(()) };
-        FrozenWatch::of(&readings.nvml, reading).within(window).map_or(Ok(()), |still| Err(still.fault()))
+        let polls = readings.nvml.iter().filter_map(|poll| Some((poll.time_s, reading.of(poll)?)));
+        FrozenWatch::of(polls).within(window).map_or(Ok(()), |still| Err(still.into()))
     }
 
     /// Why the bench's sensor gave no mean.

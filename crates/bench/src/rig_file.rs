@@ -121,7 +121,12 @@ impl RigSpec {
         if let Some(parameters) = &parsed.simulation {
             parameters.check().map_err(|error| fault(error.to_string()))?;
         }
-        Ok(Self { rig, states_poll: parsed.nvml_poll_ms.is_some(), simulation: parsed.simulation, text: Some(text.to_owned()) })
+        Ok(Self {
+            rig,
+            states_poll: parsed.nvml_poll_ms.is_some(),
+            simulation: parsed.simulation,
+            text: Some(text.to_owned()),
+        })
     }
 
     /// Other programs, such as a profiler, can reach its GPU through NVIDIA's driver.

@@ -2,10 +2,10 @@
 
 use crate::{BenchError, Discarded, SensorError, SensorFault};
 use picojoule_gpu::{CounterReading, Extras, Telemetry};
-use picojoule_sim::SimulatedRig;
-use std::time::Duration;
 use picojoule_meter::{MeterChannel, MeterFault, open_serial};
+use picojoule_sim::SimulatedRig;
 use picojoule_types::{Clock, MeterConfig, NvmlPower, NvmlSample, Readings, Rig, Sensor, details::Details};
+use std::time::Duration;
 
 /// A reading that fails at first may still be supported, so NVML is asked this often, this far apart.
 const PROBES: usize = 15;

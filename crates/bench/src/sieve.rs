@@ -107,7 +107,8 @@ mod tests {
         let mut sieve = Sieve::new(500.0);
         let mut left = Vec::new();
         for (watts, poll) in averages_w.into_iter().zip(0..) {
-            let mut sample = NvmlSample { time_s: f64::from(poll) / 20.0, average_w: Some(watts), ..Default::default() };
+            let mut sample =
+                NvmlSample { time_s: f64::from(poll) / 20.0, average_w: Some(watts), ..Default::default() };
             sieve.sift(&mut sample);
             left.push(sample.average_w);
         }

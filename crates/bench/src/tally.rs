@@ -1,8 +1,9 @@
 //! Integrates every source over a window as its samples arrive, in constant memory.
 
-use crate::frozen::FrozenWatch;
 use crate::{Discarded, SensorFault};
-use picojoule_types::{MeasuringPoint, NVML_LONGEST_HOLD_S, NvmlPower, Readings, Sensor, Source, SourceTotal, Window};
+use picojoule_types::{
+    FrozenWatch, MeasuringPoint, NVML_LONGEST_HOLD_S, NvmlPower, Readings, Sensor, Source, SourceTotal, Window,
+};
 use std::collections::BTreeMap;
 
 /// Less than this between two samples is rounding.
@@ -83,7 +84,13 @@ struct Polled {
 
 impl Polled {
     fn new(name: String) -> Self {
-        Self { account: Account::new(name, MeasuringPoint::Board), last: None, frozen: FrozenWatch::default(), read_s: f64::NEG_INFINITY, jump: None }
+        Self {
+            account: Account::new(name, MeasuringPoint::Board),
+            last: None,
+            frozen: FrozenWatch::default(),
+            read_s: f64::NEG_INFINITY,
+            jump: None,
+        }
     }
 
     /// Each reading holds until the next, unless that is too long in coming.
@@ -235,7 +242,7 @@ impl Tally {
         let (_, power) = self.power.as_ref()?;
         let is_confirmed = self.counter_ratio().is_some_and(|ratio| (ratio - 1.0).abs() <= CONFIRMING_TOLERANCE);
         if let Some(still) = power.frozen.within(self.window).filter(|_| !is_confirmed) {
-            return Some(still.fault());
+            return Some(still.into());
         }
         // The reading before stands in for a lone one that was dropped.
         if self.discarded.polls > 0 && 10 * self.discarded.polls > power.account.total.samples {

@@ -46,6 +46,10 @@ pub enum BenchWarning {
     UnfinishedRun,
     #[error("The calibration has a gain alone, so NVML's offset remains in the energy.")]
     OffsetUncalibrated,
+    #[error("The calibration was made with driver {then}, and this is {now}. Run `picojoule agree` again.")]
+    CalibratedOnOtherDriver { then: String, now: String },
+    #[error("The calibration is of {day}, over a year ago. Run `picojoule agree` again.")]
+    OldCalibration { day: String },
     #[error("No limit was tried, so this is a guess. --apply probes a few, and restores the card's own.")]
     NoLimitTried,
 }

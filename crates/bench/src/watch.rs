@@ -5,10 +5,14 @@ use crate::live::LiveSensors;
 use crate::sensors::{connect_meter, probe, probe_simulator};
 use crate::sieve::{Sieve, Sifted, most_watts};
 use crate::simulated::{PacedClock, start_simulator};
-use crate::{BenchError, BenchWarning, Discarded, Host, RigSpec, SensorError, SensorFault, Sensors, Sharing, Tally, quickest_reading};
+use crate::{
+    BenchError, BenchWarning, Discarded, Host, RigSpec, SensorError, SensorFault, Sensors, Sharing, Tally,
+    quickest_reading,
+};
 use picojoule_gpu::{CounterReading, GpuError, Launcher, NvmlTelemetry};
 use picojoule_types::{
-    Clock, Device, MeasuringPoint, MeterConfig, NvmlSample, Origin, Readings, SourceTotal, SystemClock, Warning, Warnings, Window,
+    Clock, Device, MeasuringPoint, MeterConfig, NvmlSample, Origin, Readings, SourceTotal, SystemClock, Warning,
+    Warnings, Window,
 };
 use std::time::Duration;
 
@@ -157,6 +161,11 @@ impl Watch {
         })
     }
 
+    /// The NVIDIA driver's version, if NVML gives it.
+    pub fn driver(&self) -> Option<String> {
+        self.nvml.as_ref()?.driver_version()
+    }
+
     /// Notes processes that have come onto the card since it was opened, and that are not our children.
     pub fn look_for_strangers(&mut self) {
         if self.sharing.is_none() {
@@ -170,7 +179,8 @@ impl Watch {
         warnings.add_all(self.sharing.clone().map(|why| BenchWarning::OthersWork { figures: "figures", why }));
         warnings.add_all(Some(self.sensors.discarded()).filter(|it| it.polls > 0).map(BenchWarning::ReadingsDiscarded));
         for SourceTotal { name, reason, .. } in totals {
-            let said = |reason: &Warning| Warning { text: format!("{name} has no figure: {reason}."), ..reason.clone() };
+            let said =
+                |reason: &Warning| Warning { text: format!("{name} has no figure: {reason}."), ..reason.clone() };
             warnings.add_all(reason.as_ref().map(said));
         }
         warnings.add_all(meter_unlike_nvml(totals));

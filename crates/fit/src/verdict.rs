@@ -1,6 +1,7 @@
 //! Says whether a sweep's table is to be used, used in part, or made again.
 
 use crate::cautions::implausible_leakage;
+use crate::effects::Effect;
 use crate::model::Model;
 use picojoule_stats::median;
 use picojoule_types::{Advice, Exception, Flag, Row, Status, TableVerdict};
@@ -15,6 +16,9 @@ const MOST_CALM_SCATTER_W: f64 = 2.5;
 const LEAST_VISITS_FOR_SCATTER: usize = 20;
 /// A floor that took all the steps allowed has had more. Its free course cannot follow those of this size.
 const MOST_UNCOUNTED_STEP_W: f64 = 10.0;
+/// Rows are stated for the time before the reference moved. Nothing shows that to be the sound part, so the parts must
+/// agree to this share on what work costs.
+const MOST_GAIN_SHIFT: f64 = 0.02;
 const MORE_TIME: &str = "Resume the sweep with a larger --budget.";
 
 /// Why a row is not to be relied on.
@@ -69,6 +73,11 @@ fn rows(count: usize) -> String {
     if count == 1 { "1 row".into() } else { format!("{count} rows") }
 }
 
+fn largest_gain_shift(model: &Model) -> Option<f64> {
+    let gains = model.design.effects.iter().filter(|(effect, _)| matches!(effect, Effect::GainOfEpoch(_)));
+    gains.map(|(_, &unknown)| model.solution.values[unknown].abs()).reduce(f64::max)
+}
+
 /// `causes` has one entry for each row that the card can run.
 fn why_repeat(model: &Model, causes: &[(&Row, Option<Cause>)]) -> Option<String> {
     let measured = causes.iter().filter(|(row, _)| row.status == Status::Ok).count();
@@ -96,6 +105,12 @@ fn why_repeat(model: &Model, causes: &[(&Row, Option<Cause>)]) -> Option<String>
         && model.design.steps().any(|at| model.solution.values[at].abs() > MOST_UNCOUNTED_STEP_W);
     if kept_stepping || was_disturbed && (noise > Some(MOST_DISTURBED_NOISE) || 2 * spoiled_or_vague > measured) {
         return Some("the card's power moved for no known reason, such as a load that NVML does not list.".into());
+    }
+    if let Some(shift) = largest_gain_shift(model).filter(|shift| *shift > MOST_GAIN_SHIFT) {
+        let percent = 100.0 * shift;
+        return Some(format!(
+            "the reference kernel's power moved for good, and rows differ by {percent:.0} % from before to after."
+        ));
     }
     if measured == 0 {
         return Some("no row has a cost.".into());

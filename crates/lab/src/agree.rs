@@ -5,9 +5,56 @@ pub use picojoule_agree::{DateOrder, LogOptions, LogRequest, Report};
 use crate::experiment::record_run;
 use crate::{Error, Host, Setup};
 use picojoule_agree::Comparison;
-use picojoule_store::{check_no_agreement, create_folder, files, replace, write_json};
+use picojoule_store::{check_no_agreement, create_folder, files, now, replace, write_json};
 use picojoule_sweep::Experiment;
+use picojoule_types::{MeterRecord, Record, RunInfo};
 use std::path::Path;
+
+/// What only the person at the bench can say. Each replaces what picojoule would find.
+#[derive(Clone, Debug, Default)]
+pub struct Particulars {
+    /// Without one, the user who is logged in.
+    pub operator: Option<String>,
+    /// NVML gives none for a GeForce card, nor does a log.
+    pub card_serial: Option<String>,
+    /// Of the first meter.
+    pub meter_serial: Option<String>,
+    /// The day until which the first meter's own calibration holds.
+    pub meter_due: Option<String>,
+}
+
+impl Particulars {
+    fn complete(&self, report: &mut Report, mut record: Record) {
+        let user = ["SUDO_USER", "USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+        record.operator = self.operator.clone().or(user);
+        record.card_serial = self.card_serial.clone().or(record.card_serial);
+        record.picojoule_version = env!("CARGO_PKG_VERSION").into();
+        if let Some(meter) = record.meters.first_mut() {
+            meter.serial = self.meter_serial.clone().or(meter.serial.take());
+            meter.calibration_due = self.meter_due.clone().or(meter.calibration_due.take());
+        }
+        for (name, due) in record.overdue() {
+            report.agreement.notes.push(format!("The meter's own calibration ran out on {due}: {name}."));
+        }
+        report.record = record;
+    }
+}
+
+fn record_of(info: &RunInfo) -> Record {
+    let mut meters = Vec::new();
+    for (meter, identity) in info.rig.meters.iter().zip(&info.meter_identities) {
+        meters.push(MeterRecord { name: format!("{identity}, as {}", meter.source().name), ..MeterRecord::default() });
+    }
+    Record {
+        date: info.started.clone(),
+        host: std::fs::read_to_string("/proc/sys/kernel/hostname").ok().map(|name| name.trim().to_owned()),
+        card: Some(info.gpu.name.clone()),
+        card_serial: info.gpu_serial.clone(),
+        driver: info.driver.clone(),
+        meters,
+        ..Record::default()
+    }
+}
 
 fn publish(mut report: Report, comparison: &Comparison, folder: &Path) -> Result<Report, Error> {
     create_folder(folder)?;
@@ -17,7 +64,13 @@ fn publish(mut report: Report, comparison: &Comparison, folder: &Path) -> Result
         Err(reason) => report.agreement.notes.push(format!("No calibration was written: {reason}.")),
     }
     write_json(&folder.join(files::AGREEMENT), &report)?;
-    let page = picojoule_report::agreement_page(&report.agreement, report.origin, &report.provenance);
+    let page = picojoule_report::agreement_page(
+        &report.agreement,
+        &report.record,
+        report.gpu_uuid.as_deref(),
+        report.origin,
+        &report.provenance,
+    );
     replace(&folder.join(files::REPORT), page.as_bytes())?;
     Ok(report)
 }
@@ -31,28 +84,40 @@ fn publish(mut report: Report, comparison: &Comparison, folder: &Path) -> Result
 /// # let folder = tempfile::tempdir()?;
 /// # let folder = folder.path();
 /// let setup = Setup { out: Some(folder.join("run")), ..Setup::new(RigSpec::load(Some("sim".as_ref()), None)?) };
-/// let report = agree::on_rig(&setup, 5.0, true, &mut Unattended)?;
+/// let report = agree::on_rig(&setup, 5.0, true, &Default::default(), &mut Unattended)?;
 /// // The simulated NVML reads 5 % low.
 /// let gain = report.agreement.readings[0].gain.clone()?;
 /// assert!((gain.value - 0.95).abs() < 0.02);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-pub fn on_rig(setup: &Setup, tolerance_percent: f64, short: bool, host: &mut dyn Host) -> Result<Report, Error> {
+pub fn on_rig(
+    setup: &Setup,
+    tolerance_percent: f64,
+    short: bool,
+    particulars: &Particulars,
+    host: &mut dyn Host,
+) -> Result<Report, Error> {
     let experiment = Experiment::Agreement { meter_interval_s: picojoule_meter::slowest_meter_s(&setup.rig.rig) };
     let (folder, run) = record_run(setup, experiment, short, host)?;
     let sources = picojoule_bench::run_totals(&run).unwrap_or_default();
     match picojoule_agree::from_run(&run, sources, tolerance_percent) {
-        Ok((report, comparison)) => publish(report, &comparison, &folder),
+        Ok((mut report, comparison)) => {
+            particulars.complete(&mut report, record_of(&run.info));
+            publish(report, &comparison, &folder)
+        }
         Err(cause) => Err(Error::Stopped { folder, can_resume: false, cause: Box::new(cause.into()) }),
     }
 }
 
 /// Lines up a log of NVML's with a meter's, and compares them. Writes nothing without a folder `out`.
-pub fn from_logs(request: &LogRequest, out: Option<&Path>) -> Result<Report, Error> {
+pub fn from_logs(request: &LogRequest, particulars: &Particulars, out: Option<&Path>) -> Result<Report, Error> {
     if let Some(folder) = out {
         check_no_agreement(folder)?;
     }
-    let (report, comparison) = picojoule_agree::from_logs(request)?;
+    let (mut report, comparison) = picojoule_agree::from_logs(request)?;
+    let meter =
+        comparison.meter.as_ref().map(|meter| MeterRecord { name: meter.name.clone(), ..MeterRecord::default() });
+    particulars.complete(&mut report, Record { date: now(), meters: Vec::from_iter(meter), ..Record::default() });
     match out {
         Some(folder) => publish(report, &comparison, folder),
         None => Ok(report),

@@ -2,7 +2,7 @@
 
 pub use picojoule_bench::measure::{Energy, Execution, Repeats, Report};
 
-use crate::recording::calibration_of;
+use crate::recording::{calibration_of, stale_calibration};
 use crate::{Error, Host, RigSpec};
 use picojoule_bench::measure::Stopwatch;
 use std::{path::PathBuf, process::Command};
@@ -36,5 +36,8 @@ pub fn measure(spec: &RigSpec, command: &mut Command, request: &Request, host: &
         Some(gpu) => calibration_of(gpu, request.calibration.as_deref())?,
         None => None,
     };
-    Ok(stopwatch.measure(command, request.repeats, calibration.as_ref(), host)?)
+    let stale = calibration.as_ref().and_then(|it| stale_calibration(it, stopwatch.watch.driver().as_deref()));
+    let mut report = stopwatch.measure(command, request.repeats, calibration.as_ref(), host)?;
+    report.warnings.add_all(stale);
+    Ok(report)
 }

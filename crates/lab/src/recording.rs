@@ -2,13 +2,15 @@
 
 use crate::journal::{FolderJournal, next_start_s};
 use crate::{Error, Host, RigSpec, loops::Loops};
-use picojoule_bench::Bench;
+use picojoule_bench::{Bench, BenchWarning};
 use picojoule_store::{DetailWriter, RunWriter, check_vacant, new_folder, now, read_calibration};
 use picojoule_sweep::{Kernels, Loading, Selection, Session, SweepError};
 use picojoule_types::{Calibration, Device, Format, MeterConfig, Readings, Run, RunInfo, Warning, Warnings};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 pub const USUAL_SEED: u64 = 1;
+const CALIBRATION_LIFE: Duration = Duration::from_hours(366 * 24);
 
 /// Where and how a run is recorded.
 #[derive(Clone, Debug)]
@@ -55,6 +57,17 @@ pub fn calibration_of(gpu: &Device, path: Option<&Path>) -> Result<Option<Calibr
     Ok(path.map(|path| read_calibration(path, gpu)).transpose()?)
 }
 
+/// A driver can change how NVML reads, and a sensor ages.
+pub fn stale_calibration(calibration: &Calibration, driver: Option<&str>) -> Option<BenchWarning> {
+    if let Some((then, now)) = calibration.driver.as_deref().zip(driver).filter(|(then, now)| then != now) {
+        return Some(BenchWarning::CalibratedOnOtherDriver { then: then.into(), now: now.into() });
+    }
+    let date = calibration.date.as_ref()?;
+    let age = humantime::parse_rfc3339(date).ok()?.elapsed().ok()?;
+    let day = date.get(..10)?.to_owned();
+    if age > CALIBRATION_LIFE { Some(BenchWarning::OldCalibration { day }) } else { None }
+}
+
 /// Tells the user now, and keeps it for the result.
 pub fn warn(warnings: &mut Warnings, warning: impl Into<Warning>, host: &mut dyn Host) {
     let warning = warning.into();
@@ -84,6 +97,9 @@ impl Recording {
         if let Some(others_work) = bench.others_work("readings") {
             warn(&mut warnings, others_work, host);
         }
+        if let Some(stale) = calibration.as_ref().and_then(|it| stale_calibration(it, bench.driver.as_deref())) {
+            warn(&mut warnings, stale, host);
+        }
         for left_behind in bench.left_behind() {
             warn(&mut warnings, left_behind, host);
         }
@@ -100,6 +116,7 @@ impl Recording {
             seed: setup.seed(),
             gpu,
             driver: bench.driver.clone(),
+            gpu_serial: bench.serial.clone(),
             power_limit_w: bench.power_limit_w,
             tools,
             rig: setup.rig.rig.clone(),

@@ -95,7 +95,9 @@ impl Runner<'_> {
         self.bench.run_batch(launch, WARMING_S / once_s, deadline_s)?;
         let ends_s = self.bench.run_batch(launch, (TIMING_S / once_s).max(4.0), deadline_s)?;
         let readings = self.bench.sensors.drain();
-        self.bench.check_alone(&readings, Window { start_s, end_s: self.bench.clock.now_s() }).map_err(BenchError::from)?;
+        self.bench
+            .check_alone(&readings, Window { start_s, end_s: self.bench.clock.now_s() })
+            .map_err(BenchError::from)?;
         let time_ms = picojoule_stats::median(ends_s.windows(2).map(|pair| 1e3 * (pair[1] - pair[0])));
         Ok(Trial { time_ms, ..Trial::default() })
     }

@@ -2,9 +2,11 @@
 
 use crate::chart::{LineChart, Picture, Spacing};
 use crate::grid::{Cell, Column, Grid, columns};
+use crate::page::Facts;
 use askama::Template;
-use picojoule_types::{Agreement, Alignment, Origin, Quantity, ReadingAgreement};
+use picojoule_types::{Agreement, Alignment, LoadError, Origin, Quantity, ReadingAgreement, Record};
 
+const BLANK: &str = "________________________";
 /// In the order of [`ReadingAgreement::quantities`].
 const HEADINGS: [&str; 6] = ["Gain", "Offset, W", "Update period, ms", "Window, ms", "Lag, ms", "Rise, ms"];
 
@@ -14,6 +16,8 @@ struct AgreementPage<'a> {
     title: &'static str,
     is_simulated: bool,
     agreement: &'a Agreement,
+    record: Facts,
+    loads: Grid,
     readings: Grid,
     notes: Vec<String>,
     traces: Option<Picture>,
@@ -128,8 +132,47 @@ fn reading_grid(readings: &[ReadingAgreement]) -> Grid {
     grid
 }
 
-/// An HTML page with the verdict, each reading's figures and four charts. `sources` name the card and rig, or the logs.
-pub fn agreement_page(agreement: &Agreement, origin: Origin, sources: &[String]) -> String {
+/// What is not known gets a line to be filled in by hand.
+fn record_facts(record: &Record, gpu_uuid: Option<&str>) -> Facts {
+    let or_blank = |value: Option<&str>| value.unwrap_or(BLANK).to_owned();
+    let mut facts = Facts::default();
+    facts.add("Date", record.date.replacen('T', " ", 1).replace('Z', " UTC"));
+    facts.add("Operator", or_blank(record.operator.as_deref()));
+    facts.add("Host", or_blank(record.host.as_deref()));
+    let card: Vec<&str> = record.card.as_deref().into_iter().chain(gpu_uuid).collect();
+    facts.add("Card", if card.is_empty() { BLANK.into() } else { card.join(", ") });
+    facts.add("Card's serial", or_blank(record.card_serial.as_deref()));
+    facts.add("Driver", or_blank(record.driver.as_deref()));
+    for meter in &record.meters {
+        facts.add("Meter", &meter.name);
+        facts.add("Meter's serial", or_blank(meter.serial.as_deref()));
+        facts.add("Its calibration is due", or_blank(meter.calibration_due.as_deref()));
+    }
+    facts.add("Software", format!("picojoule {}", record.picojoule_version));
+    facts
+}
+
+fn load_grid(loads: &[LoadError]) -> Grid {
+    let headings = ["Meter, W", "NVML, W", "Error, W", "Error, %", "Values"];
+    let mut grid = Grid::new(columns("Load", &headings));
+    for (load, number) in loads.iter().zip(1..) {
+        let figures = [load.meter_w, load.nvml_w, load.error_w, 100.0 * load.error_w / load.meter_w];
+        let mut cells: Vec<Cell> = vec![format!("{number}").into()];
+        cells.extend(figures.map(|value| with_decimals(value, 1).into()));
+        cells.push(load.values.to_string().into());
+        grid.add(cells);
+    }
+    grid
+}
+
+/// An HTML page that prints as a record on one sheet of A4, with four charts after it. `sources` name the card and rig, or the logs.
+pub fn agreement_page(
+    agreement: &Agreement,
+    record: &Record,
+    gpu_uuid: Option<&str>,
+    origin: Origin,
+    sources: &[String],
+) -> String {
     let plots = &agreement.plots;
     let names: Vec<&str> = agreement.readings.iter().map(|reading| reading.name.as_str()).collect();
     let traces = LineChart {
@@ -161,6 +204,8 @@ pub fn agreement_page(agreement: &Agreement, origin: Origin, sources: &[String])
         title: "NVML against a meter",
         is_simulated: origin == Origin::Simulated,
         agreement,
+        record: record_facts(record, gpu_uuid),
+        loads: load_grid(&agreement.loads),
         readings: reading_grid(&agreement.readings),
         notes,
         traces: traces.picture(),

@@ -53,7 +53,11 @@ impl World {
             processes: Vec::new(),
             mishap: None,
             is_nvml_lost: false,
-            is_partitioned: false,
+            is_partitioned: options
+                .parameters
+                .mishaps
+                .iter()
+                .any(|it| it.kind == picojoule_sim::MishapKind::Partitioned),
             may_lock_clocks: true,
             driver_version: "580.00-simulated".into(),
             cubins_loaded: 0,

@@ -16,6 +16,12 @@ pub struct Agreement {
     pub summary: String,
     /// How far a gain may be from 1 and still agree.
     pub tolerance_percent: f64,
+    /// How the verdict follows from the gain, the tolerance and the meter's uncertainty.
+    pub decision_rule: String,
+    /// What NVML did that no sound sensor does. The card then has no calibration.
+    pub faults: Vec<String>,
+    /// The quickest reading against the meter, from the lightest load up.
+    pub loads: Vec<LoadError>,
     /// `None` if NVML was examined alone.
     pub meter: Option<MeterSummary>,
     /// How two logs were brought onto one clock.
@@ -27,6 +33,19 @@ pub struct Agreement {
     /// For the report. They are not stored.
     #[serde(skip)]
     pub plots: Plots,
+}
+
+/// What both instruments read at about one load.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct LoadError {
+    /// The meter's mean.
+    pub meter_w: f64,
+    /// NVML's mean.
+    pub nvml_w: f64,
+    /// NVML less the meter.
+    pub error_w: f64,
+    /// How many of NVML's values are in the means.
+    pub values: usize,
 }
 
 /// Where a gain's interval lies against the tolerance.

@@ -12,6 +12,12 @@ pub struct Calibration {
     pub origin: Origin,
     /// The one physical card that it holds for.
     pub gpu_uuid: String,
+    /// When it was made: RFC 3339, UTC. The first release did not say.
+    #[serde(default)]
+    pub date: Option<String>,
+    /// The driver's version then.
+    #[serde(default)]
+    pub driver: Option<String>,
     /// The name of the meter that NVML was held against.
     pub meter: String,
     /// Of that meter's gain, if its owner states it.

@@ -45,6 +45,9 @@ pub struct RunInfo {
     pub gpu: Device,
     /// The NVIDIA driver's version, if NVML gave it.
     pub driver: Option<String>,
+    /// The number on the board, if NVML gave it.
+    #[serde(default)]
+    pub gpu_serial: Option<String>,
     /// The limit that the card enforced at the start.
     pub power_limit_w: Option<f64>,
     /// Versions by tool name; empty when the run is unaudited.

@@ -17,14 +17,33 @@ use std::path::PathBuf;
 pub struct Flags {
     #[command(flatten)]
     recording: RecordingFlags,
-    /// How far NVML's gain may be from 1, beyond the meter's own uncertainty
+    /// How far NVML's gain may be from 1. To agree, it must be nearer by the meter's own uncertainty
     #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = |text: &str| parse_percent(text, 0.0..=100.0))]
     tolerance: f64,
     /// On a rig: take less than half the time, for wider intervals
     #[arg(long)]
     short: bool,
     #[command(flatten)]
+    record: RecordFlags,
+    #[command(flatten)]
     logs: LogFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "For the record")]
+struct RecordFlags {
+    /// Who does the check [default: the user who is logged in]
+    #[arg(long, value_name = "NAME")]
+    operator: Option<String>,
+    /// The number on the card [default: NVML's, which a GeForce card lacks]
+    #[arg(long, value_name = "TEXT")]
+    card_serial: Option<String>,
+    /// The number on the meter [default: `serial` in the rig file]
+    #[arg(long, value_name = "TEXT")]
+    meter_serial: Option<String>,
+    /// The day until which the meter's own calibration holds, such as 2027-06-30 [default: `calibration_due` in the rig file]
+    #[arg(long, value_name = "DAY", value_parser = picojoule_types::parse_day)]
+    meter_due: Option<String>,
 }
 
 #[derive(Args)]
@@ -139,9 +158,17 @@ impl Flags {
 
 impl Command for Flags {
     fn run(&self, _: &Context) -> Result<Output, Error> {
+        let particulars = agree::Particulars {
+            operator: self.record.operator.clone(),
+            card_serial: self.record.card_serial.clone(),
+            meter_serial: self.record.meter_serial.clone(),
+            meter_due: self.record.meter_due.clone(),
+        };
         let report = match self.log_request() {
-            Some(request) => agree::from_logs(&request, self.recording.out.as_deref())?,
-            None => agree::on_rig(&self.recording.setup()?, self.tolerance, self.short, &mut Terminal::new())?,
+            Some(request) => agree::from_logs(&request, &particulars, self.recording.out.as_deref())?,
+            None => {
+                agree::on_rig(&self.recording.setup()?, self.tolerance, self.short, &particulars, &mut Terminal::new())?
+            }
         };
         let mut quantities = report.agreement.readings.iter().flat_map(|reading| reading.quantities());
         let has_figure = quantities.any(|(_, quantity)| quantity.is_ok());
@@ -174,7 +201,7 @@ fn agreement(report: &agree::Report) -> Output {
     lines.extend(describe_unknowns(&agreement.readings).into_iter().chain(agreement.notes.iter().cloned()));
     lines.push(format!("\nVerdict: {}. {}", agreement.verdict, agreement.summary));
     lines.push(match &report.folder {
-        Some(folder) => format!("The plots are in {}", folder.join("report.html").display()),
+        Some(folder) => format!("The record to print, with the plots, is {}", folder.join("report.html").display()),
         None => "Add --out DIR for plots and a calibration file.".into(),
     });
     lines.extend(

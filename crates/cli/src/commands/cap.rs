@@ -104,7 +104,8 @@ fn percent(share: f64) -> String {
 }
 
 fn advice(advice: &Advice) -> Output {
-    let mut lines: Vec<String> = advice.origin.map(|origin| banner_on(origin, advice.gpu.as_ref())).into_iter().collect();
+    let mut lines: Vec<String> =
+        advice.origin.map(|origin| banner_on(origin, advice.gpu.as_ref())).into_iter().collect();
     if advice.workloads.is_empty() {
         let rows = advice.effects.iter().map(|it| {
             let kind = if it.is_measured { "measured" } else { "expected" };

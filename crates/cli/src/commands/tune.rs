@@ -137,7 +137,8 @@ fn tuning(tuning: &Tuning) -> Output {
     let cost = |trial: &Trial| tuning.objective.cost(trial);
     let (mut ran, failed): (Vec<&Trial>, Vec<_>) = tuning.history.iter().partition(|trial| cost(trial).is_some());
     ran.sort_by(|a, b| cost(a).partial_cmp(&cost(b)).unwrap_or(std::cmp::Ordering::Equal));
-    let mut lines: Vec<String> = tuning.origin.map(|origin| banner_on(origin, tuning.gpu.as_ref())).into_iter().collect();
+    let mut lines: Vec<String> =
+        tuning.origin.map(|origin| banner_on(origin, tuning.gpu.as_ref())).into_iter().collect();
     lines.push(format!(
         "{} trials of {} configurations; {} failed.\n",
         tuning.trials,

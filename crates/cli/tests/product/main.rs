@@ -26,6 +26,7 @@ mod reports;
 mod resuming;
 mod roofline;
 mod run_folder;
+mod sensor_faults;
 mod settings;
 mod shell_text;
 mod silicon;

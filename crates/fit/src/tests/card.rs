@@ -96,6 +96,7 @@ fn info() -> RunInfo {
         rig: Rig { name: "formula".into(), gpu: GpuChoice::default(), nvml_poll_ms: 125, meters: Vec::new() },
         rig_file: None,
         sensor: Sensor::NvmlInstant,
+        gpu_serial: None,
         meter_identities: Vec::new(),
         warnings: Warnings::default(),
         calibration: None,

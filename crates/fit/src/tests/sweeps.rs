@@ -100,6 +100,8 @@ fn a_calibration_divides_every_cost_by_its_gain() {
         origin: Origin::Simulated,
         gpu_uuid: run.info.gpu.uuid.clone(),
         meter: "a meter".into(),
+        date: None,
+        driver: None,
         meter_uncertainty_percent: Some(0.45),
         assumption: None,
         readings: vec![CalibratedReading { sensor: Sensor::NvmlInstant, gain, offset_w: Some(5.0) }],

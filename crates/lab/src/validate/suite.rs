@@ -1,6 +1,6 @@
 //! Measures the suite's launches on a rig. What has been measured is in the folder at every moment.
 
-use crate::recording::{USUAL_SEED, calibration_of};
+use crate::recording::{USUAL_SEED, calibration_of, stale_calibration};
 use crate::{Error, Host, Partial, Progress, RigSpec};
 use picojoule_bench::{Bench, BenchError, Repeat, SETTLE_S};
 use picojoule_kernel::Loaded;
@@ -47,6 +47,7 @@ impl Suite {
         let calibration = calibration_of(bench.device(), self.calibration.as_deref())?;
         let correction = calibration.as_ref().and_then(|calibration| calibration.of(bench.sensor));
         validation.warnings.add_all(bench.others_work("energies"));
+        validation.warnings.add_all(calibration.as_ref().and_then(|it| stale_calibration(it, bench.driver.as_deref())));
         if let Some(table) = table {
             let is_on_meters_scale = bench.sensor == Sensor::Meter || correction.is_some();
             validation.warnings.add_all(mismatches(table, bench.device(), is_on_meters_scale));
@@ -140,9 +141,10 @@ impl Session<'_> {
             match self.measure_one(entries, at, host) {
                 Ok(()) => failures_in_a_row = 0,
                 Err(_) if host.is_interrupted() => return Err(BenchError::Interrupted.into()),
-                Err(error @ (Error::Gpu(_) | Error::Bench(BenchError::LaunchFailed { .. } | BenchError::Gaps | BenchError::Spoiled(_))))
-                    if failures_in_a_row < MOST_FAILURES_IN_A_ROW =>
-                {
+                Err(
+                    error @ (Error::Gpu(_)
+                    | Error::Bench(BenchError::LaunchFailed { .. } | BenchError::Gaps | BenchError::Spoiled(_))),
+                ) if failures_in_a_row < MOST_FAILURES_IN_A_ROW => {
                     failures.push(format!("{}: {error}", entry.name));
                     failures_in_a_row += 1;
                     self.bench.note_fault();

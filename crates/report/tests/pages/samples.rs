@@ -98,6 +98,13 @@ impl Samples {
         }
     }
 
+    fn record(&self) -> picojoule_types::Record {
+        let text = self.texts().into_iter().next();
+        let meter =
+            picojoule_types::MeterRecord { name: self.texts().concat(), serial: text.clone(), calibration_due: None };
+        picojoule_types::Record { operator: text.clone(), card_serial: text, meters: vec![meter], ..Default::default() }
+    }
+
     pub fn agreement(&self) -> Agreement {
         let plots = Plots {
             traces: self.series(),
@@ -107,6 +114,9 @@ impl Samples {
             window_fits: self.series(),
         };
         Agreement {
+            decision_rule: self.texts().concat(),
+            faults: Vec::new(),
+            loads: vec![picojoule_types::LoadError { meter_w: 200.0, nvml_w: 190.0, error_w: -10.0, values: 20 }],
             verdict: Judgement::Disagree,
             summary: self.name.clone(),
             tolerance_percent: 5.0,
@@ -191,7 +201,7 @@ impl Samples {
             ("import", self.import_page()),
             ("clocks", self.clocks_page()),
             ("comparison", comparison_page(&self.comparison())),
-            ("agreement", agreement_page(&self.agreement(), Origin::Simulated, &self.texts())),
+            ("agreement", agreement_page(&self.agreement(), &self.record(), None, Origin::Simulated, &self.texts())),
             ("prediction", prediction_page(&self.prediction())),
             ("validation", validation_page(&self.validation())),
             ("cap", self.cap_page()),

@@ -12,6 +12,8 @@ fn calibration(gain: f64) -> Calibration {
         origin: Origin::Hardware,
         gpu_uuid: card().uuid.to_uppercase(),
         meter: "pmd2".into(),
+        date: None,
+        driver: None,
         meter_uncertainty_percent: Some(1.0),
         assumption: None,
         readings: vec![CalibratedReading { sensor: Sensor::NvmlInstant, gain, offset_w: Some(-3.0) }],

@@ -1,7 +1,6 @@
 //! Finds the stretches in which NVML kept giving one value.
 
-use crate::SensorFault;
-use picojoule_types::{NvmlPower, NvmlSample, Window};
+use crate::Window;
 
 /// Real readings move in their last digits. The longest that one stood still in the public logs is 1 s.
 const FROZEN_S: f64 = 2.0;
@@ -16,13 +15,6 @@ pub struct Still {
     pub watts: f64,
 }
 
-impl Still {
-    /// As a reason not to believe a figure.
-    pub fn fault(self) -> SensorFault {
-        SensorFault::Frozen { watts: self.watts, for_s: self.window.duration_s() }
-    }
-}
-
 /// Follows one reading as its polls arrive.
 #[derive(Clone, Default)]
 pub struct FrozenWatch {
@@ -31,16 +23,17 @@ pub struct FrozenWatch {
 }
 
 impl FrozenWatch {
-    /// For polls that are all at hand.
-    pub fn of(polls: &[NvmlSample], reading: NvmlPower) -> Self {
+    /// For times and watts that are all at hand.
+    pub fn of(polls: impl IntoIterator<Item = (f64, f64)>) -> Self {
         let mut watch = Self::default();
-        for (time_s, watts) in polls.iter().filter_map(|poll| Some((poll.time_s, reading.of(poll)?))) {
+        for (time_s, watts) in polls {
             watch.add(time_s, watts);
         }
         watch
     }
 
-    pub(crate) fn add(&mut self, time_s: f64, watts: f64) {
+    /// Takes the next poll.
+    pub fn add(&mut self, time_s: f64, watts: f64) {
         if let Some(current) = self.current.as_mut().filter(|current| current.watts == watts) {
             current.window.end_s = time_s;
             return;
