@@ -1,6 +1,6 @@
 //! The CUDA driver API. Runs only in the worker process, on one thread, and frees by exiting.
 
-use crate::GpuError;
+use crate::{GpuError, texture::Textures};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use cudarc::driver::{DriverError, result};
 use picojoule_types::{Arch, Arg, BufferId, Device, Launch, Module, ModuleId, narrow};
@@ -79,6 +79,7 @@ fn device(ordinal: i32, cuda_version: &str) -> Result<Device, DriverError> {
 pub struct Context {
     modules: Vec<sys::CUmodule>,
     buffers: Vec<sys::CUdeviceptr>,
+    textures: Textures,
     /// The start of the series, then the end of each of its launches.
     events: Vec<sys::CUevent>,
     /// The launches of the series so far.
@@ -171,13 +172,15 @@ impl Context {
     }
 
     /// `None` for an unknown buffer.
-    fn bytes_of(&self, arg: &Arg) -> Option<Vec<u8>> {
+    fn bytes_of(&mut self, arg: &Arg) -> Option<Result<Vec<u8>, DriverError>> {
         // The driver reads as many bytes as each parameter has, and on a little-endian host those are the low ones.
-        match arg {
-            Arg::U32(value) => Some(u64::from(*value).to_le_bytes().to_vec()),
-            Arg::Bytes(bytes) => Some(bytes.clone()),
-            Arg::Buffer(id) => Some(self.buffers.get(id.0)?.to_le_bytes().to_vec()),
-        }
+        let value = match arg {
+            Arg::U32(value) => Ok(u64::from(*value)),
+            Arg::Bytes(bytes) => return Some(Ok(bytes.clone())),
+            Arg::Buffer(id) => Ok(*self.buffers.get(id.0)?),
+            Arg::Texture(id, texture) => self.textures.handle(*self.buffers.get(id.0)?, *texture),
+        };
+        Some(value.map(|value| value.to_le_bytes().to_vec()))
     }
 
     pub fn feed(&mut self, launch: &Launch, count: u32, leave: u32) -> Result<Vec<f64>, GpuError> {
@@ -187,7 +190,7 @@ impl Context {
         let name = CString::new(kernel).map_err(|_| unknown("kernel"))?;
         let mut values = Vec::new();
         for arg in &launch.args {
-            values.push(self.bytes_of(arg).ok_or_else(|| unknown("buffer"))?);
+            values.push(self.bytes_of(arg).ok_or_else(|| unknown("buffer"))?.map_err(failed("make a texture"))?);
         }
         let queued = self.queue(module, name, launch, &mut values, count as usize);
         let ends_s = queued.and_then(|()| self.wait(leave as usize));

@@ -9,6 +9,8 @@ mod error;
 mod nvml;
 #[allow(unsafe_code)]
 mod nvml_memory;
+#[allow(unsafe_code)]
+mod texture;
 pub mod wire;
 mod worker;
 

@@ -70,7 +70,7 @@ fn upload(launcher: &mut dyn Launcher, bytes: u64, contents: Contents) -> Result
     launcher.upload(match contents {
         Contents::Unknown => vec![0; bytes as usize],
         Contents::Repeated(element) => element.repeat(bytes as usize / element.len()),
-        Contents::Bytes(all) => all,
+        Contents::Bytes(all) | Contents::Texels(_, all) => all,
     })
 }
 

@@ -4,7 +4,7 @@ use crate::sass::{
     Census, Function, GLUE, Instruction, NOP, machine_code, reuse_share, tally, without_counter, work_of,
 };
 use crate::{generate::Kernel, probe::Lowering};
-use picojoule_types::{Role, Verdict};
+use picojoule_types::{Frame, Role, Verdict};
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
@@ -134,6 +134,7 @@ pub fn audit(
         ));
     }
 
+    let work = function.with_certain_calls(&work);
     let own = audit.own(tally(work.clone()), extra)?;
     audit.check_own(&own, &due)?;
     if benchmark.role.has_row() && f64::from(overhead) > MOST_CONTROL * f64::from(length) {
@@ -194,8 +195,12 @@ impl Audit<'_> {
     }
 
     fn work_of<'m>(&self, mnemonic: &'m str) -> &'m str {
-        match self.kernel.recipe.expect.split_whitespace().find(|start| mnemonic.starts_with(start)) {
+        let recipe = &self.kernel.recipe;
+        let is_texture = matches!(recipe.frame, Frame::Texture | Frame::FilteredTexture);
+        match recipe.expect.split_whitespace().find(|start| mnemonic.starts_with(start)) {
             Some(start) => &mnemonic[..start.len()],
+            // Waiting for texels takes an instruction, where other results take a field of the one that reads them.
+            None if is_texture && mnemonic.starts_with("DEPBAR") => GLUE,
             None => work_of(mnemonic),
         }
     }
@@ -208,7 +213,8 @@ impl Audit<'_> {
         work
     }
 
-    /// What the row is said to be: the loop's own instructions, less the overhead. A subroutine shows as its call.
+    /// What the row is said to be: the loop's own instructions, less the overhead.
+    /// A subroutine that may not run whole shows as its call.
     fn own(&self, mut own: Census, overhead: ByWork) -> Result<Census, String> {
         self.remove_companions(&mut own)?;
         for (work, mut count) in overhead {

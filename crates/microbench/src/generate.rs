@@ -5,7 +5,7 @@ use crate::layout::Layout;
 use crate::registers::{MOST_STATE_BYTES, Registers};
 use crate::template::{resolved, unrolled};
 use picojoule_ptx::{Instruction, element_type, parse_instructions};
-use picojoule_types::{Benchmark, Companion, MemoryLevel, Needs, Verdict, WARP_SIZE};
+use picojoule_types::{Benchmark, Companion, Frame, MemoryLevel, Needs, Verdict, WARP_SIZE};
 use std::collections::{BTreeSet, HashMap};
 
 const KERNEL: &str = include_str!("../microbench-ptx/frames/kernel.ptx");
@@ -220,7 +220,7 @@ fn needs(recipe: &Recipe, target: &Instruction, trip: &[Instruction], layout: &L
     if recipe.level == Some(MemoryLevel::L1) && (passes_l1 || matches!(target.stem(), "st" | "atom" | "red")) {
         return Err(format!("`{}` always goes on to L2, so its `level` cannot be l1", recipe.opcode));
     }
-    let inexact = inexact_type(target).map(str::to_owned);
+    let inexact = inexact_type(recipe, target).map(str::to_owned);
     Ok(Needs {
         warp_group,
         most_warps,
@@ -239,9 +239,10 @@ fn is_collective(each: &Instruction) -> bool {
 }
 
 /// The type of its result, if a GPU may round that otherwise than the interpreter does.
-fn inexact_type(target: &Instruction) -> Option<&str> {
+fn inexact_type<'a>(recipe: &Recipe, target: &'a Instruction) -> Option<&'a str> {
     let signs = ["approx", "full", "mma", "mma_async"];
-    if !signs.iter().any(|name| target.has_modifier(name) || target.stem() == *name) {
+    let has_sign = signs.iter().any(|name| target.has_modifier(name) || target.stem() == *name);
+    if !has_sign && recipe.frame != Frame::FilteredTexture {
         return None;
     }
     let mut names = target.modifiers().map(|name| name.trim_end_matches("x2"));

@@ -72,7 +72,7 @@ impl Probe {
 
         let kernel = format!("probe${kernel}");
         let ptx = format!(
-            ".visible .entry {kernel}()\n{{\n.reg .b64 %io;\n.reg .b16 %upper;\n.reg .b32 %bits, %high, {};\n.reg .{} %address, %base;\n{}\
+            ".visible .entry {kernel}()\n{{\n.reg .b64 %io, %texture;\n.reg .b16 %upper;\n.reg .b32 %bits, %high, {};\n.reg .{} %address, %base;\n{}\
              mov.u32 %bits, %tid.x;\nmov.u32 %high, %tid.y;\nmov.b64 %io, {{%bits, %high}};\n{code}ret;\n}}\n",
             FRAME_WORDS.join(", "),
             address_type(recipe).name(),
@@ -90,7 +90,7 @@ impl Probe {
             let at = if drains { code.iter().rposition(is_wanted) } else { code.iter().position(is_wanted) };
             code.remove(at.ok_or_else(|| format!("a single instance could not be isolated: its {wanted} is missing"))?);
         }
-        let machine_code = machine_code(&code);
+        let machine_code = machine_code(&function.with_certain_calls(&code));
         let mut census = function.census(code);
         census.remove(NOP);
         Ok(Lowering { machine_code, census })
@@ -110,6 +110,7 @@ fn address_type(recipe: &Recipe) -> RegisterType {
 fn type_of(recipe: &Recipe, name: &str) -> Option<RegisterType> {
     match name {
         "%address" | "%base" => Some(address_type(recipe)),
+        "%texture" => Some(RegisterType::B64),
         _ if FRAME_WORDS.contains(&name) => Some(RegisterType::B32),
         _ => Registers(&recipe.registers).locate(name).map(|(_, bank, _)| bank.ty),
     }

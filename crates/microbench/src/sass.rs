@@ -100,6 +100,11 @@ impl Instruction {
         self.operands.split(',').next().is_some_and(|first| first.contains('['))
     }
 
+    /// Whether anything but the next instruction may follow it.
+    fn may_jump(&self) -> bool {
+        ["BRA", "BRX", "JMP", "JMX", "CALL", "RET", "EXIT"].iter().any(|start| self.mnemonic.starts_with(start))
+    }
+
     fn target(&self) -> Option<&str> {
         Some(self.operands.split_once("`(")?.1.split_once(')')?.0)
     }
@@ -179,21 +184,43 @@ impl Function {
         let mut pending: Vec<(&Instruction, u32)> = code.into_iter().map(|each| (each, 0)).collect();
         while let Some((each, depth)) = pending.pop() {
             reached.push(each);
-            if each.mnemonic.starts_with("CALL")
-                && depth < DEEPEST_CALL
-                && let Some(start) = self.target_of(each)
-            {
-                let end = self.subroutines.iter().copied().find(|&next| next > start).unwrap_or(self.code.len());
-                pending.extend(self.code[start..end].iter().map(|inner| (inner, depth + 1)));
+            if depth < DEEPEST_CALL {
+                pending.extend(self.called_by(each).iter().map(|inner| (inner, depth + 1)));
             }
         }
         tally(reached)
+    }
+
+    /// The subroutine that `call` goes to. Empty for any other instruction.
+    fn called_by(&self, call: &Instruction) -> &[Instruction] {
+        let Some(start) = self.target_of(call).filter(|_| call.mnemonic.starts_with("CALL")) else { return &[] };
+        let end = self.subroutines.iter().copied().find(|&next| next > start).unwrap_or(self.code.len());
+        &self.code[start..end]
+    }
+
+    /// `code` and the subroutines that it calls, if all of that runs whatever the operands. Otherwise `code` alone.
+    pub fn with_certain_calls<'a>(&'a self, code: &[&'a Instruction]) -> Vec<&'a Instruction> {
+        let mut all = code.to_vec();
+        for jump in code.iter().filter(|each| each.may_jump()) {
+            let subroutine: Vec<_> = self.called_by(jump).iter().filter(|each| each.mnemonic != NOP).collect();
+            if jump.guard.is_some() || !has_one_path(&subroutine) {
+                return code.to_vec();
+            }
+            all.extend(subroutine);
+        }
+        all
     }
 
     /// The instructions that must be resident while the loop runs.
     pub fn footprint(&self, body: &[Instruction]) -> usize {
         body.len() + self.code[self.main().len()..].iter().filter(|each| each.mnemonic != NOP).count()
     }
+}
+
+/// Whether a subroutine runs straight to the return that ends it.
+fn has_one_path(subroutine: &[&Instruction]) -> bool {
+    let Some((last, others)) = subroutine.split_last() else { return false };
+    last.mnemonic.starts_with("RET") && last.guard.is_none() && !others.iter().any(|each| each.may_jump())
 }
 
 /// Counts `code` alone, without the subroutines that it calls.
@@ -272,4 +299,28 @@ pub fn without_counter(body: &[Instruction]) -> Vec<&Instruction> {
         }
     }
     work
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many instructions surely run, of a kernel that is `main` and a subroutine `$sub`.
+    fn certain(main: &str, subroutine: &str) -> usize {
+        let lines = |code: &str| code.split(';').map(|each| format!("/*0*/ {each} ;\n")).collect::<String>();
+        let functions = parse_listing(&format!(".text.k:\n{}$sub:\n{}", lines(main), lines(subroutine)));
+        let code: Vec<&Instruction> = functions["k"].main().iter().collect();
+        functions["k"].with_certain_calls(&code).len()
+    }
+
+    #[test]
+    fn a_subroutine_counts_only_if_it_is_always_called_and_has_one_path() {
+        let call = "CALL.REL.NOINC `($sub)";
+        let straight = "IMAD R1, R2, R3, R4;RET.REL.NODEC R6 `(k);NOP";
+        assert_eq!(certain(call, straight), 3);
+        assert_eq!(certain(&format!("@P0 {call}"), straight), 1);
+        assert_eq!(certain(&format!("@P0 BRA `(.L_x_1);{call}"), straight), 2);
+        assert_eq!(certain(call, &format!("@P0 BRA `(.L_x_1);{straight}")), 1);
+        assert_eq!(certain(call, &format!("@P0 RET.REL.NODEC R6 `(k);{straight}")), 1);
+    }
 }

@@ -3,10 +3,10 @@
 use crate::frame::{Parameter, RESULT_BYTES_PER_THREAD, parameters};
 use crate::module_text;
 use picojoule_ptx::{
-    Argument, Contents, Emulation, Format, Instruction, KernelLaunch, Problem, element_type, emulate_watching, numbers,
-    parse,
+    Argument, Contents, Emulation, Format, Instruction, KernelLaunch, Problem, Texels, element_type, emulate_watching,
+    numbers, parse,
 };
-use picojoule_types::{Arch, Benchmark, WARP_SIZE, narrow};
+use picojoule_types::{Arch, Benchmark, Texture, WARP_SIZE, narrow};
 use std::sync::LazyLock;
 
 const RANDOM_BYTES: usize = 2 << 20;
@@ -70,6 +70,7 @@ impl<'a> Trial<'a> {
         match parameter {
             Parameter::Window => self.narrowed(&RANDOM[RANDOM_BYTES - window_bytes(self.benchmark)..]),
             Parameter::Seeds => self.narrowed(&RANDOM[..SEED_BYTES.max(threads_bytes)]),
+            Parameter::Texture(texture) => self.narrowed(&RANDOM[..texture.bytes() as usize]),
             Parameter::Results => vec![0; threads_bytes],
             Parameter::Word(word) | Parameter::Lanes(word) => word.to_le_bytes().to_vec(),
         }
@@ -84,10 +85,14 @@ impl<'a> Trial<'a> {
 
     fn argument(&self, parameter: Parameter) -> Argument {
         let bytes = self.contents(parameter);
-        match parameter {
-            Parameter::Word(_) | Parameter::Lanes(_) => Argument::Scalar(bytes),
-            _ => Argument::Buffer { bytes: bytes.len() as u64, contents: Contents::Bytes(bytes) },
-        }
+        let length = bytes.len() as u64;
+        let contents = match parameter {
+            Parameter::Word(_) | Parameter::Lanes(_) => return Argument::Scalar(bytes),
+            Parameter::Texture(Texture::Words { .. }) => Contents::Texels(Texels::Words, bytes),
+            Parameter::Texture(Texture::Image { width, .. }) => Contents::Texels(Texels::Image { width }, bytes),
+            _ => Contents::Bytes(bytes),
+        };
+        Argument::Buffer { bytes: length, contents }
     }
 
     /// Runs it with every access checked, and watches the opcode in the loop.

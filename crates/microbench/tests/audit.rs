@@ -117,7 +117,7 @@ fn every_folded_loop_is_rejected_for_its_own_reason() {
         ("vector-one-used", "32 LDG.E.128 are due but 0"),
         ("store-same", "64 STS are due"),
         ("rcp-twice", "the loop is gone"),
-        ("div64-fixed", "in a subroutine"),
+        ("div64-fixed", "reach zero"),
         ("too-long", "instruction cache"),
         ("spilling", "spills"),
         ("companion-merged", "64 LOP3.LUT are due but 0"),

@@ -50,6 +50,20 @@ pub enum Contents {
     Repeated(Vec<u8>),
     /// Its first bytes. Any others are zero.
     Bytes(Vec<u8>),
+    /// The same, for a texture object. The buffer's address stands for its handle.
+    Texels(Texels, Vec<u8>),
+}
+
+/// How a texture object reads its buffer. Coordinates count texels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Texels {
+    /// One row of texels of four 32-bit words, which are fetched as they are.
+    Words,
+    /// Rows of texels of four bytes, which are read as 0 to 1 and filtered linearly. The edges repeat.
+    Image {
+        /// The texels in a row.
+        width: u32,
+    },
 }
 
 /// What the user says of a line that depends on data.

@@ -40,7 +40,7 @@ pub use counts::{Access, Assumption, Counts, Executions, Footprint};
 pub use cubin::{cubin_signatures, is_cubin};
 pub use emulate::{Emulation, emulate, emulate_watching};
 pub use flow::{Block, Flow, Loop};
-pub use launch::{Argument, Contents, KernelLaunch, Override, Problem, RunError};
+pub use launch::{Argument, Contents, KernelLaunch, Override, Problem, RunError, Texels};
 pub use machine::{Guess, Seen, Sighting, Traffic};
 pub use occupancy::{Occupancy, SmLimits};
 pub use semantics::{Format, matrix::element_type, matrix::shape as matrix_shape, numbers};

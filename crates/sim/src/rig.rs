@@ -266,7 +266,7 @@ impl SimulatedRig {
         match arg {
             Arg::U32(value) => u64::from(*value),
             Arg::Bytes(bytes) => bytes.iter().take(8).rev().fold(0, |value, &byte| value << 8 | u64::from(byte)),
-            Arg::Buffer(id) => self.buffers.borrow().get(id.0).copied().unwrap_or(0),
+            Arg::Buffer(id) | Arg::Texture(id, _) => self.buffers.borrow().get(id.0).copied().unwrap_or(0),
         }
     }
 

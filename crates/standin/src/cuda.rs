@@ -50,7 +50,7 @@ enum Object {
     Event(Event),
 }
 
-struct Driver {
+pub(crate) struct Driver {
     /// Empty until `cuInit`.
     devices: Vec<Device>,
     /// The GPUs that have a context.
@@ -77,7 +77,7 @@ thread_local! {
 
 type Outcome = Result<(), Refusal>;
 
-unsafe fn put<T>(out: *mut T, value: T) -> Outcome {
+pub(crate) unsafe fn put<T>(out: *mut T, value: T) -> Outcome {
     unsafe { pointers::put(out, value) }.map_err(|_| INVALID_VALUE.into())
 }
 
@@ -105,7 +105,7 @@ fn with_device(ordinal: i32, call: impl FnOnce(&Device) -> Outcome) -> u32 {
 }
 
 /// `call` is given the GPU of this thread's context.
-fn with_context(call: impl FnOnce(&mut Driver, usize) -> Outcome) -> u32 {
+pub(crate) fn with_context(call: impl FnOnce(&mut Driver, usize) -> Outcome) -> u32 {
     with_driver(|driver| match CURRENT_GPU.get() {
         None => Err(INVALID_CONTEXT.into()),
         Some(_) if driver.has_faulted => Err(ILLEGAL_ADDRESS.into()),

@@ -11,3 +11,4 @@ pub mod cuda;
 mod nvml;
 mod pointers;
 pub mod protocol;
+mod texture;

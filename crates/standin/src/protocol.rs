@@ -1,6 +1,7 @@
 //! What the libraries ask of the testbed. Each reply is a `Result` whose error is a [`Refusal`].
 
 use picojoule_gpu::wire;
+use picojoule_types::Texture;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::sync::{Mutex, PoisonError};
 use std::{os::unix::net::UnixStream, path::Path};
@@ -114,6 +115,13 @@ pub enum Request {
         address: u64,
         /// The length.
         bytes: u64,
+    },
+    /// The handle of a new texture object.
+    Texture {
+        /// On the GPU.
+        address: u64,
+        /// How the memory there is read.
+        texture: Texture,
     },
     /// `()`
     Launch {

@@ -63,6 +63,7 @@ impl Buffers {
         let argument = |parameter| match parameter {
             Parameter::Window => self.windows.get(&window_key(benchmark)?).copied().map(Arg::Buffer),
             Parameter::Seeds => self.seeds.get(&benchmark.data()).copied().map(Arg::Buffer),
+            Parameter::Texture(texture) => Some(Arg::Texture(*self.seeds.get(&benchmark.data())?, texture)),
             Parameter::Results => Some(Arg::Buffer(self.results)),
             Parameter::Lanes(lanes) if benchmark.has_stamps() => Some(Arg::U32(lanes + Stamp::WANTED)),
             Parameter::Lanes(word) | Parameter::Word(word) => Some(Arg::U32(word)),

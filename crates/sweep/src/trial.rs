@@ -42,6 +42,7 @@ pub fn try_once(launcher: &mut dyn Launcher, benchmark: &Benchmark, module: Modu
     let trial = Trial::for_comparison(benchmark);
     let argument = |&parameter: &Parameter| match parameter {
         Parameter::Word(word) | Parameter::Lanes(word) => Ok(Arg::U32(word)),
+        Parameter::Texture(texture) => Ok(Arg::Texture(launcher.upload(trial.contents(parameter))?, texture)),
         buffer => launcher.upload(trial.contents(buffer)).map(Arg::Buffer),
     };
     let launch = Launch {

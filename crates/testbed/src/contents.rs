@@ -1,10 +1,13 @@
 //! What small buffers hold. The simulator's memory has no contents, so the last launch is emulated when one is read.
 
-use picojoule_ptx::{Argument, Contents, KernelLaunch, Variable, emulate};
+use picojoule_ptx::{Argument, Contents, KernelLaunch, Texels, Variable, emulate};
 use picojoule_sim::{SimulatedGpu, SimulatedLaunch};
+use picojoule_types::Texture;
 use std::collections::HashMap;
 
 const MOST_STEPS: u64 = 10_000_000;
+/// No buffer's address, and too large for a 32-bit argument.
+const FIRST_TEXTURE_HANDLE: u64 = 1 << 40;
 
 /// A launch whose writes have not been worked out.
 pub struct Pending {
@@ -18,10 +21,19 @@ pub struct Buffers {
     pub by_address: HashMap<u64, Vec<u8>>,
     /// Their addresses by module and name, for those that a launch has used.
     variables: HashMap<(usize, String), u64>,
+    /// By handle, each with the address that it reads.
+    textures: HashMap<u64, (u64, Texture)>,
     pub pending: Option<Pending>,
 }
 
 impl Buffers {
+    /// Returns its handle.
+    pub fn add_texture(&mut self, address: u64, texture: Texture) -> u64 {
+        let handle = FIRST_TEXTURE_HANDLE + self.textures.len() as u64;
+        self.textures.insert(handle, (address, texture));
+        handle
+    }
+
     /// The name of the kernel whose results the next read will hold.
     pub fn pending_kernel(&self) -> Option<&str> {
         Some(&self.pending.as_ref()?.launch.kernel)
@@ -50,6 +62,14 @@ impl Buffers {
     }
 
     fn argument(&self, value: u64, parameter: &Variable) -> Option<Argument> {
+        if let Some(&(address, texture)) = self.textures.get(&value) {
+            let data = self.by_address.get(&address)?.get(..texture.bytes() as usize)?.to_vec();
+            let texels = match texture {
+                Texture::Words { .. } => Texels::Words,
+                Texture::Image { width, .. } => Texels::Image { width },
+            };
+            return Some(Argument::Buffer { bytes: texture.bytes(), contents: Contents::Texels(texels, data) });
+        }
         if let Some(data) = self.by_address.get(&value) {
             return Some(Argument::Buffer { bytes: data.len() as u64, contents: Contents::Bytes(data.clone()) });
         }

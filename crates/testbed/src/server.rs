@@ -5,7 +5,7 @@ use crate::{Mishap, World, images};
 use picojoule_gpu::wire;
 use picojoule_sim::{Fault, SimulatedGpu, SimulatedLaunch};
 use picojoule_standin::protocol::{Mark, Refusal, Request, code};
-use picojoule_types::{Arch, Clock, Device, NvmlSample, details::Stamp};
+use picojoule_types::{Arch, Clock, Device, NvmlSample, Texture, details::Stamp};
 use serde::Serialize;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
@@ -88,6 +88,7 @@ impl<'a> Client<'a> {
             Request::Allocate { bytes } => reply(stream, self.allocate(gpu, bytes)),
             Request::Fetch { address, bytes } => reply(stream, self.fetch(gpu, address, bytes)),
             Request::Copy { address, bytes, data } => reply(stream, self.copy(gpu, address, bytes, data)),
+            Request::Texture { address, texture } => reply(stream, self.texture(gpu, address, texture)),
             Request::Launch { module, name, grid, block, shared_bytes, arguments } => {
                 let launch = SimulatedLaunch { module, kernel: name, grid, block, arguments };
                 reply(stream, self.launch(gpu, &launch, shared_bytes))
@@ -184,6 +185,13 @@ impl<'a> Client<'a> {
             self.buffers.by_address.insert(address, data);
         }
         if self.world().gpus[gpu].holds(address, bytes) { Ok(()) } else { Err(code::INVALID_VALUE.into()) }
+    }
+
+    fn texture(&mut self, gpu: usize, address: u64, texture: Texture) -> Result<u64, Refusal> {
+        if !self.world().gpus[gpu].holds(address, texture.bytes()) {
+            return Err(code::INVALID_VALUE.into());
+        }
+        Ok(self.buffers.add_texture(address, texture))
     }
 
     fn launch(&mut self, gpu: usize, launch: &SimulatedLaunch, shared_bytes: u32) -> Result<(), Refusal> {

@@ -220,6 +220,12 @@ pub enum Frame {
     OwnGlobal,
     /// Each block has a tile in shared memory and one in global memory, for bulk copies.
     Bulk,
+    /// A texture of one row, which is fetched from without filtering.
+    Texture,
+    /// A texture of two dimensions, which is filtered.
+    FilteredTexture,
+    /// The block's tensor memory, and a tile in shared memory.
+    TensorMemory,
 }
 
 impl Frame {

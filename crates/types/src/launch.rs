@@ -1,6 +1,6 @@
 //! A GPU, and what it is handed to run.
 
-use crate::{Arch, Origin};
+use crate::{Arch, Origin, Texture};
 use serde::{Deserialize, Serialize};
 
 /// The lanes of a warp, on every NVIDIA GPU so far.
@@ -65,6 +65,8 @@ pub enum Arg {
     Bytes(Vec<u8>),
     /// The address of a buffer on the card.
     Buffer(BufferId),
+    /// The handle of a texture object over a buffer on the card.
+    Texture(BufferId, Texture),
 }
 
 /// One call of a kernel that is already on the card.

@@ -30,6 +30,7 @@ mod row;
 mod run;
 mod sample;
 mod table;
+mod texture;
 mod total;
 pub mod validation;
 mod verdict;
@@ -58,6 +59,7 @@ pub use sample::{MeterSample, NvmlPower, NvmlSample, POWER_CAP_REASON, Readings,
 pub use table::{
     Additivity, BoardModel, Disturbed, EventCost, LevelCost, LoopEnergy, MixResult, Table, TableSource, TimeSpent,
 };
+pub use texture::Texture;
 pub use total::SourceTotal;
 pub use verdict::{Advice, Exception, TableVerdict};
 pub use window::{Conditions, Mean, NVML_LONGEST_HOLD_S, Window};

@@ -188,6 +188,7 @@ impl<'p> Machine<'p> {
         match *emulated {
             Emulated::Mbarrier(address, action) => self.mbarrier(warp, op, active, address, action)?,
             Emulated::BulkCopy { to, from, barrier } => self.bulk_copy(warp, op, active, [to, from], barrier)?,
+            Emulated::Texture(handle) => self.fetch_texels(warp, op, active, handle)?,
             _ if active != WHOLE_WARP => {
                 let what = format!("{} runs a matrix instruction without the rest of its warp", warp.describe(active));
                 return Err(self.fail(op.site, Problem::Invalid(what)));

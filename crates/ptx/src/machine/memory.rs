@@ -148,7 +148,7 @@ impl<'l> Memory<'l> {
                     let contents = match contents {
                         Contents::Unknown => absent(),
                         Contents::Repeated(element) => Bytes::Repeated(element),
-                        Contents::Bytes(all) => Bytes::Spelled(all.into()),
+                        Contents::Bytes(all) | Contents::Texels(_, all) => Bytes::Spelled(all.into()),
                     };
                     let region = Region::new(format!("argument {index}"), Space::Global, next, *bytes, contents);
                     regions.push(Region { argument: Some(index), ..region });

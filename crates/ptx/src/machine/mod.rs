@@ -19,6 +19,7 @@ mod place;
 mod private;
 mod record;
 mod tensor;
+mod texture;
 mod value;
 mod warp;
 mod watch;

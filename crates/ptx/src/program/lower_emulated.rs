@@ -24,8 +24,25 @@ impl Lowering<'_, '_, '_> {
             "movmatrix" => self.take_sources(operands.get(1..2)?, |_| WORD).map(|()| Emulated::Transpose),
             "mbarrier" => self.mbarrier(),
             "cp" if has("bulk") => self.bulk_copy(),
+            "tex" => self.texture(),
             _ => None,
         }
+    }
+
+    fn texture(&mut self) -> Option<Emulated> {
+        let [_, Operand::Coordinates(place)] = &self.instruction.operands[..] else { return None };
+        let [handle, coordinates] = &place[..] else { return None };
+        let modifiers: Vec<&str> = self.instruction.modifiers().collect();
+        let (dimensions, ty) = match modifiers[..] {
+            ["1d", "v4", "u32" | "s32" | "f32", "s32"] => (1, WORD),
+            ["2d", "v4", "f32", "f32"] => (2, Type::named("f32")?),
+            _ => return None,
+        };
+        self.op.sources = self.values(coordinates, ty)?;
+        if self.op.sources.len() != dimensions || self.instruction.written().len() != 4 {
+            return None;
+        }
+        Some(Emulated::Texture(self.source(handle, WORD)?))
     }
 
     fn product(&self, types: [Type; 4]) -> Option<Product> {

@@ -178,6 +178,8 @@ pub enum Emulated {
         from: Address,
         barrier: Option<Address>,
     },
+    /// `tex`, from the texture with this handle. Its sources are one integer coordinate, or two in floating point.
+    Texture(Source),
 }
 
 /// What an [`Op`] does.
