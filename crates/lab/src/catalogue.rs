@@ -5,7 +5,7 @@ pub use picojoule_predict::Match;
 pub use picojoule_predict::coverage::Coverage;
 
 use crate::{Destination, Error, kernel::KernelFile};
-use picojoule_microbench::{Extras, verdicts};
+use picojoule_microbench::{Extras, richest, verdicts};
 use picojoule_predict::{Index, Listing, coverage};
 use picojoule_toolkit::Toolkit;
 use picojoule_types::{Arch, Verdict};
@@ -58,6 +58,8 @@ pub fn generate(catalogue: &Catalogue, only: &[String], arch: Arch, out: &Destin
 pub fn coverage_on(catalogue: &Catalogue, files: &[KernelFile], arch: Arch) -> Result<Coverage, Error> {
     let written = coverage::written_opcodes(files)?;
     let extras = Extras { aliases: true, ..Extras::default() };
+    // A sweep assembles for the card's own features, unless the suffix says otherwise.
+    let arch = if arch.suffix.is_some() { arch } else { richest(arch) };
     let all = verdicts(catalogue, &catalogue.matching(&[])?, arch, Some(&Toolkit::find()?), extras)?;
     let usable = all.iter().filter(|each| matches!(each.verdict, Verdict::Passed { .. } | Verdict::Free));
     let listings = usable.map(|each| Listing {

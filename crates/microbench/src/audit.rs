@@ -142,10 +142,13 @@ pub fn audit(
             "{overhead} of the loop's {length} instructions are its own control, which is over 5 %; raise `steps`"
         ));
     }
-    let machine_code = match &single {
+    let mut machine_code = match &single {
         Some(single) => single.machine_code.clone(),
         None => machine_code_in_loop(&work, &own, instance),
     };
+    if !kernel.recipe.described.is_empty() {
+        machine_code += &format!(" ({})", kernel.recipe.described);
+    }
     Ok(Verdict::Passed {
         reuse_share: reuse_share(work.iter().copied().filter(|each| own.contains_key(&each.mnemonic))),
         machine_code,

@@ -225,7 +225,8 @@ fn needs(recipe: &Recipe, target: &Instruction, trip: &[Instruction], layout: &L
         warp_group,
         most_warps,
         lanes,
-        whole_warp: trip.iter().any(is_collective),
+        // The frame of tensor memory has work for every lane after the loop.
+        whole_warp: recipe.frame == Frame::TensorMemory || trip.iter().any(is_collective),
         tile_bytes,
         lane_stride: layout.scattered_stride(),
         companion_share,
@@ -244,6 +245,10 @@ fn inexact_type<'a>(recipe: &Recipe, target: &'a Instruction) -> Option<&'a str>
     let has_sign = signs.iter().any(|name| target.has_modifier(name) || target.stem() == *name);
     if !has_sign && recipe.frame != Frame::FilteredTexture {
         return None;
+    }
+    // Its descriptor names the type of its sums, and the interpreter takes only those of 32 bits.
+    if target.stem() == "tcgen05" && !target.has_modifier("kind::i8") {
+        return Some("f32");
     }
     let mut names = target.modifiers().map(|name| name.trim_end_matches("x2"));
     let (name, ty) = names.find_map(|name| Some((name, element_type(name)?)))?;

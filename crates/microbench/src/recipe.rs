@@ -22,7 +22,10 @@ pub struct Recipe {
     /// The oldest architecture that has the opcode. It counts only where there is no ptxas to ask.
     #[serde(default = "first_with_nanosleep")]
     pub min_arch: Arch,
-    /// The PTX version that it needs, where that is above 8.0.
+    /// Other chips or families that have it, where `min_arch` names one.
+    #[serde(default)]
+    pub(crate) also_on: Vec<Arch>,
+    /// The PTX version that it needs, where that is above 7.8.
     #[serde(default)]
     pub ptx_version: String,
     /// By modifier, those that may stand in its place.
@@ -66,6 +69,9 @@ pub struct Recipe {
     /// The starts of the mnemonics in one instance, for an opcode that cannot stand alone in a probe.
     #[serde(default)]
     pub(crate) expect: String,
+    /// What a descriptor tells the instruction. Its machine code does not show that, so this sets its row apart.
+    #[serde(default)]
+    pub(crate) described: String,
     /// Its sources are not used again, in the loop and so in the probe.
     #[serde(default)]
     pub(crate) consumes: bool,
@@ -110,7 +116,8 @@ impl Recipe {
 
     /// What can be said of it without ptxas.
     pub(crate) fn unassembled_verdict(&self, arch: Arch) -> Verdict {
-        match self.min_arch {
+        let other = self.also_on.iter().copied().find(|other| arch.has_features_of(*other));
+        match other.unwrap_or(self.min_arch) {
             only if !arch.has_features_of(only) => Verdict::Unsupported { reason: format!("needs {only}") },
             least if least.number > arch.number => Verdict::Unsupported { reason: format!("needs {least} or later") },
             _ if self.free => Verdict::Free,
@@ -150,6 +157,7 @@ pub struct Bank {
 #[serde(rename_all = "lowercase")]
 pub enum RegisterType {
     Pred,
+    B8,
     B16,
     B32,
     B64,
@@ -162,6 +170,7 @@ impl RegisterType {
     pub fn name(self) -> &'static str {
         match self {
             Self::Pred => "pred",
+            Self::B8 => "b8",
             Self::B16 => "b16",
             Self::B32 => "b32",
             Self::B64 => "b64",
@@ -173,6 +182,7 @@ impl RegisterType {
     /// In memory, where a predicate takes a word.
     pub fn bytes(self) -> u32 {
         match self {
+            Self::B8 => 1,
             Self::B16 => 2,
             Self::Pred | Self::B32 | Self::F32 => 4,
             Self::B64 | Self::F64 => 8,

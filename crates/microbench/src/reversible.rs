@@ -128,7 +128,8 @@ fn keeps_memory_random(kernel: &Kernel) -> bool {
     let loads = kernel.trip.iter().any(|each| matches!(each.stem(), "ld" | "ldmatrix"));
     let stores = kernel.trip.iter().any(|each| matches!(each.stem(), "st" | "stmatrix"));
     let mut atomics = kernel.trip.iter().filter(|each| matches!(each.stem(), "atom" | "red"));
-    !(loads && stores) && atomics.all(permutes_memory)
+    let sums_in_memory = kernel.trip.iter().any(|each| each.opcode.starts_with("tcgen05.mma"));
+    !(loads && stores) && !sums_in_memory && atomics.all(permutes_memory)
 }
 
 fn origins_of<'a>(names: &[&str], origins: &HashMap<&str, Names<'a>>) -> Names<'a> {

@@ -226,6 +226,8 @@ pub enum Frame {
     FilteredTexture,
     /// The block's tensor memory, and a tile in shared memory.
     TensorMemory,
+    /// Each warp has room for sixteen mbarriers.
+    Barriers,
 }
 
 impl Frame {

@@ -71,7 +71,7 @@ impl Machine<'_> {
                     barrier.pending = barrier.pending.wrapping_sub(1);
                     barrier.pending_bytes += (given & COUNT_MASK) as i64;
                 }
-                BarrierAction::Test => {}
+                BarrierAction::Test | BarrierAction::Invalidate => {}
             })?;
             // An arrival's token is its phase's parity, so both kinds of test read alike.
             results.lanes[lane] = if action == BarrierAction::Test { (phase != given & 1).into() } else { phase };

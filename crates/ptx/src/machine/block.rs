@@ -133,7 +133,7 @@ impl<'p> Machine<'p> {
                 return Err(self.fail(parked.op.site, Problem::Deadlock(warp.describe(parked.lanes))));
             }
         }
-        Ok(())
+        self.require_tensor_memory_released()
     }
 
     pub(super) fn run_every_block(&mut self) -> Result<(), Stop> {

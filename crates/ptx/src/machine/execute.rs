@@ -189,11 +189,12 @@ impl<'p> Machine<'p> {
             Emulated::Mbarrier(address, action) => self.mbarrier(warp, op, active, address, action)?,
             Emulated::BulkCopy { to, from, barrier } => self.bulk_copy(warp, op, active, [to, from], barrier)?,
             Emulated::Texture(handle) => self.fetch_texels(warp, op, active, handle)?,
+            Emulated::TensorMemory(action) => self.use_tensor_memory(warp, op, active, action)?,
             _ if active != WHOLE_WARP => {
                 let what = format!("{} runs a matrix instruction without the rest of its warp", warp.describe(active));
                 return Err(self.fail(op.site, Problem::Invalid(what)));
             }
-            Emulated::Mma(product, lengths) => self.mma(warp, op, &product, lengths),
+            Emulated::Mma(product, lengths, factors) => self.mma(warp, op, &product, lengths, factors),
             Emulated::Wgmma(product, length) => self.wgmma(warp, op, &product, length)?,
             Emulated::Fragment { product, role, address, is_by_rows } => {
                 self.move_fragment(warp, op, (&product, role), address, is_by_rows)?

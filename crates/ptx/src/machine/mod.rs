@@ -19,6 +19,8 @@ mod place;
 mod private;
 mod record;
 mod tensor;
+mod tensor_memory;
+mod tensor_product;
 mod texture;
 mod value;
 mod warp;
@@ -63,6 +65,8 @@ pub struct Machine<'p> {
     launch: &'p KernelLaunch,
     mode: Mode,
     pub memory: Memory<'p>,
+    tensor_memory: tensor_memory::TensorMemory,
+    known_products: tensor_product::KnownProducts,
     axes: Axes,
     pub ledger: Ledger,
     /// Warp instructions that were really run, and other work in the same unit.
@@ -88,6 +92,8 @@ impl<'p> Machine<'p> {
             launch,
             mode,
             memory: Memory::new(program, launch, mode == Mode::Emulate),
+            tensor_memory: Default::default(),
+            known_products: Default::default(),
             axes: Axes::default(),
             ledger: Ledger::new(program.first_sites.last().copied().unwrap_or(0)),
             steps: 0,

@@ -6,7 +6,8 @@ use super::{Machine, Stop};
 use crate::Problem;
 use crate::program::{Address, Op, Source, Space};
 use crate::semantics::Type;
-use crate::semantics::matrix::{Product, Role, number, per_register};
+use crate::semantics::matrix::{Product, Role, Scaling, number, per_register};
+use std::ops::Range;
 
 /// A matrix in shared memory is made of blocks of eight rows of this many bytes.
 const CORE_BYTES: u64 = 16;
@@ -28,6 +29,15 @@ fn gathered(product: &Product, role: Role, registers: &[Lanes]) -> Vec<f64> {
         }
     }
     matrix
+}
+
+/// The first so many elements of each piece.
+pub(super) fn unpacked(pieces: &[u128], ty: Type, per_piece: u32) -> Vec<f64> {
+    let mut elements = Vec::with_capacity(pieces.len() * per_piece as usize);
+    for piece in pieces {
+        elements.extend((0..per_piece).map(|at| number(ty, (piece >> (at * ty.bits)) as u64 & ty.mask())));
+    }
+    elements
 }
 
 /// Gives each destination its elements, by lane and index.
@@ -53,48 +63,74 @@ impl Machine<'_> {
         });
     }
 
-    pub(super) fn mma(&mut self, warp: &mut Warp, op: &Op, product: &Product, [a, b]: [usize; 2]) {
+    pub(super) fn mma(
+        &mut self,
+        warp: &mut Warp,
+        op: &Op,
+        product: &Product,
+        [a, b]: [usize; 2],
+        factors: Option<(Scaling, [Source; 2])>,
+    ) {
         let registers = self.lanes(warp, op, op.sources.iter().copied());
         let parts = [(Role::A, &registers[..a]), (Role::B, &registers[a..a + b]), (Role::C, &registers[a + b..])];
-        self.multiply(warp, op, product, parts.map(|(role, registers)| gathered(product, role, registers)));
+        let [mut a, mut b, c] = parts.map(|(role, registers)| gathered(product, role, registers));
+        if let Some((scaling, sources)) = factors {
+            // Of each four lanes, the first two hold the factors of A's rows, and the first those of B's column.
+            let factors = self.lanes(warp, op, sources);
+            for (at, row) in a.chunks_mut(product.k).enumerate() {
+                scaling.apply(row, factors[0][at % 8 * 4 + at / 8 % 2]);
+            }
+            for (at, column) in b.chunks_mut(product.k).enumerate() {
+                scaling.apply(column, factors[1][at % 8 * 4]);
+            }
+        }
+        self.multiply(warp, op, product, [a, b, c]);
     }
 
-    /// The rows from `first` on of the matrix that a descriptor names.
-    fn described(
+    /// Some rows of the matrix that a descriptor names, one after the other, in pieces of 16 bytes.
+    pub(super) fn described_rows(
         &self,
         op: &Op,
         descriptor: u64,
-        product: &Product,
-        role: Role,
-        first: usize,
-    ) -> Result<Vec<f64>, Stop> {
-        if descriptor >> 62 != 0 {
-            return Err(self.fail(op.site, Problem::NotEmulated("a wgmma on swizzled shared memory".into())));
+        rows: Range<u64>,
+        row_bytes: u64,
+    ) -> Result<Vec<u128>, Stop> {
+        if descriptor >> 61 != 0 {
+            return Err(self.fail(op.site, Problem::NotEmulated("a matrix in swizzled shared memory".into())));
         }
         let [start, along_k, across] = [0, 16, 32].map(|shift| (descriptor >> shift & 0x3FFF) << 4);
-        let ty = product.type_of(role);
-        let (rows, columns) = product.size(role);
-        let bytes = u64::from(ty.bits.div_ceil(8));
-        let mut matrix = Vec::with_capacity(rows * columns);
-        for row in first as u64..(first + rows) as u64 {
-            let row_start = start + row / 8 * across + row % 8 * CORE_BYTES;
-            for byte in (0..columns as u64).map(|column| column * bytes) {
-                let offset = row_start + byte / CORE_BYTES * along_k + byte % CORE_BYTES;
-                let Some(raw) = self.memory.peek(Space::Shared, Space::Shared.window() + offset, bytes) else {
+        let peek = |offset| self.memory.peek(Space::Shared, Space::Shared.window() + offset, 8).map(u128::from);
+        let mut pieces = Vec::new();
+        for row in rows {
+            for piece in 0..row_bytes / CORE_BYTES {
+                let offset = start + row / 8 * across + row % 8 * CORE_BYTES + piece * along_k;
+                let Some((low, high)) = peek(offset).zip(peek(offset + 8)) else {
                     let what = format!("a descriptor reaches byte {offset}, outside shared memory");
                     return Err(self.fail(op.site, Problem::BadAddress(what)));
                 };
-                matrix.push(number(ty, raw));
+                pieces.push(low | high << 64);
             }
         }
-        Ok(matrix)
+        Ok(pieces)
+    }
+
+    /// The rows from `first` on of a `wgmma`'s matrix.
+    fn described(&self, op: &Op, descriptor: u64, product: &Product, role: Role, first: u64) -> Result<Vec<f64>, Stop> {
+        let ty = product.type_of(role);
+        let (rows, columns) = product.size(role);
+        let row_bytes = columns as u64 * u64::from(ty.bits) / 8;
+        if !row_bytes.is_multiple_of(CORE_BYTES) {
+            return Err(self.fail(op.site, Problem::NotEmulated(format!("a wgmma on rows of {row_bytes} bytes"))));
+        }
+        let pieces = self.described_rows(op, descriptor, first..first + rows as u64, row_bytes)?;
+        Ok(unpacked(&pieces, ty, 128 / ty.bits))
     }
 
     pub(super) fn wgmma(&mut self, warp: &mut Warp, op: &Op, product: &Product, length: usize) -> Result<(), Stop> {
         let registers = self.lanes(warp, op, op.sources.iter().copied());
         let [b, adds, a_sign, b_sign] = std::array::from_fn(|at| registers[length + at][0]);
         let mut a = match length {
-            1 => self.described(op, registers[0][0], product, Role::A, 16 * (warp.number % 4) as usize)?,
+            1 => self.described(op, registers[0][0], product, Role::A, 16 * (warp.number % 4))?,
             _ => gathered(product, Role::A, &registers[..length]),
         };
         if a_sign as u32 != b_sign as u32 {

@@ -1,9 +1,9 @@
 //! Records what goes into and comes out of one opcode while a launch is emulated.
 
 use super::Machine;
-use super::value::{Lanes, lanes_of};
+use super::value::{Lanes, WHOLE_WARP, lanes_of};
 use super::warp::Warp;
-use crate::program::{Emulated, Kind, Op, Source};
+use crate::program::{Collective, Emulated, Kind, Op, Source};
 use crate::semantics::{Format, Operation, numbers};
 
 /// One operand in each lane.
@@ -28,6 +28,12 @@ pub struct Sighting {
     pub sources: Vec<Seen>,
     /// For a reduction, what was in memory.
     pub results: Vec<Seen>,
+}
+
+/// One column of 32 lanes of tensor memory.
+pub struct Column {
+    pub lanes: Lanes,
+    pub format: Option<Format>,
 }
 
 /// Which instructions are watched, and what has been seen of them.
@@ -58,13 +64,15 @@ fn format_of(op: &Op, source: Option<usize>) -> Option<Option<Format>> {
         (Kind::Alu(alu), None) => alu.result_type().format,
         (Kind::Atomic(_, ty, _), _) => ty.format,
         (Kind::Foreign { emulated: Some(emulated), .. }, _) => match (**emulated, source) {
-            (Emulated::Mma(product, [a, b]), Some(at)) => {
+            (Emulated::Mma(product, [a, b], _), Some(at)) => {
                 product.types[usize::from(at >= a) + usize::from(at >= a + b)].format
             }
-            (Emulated::Mma(product, _) | Emulated::Wgmma(product, _), None) => product.types[3].format,
+            (Emulated::Mma(product, ..) | Emulated::Wgmma(product, _), None) => product.types[3].format,
             (Emulated::Wgmma(..) | Emulated::Mbarrier(..) | Emulated::BulkCopy { .. }, _) => return None,
+            (Emulated::TensorMemory(_), Some(_)) => return None,
             _ => None,
         },
+        (Kind::Collective(Collective::Elect), _) => return None,
         _ => None,
     })
 }
@@ -94,6 +102,22 @@ impl Machine<'_> {
             sighting.results.push(seen(lanes, ty.bits, ty.format, active));
         }
         self.watch.sightings.push(sighting);
+    }
+
+    /// Notes what an instruction does in tensor memory, which has no registers to show for it: the `sources` that
+    /// follow each other on their way there, and a column of `results`.
+    pub(super) fn watch_columns(&mut self, warp: &Warp, op: &Op, sources: &[Lanes], results: Option<Column>) {
+        if !self.is_watching(warp, op) {
+            return;
+        }
+        self.watch.sightings.pop();
+        for &lanes in sources {
+            self.watch.sightings.push(Sighting {
+                active: WHOLE_WARP,
+                sources: vec![seen(lanes, 32, None, WHOLE_WARP)],
+                results: results.iter().map(|column| seen(column.lanes, 32, column.format, WHOLE_WARP)).collect(),
+            });
+        }
     }
 
     pub(super) fn watch_results(&mut self, warp: &Warp, op: &Op, active: u32) {

@@ -49,6 +49,12 @@ fn offset_scale(operand: &Operand, element_bytes: u64) -> i64 {
     if matches!(operand, Operand::Element(..)) { element_bytes as i64 } else { 1 }
 }
 
+/// A `tcgen05` that only waits, fences or gives up a right.
+fn is_tensor_ordering(instruction: &Instruction) -> bool {
+    let action = instruction.modifiers().next().unwrap_or_default();
+    ["wait::", "fence::", "relinquish"].iter().any(|start| action.starts_with(start))
+}
+
 fn atomic_of(instruction: &Instruction) -> Option<Atomic> {
     let operations = ["add", "and", "or", "xor", "min", "max", "inc", "dec", "exch", "cas"];
     Some(match instruction.modifiers().find(|name| operations.contains(name))? {
@@ -214,6 +220,7 @@ impl Lowering<'_, '_, '_> {
             "bar" | "barrier" if !has("cluster") => self.barrier(operands)?,
             "cp" if has("commit_group") || has("wait_group") || has("wait_all") || has("prefetch") => Kind::Nothing,
             "wgmma" if !has("mma_async") => Kind::Nothing,
+            "tcgen05" if is_tensor_ordering(instruction) => Kind::Nothing,
             stem if INERT.contains(&stem) => Kind::Nothing,
             "cp" => self.copy(operands)?,
             "ld" | "ldu" | "st" | "atom" | "red" | "ldmatrix" | "stmatrix" => self.access(operands, ty)?,

@@ -4,9 +4,9 @@ use super::lower::{Lowering, WORD};
 use super::{BarrierAction, Emulated, Source, Space};
 use crate::Operand;
 use crate::semantics::Type;
-use crate::semantics::matrix::{Product, Role, element_type, per_register, shape};
+use crate::semantics::matrix::{Product, Role, Scaling, element_type, per_register, shape};
 
-const NOT_EMULATED: [&str; 6] = ["sp", "sp::ordered_metadata", "block_scale", "tensor", "reduce", "multicast::cluster"];
+const NOT_EMULATED: [&str; 5] = ["sp", "sp::ordered_metadata", "tensor", "reduce", "multicast::cluster"];
 
 impl Lowering<'_, '_, '_> {
     pub(super) fn emulated(&mut self) -> Option<Emulated> {
@@ -24,6 +24,7 @@ impl Lowering<'_, '_, '_> {
             "movmatrix" => self.take_sources(operands.get(1..2)?, |_| WORD).map(|()| Emulated::Transpose),
             "mbarrier" => self.mbarrier(),
             "cp" if has("bulk") => self.bulk_copy(),
+            "tcgen05" => self.tensor_memory(),
             "tex" => self.texture(),
             _ => None,
         }
@@ -54,7 +55,11 @@ impl Lowering<'_, '_, '_> {
     }
 
     fn named_types(&self) -> Vec<Type> {
-        self.instruction.modifiers().filter_map(element_type).collect()
+        let types = self.instruction.modifiers().filter_map(element_type);
+        if self.instruction.modifiers().any(|name| name.ends_with("f8f6f4")) {
+            return types.map(|ty| Type { bits: ty.bits.max(8), ..ty }).collect();
+        }
+        types.collect()
     }
 
     /// Appends a fragment to the sources, and returns its length. `wmma`'s repeat their elements.
@@ -74,11 +79,25 @@ impl Lowering<'_, '_, '_> {
             [d, c] => [half, half, c, d],
             _ => return None,
         })?;
-        let [_, a, b, c] = &self.instruction.operands[..] else { return None };
+        let [_, a, b, c, rest @ ..] = &self.instruction.operands[..] else { return None };
+        let is_scaled = self.instruction.has_modifier("block_scale") || !rest.is_empty();
+        let factors = if is_scaled { Some(self.factors(rest)?) } else { None };
         self.op.sources.clear();
         let lengths = [self.take_fragment(a, &product, Role::A)?, self.take_fragment(b, &product, Role::B)?];
         self.take_fragment(c, &product, Role::C)?;
-        Some(Emulated::Mma(product, lengths))
+        Some(Emulated::Mma(product, lengths, factors))
+    }
+
+    /// Only factors in the first bytes of the first threads are emulated.
+    fn factors(&mut self, operands: &[Operand]) -> Option<(Scaling, [Source; 2])> {
+        let [a, a_selector, b, b_selector] = operands else { return None };
+        let first = Operand::Group(vec![Operand::Integer(0); 2]);
+        if *a_selector != first || *b_selector != first {
+            return None;
+        }
+        let blocks = Scaling::blocks_in(self.instruction.modifiers())?;
+        let scaling = Scaling { blocks, is_power_of_two: self.instruction.has_modifier("ue8m0") };
+        Some((scaling, [self.source(a, WORD)?, self.source(b, WORD)?]))
     }
 
     fn wgmma(&mut self) -> Option<Emulated> {
@@ -131,6 +150,7 @@ impl Lowering<'_, '_, '_> {
             ("init", 1) => BarrierAction::Init,
             ("arrive", count) if count == usize::from(has("expect_tx")) => BarrierAction::Arrive,
             ("test_wait" | "try_wait", 1..) => BarrierAction::Test,
+            ("inval", 0) => BarrierAction::Invalidate,
             _ => return None,
         };
         Some(Emulated::Mbarrier(self.address(&instruction.operands[at], self.space()?)?, action))

@@ -3,6 +3,7 @@
 mod layout;
 mod lower;
 mod lower_emulated;
+mod lower_tensor_memory;
 mod names;
 mod op;
 

@@ -1,6 +1,6 @@
 //! Instructions as the machine runs them, with every name resolved.
 
-use crate::semantics::matrix::{Product, Role};
+use crate::semantics::matrix::{Product, Role, Scaling};
 use crate::semantics::{Alu, Type};
 
 /// A destination that is thrown away.
@@ -154,13 +154,44 @@ pub enum BarrierAction {
     /// Its source, if it has one, is the bytes to expect.
     Arrive,
     Test,
+    Invalidate,
+}
+
+/// The types that a `tcgen05.mma` can multiply. Its instruction descriptor picks among them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ProductKind {
+    F16,
+    Tf32,
+    I8,
+    /// Each element takes a byte's room.
+    F8F6F4,
+    /// Two elements to a byte.
+    F4,
+}
+
+/// What is done to a block's tensor memory. An address there is a lane in its upper half and a column in its lower.
+#[derive(Clone, Copy, Debug)]
+pub enum TensorAction {
+    /// Leaves the address at this place. Its source is the columns.
+    Allocate(Address),
+    /// Its sources are the address and the columns.
+    Release,
+    /// A load or a store of one column for each register. Each thread has a lane, unless the warp is split:
+    /// then its upper half has the lanes of the lower, so many columns on.
+    Move { place: Address, split: Option<u64> },
+    /// From the rows that its source describes. Fewer than 128 are repeated.
+    Copy { place: Address, rows: u64, row_bytes: u64 },
+    /// Its sources are the descriptors of A, of B and of the instruction, and whether to add to the sums.
+    /// With block scaling, it has the places of A's and B's factors, and the blocks in a row.
+    Product { sums: Address, kind: ProductKind, factors: Option<([Address; 2], usize)> },
 }
 
 /// What only an emulation computes. To a count, these are [`Kind::Foreign`].
 #[derive(Clone, Copy, Debug)]
 pub enum Emulated {
     /// Its sources are A, B and C, of which A and B have this many registers.
-    Mma(Product, [usize; 2]),
+    /// With block scaling, it has the registers of A's and B's factors.
+    Mma(Product, [usize; 2], Option<(Scaling, [Source; 2])>),
     /// Its sources are A or its descriptor, B's descriptor, whether to add D, and the signs of A and B.
     Wgmma(Product, usize),
     /// `wmma.load` and `wmma.store`. The last source is the stride.
@@ -180,6 +211,8 @@ pub enum Emulated {
     },
     /// `tex`, from the texture with this handle. Its sources are one integer coordinate, or two in floating point.
     Texture(Source),
+    /// Done at once.
+    TensorMemory(TensorAction),
 }
 
 /// What an [`Op`] does.

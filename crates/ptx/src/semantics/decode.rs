@@ -1,6 +1,6 @@
 //! An opcode's text as an [`Alu`]. A modifier that is not understood refuses the whole, so none is ever ignored.
 
-use super::{Alu, Half, Operation, Relation, Type};
+use super::{Alu, Half, Operation, Relation, Type, tiny::Tiny};
 use rustc_apfloat::Round;
 
 const MODES: [&str; 16] = [
@@ -158,10 +158,18 @@ impl Alu {
         } else {
             takes_integers && (alu.half != Half::Wide || ty.bits <= 32)
         };
-        if !is_sound {
+        if !is_sound || alu.misuses_tiny_format() {
             return None;
         }
         Some((alu, count + usize::from(takes_two || alu.combine.is_some())))
+    }
+
+    /// FP4 and FP6 are only converted, to nearest, from and to other floating point.
+    fn misuses_tiny_format(&self) -> bool {
+        let formats = [self.ty.format, self.last_type.format];
+        let has_tiny = formats.iter().any(|format| format.and_then(Tiny::of).is_some());
+        let converts_floats = self.operation == Operation::Cvt && !formats.contains(&None);
+        has_tiny && !(converts_floats && self.round == Round::NearestTiesToEven)
     }
 
     fn modify(&mut self, word: &str) -> Option<()> {

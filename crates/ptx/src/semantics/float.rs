@@ -1,6 +1,6 @@
 //! Floating-point instructions. The `.approx` ones give the nearest value, which a GPU may miss by a few units.
 
-use super::{Alu, Format, Operation};
+use super::{Alu, Format, Operation, tiny::Tiny};
 use rustc_apfloat::ieee::{BFloat, Double, Float8E4M3FN, Float8E5M2, Half, Single};
 use rustc_apfloat::{Float, FloatConvert, Round};
 use std::sync::LazyLock;
@@ -11,7 +11,8 @@ const UPPER_WORD: u64 = u64::MAX << 32;
 macro_rules! in_format {
     ($format:expr, $function:ident($($argument:expr),*)) => {
         match $format {
-            Format::E4m3 => $function::<Float8E4M3FN>($($argument),*),
+            // Decoding lets FP4 and FP6 only into conversions, which do not come here.
+            Format::E2m1 | Format::E2m3 | Format::E3m2 | Format::E4m3 => $function::<Float8E4M3FN>($($argument),*),
             Format::E5m2 => $function::<Float8E5M2>($($argument),*),
             Format::F16 => $function::<Half>($($argument),*),
             Format::Bf16 => $function::<BFloat>($($argument),*),
@@ -25,6 +26,8 @@ impl Format {
     /// The mask of its highest bit.
     pub fn sign_bit(self) -> u64 {
         match self {
+            Self::E2m1 => 1 << 3,
+            Self::E2m3 | Self::E3m2 => 1 << 5,
             Self::E4m3 | Self::E5m2 => 1 << 7,
             Self::F16 | Self::Bf16 => 1 << 15,
             Self::Tf32 | Self::F32 => 1 << 31,
@@ -34,6 +37,8 @@ impl Format {
 
     fn smallest_normal(self) -> f64 {
         match self {
+            // Their denormals are a good part of their few values, and nothing flushes them.
+            Self::E2m1 | Self::E2m3 | Self::E3m2 => 0.0,
             Self::E4m3 => 2_f64.powi(-6),
             Self::E5m2 | Self::F16 => 2_f64.powi(-14),
             Self::Bf16 | Self::Tf32 | Self::F32 => f32::MIN_POSITIVE.into(),
@@ -63,6 +68,7 @@ pub fn value(format: Format, raw: u64, ftz: bool) -> f64 {
         Format::E5m2 => half::f16::from_bits((raw as u16) << 8).to_f64(),
         Format::Bf16 => f32::from_bits((raw as u32) << 16).into(),
         Format::E4m3 => E4M3_VALUES[raw as usize & 0xFF],
+        Format::E2m1 | Format::E2m3 | Format::E3m2 => Tiny::of(format).map_or(0.0, |tiny| tiny.value(raw)),
     };
     if ftz && value.abs() < format.smallest_normal() { 0_f64.copysign(value) } else { value }
 }
@@ -73,7 +79,10 @@ pub fn bits(format: Format, value: f64, round: Round) -> u64 {
         _ if value.is_nan() => format.sign_bit() - 1,
         (Format::F64, _) => value.to_bits(),
         (Format::F32, Round::NearestTiesToEven) => (value as f32).to_bits().into(),
-        _ => in_format!(format, narrowed(value, round)),
+        _ => match Tiny::of(format) {
+            Some(tiny) => tiny.nearest(value),
+            None => in_format!(format, narrowed(value, round)),
+        },
     }
 }
 

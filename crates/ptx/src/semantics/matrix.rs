@@ -27,6 +27,9 @@ pub struct Product {
 pub fn element_type(name: &str) -> Option<Type> {
     let float = |format| Type { format: Some(format), ..Type::unsigned(8) };
     match name {
+        "e2m1" => Some(Type { bits: 4, ..float(Format::E2m1) }),
+        "e2m3" => Some(float(Format::E2m3)),
+        "e3m2" => Some(float(Format::E3m2)),
         "e4m3" => Some(float(Format::E4m3)),
         "e5m2" => Some(float(Format::E5m2)),
         "s4" | "u4" => Some(Type { is_signed: name == "s4", ..Type::unsigned(4) }),
@@ -51,8 +54,52 @@ pub fn per_register(ty: Type) -> usize {
 pub fn number(ty: Type, raw: u64) -> f64 {
     match ty.format {
         Some(Format::Tf32) => float::value(Format::F32, raw & !0x1FFF, false),
+        // Where it has a byte to itself, it lies in the middle.
+        Some(Format::E2m1) if ty.bits == 8 => float::value(Format::E2m1, raw >> 2, false),
         Some(format) => float::value(format, raw & ty.mask(), false),
         None => ty.read(raw) as f64,
+    }
+}
+
+/// How a block-scaled product scales each row of A and each column of B.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Scaling {
+    /// The equal parts of a row, each of which has a byte for its factor.
+    pub blocks: usize,
+    /// The factors are UE8M0. Otherwise they are UE4M3.
+    pub is_power_of_two: bool,
+}
+
+impl Scaling {
+    /// The blocks that an opcode names, or else those of its kind.
+    pub fn blocks_in<'a>(modifiers: impl Iterator<Item = &'a str>) -> Option<usize> {
+        let mut of_kind = None;
+        for modifier in modifiers {
+            match modifier {
+                "scale_vec::1X" => return Some(1),
+                "scale_vec::2X" => return Some(2),
+                "scale_vec::4X" | "block16" => return Some(4),
+                "kind::mxf8f6f4" => of_kind = Some(1),
+                "kind::mxf4" | "kind::mxf4nvf4" => of_kind = Some(2),
+                _ => {}
+            }
+        }
+        of_kind
+    }
+
+    /// Scales `row` by the low bytes of `factors`.
+    pub fn apply(self, row: &mut [f64], factors: u64) {
+        let block_length = (row.len() / self.blocks).max(1);
+        for (block, byte) in row.chunks_mut(block_length).zip(factors.to_le_bytes()) {
+            let factor = match byte {
+                0xFF => f64::NAN,
+                _ if self.is_power_of_two => 2_f64.powi(i32::from(byte) - 127),
+                _ => float::value(Format::E4m3, u64::from(byte & 0x7F), false),
+            };
+            for element in block {
+                *element *= factor;
+            }
+        }
     }
 }
 

@@ -5,6 +5,7 @@ mod decode;
 mod float;
 mod integer;
 pub mod matrix;
+mod tiny;
 mod types;
 
 pub use types::{Format, Type, sign_extend};
@@ -118,7 +119,7 @@ pub struct Alu {
 
 /// The floating-point numbers in the low `bits` of `raw`, each with whether it is denormal.
 pub fn numbers(format: Format, raw: u64, bits: u32) -> impl Iterator<Item = (f64, bool)> {
-    let width = format.sign_bit().ilog2() + 1;
+    let width = (format.sign_bit().ilog2() + 1).next_power_of_two();
     (0..bits / width).map(move |at| number(format, raw >> (width * at)))
 }
 

@@ -3,6 +3,12 @@
 /// A binary floating-point format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
+    /// 4 bits: 2 of exponent and 1 of fraction. Like the two of 6 bits, it has no infinity and no NaN.
+    E2m1,
+    /// The low 6 bits of a byte: 2 of exponent and 3 of fraction.
+    E2m3,
+    /// The low 6 bits of a byte: 3 of exponent and 2 of fraction.
+    E3m2,
     /// 8 bits: 4 of exponent and 3 of fraction. It has no infinity.
     E4m3,
     /// 8 bits: 5 of exponent and 2 of fraction.
@@ -41,6 +47,9 @@ impl Type {
         let (single, is_pair) = name.strip_suffix("x2").map_or((name, false), |single| (single, true));
         let (format, bits) = match (single, is_pair) {
             ("pred", false) => return Some(Self::unsigned(1)),
+            ("e2m1", true) => (Format::E2m1, 8),
+            ("e2m3", true) => (Format::E2m3, 16),
+            ("e3m2", true) => (Format::E3m2, 16),
             ("e4m3", true) => (Format::E4m3, 16),
             ("e5m2", true) => (Format::E5m2, 16),
             ("f16", _) => (Format::F16, 16 << u32::from(is_pair)),

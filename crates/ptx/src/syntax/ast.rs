@@ -255,7 +255,7 @@ impl Instruction {
         let only_reads =
             matches!(self.stem(), "bra" | "brx" | "bar" | "barrier" | "nanosleep" | "pmevent" | "stackrestore");
         let is_register = matches!(self.operands.first(), Some(Operand::Name(_) | Operand::Group(_)));
-        is_register && (!only_reads || self.has_modifier("red"))
+        is_register && (!only_reads || self.has_modifier("red")) && !self.opcode.starts_with("tcgen05.dealloc")
     }
 
     /// The names in its destination. A store has none.
