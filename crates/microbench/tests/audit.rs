@@ -8,11 +8,7 @@ use rand::{SeedableRng, seq::IndexedRandom};
 use std::collections::BTreeSet;
 
 /// What the pinned ptxas cannot be brought to compile cleanly. `docs/architectures.md` says why.
-const KNOWN_REJECTIONS: [(&str, &str); 3] = [
-    ("sm_120", "abs.s64"),
-    ("sm_120", "mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64"),
-    ("sm_120", "mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64"),
-];
+const KNOWN_REJECTIONS: [(&str, &str); 2] = [("sm_120", "div.s64"), ("sm_120", "rem.s64")];
 const SAMPLED_ROWS: usize = 48;
 
 fn toolkit() -> Toolkit {
@@ -24,6 +20,16 @@ fn build_user_recipes(text: &str, arch: &str, extras: Extras) -> Vec<Benchmark> 
     let users: Vec<&Entry> = catalogue.rows().filter(|entry| entry.family == "user").collect();
     let built = build(&catalogue.completed(&users, &[]), arch.parse().unwrap(), Some(&toolkit()), extras).unwrap();
     built.benchmarks.into_iter().filter(|benchmark| benchmark.family == "user").collect()
+}
+
+/// `claim` is what the recipe alone says.
+fn is_as_claimed(verdict: &Verdict, claim: &Verdict) -> bool {
+    match verdict {
+        Verdict::Passed { .. } => *claim == Verdict::Unaudited,
+        Verdict::Free => *claim == Verdict::Free,
+        Verdict::Unsupported { .. } => matches!(claim, Verdict::Unsupported { .. }),
+        _ => false,
+    }
 }
 
 fn assert_rejected(text: &str, prefix: &str, expected: &[(&str, &str)]) {
@@ -47,7 +53,8 @@ fn hopper_has_four_hundred_distinct_loops_and_no_thin_family() {
         build(&entries, "sm_90a".parse().unwrap(), Some(&toolkit()), Extras::default()).unwrap().benchmarks;
     let mut seen = BTreeSet::new();
     let mut families = Vec::new();
-    for each in benchmarks.iter().filter(|each| each.verdict != Verdict::Free) {
+    let is_blackwells = |id: &str| entries.iter().any(|it| it.id == id && it.recipe().min_arch.number >= 100);
+    for each in benchmarks.iter().filter(|each| each.verdict != Verdict::Free && !is_blackwells(&each.id)) {
         let Verdict::Passed { machine_code, loop_instructions, overhead_instructions, .. } = &each.verdict else {
             panic!("{}: {:?}", each.id, each.verdict)
         };
@@ -92,13 +99,45 @@ fn a_sample_passes_or_has_the_status_that_its_recipe_claims_on_other_architectur
         let [audited, claimed] = [Some(&toolkit()), None]
             .map(|toolkit| build(&entries, name.parse().unwrap(), toolkit, Extras::default()).unwrap().benchmarks);
         for (each, claim) in audited.iter().zip(claimed) {
-            let is_true = match (&each.verdict, claim.verdict) {
-                (Verdict::Passed { .. }, Verdict::Unaudited) | (Verdict::Free, Verdict::Free) => true,
-                (Verdict::Unsupported { .. }, Verdict::Unsupported { .. }) => true,
-                _ => KNOWN_REJECTIONS.contains(&(name, &each.id)),
-            };
+            let is_true = is_as_claimed(&each.verdict, &claim.verdict) || KNOWN_REJECTIONS.contains(&(name, &each.id));
             assert!(is_true, "{name} {}: {:?}", each.id, each.verdict);
         }
+    }
+}
+
+#[test]
+fn blackwells_own_loops_pass_with_their_values_wherever_their_recipes_claim() {
+    let catalogue = Catalogue::new(&[]).unwrap();
+    let own: Vec<&Entry> = catalogue.rows().filter(|entry| entry.recipe().min_arch.number >= 100).collect();
+    let entries = catalogue.completed(&own, &[]);
+    let mut available = BTreeSet::new();
+    for name in ["sm_100", "sm_100a", "sm_120a"] {
+        let [audited, claimed] = [Some(&toolkit()), None]
+            .map(|toolkit| build(&entries, name.parse().unwrap(), toolkit, Extras::default()).unwrap().benchmarks);
+        for (each, claim) in audited.into_iter().zip(claimed) {
+            assert!(is_as_claimed(&each.verdict, &claim.verdict), "{name} {}: {:?}", each.id, each.verdict);
+            assert!(!each.is_unemulated, "{}", each.id);
+            // Products that differ only in their descriptors must not pass for each other's aliases.
+            assert!(each.alias_of.is_none() || !each.id.starts_with("tcgen05.mma"), "{}", each.id);
+            if each.verdict.has_passed() || each.verdict == Verdict::Free {
+                available.insert(each.id);
+            }
+        }
+    }
+    let missing: Vec<&String> = own.iter().map(|entry| &entry.id).filter(|id| !available.contains(*id)).collect();
+    assert!(missing.is_empty(), "{missing:?}");
+}
+
+#[test]
+fn divisions_that_share_their_call_are_told_apart_by_their_subroutines() {
+    let catalogue = Catalogue::new(&[]).unwrap();
+    let chosen = catalogue.completed(&catalogue.matching(&["{div,rem}.?64".into()]).unwrap(), &[]);
+    let built = build(&chosen, "sm_90a".parse().unwrap(), Some(&toolkit()), Extras::default()).unwrap().benchmarks;
+    for id in ["div.u64", "div.s64", "rem.u64", "rem.s64"] {
+        let each = built.iter().find(|each| each.id == id).unwrap();
+        let Verdict::Passed { sass, .. } = &each.verdict else { panic!("{id}: {:?}", each.verdict) };
+        assert_eq!(each.alias_of, None);
+        assert_eq!(sass["MUFU.RCP"], 1.0);
     }
 }
 

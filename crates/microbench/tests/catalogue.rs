@@ -29,9 +29,17 @@ fn unaudited(entries: &[&Entry]) -> Vec<Benchmark> {
 #[test]
 fn each_kernel_stays_alive_and_executes_per_trip_what_its_benchmark_declares() {
     let catalogue = Catalogue::new(&[]).unwrap();
-    for benchmark in
-        unaudited(&catalogue.entries().iter().collect::<Vec<_>>()).iter().filter(|each| each.verdict != Verdict::Free)
-    {
+    // Each on the first of these that has it.
+    let mut benchmarks = Vec::new();
+    let mut left: Vec<&Entry> = catalogue.entries().iter().collect();
+    for arch in ["sm_90a", "sm_100a", "sm_120a"] {
+        let built = build(&catalogue.completed(&left, &[]), arch.parse().unwrap(), None, Extras::default()).unwrap();
+        benchmarks.extend(built.benchmarks.into_iter().filter(|it| !matches!(it.verdict, Verdict::Unsupported { .. })));
+        left.retain(|entry| benchmarks.iter().all(|each| each.id != entry.id));
+    }
+    assert!(left.is_empty());
+    for benchmark in benchmarks.iter().filter(|each| each.verdict != Verdict::Free) {
+        assert!(!benchmark.is_unemulated, "{}", benchmark.id);
         assert_eq!(benchmark.verdict, Verdict::Unaudited, "{}", benchmark.id);
         let module = parse(&module_text("sm_90a".parse().unwrap(), "", [benchmark.ptx.as_str()]));
         let trial = Trial::for_comparison(benchmark);

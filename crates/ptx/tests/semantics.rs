@@ -171,6 +171,7 @@ fn floating_point() {
         copysign.f32 r, -1.0, 2.0 = r C0000000
         ex2.approx.f32 r, 0fFF800000 = r 0
         lg2.approx.f32 r, 0.0 = r FF800000
+        mov.b64 d, 0x400000003F800000; fma.rn.f32x2 d, d, d, d = d 40C0000040000000
         mov.b32 r, 0x7BFF3C00; add.f16x2 r, r, r = r 7C004000
         mov.b16 h, 0xBF80; mov.b16 h2, 0x4000; fma.rn.relu.bf16 h, h, h2, h = h 0
     ",
@@ -203,6 +204,11 @@ fn conversions() {
         cvt.rna.tf32.f32 r, 0f3F801000 = r 3F802000
         cvt.rn.satfinite.e4m3x2.f32 h, 1000.0, -1.0 = h 7EB8
         mov.b16 h, 0x7EB8; cvt.rn.f16x2.e4m3x2 r, h = r 5F00BC00
+        .reg .b8 b; cvt.rn.satfinite.e2m1x2.f32 b, 2.5, -100.0; cvt.rn.f16x2.e2m1x2 r, b = r 4000C600
+        .reg .b8 b; cvt.rn.satfinite.e2m1x2.f32 b, 0.3, 0.75; cvt.u32.u8 r, b = r 12
+        cvt.rn.satfinite.e2m3x2.f32 h, 7.5, -0.125 = h 1F21
+        cvt.rn.satfinite.relu.e3m2x2.f32 h, 0f7FC00000, -1.0 = h 1F00
+        mov.b16 h, 0x1F21; cvt.rn.f16x2.e3m2x2 r, h = r 4F00AC00
     ",
     );
 }

@@ -81,3 +81,46 @@ fn coverage_tells_rows_from_aliases_and_from_guesses() {
     assert_near(&coverage["instruction_share"], 0.5, 1e-9);
     fails(&mut workdir.command("coverage k.ptx --table absent"), 2, "absent", "");
 }
+
+#[test]
+fn tritons_matmul_is_covered_with_the_cards_own_features() {
+    for (arch, product) in [("sm_90", "wgmma.mma_async"), ("sm_100", "tcgen05.mma")] {
+        let workdir = Workdir::new();
+        let fixture = repository().join(format!("crates/cli/tests/kernels/triton/{arch}.ptx"));
+        workdir.write("matmul.ptx", std::fs::read(fixture).unwrap());
+        let coverage = json(0, &mut workdir.command(&format!("coverage matmul.ptx --arch {arch}")));
+        assert!(coverage["instruction_share"].as_f64().unwrap() >= 0.99, "{coverage}");
+        let mut products = 0;
+        for spelling in coverage["spellings"].as_array().unwrap() {
+            let opcode = spelling["opcode"].as_str().unwrap();
+            if opcode.starts_with(product) {
+                assert_eq!(spelling["row"], opcode);
+                products += 1;
+            }
+            // A block runs these once, and they cannot be repeated alone.
+            let is_rowless = opcode == "ret" || opcode.contains("alloc");
+            assert_eq!(spelling["match"] == "nearest", is_rowless, "{spelling}");
+        }
+        assert_eq!(products, 1);
+    }
+}
+
+#[test]
+fn a_simulated_blackwell_gives_rows_for_its_own_instructions() {
+    for (arch, only, rows) in [
+        ("sm_100", "{tcgen05.mma*{f16,4X-e2m1},tcgen05.{ld,st}*32x32b.x32.b32,tcgen05.cp*256b,fma.rn.f32x2}", 6),
+        ("sm_120", "{mma*e2m1*ue4m3,cvt*e2m1x2*,tex.2d*,div.u64}", 5),
+    ] {
+        let workdir = Workdir::new();
+        workdir.write_simulated_rig(&[("arch = \"sm_90\"", &format!("arch = \"{arch}\""))]);
+        exits(0, &mut workdir.command(&format!("sweep --rig rig.toml --only {only} --out run")));
+        let table = workdir.table("run");
+        let mut truth = workdir.truth("run");
+        truth.retain(|id, _| !["mad.lo.s32", "lop3.b32"].contains(&id.as_str()));
+        assert!(truth.len() >= rows, "{truth:?}");
+        for (id, true_pj) in truth {
+            let found = row(&table, &id);
+            assert!((found.energy_pj.unwrap() / true_pj - 1.0).abs() < 0.2, "{found:?} against {true_pj}");
+        }
+    }
+}

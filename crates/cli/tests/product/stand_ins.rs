@@ -52,6 +52,19 @@ fn the_jit_is_swept_with_a_pmd2_and_its_log_explains_a_refused_row() {
 }
 
 #[test]
+fn textures_are_made_through_the_driver_and_their_first_launches_are_compared() {
+    let (workdir, testbed) = (Workdir::new(), testbed(None));
+    testbed.world().mishap = Some(Mishap::Miscompute("tex_2d_v4_f32_f32"));
+    exits(0, &mut workdir.command_on(&testbed, "sweep --only tex.* --budget 40s --out run"));
+    let table = workdir.table("run");
+    for (id, differs) in [("tex.1d.v4.u32.s32", false), ("tex.2d.v4.f32.f32", true)] {
+        let found = row(&table, id);
+        assert!(found.energy_pj.is_some(), "{found:?}");
+        assert_eq!(found.flags.contains(&Flag::ResultsDiffer), differs, "{found:?}");
+    }
+}
+
+#[test]
 fn a_row_that_hangs_is_named_and_the_sweep_still_ends_within_its_time() {
     let workdir = Workdir::new();
     let testbed = Testbed::start(&Options::new(None).unwrap().hanging("sad_u32")).unwrap();
