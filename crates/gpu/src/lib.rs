@@ -11,6 +11,8 @@ mod jit;
 mod nvml;
 #[allow(unsafe_code)]
 mod nvml_memory;
+#[allow(unsafe_code)]
+mod texture;
 pub mod wire;
 mod worker;
 

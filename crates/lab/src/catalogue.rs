@@ -59,7 +59,9 @@ pub fn generate(catalogue: &Catalogue, only: &[String], arch: Arch, out: &Destin
 pub fn coverage_on(catalogue: &Catalogue, files: &[KernelFile], arch: Arch) -> Result<Coverage, Error> {
     let written = coverage::written_opcodes(files)?;
     let extras = Extras { aliases: true, ..Extras::default() };
-    let toolkit = Toolkit::find(&[richest(arch), arch], None)?;
+    // A sweep assembles for the card's own features, unless the suffix says otherwise.
+    let richest = if arch.suffix.is_some() { arch } else { richest(arch) };
+    let toolkit = Toolkit::find(&[richest, arch], None)?;
     let all = verdicts(catalogue, &catalogue.matching(&[])?, Tools::Auditing(&toolkit), extras)?;
     let usable = all.iter().filter(|each| matches!(each.verdict, Verdict::Passed { .. } | Verdict::Free));
     let listings = usable.map(|each| Listing {

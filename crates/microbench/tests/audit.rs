@@ -23,6 +23,16 @@ fn build_user_recipes(text: &str, arch: &str, extras: Extras) -> Vec<Benchmark> 
         .collect()
 }
 
+/// `claim` is what the recipe alone says.
+fn is_as_claimed(verdict: &Verdict, claim: &Verdict) -> bool {
+    match verdict {
+        Verdict::Passed { .. } => *claim == Verdict::Unaudited,
+        Verdict::Free => *claim == Verdict::Free,
+        Verdict::Unsupported { .. } => matches!(claim, Verdict::Unsupported { .. }),
+        _ => false,
+    }
+}
+
 fn assert_rejected(text: &str, prefix: &str, expected: &[(&str, &str)]) {
     let audited = build_user_recipes(text, "sm_90", Extras::default());
     assert_eq!(audited.len(), expected.len());
@@ -43,7 +53,8 @@ fn hopper_has_four_hundred_distinct_loops_and_no_thin_family() {
     let benchmarks = audited(&entries, "sm_90a", Extras::default());
     let mut seen = BTreeSet::new();
     let mut families = Vec::new();
-    for each in benchmarks.iter().filter(|each| each.verdict != Verdict::Free) {
+    let is_blackwells = |id: &str| entries.iter().any(|it| it.id == id && it.recipe().min_arch.number >= 100);
+    for each in benchmarks.iter().filter(|each| each.verdict != Verdict::Free && !is_blackwells(&each.id)) {
         let Verdict::Passed { machine_code, loop_instructions, overhead_instructions, .. } = &each.verdict else {
             panic!("{}: {:?}", each.id, each.verdict)
         };
@@ -128,6 +139,42 @@ fn warp_group_products_pass_with_cuda_12() {
 }
 
 #[test]
+fn blackwells_own_loops_pass_with_their_values_wherever_their_recipes_claim() {
+    let catalogue = Catalogue::new(&[]).unwrap();
+    let own: Vec<&Entry> = catalogue.rows().filter(|entry| entry.recipe().min_arch.number >= 100).collect();
+    let entries = catalogue.completed(&own, &[]);
+    let mut available = BTreeSet::new();
+    for name in ["sm_100", "sm_100a", "sm_120a"] {
+        let audited = audited(&entries, name, Extras::default());
+        let claimed = build(&entries, Tools::Absent(name.parse().unwrap()), Extras::default()).unwrap().benchmarks;
+        for (each, claim) in audited.into_iter().zip(claimed) {
+            assert!(is_as_claimed(&each.verdict, &claim.verdict), "{name} {}: {:?}", each.id, each.verdict);
+            assert!(!each.is_unemulated, "{}", each.id);
+            // Products that differ only in their descriptors must not pass for each other's aliases.
+            assert!(each.alias_of.is_none() || !each.id.starts_with("tcgen05.mma"), "{}", each.id);
+            if each.verdict.has_passed() || each.verdict == Verdict::Free {
+                available.insert(each.id);
+            }
+        }
+    }
+    let missing: Vec<&String> = own.iter().map(|entry| &entry.id).filter(|id| !available.contains(*id)).collect();
+    assert!(missing.is_empty(), "{missing:?}");
+}
+
+#[test]
+fn divisions_that_share_their_call_are_told_apart_by_their_subroutines() {
+    let catalogue = Catalogue::new(&[]).unwrap();
+    let chosen = catalogue.completed(&catalogue.matching(&["{div,rem}.?64".into()]).unwrap(), &[]);
+    let built = audited(&chosen, "sm_90a", Extras::default());
+    for id in ["div.u64", "div.s64", "rem.u64", "rem.s64"] {
+        let each = built.iter().find(|each| each.id == id).unwrap();
+        let Verdict::Passed { sass, .. } = &each.verdict else { panic!("{id}: {:?}", each.verdict) };
+        assert_eq!(each.alias_of, None);
+        assert_eq!(sass["MUFU.RCP"], 1.0);
+    }
+}
+
+#[test]
 fn every_folded_loop_is_rejected_for_its_own_reason() {
     let expected = [
         ("add-constant", "64 IADD3 are due"),
@@ -142,7 +189,7 @@ fn every_folded_loop_is_rejected_for_its_own_reason() {
         ("vector-one-used", "32 LDG.E.128 are due but 0"),
         ("store-same", "64 STS are due"),
         ("rcp-twice", "the loop is gone"),
-        ("div64-fixed", "in a subroutine"),
+        ("div64-fixed", "reach zero"),
         ("too-long", "instruction cache"),
         ("spilling", "spills"),
         ("companion-merged", "64 LOP3.LUT are due but 0"),

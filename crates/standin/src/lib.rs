@@ -12,3 +12,4 @@ pub mod linker;
 mod nvml;
 mod pointers;
 pub mod protocol;
+mod texture;
