@@ -4,7 +4,7 @@ use crate::support::*;
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use picojoule_testbed::{Mishap, Options, Testbed};
-use picojoule_types::{Origin, Sensor, Status};
+use picojoule_types::{Flag, Origin, Sensor, Status};
 
 /// Sweeps, and compares each measured row with the hidden cost that the same seed gives on the virtual clock.
 fn sweep_and_compare(workdir: &Workdir, testbed: &Testbed, arguments: &str) {
