@@ -92,7 +92,8 @@ impl Kernel {
         let step = as_written(recipe, &recipe.step, "step")?;
         let companion_rows = companions(recipe, rows)?;
         let target = check_step(recipe, &step)?;
-        let access_bytes = recipe.bytes.or(target.access_bytes());
+        // A barrier's eight bytes are not data that is moved.
+        let access_bytes = recipe.bytes.or(target.access_bytes().filter(|_| !recipe.opcode.contains("mbarrier")));
         let step_text = resolved(recipe, &recipe.step)?;
         let tail = resolved(recipe, &recipe.tail)?;
         let work = unrolled(recipe, &step_text, (0..recipe.steps).map(rotation), &tail);
