@@ -104,7 +104,7 @@ fn meter_samples(column: Column) -> Vec<MeterSample> {
     let sample = |pair: &[(f64, f64)]| {
         let step_s = pair[1].0 - pair[0].0;
         let span_s = if step_s > LONGEST_STEPS * usual_s + 0.1 { usual_s } else { step_s };
-        MeterSample { time_s: pair[1].0, span_s, power_w: pair[1].1, frames: 1 }
+        MeterSample { time_s: pair[1].0, span_s, power_w: pair[1].1, frames: 1, rails_w: Default::default() }
     };
     column.samples.windows(2).map(sample).collect()
 }

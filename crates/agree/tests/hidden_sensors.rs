@@ -80,6 +80,7 @@ impl Bench {
                 span_s,
                 power_w: load.mean_w(time_s, span_s) + random.random_range(-2.5..2.5),
                 frames: 1,
+                rails_w: Default::default(),
             }
         };
         let samples = vec![(1..(load.duration_s() / self.meter_step_s) as usize).map(sample).collect()];

@@ -183,7 +183,13 @@ mod tests {
     #[test]
     fn samples_are_cut_to_the_window_and_gaps_add_no_energy() {
         let source = Source { name: "wall".into(), point: MeasuringPoint::Wall };
-        let samples = [1.0, 2.0, 4.0].map(|time_s| MeterSample { time_s, span_s: 1.0, power_w: 100.0, frames: 1 });
+        let samples = [1.0, 2.0, 4.0].map(|time_s| MeterSample {
+            time_s,
+            span_s: 1.0,
+            power_w: 100.0,
+            frames: 1,
+            rails_w: Default::default(),
+        });
         let mut tally = Tally::new(Window { start_s: 0.5, end_s: 6.0 }, None, false, [source.clone()].into_iter());
         tally.add(&Readings { nvml: Vec::new(), meters: [(source, samples.to_vec())].into() });
         let total = &tally.totals()[0];

@@ -2,7 +2,7 @@
 
 use crate::device_clock::DeviceClock;
 use crate::{Driver, Link, MeterError, MeterFault, Reading};
-use picojoule_types::{Clock, MeterConfig, MeterSample, Source};
+use picojoule_types::{Clock, MeterConfig, MeterSample, RailPowers, Source};
 
 /// A fast meter's readings are averaged over this long: well inside any window of NVML's.
 const BIN_S: f64 = 0.01;
@@ -23,7 +23,41 @@ pub struct MeterChannel {
     last_heard_s: Option<f64>,
     last_reading_s: f64,
     /// The sample that is being averaged.
-    bin: Option<MeterSample>,
+    bin: Option<Bin>,
+}
+
+/// Readings that are being averaged, each weighted by the time that it stands for.
+#[derive(Default)]
+struct Bin {
+    time_s: f64,
+    span_s: f64,
+    frames: u32,
+    power_w: f64,
+    rails_w: [f64; RailPowers::MOST_RAILS],
+    rail_count: usize,
+}
+
+impl Bin {
+    fn add(&mut self, reading: &Reading, time_s: f64, span_s: f64) {
+        self.time_s = time_s;
+        self.span_s += span_s;
+        self.frames += 1;
+        if span_s <= 0.0 {
+            return;
+        }
+        self.power_w += (reading.power_w - self.power_w) * span_s / self.span_s;
+        let weight = span_s / self.span_s;
+        self.rail_count = reading.rails_w.iter().count();
+        for (mean_w, watts) in self.rails_w.iter_mut().zip(reading.rails_w.iter()) {
+            *mean_w += (watts - *mean_w) * weight;
+        }
+    }
+
+    fn into_sample(self) -> MeterSample {
+        let Self { time_s, span_s, frames, power_w, rails_w, rail_count } = self;
+        let rails_w = RailPowers::new(rails_w.into_iter().take(rail_count));
+        MeterSample { time_s, span_s, power_w, frames, rails_w }
+    }
 }
 
 impl MeterChannel {
@@ -97,18 +131,18 @@ impl MeterChannel {
         let last_gap = readings.iter().rposition(|reading| reading.follows_gap);
         let (before, after) = readings.split_at_mut(last_gap.unwrap_or(0));
         for reading in before {
-            self.add(*reading, now_s, out);
+            self.add(reading, now_s, out);
         }
         if let Some(device_s) = after.last().and_then(|reading| reading.device_time_s) {
             after[0].follows_gap = self.device_clock.observe(device_s, now_s, last_gap.is_some());
         }
         for reading in after {
-            self.add(*reading, now_s, out);
+            self.add(reading, now_s, out);
         }
     }
 
     /// When a reading was taken: never later than it arrived, nor earlier than the one before.
-    fn host_time_s(&self, reading: Reading, now_s: f64) -> f64 {
+    fn host_time_s(&self, reading: &Reading, now_s: f64) -> f64 {
         let time_s = match reading.device_time_s {
             Some(device_s) => self.device_clock.host_s(device_s).min(now_s),
             None => now_s,
@@ -116,7 +150,7 @@ impl MeterChannel {
         time_s.max(self.last_reading_s)
     }
 
-    fn add(&mut self, reading: Reading, now_s: f64, out: &mut Vec<MeterSample>) {
+    fn add(&mut self, reading: &Reading, now_s: f64, out: &mut Vec<MeterSample>) {
         let time_s = self.host_time_s(reading, now_s);
         let mut span_s = time_s - self.last_reading_s;
         self.last_reading_s = time_s;
@@ -125,20 +159,15 @@ impl MeterChannel {
             self.close_bin(out);
             span_s = pace_s.min(span_s / 2.0);
         }
-        let bin = self.bin.get_or_insert(MeterSample { time_s, span_s: 0.0, power_w: 0.0, frames: 0 });
-        bin.time_s = time_s;
-        bin.span_s += span_s;
-        bin.frames += 1;
-        if span_s > 0.0 {
-            bin.power_w += (reading.power_w - bin.power_w) * span_s / bin.span_s;
-        }
+        let bin = self.bin.get_or_insert_default();
+        bin.add(reading, time_s, span_s);
         if bin.span_s >= BIN_S || reading.device_time_s.is_none() {
             self.close_bin(out);
         }
     }
 
     fn close_bin(&mut self, out: &mut Vec<MeterSample>) {
-        out.extend(self.bin.take().filter(|bin| bin.span_s > 0.0));
+        out.extend(self.bin.take().filter(|bin| bin.span_s > 0.0).map(Bin::into_sample));
     }
 }
 

@@ -1,7 +1,8 @@
 //! Reads a meter's settings, and checks what can be checked without the meter.
 
-use crate::model::{Points, Rails};
-use crate::{ConfigError, MeterError, MeterModel, OfferedRails, model, models};
+use crate::model::Points;
+use crate::rails::check_rails;
+use crate::{ConfigError, MeterError, MeterModel, model, models};
 use picojoule_types::{MeasuringPoint, MeterConfig, MeterKind};
 use serde::{Deserialize, Deserializer};
 use std::ops::RangeInclusive;
@@ -58,15 +59,6 @@ pub fn check(config: &MeterConfig) -> Result<(), MeterError> {
     Ok(())
 }
 
-fn check_rails(model: &MeterModel, config: &MeterConfig) -> Result<(), ConfigError> {
-    match model.rails {
-        Rails::Fixed(names) => choose_rails(config, names).map(drop),
-        Rails::NamedByOwner if config.rails.is_empty() => Err(ConfigError::NoPairsChosen),
-        Rails::None if !config.rails.is_empty() => Err(ConfigError::HasNoRails(model.name)),
-        Rails::NamedByOwner | Rails::None => Ok(()),
-    }
-}
-
 fn check_baud(model: &MeterModel, config: &MeterConfig) -> Result<(), ConfigError> {
     if let Some(baud) = config.baud
         && !model.bauds.contains(&baud)
@@ -115,26 +107,4 @@ fn check_scpi_table(model: &MeterModel, config: &MeterConfig) -> Result<(), Conf
         (None, Some(_)) => Err(ConfigError::UnusedScpiTable),
         (None, None) => Ok(()),
     }
-}
-
-/// The indices in `known` of the rails that `config` names.
-pub fn choose_rails(config: &MeterConfig, known: &[&str]) -> Result<Vec<usize>, ConfigError> {
-    if config.rails == [MeterConfig::ALL_RAILS] && !known.is_empty() {
-        return Ok((0..known.len()).collect());
-    }
-    let offered = OfferedRails { kind: config.kind.clone(), names: known.iter().map(ToString::to_string).collect() };
-    if config.rails.is_empty() {
-        return Err(ConfigError::NoRailsChosen(offered));
-    }
-    let mut indices = Vec::new();
-    for rail in &config.rails {
-        let Some(index) = known.iter().position(|name| name.eq_ignore_ascii_case(rail)) else {
-            return Err(ConfigError::UnknownRail(rail.clone(), offered));
-        };
-        if indices.contains(&index) {
-            return Err(ConfigError::RepeatedRail(rail.clone(), offered));
-        }
-        indices.push(index);
-    }
-    Ok(indices)
 }

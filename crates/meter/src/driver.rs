@@ -1,14 +1,16 @@
 //! What every meter's driver does.
 
 use crate::{Link, MeterError};
-use picojoule_types::MeterConfig;
+use picojoule_types::{MeterConfig, RailPowers};
 use std::io;
 
-/// The sum of the chosen rails at one moment.
+/// What a meter reads at one moment.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Reading {
-    /// Active power. An idle input may read slightly below zero.
+    /// Active power, summed over the chosen rails. An idle input may read slightly below zero.
     pub power_w: f64,
+    /// Every input, in the order of [`crate::rail_names`].
+    pub rails_w: RailPowers,
     /// By the meter's own clock at its nominal rate, if it has one. It may slip at a gap.
     pub device_time_s: Option<f64>,
     /// Readings were lost just before this one.

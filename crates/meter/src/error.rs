@@ -78,12 +78,21 @@ pub enum ConfigError {
     /// Nothing would be added up.
     #[error("`rails` is empty; {0}")]
     NoRailsChosen(OfferedRails),
-    /// This name in `rails` is not one of the meter's.
+    /// This name in `rails` or `other_rails` is not one of the meter's.
     #[error("there is no rail `{0}`; {1}")]
     UnknownRail(String, OfferedRails),
     /// This rail would be counted twice.
     #[error("the rail `{0}` is listed twice; {1}")]
     RepeatedRail(String, OfferedRails),
+    /// This rail is said both to feed the card and not to.
+    #[error("the rail `{0}` is in `other_rails`, but `rails` counts it too; list in `rails` only the card's")]
+    RailInBoth(String),
+    /// This entry of `other_rails` has no words.
+    #[error("in `other_rails`, say what `{0}` is wired to, such as \"the CPU\"")]
+    UnexplainedRail(String),
+    /// The meter's own settings leave it with no input.
+    #[error("the meter has no sensor pair in use; set it up with its maker's program first")]
+    NoRailsInUse,
     /// The meter does not offer this rate.
     #[error("a {kind} cannot run at {baud} baud; choose from {bauds:?}")]
     UnknownBaud {

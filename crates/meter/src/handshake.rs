@@ -8,11 +8,9 @@ use std::io;
 pub const ASK_NAME: u8 = 0x00;
 /// Harmless once [`ASK_NAME`] has gone unanswered.
 pub const ASK_POWERSENSOR_VERSION: u8 = b'V';
-/// A PowerSensor3's version starts with its processor's family.
-pub const POWERSENSOR_VERSION_START: &[u8] = b"F4";
 const REPLY_WAIT_S: f64 = 0.3;
 /// A PowerSensor3 that was left in the middle of sending its configuration answers this many bytes first.
-const MOST_STALE_REPLIES: usize = 9;
+pub const MOST_STALE_REPLIES: usize = 9;
 const QUOTED_BYTES: usize = 24;
 
 /// Sends a request, and returns whatever comes before the line falls quiet.
@@ -59,10 +57,16 @@ pub fn rule_out_named_meters(link: &mut dyn Link) -> Result<(), MeterError> {
 pub fn rule_out_binary_meters(link: &mut dyn Link) -> Result<(), MeterError> {
     rule_out_named_meters(link)?;
     let reply = exchange(link, &[ASK_POWERSENSOR_VERSION])?;
-    if reply.starts_with(POWERSENSOR_VERSION_START) {
+    if powersensor_version(&reply).is_some() {
         return Err(wrong_device(&reply));
     }
     Ok(())
+}
+
+/// The version in a PowerSensor3's reply, such as `F411-1.6.1`. Firmware up to 1.4.1 puts words before it.
+pub fn powersensor_version(reply: &[u8]) -> Option<String> {
+    let version = reply.strip_prefix(b"Firmware version: ").unwrap_or(reply).trim_ascii();
+    if version.starts_with(b"F4") { Some(version.escape_ascii().to_string()) } else { None }
 }
 
 /// The error that quotes the start of a reply.
@@ -71,7 +75,8 @@ pub fn wrong_device(reply: &[u8]) -> MeterError {
     MeterError::WrongDevice(format!("\"{}\"", start.escape_ascii()))
 }
 
-fn unexpected(reply: &[u8]) -> MeterError {
+/// The error for a reply that is missing, or not the one that was due.
+pub fn unexpected(reply: &[u8]) -> MeterError {
     if reply.is_empty() { MeterError::Silent } else { wrong_device(reply) }
 }
 

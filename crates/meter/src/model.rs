@@ -1,7 +1,9 @@
 //! What the rest of picojoule may know about a model of meter.
 
+use crate::identify::Probe;
 use crate::{ConfigError, Driver, Emulator, Link, MeterError, Wiring};
 use picojoule_types::{MeasuringPoint, MeterConfig, ScpiConfig};
+use std::collections::BTreeMap;
 
 /// A driver that has found its meter, or why there is none.
 pub type Connected = Result<Box<dyn Driver>, MeterError>;
@@ -19,6 +21,8 @@ pub struct MeterModel {
     pub(crate) reading_interval_s: f64,
     /// Only for a meter whose dialogue, and so whose interval, the rig file gives.
     pub(crate) scpi_table: Option<ScpiTable>,
+    /// How `identify` knows it on a port of unknown kind. With none, its owner must name the kind.
+    pub(crate) probes: &'static [Probe],
     /// Identifies the meter and starts its readings. The settings have been checked.
     pub(crate) connect: fn(&mut dyn Link, &MeterConfig) -> Connected,
     /// Makes the device's side of the protocol.
@@ -33,8 +37,9 @@ pub enum Rails {
     /// The meter gives one figure.
     None,
     Fixed(&'static [&'static str]),
-    /// The names are stored on the meter, so they can be checked only once it is connected.
-    NamedByOwner,
+    /// The names are stored on the meter, so they can be checked only once it is connected. Each input also answers
+    /// to one of these.
+    NamedByOwner(&'static [&'static str]),
 }
 
 /// Where a meter can be wired.
@@ -64,13 +69,14 @@ impl MeterModel {
         };
         let rails = match self.rails {
             Rails::None => Vec::new(),
-            Rails::Fixed(_) | Rails::NamedByOwner => vec![MeterConfig::ALL_RAILS.to_owned()],
+            Rails::Fixed(_) | Rails::NamedByOwner(_) => vec![MeterConfig::ALL_RAILS.to_owned()],
         };
         MeterConfig {
             kind: self.name.into(),
             port: port.to_owned(),
             point,
             rails,
+            other_rails: BTreeMap::new(),
             baud: None,
             uncertainty_percent: None,
             slot_share: None,

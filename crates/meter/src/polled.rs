@@ -2,6 +2,7 @@
 
 use crate::link::drain;
 use crate::{Driver, Link, Reading};
+use picojoule_types::RailPowers;
 use std::io;
 
 /// No reply is this long, so a line that keeps sending cannot fill the memory.
@@ -18,7 +19,10 @@ pub enum Reply {
     Incomplete,
     /// Garbled, or the meter's way of saying that it has no value.
     Unusable,
+    /// From a meter with one input.
     Watts(f64),
+    /// The sum of the chosen rails, and every rail.
+    Rails(f64, RailPowers),
 }
 
 /// All that differs between polled meters.
@@ -104,7 +108,8 @@ impl<C: Codec> Poller<C> {
         self.reply = None;
         self.latency_s = if self.timed_out { self.timeout_s() } else { now_s - self.asked_s };
         match decoded {
-            Reply::Watts(power_w) if !self.timed_out => Some(self.accept(power_w)),
+            Reply::Watts(power_w) if !self.timed_out => Some(self.accept(power_w, RailPowers::default())),
+            Reply::Rails(power_w, rails_w) if !self.timed_out => Some(self.accept(power_w, rails_w)),
             _ => {
                 self.lost_one = true;
                 None
@@ -112,11 +117,11 @@ impl<C: Codec> Poller<C> {
         }
     }
 
-    fn accept(&mut self, power_w: f64) -> Reading {
+    fn accept(&mut self, power_w: f64, rails_w: RailPowers) -> Reading {
         let [_, older_s, last_s] = self.reading_latencies_s.unwrap_or([self.latency_s; 3]);
         self.reading_latencies_s = Some([older_s, last_s, self.latency_s]);
         let follows_gap = std::mem::take(&mut self.lost_one);
-        Reading { power_w, device_time_s: None, follows_gap }
+        Reading { power_w, rails_w, device_time_s: None, follows_gap }
     }
 }
 

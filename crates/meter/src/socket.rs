@@ -1,6 +1,6 @@
 //! Finds a meter again after it was unplugged, when the kernel may have given it another number.
 
-use crate::serial::{CLASS_TTY, usb_device};
+use crate::ports::port_at;
 use crate::{Link, MeterError, open_serial};
 use std::path::{Path, PathBuf};
 use std::{collections::BTreeSet, fs};
@@ -31,13 +31,8 @@ fn namesakes(port: &Path) -> BTreeSet<PathBuf> {
 
 /// Its USB vendor, product and serial number.
 fn adapter(port: &Path) -> Option<String> {
-    let port = port.canonicalize().ok()?;
-    let device = usb_device(&Path::new(CLASS_TTY).join(port.file_name()?))?;
-    let mut adapter = String::new();
-    for name in ["idVendor", "idProduct", "serial"] {
-        adapter += &fs::read_to_string(device.join(name)).unwrap_or_default();
-    }
-    Some(adapter)
+    let port = port_at(port)?;
+    Some(format!("{:04x}:{:04x} {}", port.vendor_id?, port.product_id?, port.serial_number.unwrap_or_default()))
 }
 
 impl Socket {

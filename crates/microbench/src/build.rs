@@ -257,7 +257,11 @@ impl<'a> Builder<'a> {
     }
 
     /// Judges those that the toolkit can assemble, if there is one. Those whose code passes go on to `then`.
-    pub fn judge_audited(&mut self, kernels: &mut [Kernel], then: impl Fn(&mut Kernel) + Sync) -> Result<(), BuildError> {
+    pub fn judge_audited(
+        &mut self,
+        kernels: &mut [Kernel],
+        then: impl Fn(&mut Kernel) + Sync,
+    ) -> Result<(), BuildError> {
         let Tools::Auditing(toolkit) = self.tools else { return Ok(()) };
         let probes: Vec<Option<Probe>> = kernels.iter().map(Probe::of).collect();
         let mut units = Vec::new();

@@ -94,7 +94,11 @@ impl Survey {
 }
 
 /// By id, the form that fails with the fewest builders, and which those are.
-fn best_forms(entries: &[&Entry], builders: &mut [Builder], values: &Values) -> Result<BTreeMap<String, (Form, Vec<bool>)>, BuildError> {
+fn best_forms(
+    entries: &[&Entry],
+    builders: &mut [Builder],
+    values: &Values,
+) -> Result<BTreeMap<String, (Form, Vec<bool>)>, BuildError> {
     let mut best: BTreeMap<String, (Form, Vec<bool>)> = BTreeMap::new();
     let mut open: Vec<_> = entries.iter().map(|entry| (entry, Form::all(entry))).collect();
     while let Some(first) = builders.first() {

@@ -3,7 +3,8 @@
 use crate::parameters::Meter;
 use crate::{TICK_S, emulator};
 use picojoule_meter::{Driver, Emulator, FIRST_BAUD, Link, MeterError, Reading, connect, interval_s};
-use picojoule_types::MeterConfig;
+use picojoule_types::{Clock, MeterConfig};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{collections::VecDeque, io};
 
 const TRUE_METER: Meter = Meter { gain: 1.0, noise_w: 1.0, clock_error: 0.0, slot_share: 0.12 };
@@ -142,6 +143,50 @@ impl Link for Wire {
         self.host_baud = baud;
         self.unread.clear();
         Ok(())
+    }
+}
+
+/// A wire that a channel can own as its link, while a test holds it as the clock.
+#[derive(Clone)]
+pub struct SharedWire(Arc<Mutex<Wire>>);
+
+impl SharedWire {
+    /// Clones share the wire.
+    pub fn new(wire: Wire) -> Self {
+        Self(Arc::new(Mutex::new(wire)))
+    }
+
+    /// The wire itself.
+    pub fn lock(&self) -> MutexGuard<'_, Wire> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Clock for SharedWire {
+    fn now_s(&self) -> f64 {
+        self.lock().now_s
+    }
+
+    fn sleep_s(&self, seconds: f64) {
+        let mut wire = self.lock();
+        let until_s = wire.now_s + seconds;
+        while wire.now_s < until_s {
+            wire.tick();
+        }
+    }
+}
+
+impl Link for SharedWire {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.lock().write(bytes)
+    }
+
+    fn read(&mut self, buffer: &mut [u8], wait_s: f64) -> io::Result<usize> {
+        self.lock().read(buffer, wait_s)
+    }
+
+    fn set_baud(&mut self, baud: u32) -> io::Result<()> {
+        self.lock().set_baud(baud)
     }
 }
 

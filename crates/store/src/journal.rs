@@ -30,6 +30,7 @@ fn rounded(sample: &MeterSample) -> MeterSample {
         span_s: to_millionths(sample.span_s),
         power_w: to_millionths(sample.power_w),
         frames: sample.frames,
+        rails_w: sample.rails_w,
     }
 }
 

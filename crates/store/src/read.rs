@@ -122,7 +122,7 @@ pub fn read_run(folder: &Path) -> Result<Run, StoreError> {
             let own = readings.meters.iter_mut().find(|(meter, _)| meter.name == source);
             let (_, samples) = own.ok_or("its source is not a meter of the run's rig")?;
             check([span_s, power_w], time_s, samples.last().map(|last| last.time_s))?;
-            samples.push(MeterSample { time_s, span_s, power_w, frames });
+            samples.push(MeterSample { time_s, span_s, power_w, frames, rails_w: Default::default() });
             Ok(())
         })?;
     }

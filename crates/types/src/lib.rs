@@ -54,7 +54,9 @@ pub use plateau::{IssueRate, Plateau, Purpose, VisitResidual};
 pub use rig::{GpuChoice, Rig};
 pub use row::{Flag, Row, Status};
 pub use run::{Order, Origin, Resumption, Run, RunInfo, SweepProfile};
-pub use sample::{MeterSample, NvmlPower, NvmlSample, POWER_CAP_REASON, Readings, Sensor, spoiling_reasons};
+pub use sample::{
+    MeterSample, NvmlPower, NvmlSample, POWER_CAP_REASON, RailPowers, Readings, Sensor, spoiling_reasons,
+};
 pub use table::{
     Additivity, BoardModel, Disturbed, EventCost, LevelCost, LoopEnergy, MixResult, Table, TableSource, TimeSpent,
 };

@@ -1,7 +1,7 @@
 //! A meter as a rig file describes it. Which kinds exist, and what each can do, is up to `picojoule-meter`.
 
 use serde::{Deserialize, Serialize};
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 /// One `[[meter]]` table of a rig file.
 ///
@@ -18,6 +18,9 @@ pub struct MeterConfig<Kind = MeterKind> {
     /// The inputs to add up, on a meter that has several.
     #[serde(default)]
     pub rails: Vec<String>,
+    /// The inputs that are wired to something other than this card, each with the owner's words for what that is.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub other_rails: BTreeMap<String, String>,
     /// The line's rate, if it is not the meter's usual one.
     pub baud: Option<u32>,
     /// The meter's gain uncertainty, as its owner states it.
@@ -48,6 +51,7 @@ impl<Kind: Into<MeterKind>> MeterConfig<Kind> {
             port: self.port,
             point: self.point,
             rails: self.rails,
+            other_rails: self.other_rails,
             baud: self.baud,
             uncertainty_percent: self.uncertainty_percent,
             slot_share: self.slot_share,

@@ -49,6 +49,48 @@ pub struct MeterSample {
     pub power_w: f64,
     /// How many of the meter's own readings were averaged.
     pub frames: u32,
+    /// The mean of every input, chosen or not, in the order of `picojoule_meter::rail_names`. It is empty for a meter
+    /// with one input. Serde leaves it out, because its columns depend on the meter.
+    #[serde(skip)]
+    pub rails_w: RailPowers,
+}
+
+/// The watts on each of a meter's inputs. They are kept in single precision, which is finer than any meter.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct RailPowers {
+    watts: [f32; Self::MOST_RAILS],
+    count: u8,
+}
+
+impl RailPowers {
+    /// No meter has more inputs.
+    pub const MOST_RAILS: usize = 12;
+
+    /// Keeps the first [`Self::MOST_RAILS`] values.
+    pub fn new(rails_w: impl IntoIterator<Item = f64>) -> Self {
+        let mut powers = Self::default();
+        for (slot, watts) in powers.watts.iter_mut().zip(rails_w) {
+            *slot = watts as f32;
+            powers.count += 1;
+        }
+        powers
+    }
+
+    /// The watts, in the order in which they were given.
+    pub fn iter(&self) -> impl Iterator<Item = f64> {
+        self.watts[..usize::from(self.count)].iter().map(|&watts| f64::from(watts))
+    }
+
+    /// Whether it holds no rail.
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+}
+
+impl fmt::Debug for RailPowers {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_list().entries(self.iter()).finish()
+    }
 }
 
 /// Samples of all sources, each in time order.

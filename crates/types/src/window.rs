@@ -144,7 +144,7 @@ mod tests {
     }
 
     fn meter(time_s: f64, span_s: f64, power_w: f64) -> MeterSample {
-        MeterSample { time_s, span_s, power_w, frames: 1 }
+        MeterSample { time_s, span_s, power_w, frames: 1, rails_w: Default::default() }
     }
 
     #[test]

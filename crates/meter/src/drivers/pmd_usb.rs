@@ -1,28 +1,31 @@
 //! ElmorLabs PMD-USB, streaming. Its [`Decoder`] also reads streams that other programs saved.
 
-use crate::config::choose_rails;
 use crate::handshake::{ASK_NAME, ask, wrong_device};
+use crate::identify::{Identified, Probe, Recognised};
 use crate::link::drain;
 use crate::model::{Connected, Points, Rails};
+use crate::rails::choose_rails;
 use crate::{Driver, FIRST_BAUD, Link, MeterError, MeterModel, Reading};
-use picojoule_types::MeterConfig;
+use picojoule_types::{MeterConfig, RailPowers};
 use std::io;
 
 pub use decoder::{Decoder, Frame, Timestamp, is_stream};
 
 pub(super) const MODELS: &[MeterModel] = &[MeterModel {
-    name: "pmd-usb",
+    name: KIND,
     rails: Rails::Fixed(&RAILS),
     points: Points::Dc,
     // 230400 is left out: a zero byte sent at that rate can reach a meter at 115200 as its reset command.
     bauds: &[FIRST_BAUD, 460_800, 921_600, 1_500_000, 2_000_000],
     reading_interval_s: 220e-6,
     scpi_table: None,
+    probes: &[Probe::Stream(recognise_stream), Probe::Reply(ASK_NAME, recognise_name)],
     connect,
     emulate: emulator::power_up,
     emulated_rails: &["pcie1", "pcie2", "eps1"],
 }];
 
+const KIND: &str = "pmd-usb";
 /// The meter's inputs, in the order in which a frame holds them.
 pub const RAILS: [&str; 4] = ["pcie1", "pcie2", "eps1", "eps2"];
 const USUAL_BAUD: u32 = 921_600;
@@ -39,6 +42,19 @@ const STOP_STREAM: [u8; 4] = [0x07, 0, 0, 0];
 // Places in the stored configuration.
 const OFFSETS_AT: usize = 4;
 const AVERAGING_AT: usize = 22;
+
+fn recognise_stream(link: &mut dyn Link, _heard: &[u8]) -> Recognised {
+    let baud = leftover::find_baud(link)?;
+    Ok(baud.map(|baud| Identified::new(KIND, format!("PMD-USB, left streaming at {baud} baud"))))
+}
+
+fn recognise_name(link: &mut dyn Link, name: &[u8]) -> Recognised {
+    if name != NAME {
+        return Ok(None);
+    }
+    let firmware = ask(link, ASK_ID, 3)?[2];
+    Ok(Some(Identified::new(KIND, format!("PMD-USB, firmware {firmware}"))))
+}
 
 /// A reply that is late, or a change of rate that was not heard, costs an attempt. The first error is the one told.
 fn connect(link: &mut dyn Link, config: &MeterConfig) -> Connected {
@@ -117,6 +133,7 @@ impl Driver for Stream {
         for frame in self.frames.drain(..) {
             out.push(Reading {
                 power_w: self.rails.iter().map(|&rail| frame.rails_w[rail]).sum(),
+                rails_w: RailPowers::new(frame.rails_w),
                 device_time_s: Some(frame.ticks as f64 / NOMINAL_TICKS_PER_S),
                 follows_gap: frame.follows_gap,
             });
@@ -293,6 +310,7 @@ mod leftover {
     use crate::handshake::wrong_device;
     use crate::link::{STREAM_BYTES, drain, listen};
     use crate::{Link, MeterError};
+    use std::io;
     use std::ops::RangeInclusive;
 
     /// Slowest first: bytes heard at too fast a rate are full of zero bits, and could pass for frames.
@@ -312,15 +330,22 @@ mod leftover {
         if first_heard.len() < STREAM_BYTES {
             return Ok(());
         }
+        if find_baud(link)?.is_none() {
+            return Err(wrong_device(&first_heard));
+        }
+        link.write(&STOP_STREAM)?;
+        Ok(drain(link)?)
+    }
+
+    /// Listens at each rate, and leaves the link at the one that shows frames.
+    pub fn find_baud(link: &mut dyn Link) -> io::Result<Option<u32>> {
         for baud in LISTED_BAUDS {
             link.set_baud(baud)?;
             if holds_frames(&listen(link)?) {
-                link.write(&STOP_STREAM)?;
-                drain(link)?;
-                return Ok(());
+                return Ok(Some(baud));
             }
         }
-        Err(wrong_device(&first_heard))
+        Ok(None)
     }
 
     fn holds_frames(heard: &[u8]) -> bool {

@@ -1,28 +1,32 @@
 //! PowerSensor3, streaming.
 
-use crate::config::choose_rails;
 use crate::handshake::{
-    ASK_POWERSENSOR_VERSION, POWERSENSOR_VERSION_START, ask, ask_for, rule_out_named_meters, wrong_device,
+    ASK_POWERSENSOR_VERSION, ask, exchange, powersensor_version, rule_out_named_meters, unexpected, wrong_device,
 };
+use crate::identify::{Identified, Probe, Recognised};
 use crate::link::{drain, listen};
 use crate::model::{Connected, Points, Rails};
-use crate::{Driver, FIRST_BAUD, Link, MeterError, MeterModel, Reading};
+use crate::rails::{choose_rails_by, position};
+use crate::{Driver, FIRST_BAUD, Link, MeterError, MeterModel, Reading, rail_names};
 use decoder::{Decoder, Frame, SENSORS};
-use picojoule_types::MeterConfig;
+use picojoule_types::{MeterConfig, RailPowers};
 use std::io;
 
 pub(super) const MODELS: &[MeterModel] = &[MeterModel {
-    name: "powersensor3",
-    rails: Rails::NamedByOwner,
+    name: KIND,
+    rails: Rails::NamedByOwner(&NUMBERED_PAIRS),
     points: Points::Dc,
     bauds: &[FIRST_BAUD],
     reading_interval_s: 50e-6,
     scpi_table: None,
+    probes: &[Probe::Stream(recognise_stream), Probe::Reply(ASK_POWERSENSOR_VERSION, recognise_version)],
     connect,
     emulate: emulator::power_up,
     emulated_rails: &["pcie1", "pcie2", "slot12v"],
 }];
 
+const KIND: &str = "powersensor3";
+const NUMBERED_PAIRS: [&str; SENSORS / 2] = ["pair0", "pair1", "pair2", "pair3"];
 const START_STREAM: u8 = b'S';
 const STOP_STREAM: u8 = b'T';
 const READ_CONFIG: u8 = b'R';
@@ -35,28 +39,56 @@ const RECORD_TAIL_BYTES: usize = 9;
 /// From this version on, a record holds its pair's name after its sensor's.
 const FIRST_VERSION_WITH_PAIR_NAMES: [u32; 2] = [1, 3];
 
-fn connect(link: &mut dyn Link, config: &MeterConfig) -> Connected {
-    stop_leftover_stream(link)?;
-    rule_out_named_meters(link)?;
-    let reply = ask_for(link, ASK_POWERSENSOR_VERSION, POWERSENSOR_VERSION_START)?;
-    let version = reply.trim_ascii().escape_ascii().to_string();
-    let all_pairs = usable_pairs(&read_records(link, &version)?);
-    let names: Vec<&str> = all_pairs.iter().map(|pair| pair.name.as_str()).collect();
-    let chosen: Vec<&str> = choose_rails(config, &names)?.into_iter().map(|index| names[index]).collect();
-    let pairs = all_pairs.iter().filter(|pair| chosen.contains(&pair.name.as_str())).cloned().collect();
-    link.write(&[START_STREAM])?;
-    let identity = format!("PowerSensor3 {version}, with rails {}", names.join(", "));
-    Ok(Box::new(Stream { decoder: Decoder::default(), pairs, identity, frames: Vec::new() }))
+fn recognise_stream(_link: &mut dyn Link, heard: &[u8]) -> Recognised {
+    Ok(holds_frames(heard).then(|| Identified::new(KIND, "PowerSensor3, left streaming".into())))
 }
 
-fn stop_leftover_stream(link: &mut dyn Link) -> io::Result<()> {
-    let mut frames = Vec::new();
-    Decoder::default().feed(&listen(link)?, &mut frames);
-    if !frames.is_empty() {
+fn recognise_version(link: &mut dyn Link, reply: &[u8]) -> Recognised {
+    let Some(version) = powersensor_version(reply) else { return Ok(None) };
+    let pairs = usable_pairs(&read_records(link, &version)?);
+    Ok(Some(Identified::new(KIND, identity(&version, &pairs))))
+}
+
+fn connect(link: &mut dyn Link, config: &MeterConfig) -> Connected {
+    if holds_frames(&listen(link)?) {
         link.write(&[STOP_STREAM])?;
         drain(link)?;
     }
-    Ok(())
+    rule_out_named_meters(link)?;
+    let reply = exchange(link, &[ASK_POWERSENSOR_VERSION])?;
+    let version = powersensor_version(&reply).ok_or_else(|| unexpected(&reply))?;
+    let pairs = usable_pairs(&read_records(link, &version)?);
+    let names: Vec<&str> = pairs.iter().map(|pair| pair.name.as_str()).collect();
+    let chosen = choose_rails_by(config, &names, |name| find_pair(&pairs, name))?;
+    let columns = columns(config, &pairs);
+    link.write(&[START_STREAM])?;
+    let identity = identity(&version, &pairs);
+    Ok(Box::new(Stream { decoder: Decoder::default(), pairs, chosen, columns, identity, frames: Vec::new() }))
+}
+
+fn holds_frames(heard: &[u8]) -> bool {
+    let mut frames = Vec::new();
+    Decoder::default().feed(heard, &mut frames);
+    !frames.is_empty()
+}
+
+fn identity(version: &str, pairs: &[Pair]) -> String {
+    let names: Vec<String> = pairs.iter().map(Pair::both_names).collect();
+    format!("PowerSensor3 {version}, with rails {}", names.join(", "))
+}
+
+fn find_pair(pairs: &[Pair], name: &str) -> Option<usize> {
+    pairs.iter().position(|pair| position(&[pair.name.as_str(), pair.number], name).is_some())
+}
+
+/// The pair whose watts go under each of [`rail_names`]. No pair comes twice, so that the rails can be added up.
+fn columns(config: &MeterConfig, pairs: &[Pair]) -> Vec<Option<usize>> {
+    let mut columns = Vec::new();
+    for name in rail_names(config) {
+        let pair = find_pair(pairs, &name);
+        columns.push(if columns.contains(&pair) { None } else { pair });
+    }
+    columns
 }
 
 /// Turns a level into volts or amps.
@@ -116,15 +148,20 @@ fn read_records(link: &mut dyn Link, version: &str) -> Result<Vec<Record>, Meter
 }
 
 /// A current sensor and the voltage sensor after it.
-#[derive(Clone)]
 struct Pair {
     first_sensor: usize,
     name: String,
+    /// Its name among [`NUMBERED_PAIRS`].
+    number: &'static str,
     amps: Sensor,
     volts: Sensor,
 }
 
 impl Pair {
+    fn both_names(&self) -> String {
+        if self.name == self.number { self.name.clone() } else { format!("{} ({})", self.name, self.number) }
+    }
+
     fn watts(&self, frame: &Frame) -> f64 {
         let amps = self.amps.value(frame.levels[self.first_sensor]);
         let volts = self.volts.value(frame.levels[self.first_sensor + 1]);
@@ -139,15 +176,32 @@ fn usable_pairs(records: &[Record]) -> Vec<Pair> {
         let Some(volts) = pair[1].sensor else { continue };
         let stored = &pair[0].pair_name;
         let is_unique = records.iter().step_by(2).filter(|record| record.pair_name == *stored).count() == 1;
-        let name = if is_unique && !stored.is_empty() { stored.clone() } else { format!("pair{index}") };
-        pairs.push(Pair { first_sensor: 2 * index, name, amps, volts });
+        let number = NUMBERED_PAIRS[index];
+        let name = if is_unique && !stored.is_empty() { stored.clone() } else { number.to_owned() };
+        pairs.push(Pair { first_sensor: 2 * index, name, number, amps, volts });
     }
+    renumber(&mut pairs);
     pairs
+}
+
+/// An owner may have stored `pair1` as the name of the first pair. That name wins, and the numbers change places.
+fn renumber(pairs: &mut [Pair]) {
+    for index in 0..pairs.len() {
+        let Some(stored) = position(&NUMBERED_PAIRS, &pairs[index].name) else { continue };
+        let given_up = pairs[index].number;
+        for other in pairs.iter_mut().filter(|other| other.number == NUMBERED_PAIRS[stored]) {
+            other.number = given_up;
+        }
+        pairs[index].number = NUMBERED_PAIRS[stored];
+    }
 }
 
 struct Stream {
     decoder: Decoder,
     pairs: Vec<Pair>,
+    /// Indices in `pairs`.
+    chosen: Vec<usize>,
+    columns: Vec<Option<usize>>,
     identity: String,
     frames: Vec<Frame>,
 }
@@ -162,8 +216,13 @@ impl Driver for Stream {
         let count = link.read(&mut bytes, wait_s)?;
         self.decoder.feed(&bytes[..count], &mut self.frames);
         for frame in self.frames.drain(..) {
+            let mut pairs_w = [0.0; SENSORS / 2];
+            for (watts, pair) in pairs_w.iter_mut().zip(&self.pairs) {
+                *watts = pair.watts(&frame);
+            }
             out.push(Reading {
-                power_w: self.pairs.iter().map(|pair| pair.watts(&frame)).sum(),
+                power_w: self.chosen.iter().map(|&pair| pairs_w[pair]).sum(),
+                rails_w: RailPowers::new(self.columns.iter().map(|pair| pair.map_or(0.0, |pair| pairs_w[pair]))),
                 device_time_s: Some(frame.time_us as f64 * 1e-6),
                 follows_gap: frame.follows_gap,
             });

@@ -1,6 +1,7 @@
 //! PZEM-004T v3, over Modbus RTU. Only ever asked to read.
 
 use crate::handshake::{exchange, rule_out_binary_meters, wrong_device};
+use crate::identify::{Identified, Probe, Recognised};
 use crate::model::{Connected, Points, Rails};
 use crate::polled::{Codec, Poller, Reply};
 use crate::{Link, MeterError, MeterModel, interval_s};
@@ -8,17 +9,20 @@ use crc::{CRC_16_MODBUS, Crc};
 use picojoule_types::MeterConfig;
 
 pub(super) const MODELS: &[MeterModel] = &[MeterModel {
-    name: "pzem-004t",
+    name: KIND,
     rails: Rails::None,
     points: Points::Wall,
     bauds: &[BAUD],
     reading_interval_s: 0.25,
     scpi_table: None,
+    probes: &[Probe::Question(recognise)],
     connect,
     emulate: emulator::power_up,
     emulated_rails: &[],
 }];
 
+const KIND: &str = "pzem-004t";
+const IDENTITY: &str = "PZEM-004T";
 const BAUD: u32 = 9600;
 /// Ten input registers, from whichever single unit is on the line.
 const READ_REGISTERS: [u8; 8] = [0xF8, 0x04, 0x00, 0x00, 0x00, 0x0A, 0x64, 0x64];
@@ -27,6 +31,14 @@ const REFUSAL_BYTES: usize = 5;
 const CHECKSUM: Crc<u16> = Crc::<u16>::new(&CRC_16_MODBUS);
 const ATTEMPTS: usize = 3;
 
+fn recognise(link: &mut dyn Link) -> Recognised {
+    link.set_baud(BAUD)?;
+    match Modbus.decode(&exchange(link, &READ_REGISTERS)?) {
+        Reply::Watts(_) => Ok(Some(Identified::new(KIND, IDENTITY.into()))),
+        _ => Ok(None),
+    }
+}
+
 fn connect(link: &mut dyn Link, config: &MeterConfig) -> Connected {
     rule_out_binary_meters(link)?;
     link.set_baud(BAUD)?;
@@ -34,7 +46,7 @@ fn connect(link: &mut dyn Link, config: &MeterConfig) -> Connected {
     for _ in 0..ATTEMPTS {
         let reply = exchange(link, &READ_REGISTERS)?;
         if let Reply::Watts(_) = Modbus.decode(&reply) {
-            return Ok(Box::new(Poller::new(Modbus, "PZEM-004T".into(), interval_s(config))));
+            return Ok(Box::new(Poller::new(Modbus, IDENTITY.into(), interval_s(config))));
         }
         if !reply.is_empty() {
             failure = wrong_device(&reply);

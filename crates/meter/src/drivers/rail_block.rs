@@ -1,33 +1,36 @@
 //! PMD2, PMD2X and BENCHLAB: polled for a block of rails that has no header, checksum or timestamp.
 
-use crate::config::choose_rails;
-use crate::handshake::{ASK_NAME, ask, ask_for, wrong_device};
+use crate::handshake::{ASK_NAME, ask_for, exchange, wrong_device};
+use crate::identify::{Identified, Probe, Recognised};
 use crate::link::drain;
 use crate::model::{Connected, Points, Rails};
 use crate::polled::{Codec, Poller, Reply};
+use crate::rails::choose_rails;
 use crate::{FIRST_BAUD, Link, MeterError, MeterModel, interval_s};
-use picojoule_types::MeterConfig;
+use picojoule_types::{MeterConfig, RailPowers};
 
 pub(super) const MODELS: &[MeterModel] = &[
     MeterModel {
-        name: "pmd2",
+        name: PMD2_FAMILY.kind,
         rails: Rails::Fixed(&PMD2_RAILS),
         points: Points::Dc,
         bauds: &[FIRST_BAUD],
         reading_interval_s: 0.01,
         scpi_table: None,
-        connect: connect_pmd2,
+        probes: &[Probe::Reply(ASK_NAME, |link, name| recognise(link, name, &PMD2_FAMILY))],
+        connect: |link, config| connect(link, config, &PMD2_FAMILY),
         emulate: emulator::power_up_pmd2,
         emulated_rails: &["pcie1", "pcie2", "atx12v"],
     },
     MeterModel {
-        name: "benchlab",
+        name: BENCHLAB_FAMILY.kind,
         rails: Rails::Fixed(&BENCHLAB_RAILS),
         points: Points::Dc,
         bauds: &[FIRST_BAUD],
         reading_interval_s: 0.01,
         scpi_table: None,
-        connect: connect_benchlab,
+        probes: &[Probe::Reply(ASK_NAME, |link, name| recognise(link, name, &BENCHLAB_FAMILY))],
+        connect: |link, config| connect(link, config, &BENCHLAB_FAMILY),
         emulate: emulator::power_up_benchlab,
         emulated_rails: &["pcie1", "pcie2", "atx12v"],
     },
@@ -37,10 +40,37 @@ pub(super) const MODELS: &[MeterModel] = &[
 const PMD2_RAILS: [&str; 10] = ["atx12v", "5v", "5vsb", "3v3", "hpwr", "eps1", "eps2", "pcie1", "pcie2", "pcie3"];
 const BENCHLAB_RAILS: [&str; 11] =
     ["eps1", "eps2", "3v3", "5v", "5vsb", "atx12v", "pcie1", "pcie2", "pcie3", "hpwr1", "hpwr2"];
-/// So many rails must be sound for a block to count. Every model has them.
-const CHECKED_RAILS: usize = 10;
-const PMD2_ASK_ID: u8 = 0x01;
-const BENCHLAB_ASK_ID: u8 = 0x0E;
+const MAKER_ID: u8 = 0xEE;
+const SERIAL_NUMBER_BYTES: usize = 12;
+
+/// Models that share their commands.
+struct Family {
+    kind: &'static str,
+    /// How the reply to [`ASK_NAME`] starts.
+    name: &'static [u8],
+    ask_id: u8,
+    ask_serial_number: u8,
+    rails: &'static [&'static str],
+    /// Of a product and its firmware.
+    layout: fn(u8, u8) -> Option<Layout>,
+}
+
+const PMD2_FAMILY: Family = Family {
+    kind: "pmd2",
+    name: b"ElmorLabs PMD2",
+    ask_id: 0x01,
+    ask_serial_number: 0x02,
+    rails: &PMD2_RAILS,
+    layout: pmd2_layout,
+};
+const BENCHLAB_FAMILY: Family = Family {
+    kind: "benchlab",
+    name: b"BENCHLAB",
+    ask_id: 0x0E,
+    ask_serial_number: 0x0D,
+    rails: &BENCHLAB_RAILS,
+    layout: benchlab_layout,
+};
 
 #[derive(Clone, Copy)]
 struct Layout {
@@ -57,40 +87,59 @@ const PMD2X: Layout = Layout { model: "PMD2X", first_rail_at: 8, block_bytes: 19
 const BENCHLAB: Layout =
     Layout { model: "BENCHLAB", request: [0x01], first_rail_at: 48, rail_bytes: 12, block_bytes: 216 };
 const BENCHLAB_2: Layout = Layout { model: "BENCHLAB 2", first_rail_at: 56, block_bytes: 384, ..BENCHLAB };
-const BENCHLAB_2_BEFORE_FIRMWARE_6: Layout = Layout { block_bytes: 368, ..BENCHLAB_2 };
+const BENCHLAB_2_BEFORE_FIRMWARE_5: Layout = Layout { block_bytes: 368, ..BENCHLAB_2 };
 
-fn connect_pmd2(link: &mut dyn Link, config: &MeterConfig) -> Connected {
-    let id = identify(link, b"ElmorLabs PMD2", PMD2_ASK_ID)?;
-    let layout = match id[..] {
-        [0xEE, 0x15, _] => PMD2,
-        [0xEE, 0x17, _] => PMD2X,
-        _ => return Err(wrong_device(&id)),
-    };
-    start_polling(layout, id[2], &PMD2_RAILS, config)
+fn pmd2_layout(product: u8, _firmware: u8) -> Option<Layout> {
+    match product {
+        0x15 => Some(PMD2),
+        0x17 => Some(PMD2X),
+        _ => None,
+    }
 }
 
-fn connect_benchlab(link: &mut dyn Link, config: &MeterConfig) -> Connected {
-    let id = identify(link, b"BENCHLAB", BENCHLAB_ASK_ID)?;
-    let layout = match id[..] {
-        [0xEE, 0x10, _] => BENCHLAB,
-        [0xEE, 0x11, ..6] => BENCHLAB_2_BEFORE_FIRMWARE_6,
-        [0xEE, 0x11, _] => BENCHLAB_2,
-        _ => return Err(wrong_device(&id)),
-    };
-    start_polling(layout, id[2], &BENCHLAB_RAILS, config)
+fn benchlab_layout(product: u8, firmware: u8) -> Option<Layout> {
+    match product {
+        0x10 => Some(BENCHLAB),
+        0x11 if firmware < 5 => Some(BENCHLAB_2_BEFORE_FIRMWARE_5),
+        0x11 => Some(BENCHLAB_2),
+        _ => None,
+    }
 }
 
-/// Returns three bytes: the maker, the product and the firmware.
-fn identify(link: &mut dyn Link, name: &[u8], ask_id: u8) -> Result<Vec<u8>, MeterError> {
+/// One meter, as it describes itself.
+struct Unit {
+    layout: Layout,
+    identity: String,
+}
+
+/// Only for a meter that has given its family's name: the same bytes press a PC's buttons on another.
+fn ask_unit(link: &mut dyn Link, family: &Family) -> Result<Unit, MeterError> {
+    let id = ask_for(link, family.ask_id, &[MAKER_ID])?;
+    // Later firmware adds a fourth byte, its patch level.
+    let ([_, product, firmware] | [_, product, firmware, _]) = id[..] else { return Err(wrong_device(&id)) };
+    let layout = (family.layout)(product, firmware).ok_or_else(|| wrong_device(&id))?;
+    let mut identity = format!("{}, firmware {firmware}", layout.model);
+    let serial_number = exchange(link, &[family.ask_serial_number])?;
+    if serial_number.len() == SERIAL_NUMBER_BYTES {
+        identity += ", serial number ";
+        identity.extend(serial_number.iter().map(|byte| format!("{byte:02X}")));
+    }
+    Ok(Unit { layout, identity })
+}
+
+fn recognise(link: &mut dyn Link, name: &[u8], family: &Family) -> Recognised {
+    if !name.starts_with(family.name) {
+        return Ok(None);
+    }
+    Ok(Some(Identified::new(family.kind, ask_unit(link, family)?.identity)))
+}
+
+fn connect(link: &mut dyn Link, config: &MeterConfig, family: &Family) -> Connected {
     // A PMD2 announces itself when the port opens, which would shift every later reply.
     drain(link)?;
-    ask_for(link, ASK_NAME, name)?;
-    ask(link, ask_id, 3)
-}
-
-fn start_polling(layout: Layout, firmware: u8, rails: &[&str], config: &MeterConfig) -> Connected {
-    let codec = RailBlock { layout, chosen: choose_rails(config, rails)? };
-    let identity = format!("{}, firmware {firmware}", layout.model);
+    ask_for(link, ASK_NAME, family.name)?;
+    let Unit { layout, identity } = ask_unit(link, family)?;
+    let codec = RailBlock { layout, rail_count: family.rails.len(), chosen: choose_rails(config, family.rails)? };
     Ok(Box::new(Poller::new(codec, identity, interval_s(config))))
 }
 
@@ -107,6 +156,7 @@ fn rail_watts(rail: &[u8]) -> Option<f64> {
 
 struct RailBlock {
     layout: Layout,
+    rail_count: usize,
     chosen: Vec<usize>,
 }
 
@@ -120,12 +170,13 @@ impl Codec for RailBlock {
         if reply.len() < block_bytes {
             return Reply::Incomplete;
         }
-        let rails_w: Vec<Option<f64>> = reply[first_rail_at..].chunks_exact(rail_bytes).map(rail_watts).collect();
-        if reply.len() > block_bytes || rails_w[..CHECKED_RAILS].contains(&None) {
-            return Reply::Unusable;
+        let rails = reply[first_rail_at..].chunks_exact(rail_bytes).take(self.rail_count);
+        match rails.map(rail_watts).collect::<Option<Vec<f64>>>() {
+            Some(rails_w) if reply.len() == block_bytes => {
+                Reply::Rails(self.chosen.iter().map(|&rail| rails_w[rail]).sum(), RailPowers::new(rails_w))
+            }
+            _ => Reply::Unusable,
         }
-        let sum_w: Option<f64> = self.chosen.iter().map(|&rail| rails_w[rail]).sum();
-        sum_w.map_or(Reply::Unusable, Reply::Watts)
     }
 }
 
@@ -134,6 +185,7 @@ mod emulator {
     use picojoule_types::MeterConfig;
 
     const PMD2_NAME: &[u8] = b"ElmorLabs PMD2\0";
+    const CHIP_ID: [u8; 12] = [0x2A, 0x00, 0x31, 0x00, 0x11, 0x51, 0x33, 0x30, 0x39, 0x37, 0x36, 0x38];
     /// The share of sensor reads that come back cut short.
     const FAILED_READS: f64 = 0.002;
 
@@ -222,12 +274,15 @@ mod emulator {
                 match (self.model, command) {
                     (Model::Pmd2, 0x00) => out.extend(PMD2_NAME),
                     (Model::Pmd2, 0x01) => out.extend([0xEE, 0x15, 0x02]),
+                    (Model::Pmd2, 0x02) | (Model::Benchlab, 0x0D) => out.extend(CHIP_ID),
                     (Model::Pmd2, 0x04) => out.extend(self.sensor_block(power_w)),
                     (Model::Pmd2, 0x05..=0x09 | 0xF0..=0xF2) => self.harmful.push(command),
                     (Model::Benchlab, 0x00) => out.extend(b"BENCHLAB\0"),
                     (Model::Benchlab, 0x0E) => out.extend([0xEE, 0x10, 0x04]),
                     (Model::Benchlab, 0x01) => out.extend(self.sensor_block(power_w)),
-                    (Model::Benchlab, 0x02 | 0x04 | 0x0A | 0xF0..=0xF2) => self.harmful.push(command),
+                    (Model::Benchlab, 0x02 | 0x04 | 0x06 | 0x08 | 0x0A..=0x0C | 0x10..=0x12 | 0x16 | 0xF0..=0xF2) => {
+                        self.harmful.push(command)
+                    }
                     _ => {}
                 }
             }
@@ -249,11 +304,12 @@ mod tests {
         let volts = [0x12, 0x2F];
         let amps_and_watts = [0x14, 0x50, 0x00, 0x00, 0xF1, 0xC4, 0x03, 0x00];
         for (layout, rail, at) in [(PMD2, 4, 44), (PMD2X, 4, 48), (BENCHLAB, 9, 156), (BENCHLAB_2, 9, 164)] {
-            let mut codec = RailBlock { layout, chosen: vec![rail] };
+            let mut codec = RailBlock { layout, rail_count: 10, chosen: vec![rail] };
+            let rails_w = RailPowers::new((0..10).map(|index| if index == rail { 247.025 } else { 0.0 }));
             let mut block = vec![0; layout.block_bytes];
             block[at..][..2].copy_from_slice(&volts);
             block[at + layout.rail_bytes - 8..][..8].copy_from_slice(&amps_and_watts);
-            assert_eq!(codec.decode(&block), Reply::Watts(247.025));
+            assert_eq!(codec.decode(&block), Reply::Rails(247.025, rails_w));
             assert_eq!(codec.decode(&block[1..]), Reply::Incomplete);
             for _ in 1..10 {
                 block.rotate_left(1);

@@ -2,6 +2,7 @@
 
 use crate::driver::is_plausible;
 use crate::handshake::{rule_out_binary_meters, wrong_device};
+use crate::identify::{Identified, Probe, Recognised};
 use crate::link::drain;
 use crate::model::{Connected, Points, Rails, ScpiTable};
 use crate::polled::{Codec, Poller, Reply};
@@ -42,7 +43,7 @@ pub(super) const MODELS: &[MeterModel] = &[
         emulate: |wiring, config| emulator::power_up(&emulator::HMC8015, wiring, config),
         ..ANY_SCPI_METER
     },
-    ANY_SCPI_METER,
+    MeterModel { probes: &[Probe::Question(recognise)], ..ANY_SCPI_METER },
 ];
 
 const ANY_SCPI_METER: MeterModel = MeterModel {
@@ -52,6 +53,7 @@ const ANY_SCPI_METER: MeterModel = MeterModel {
     bauds: &[1200, 2400, 4800, USUAL_BAUD, 19_200, 38_400, 57_600, FIRST_BAUD],
     reading_interval_s: 1.0,
     scpi_table: Some(ScpiTable { check, emulated: emulator::unnamed_dialogue }),
+    probes: &[],
     connect: |link, config| connect(link, config, Dialect::from_rig_file(config)?),
     emulate: |wiring, config| emulator::power_up(&emulator::UNNAMED, wiring, config),
     emulated_rails: &[],
@@ -199,6 +201,23 @@ fn check(table: &ScpiConfig) -> Result<(), ConfigError> {
         return Ok(());
     };
     Err(ConfigError::BadScpiTable(broken_rule))
+}
+
+fn recognise(link: &mut dyn Link) -> Recognised {
+    for baud in [USUAL_BAUD, FIRST_BAUD, 57_600, 38_400, 19_200] {
+        link.set_baud(baud)?;
+        // Ends the line that the earlier questions have spoilt.
+        link.write(b"\r\n")?;
+        drain(link)?;
+        let Some(identity) = query(link, b"*IDN?\r\n")? else { continue };
+        if !(4..=6).contains(&identity.split(',').count()) {
+            continue;
+        }
+        let named = [("wt210", "760401"), ("wt310", "WT310"), ("gpm-8213", "GPM-8213"), ("hmc8015", "HMC8015")];
+        let kind = named.iter().find(|(_, model)| identity.contains(model)).map_or("scpi", |(kind, _)| kind);
+        return Ok(Some(Identified { kind: kind.into(), baud: Some(baud), identity }));
+    }
+    Ok(None)
 }
 
 fn connect(link: &mut dyn Link, config: &MeterConfig, dialect: Dialect) -> Connected {

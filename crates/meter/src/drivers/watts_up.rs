@@ -2,23 +2,26 @@
 
 use crate::driver::is_plausible;
 use crate::handshake::{exchange, rule_out_binary_meters, wrong_device};
+use crate::identify::{Identified, Probe, Recognised};
 use crate::model::{Connected, Points, Rails};
 use crate::{Driver, FIRST_BAUD, Link, MeterError, MeterModel, Reading};
-use picojoule_types::MeterConfig;
+use picojoule_types::{MeterConfig, RailPowers};
 use std::io;
 
 pub(super) const MODELS: &[MeterModel] = &[MeterModel {
-    name: "watts-up",
+    name: KIND,
     rails: Rails::None,
     points: Points::Wall,
     bauds: &[FIRST_BAUD],
     reading_interval_s: 1.0,
     scpi_table: None,
+    probes: &[Probe::Question(recognise)],
     connect,
     emulate: emulator::power_up,
     emulated_rails: &[],
 }];
 
+const KIND: &str = "watts-up";
 const ASK_VERSION: &[u8] = b"#V,R,0;";
 const START_LOGGING: &[u8] = b"#L,W,3,E,,1;";
 const STOP_LOGGING: &[u8] = b"#L,R,0;";
@@ -26,15 +29,24 @@ const RECORD_FIELDS: usize = 21;
 const LONGEST_PACKET_BYTES: usize = 256;
 const ATTEMPTS: usize = 2;
 
+fn recognise(link: &mut dyn Link) -> Recognised {
+    let packets = Packets::default().feed(&exchange(link, ASK_VERSION)?);
+    Ok(identity(&packets).map(|identity| Identified::new(KIND, identity)))
+}
+
+fn identity(packets: &[String]) -> Option<String> {
+    let version = packets.iter().find(|packet| packet.starts_with("v,"))?;
+    Some(format!("Watts Up?, {}", version.escape_debug()))
+}
+
 fn connect(link: &mut dyn Link, _config: &MeterConfig) -> Connected {
     rule_out_binary_meters(link)?;
     let mut failure = MeterError::Silent;
     for _ in 0..ATTEMPTS {
         let reply = exchange(link, ASK_VERSION)?;
         let mut packets = Packets::default();
-        if let Some(version) = packets.feed(&reply).iter().find(|packet| packet.starts_with("v,")) {
+        if let Some(identity) = identity(&packets.feed(&reply)) {
             link.write(START_LOGGING)?;
-            let identity = format!("Watts Up?, {}", version.escape_debug());
             return Ok(Box::new(Stream { packets, identity, lost_one: true }));
         }
         if !reply.is_empty() {
@@ -113,7 +125,8 @@ impl Driver for Stream {
         for packet in self.packets.feed(&bytes[..count]) {
             let watts = record_watts(&packet);
             if let Some(power_w) = watts {
-                out.push(Reading { power_w, device_time_s: None, follows_gap: self.lost_one });
+                let rails_w = RailPowers::default();
+                out.push(Reading { power_w, rails_w, device_time_s: None, follows_gap: self.lost_one });
             }
             self.lost_one = watts.is_none();
         }

@@ -35,7 +35,7 @@ fn readings(numbers: impl IntoIterator<Item = u32>) -> Readings {
         let time_s = f64::from(number) + 0.5;
         let power_w = 100.25 + f64::from(number);
         readings.nvml.push(NvmlSample { time_s, instant_w: Some(power_w), ..NvmlSample::default() });
-        let sample = MeterSample { time_s, span_s: 0.5, power_w, frames: 4 };
+        let sample = MeterSample { time_s, span_s: 0.5, power_w, frames: 4, rails_w: Default::default() };
         readings.meters.entry(source.clone()).or_default().push(sample);
     }
     readings
