@@ -8,7 +8,7 @@ use crate::state::RigLock;
 use crate::{Bench, BenchError, Host, RigSpec, Sharing, Tally, Watch, what_the_meters_miss};
 use picojoule_gpu::{GpuError, Launcher, NvmlTelemetry};
 use picojoule_meter::{MeterError, MeterFault};
-use picojoule_types::{Clock, Device, MeterConfig, NvmlSample, Rig, SystemClock, Window};
+use picojoule_types::{Clock, Device, MeterConfig, NvmlSample, RailTotal, Rig, SystemClock, Window};
 
 const LISTEN_S: f64 = 0.5;
 /// Long enough to tell a frozen reading.
@@ -97,6 +97,12 @@ fn check_sensors(checks: &mut Checks, spec: &RigSpec, host: &dyn Host) {
     if faults.is_empty() {
         let means = totals.iter().filter_map(|total| Some(format!("{} {:.1} W", total.name, total.mean_w?)));
         checks.good("sensors", means.collect::<Vec<_>>().join(", "));
+    }
+    for total in totals.iter().filter(|total| !total.rails.is_empty()) {
+        let describe = |rail: &RailTotal| {
+            format!("{} {:.1} W{}", rail.name, rail.mean_w, if rail.counted { "" } else { " (not counted)" })
+        };
+        checks.good("rails", total.rails.iter().map(describe).collect::<Vec<_>>().join(", "));
     }
     let mut said = Vec::new();
     for (name, fault) in faults {

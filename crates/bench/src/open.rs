@@ -27,6 +27,8 @@ const MOST_MEMORY_SHARE: f64 = 0.25;
 
 /// A GPU and its sensors on one clock. No other picojoule gets the GPU until this is dropped.
 pub struct Bench {
+    /// What it was opened from.
+    pub rig: Rig,
     /// Runs kernels.
     pub launcher: Box<dyn Launcher>,
     /// NVML and the meters.
@@ -250,6 +252,7 @@ fn open_live(rig: &Rig, host: &dyn Host) -> Result<Bench, BenchError> {
     let clock = SystemClock::start();
     let poll = Duration::from_millis(rig.nvml_poll_ms.into());
     Ok(Bench {
+        rig: rig.clone(),
         launcher: Box::new(launcher),
         clock: Box::new(clock),
         sensor,
@@ -277,6 +280,7 @@ fn open_simulated(rig: &Rig, parameters: &Parameters, seed: u64, sitting: u32) -
     let probes = probe_simulator(&mut simulator);
     let most_w = most_watts(Some(parameters.power.limit_w));
     Ok(Bench {
+        rig: rig.clone(),
         launcher: Box::new(simulator.clone()),
         sensors: Box::new(Sifted { sensors: simulator.clone(), sieve: Sieve::new(most_w) }),
         serial: None,

@@ -2,7 +2,8 @@
 
 use crate::{Discarded, SensorFault};
 use picojoule_types::{
-    FrozenWatch, MeasuringPoint, NVML_LONGEST_HOLD_S, NvmlPower, Readings, Sensor, Source, SourceTotal, Window,
+    FrozenWatch, MeasuringPoint, MeterConfig, MeterSample, NVML_LONGEST_HOLD_S, NvmlPower, RailTotal, Readings, Sensor,
+    Source, SourceTotal, Window,
 };
 use std::collections::BTreeMap;
 
@@ -39,6 +40,7 @@ impl Account {
             latest_w: None,
             reason: None,
             shared: false,
+            rails: Vec::new(),
         };
         Self { total, reached_s: f64::MIN }
     }
@@ -51,6 +53,19 @@ impl Account {
             if self.total.gap_spans_s.len() < MOST_GAP_SPANS {
                 self.total.gap_spans_s.push([start_s, end_s]);
             }
+        }
+    }
+
+    fn add_metered(&mut self, sample: &MeterSample, window: Window) {
+        let before_s = self.total.covered_s;
+        self.add(sample.time_s - sample.span_s, sample.time_s, sample.power_w, sample.frames, window);
+        if self.total.covered_s == before_s {
+            return;
+        }
+        let share = 1.0 - before_s / self.total.covered_s;
+        for (rail, watts) in self.total.rails.iter_mut().zip(sample.rails_w.iter()) {
+            rail.mean_w += share * (watts - rail.mean_w);
+            rail.latest_w = watts;
         }
     }
 
@@ -160,6 +175,18 @@ impl Tally {
         }
     }
 
+    /// Also adds up each rail of these meters.
+    pub fn with_rails(mut self, meters: &[MeterConfig]) -> Self {
+        for meter in meters {
+            let empty =
+                |name: String| RailTotal { counted: meter.counts_rail(&name), name, mean_w: 0.0, latest_w: 0.0 };
+            if let Some(account) = self.meters.get_mut(&meter.source()) {
+                account.total.rails = picojoule_meter::rail_names(meter).into_iter().map(empty).collect();
+            }
+        }
+        self
+    }
+
     /// Takes in samples that follow those before.
     pub fn add(&mut self, readings: &Readings) {
         let window = self.window;
@@ -177,7 +204,7 @@ impl Tally {
         }
         for (source, account) in &mut self.meters {
             for sample in readings.meters.get(source).into_iter().flatten() {
-                account.add(sample.time_s - sample.span_s, sample.time_s, sample.power_w, sample.frames, window);
+                account.add_metered(sample, window);
             }
         }
     }
@@ -274,7 +301,7 @@ fn meter_fault(total: &SourceTotal) -> Option<SensorFault> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use picojoule_types::{MeterSample, NvmlSample};
+    use picojoule_types::NvmlSample;
 
     #[test]
     fn samples_are_cut_to_the_window_and_gaps_add_no_energy() {

@@ -138,7 +138,8 @@ impl Watch {
         let meters = &spec.rig.meters;
         let has_counter = card.probes.iter().any(|sample| sample.energy_j.is_some());
         let reading = quickest_reading(&card.probes);
-        let mut tally = Tally::new(UNBEGUN, reading, has_counter, meters.iter().map(MeterConfig::source));
+        let mut tally =
+            Tally::new(UNBEGUN, reading, has_counter, meters.iter().map(MeterConfig::source)).with_rails(meters);
         tally.most_w = most_watts(card.highest_limit_w);
         if tally.totals().is_empty() {
             return Err(BenchError::NoPowerSource);
@@ -283,6 +284,7 @@ fn add(a: SourceTotal, b: SourceTotal) -> SourceTotal {
         gaps: a.gaps + b.gaps,
         reason: a.reason.or(b.reason),
         shared: a.shared,
+        rails: Vec::new(),
         gap_spans_s: [a.gap_spans_s, b.gap_spans_s].concat(),
     }
 }

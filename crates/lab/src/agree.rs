@@ -5,9 +5,10 @@ pub use picojoule_agree::{DateOrder, LogOptions, LogRequest, Report};
 use crate::experiment::record_run;
 use crate::{Error, Host, Setup};
 use picojoule_agree::Comparison;
+use picojoule_bench::LoadStep;
 use picojoule_store::{check_no_agreement, create_folder, files, now, replace, write_json};
-use picojoule_sweep::Experiment;
-use picojoule_types::{MeterRecord, Record, RunInfo};
+use picojoule_sweep::{Experiment, SweepError};
+use picojoule_types::{MeterRecord, Plateau, Purpose, Record, Run, RunInfo};
 use std::path::Path;
 
 /// What only the person at the bench can say. Each replaces what picojoule would find.
@@ -43,7 +44,8 @@ impl Particulars {
 fn record_of(info: &RunInfo) -> Record {
     let mut meters = Vec::new();
     for (meter, identity) in info.rig.meters.iter().zip(&info.meter_identities) {
-        meters.push(MeterRecord { name: format!("{identity}, as {}", meter.source().name), ..MeterRecord::default() });
+        let name = format!("{identity}, as {}", meter.source().name);
+        meters.push(MeterRecord { name, serial: meter.serial.clone(), calibration_due: meter.calibration_due.clone() });
     }
     Record {
         date: info.started.clone(),
@@ -53,6 +55,17 @@ fn record_of(info: &RunInfo) -> Record {
         driver: info.driver.clone(),
         meters,
         ..Record::default()
+    }
+}
+
+/// The staircase's lowest rung against the full loads. A rest would also change what the host draws.
+fn lightest_to_heaviest(run: &Run) -> LoadStep {
+    let of = |purpose| run.plateaus.iter().filter(move |plateau| plateau.purpose == purpose);
+    let lowest = of(Purpose::Ladder).min_by_key(|rung| rung.blocks);
+    let full = of(Purpose::Row).filter(|load| Some(&load.benchmark) == lowest.map(|rung| &rung.benchmark));
+    LoadStep {
+        low: lowest.map(Plateau::steady_window).into_iter().collect(),
+        high: full.map(Plateau::steady_window).collect(),
     }
 }
 
@@ -99,6 +112,9 @@ pub fn on_rig(
 ) -> Result<Report, Error> {
     let experiment = Experiment::Agreement { meter_interval_s: picojoule_meter::slowest_meter_s(&setup.rig.rig) };
     let (folder, run) = record_run(setup, experiment, short, host)?;
+    if let Err(rail) = lightest_to_heaviest(&run).check_rails(&run.info.rig, &run.readings) {
+        return Err(SweepError::ForgottenRail(rail).into());
+    }
     let sources = picojoule_bench::run_totals(&run).unwrap_or_default();
     match picojoule_agree::from_run(&run, sources, tolerance_percent) {
         Ok((mut report, comparison)) => {

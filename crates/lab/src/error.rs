@@ -67,6 +67,14 @@ pub enum Error {
     #[error(transparent)]
     #[strum(transparent)]
     Predict(#[from] PredictError),
+    /// Other rails cannot be added up.
+    #[error(transparent)]
+    #[strum(transparent)]
+    Rails(#[from] crate::errors::RailsError),
+    /// No rig file can be written.
+    #[error(transparent)]
+    #[strum(transparent)]
+    Setup(#[from] crate::errors::SetupError),
     /// No roofline can be drawn.
     #[error(transparent)]
     #[strum(transparent)]

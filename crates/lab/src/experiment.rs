@@ -10,7 +10,7 @@ use crate::{Error, Host, Setup, tables};
 use picojoule_bench::{CounterReading, quickest_reading, survey};
 use picojoule_fit::findings;
 use picojoule_gpu::GpuError;
-use picojoule_store::{create_folder, read_details, read_run, replace, write_json};
+use picojoule_store::{create_folder, read_details, read_rails, read_run, replace, write_json};
 use picojoule_sweep::{Loading, Selection, levels};
 use picojoule_toolkit::{Tool, ToolError};
 use picojoule_types::{Origin, Plateau, Purpose, Run, Sensor, SweepProfile, spoiling_reasons};
@@ -90,7 +90,9 @@ pub fn record(setup: &Setup, experiment: Experiment, short: bool, host: &mut dyn
         Experiment::SmLadder => ("Does each block add an SM, and as many watts?", findings::sm_ladder(&run, &details)),
         Experiment::Floors => ("Is the floor the same, whichever kernel holds it?", findings::floors(&run)),
         Experiment::HeatStep => ("Does power follow the reported temperature?", findings::heat_step(&run)),
-        Experiment::Steps | Experiment::Agreement { .. } => ("Is NVML quick, and true to its counter?", steps(&run)),
+        Experiment::Steps | Experiment::Wiring { .. } | Experiment::Agreement { .. } => {
+            ("Is NVML quick, and true to its counter?", steps(&run))
+        }
     };
     if experiment != Experiment::Loops {
         found.extend(findings::troubles(&details).into_iter().filter(|finding| finding.value > Some(0.0)));
@@ -134,7 +136,10 @@ pub(crate) fn record_run(
         recording.bench.sensors.read_counter(CounterReading::Often);
     }
     recording.record(host, |session| experiment.run(session, short))?;
-    let run = read_run(&recording.folder)?;
+    let mut run = read_run(&recording.folder)?;
+    for (index, meter) in run.info.rig.meters.iter().enumerate() {
+        read_rails(&recording.folder, index, run.readings.meters.entry(meter.source()).or_default())?;
+    }
     Ok((recording.folder, run))
 }
 

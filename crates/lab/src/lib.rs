@@ -32,6 +32,7 @@ pub mod monitor;
 pub mod predict;
 pub mod roofline;
 pub mod run;
+pub mod setup;
 pub mod sweep;
 pub mod tables;
 pub mod tune;
@@ -40,6 +41,7 @@ pub mod validate;
 mod error;
 mod journal;
 mod loops;
+mod rails;
 mod recording;
 
 pub use error::{Error, Partial};
@@ -52,6 +54,8 @@ pub use picojoule_store::{Destination, shipped_tables};
 
 /// The errors that an [`Error`] can hold, for callers that tell them apart.
 pub mod errors {
+    pub use crate::rails::RailsError;
+    pub use crate::setup::SetupError;
     pub use picojoule_agree::{AgreeError, LogError, LogSetting};
     pub use picojoule_bench::{BenchError, SensorError, SensorFault, Sharing};
     pub use picojoule_fit::{FitError, MergeError};

@@ -68,7 +68,7 @@ pub fn monitor(spec: &RigSpec, request: &Request, host: &mut dyn Host) -> Result
     check_out(request.out.as_deref())?;
     let mut watch = Watch::open(spec, request.with_gpu, host)?;
     let folder = request.out.clone().unwrap_or_else(|| new_folder(&format!("{}-monitor", now())));
-    let created = SampleWriter::create(&folder, watch.origin(), watch.gpu.is_some(), !spec.rig.meters.is_empty());
+    let created = SampleWriter::create(&folder, watch.origin(), watch.gpu.is_some(), &spec.rig.meters);
     let mut writer = match created {
         Err(error) if request.out.is_none() => {
             host.warn(&BenchWarning::NotRecorded { why: error.to_string() }.into());

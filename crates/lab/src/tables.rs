@@ -3,7 +3,7 @@
 pub use picojoule_import::Request as ImportRequest;
 
 use crate::recording::check_out;
-use crate::{Destination, Error, Host, catalogue::Catalogue};
+use crate::{Destination, Error, Host, catalogue::Catalogue, rails};
 use picojoule_report::{comparison_page, comparison_picture, import_page, run_page, table_page};
 use picojoule_store::{self as store, StoreError, files};
 use picojoule_sweep::SweepWarning;
@@ -29,6 +29,8 @@ pub struct Outcome {
 pub struct Refit {
     /// It stands in for any that the run has, and is kept for the fits after this one.
     pub calibration: Option<PathBuf>,
+    /// The rails to add up in place of those of the rig file, as `pcie1,pcie2` or `2=pcie1`. They too are kept.
+    pub rails: Vec<String>,
     /// Names and values of the fit's settings, such as `fit.context_percent`. The run keeps its own.
     pub settings: Vec<(String, String)>,
 }
@@ -88,7 +90,7 @@ pub fn fit(folder: &Path, refit: &Refit) -> Result<Outcome, Error> {
 
 /// `base` stands in for the run's own settings.
 fn fit_from(folder: &Path, refit: &Refit, base: Option<FitSettings>) -> Result<Outcome, Error> {
-    if store::is_import(folder) && refit.calibration.is_none() {
+    if store::is_import(folder) && refit.calibration.is_none() && refit.rails.is_empty() {
         let import = store::read_import(folder)?;
         return publish_import(
             folder,
@@ -101,6 +103,8 @@ fn fit_from(folder: &Path, refit: &Refit, base: Option<FitSettings>) -> Result<O
     }
     let mut run = store::read_whole_run(folder)?;
     run.info.method.fit = with_settings(base.unwrap_or(run.info.method.fit), &refit.settings)?;
+    let rails = if refit.rails.is_empty() { rails::kept(folder)? } else { rails::parse(&refit.rails, &run)? };
+    rails::apply(&rails, folder, &mut run)?;
     let kept = folder.join(files::LATER_CALIBRATION);
     if let Some(path) = refit.calibration.as_ref().or(Some(&kept).filter(|kept| kept.exists())) {
         run.info.calibration = Some(store::read_calibration(path, &run.info.gpu)?);
@@ -112,6 +116,9 @@ fn fit_from(folder: &Path, refit: &Refit, base: Option<FitSettings>) -> Result<O
     let page = run_page(&table, &run, &residuals);
     if refit.calibration.is_some() {
         store::write_json(&kept, &run.info.calibration)?;
+    }
+    if !refit.rails.is_empty() {
+        store::write_json(&folder.join(files::LATER_RAILS), &rails)?;
     }
     publish(folder, table, &page)
 }

@@ -57,7 +57,12 @@ impl Wiring {
         let total_w = self.gain * power_w + noise * self.noise_w;
         let slot_w = total_w * self.slot_share;
         let cables_w = total_w - slot_w;
-        [0.45 * cables_w, 0.55 * cables_w, slot_w]
+        // What a meter does not see is not wired to it.
+        match self.point {
+            MeasuringPoint::Cables => [0.45 * cables_w, 0.55 * cables_w, 0.0],
+            MeasuringPoint::Slot => [0.0, 0.0, slot_w],
+            MeasuringPoint::Board | MeasuringPoint::Wall => [0.45 * cables_w, 0.55 * cables_w, slot_w],
+        }
     }
 
     /// One noisy reading for a meter with a single input.

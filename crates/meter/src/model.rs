@@ -79,6 +79,8 @@ impl MeterModel {
             other_rails: BTreeMap::new(),
             baud: None,
             uncertainty_percent: None,
+            serial: None,
+            calibration_due: None,
             slot_share: None,
             supply_efficiency: None,
             scpi: None,

@@ -30,6 +30,8 @@ pub const MEASUREMENTS: &str = "measurements.json";
 pub const TABLE: &str = "table.json";
 /// A folder's page.
 pub const REPORT: &str = "report.html";
+/// The rails that `fit` was told to add up in place of the run's own.
+pub const LATER_RAILS: &str = "later-rails.json";
 /// What NVML and a meter made of the same loads.
 pub const AGREEMENT: &str = "agreement.json";
 /// The correction of NVML that follows from that.

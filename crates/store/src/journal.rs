@@ -3,7 +3,8 @@
 use crate::StoreError;
 use crate::files::{self, BenchmarksFile, write_failed, write_json};
 use crate::log::{Log, Stamp, to_lines, to_millionths};
-use picojoule_types::{Benchmark, MeterSample, NvmlSample, Origin, Plateau, Readings, RunInfo};
+use crate::rails::RailWriter;
+use picojoule_types::{Benchmark, MeterConfig, MeterSample, NvmlSample, Origin, Plateau, Readings, RunInfo};
 use serde::Serialize;
 use std::fs::{self, File};
 use std::io::ErrorKind;
@@ -34,22 +35,23 @@ fn rounded(sample: &MeterSample) -> MeterSample {
     }
 }
 
-/// Appends samples to `nvml.csv` and `meter.csv`.
+/// Appends samples to `nvml.csv`, `meter.csv` and the files of rails.
 pub struct SampleWriter {
     stamp: Stamp,
     nvml: Option<Log>,
     meter: Option<Log>,
+    rails: Vec<RailWriter>,
 }
 
 impl SampleWriter {
     /// Makes the folder, and a file for each kind of source that there is. Fails unless `folder` is new or empty.
-    pub fn create(folder: &Path, origin: Origin, has_nvml: bool, has_meters: bool) -> Result<Self, StoreError> {
+    pub fn create(folder: &Path, origin: Origin, has_nvml: bool, meters: &[MeterConfig]) -> Result<Self, StoreError> {
         check_vacant(folder)?;
         fs::create_dir_all(folder).map_err(write_failed(folder))?;
         // Created exclusively and first: of two runs that race for a folder, one fails here.
         let nvml = if has_nvml { Some(Log::create(folder, files::NVML)?) } else { None };
-        let meter = if has_meters { Some(Log::create(folder, files::METER)?) } else { None };
-        Ok(Self { stamp: Stamp { origin }, nvml, meter })
+        let meter = if meters.is_empty() { None } else { Some(Log::create(folder, files::METER)?) };
+        Ok(Self { stamp: Stamp { origin }, nvml, meter, rails: RailWriter::open_all(folder, origin, meters)? })
     }
 
     /// Returns once all of it is on disk.
@@ -68,7 +70,7 @@ impl SampleWriter {
             }
             log.append(lines.into_iter())?;
         }
-        Ok(())
+        self.rails.iter_mut().try_for_each(|writer| writer.append(readings))
     }
 }
 
@@ -93,7 +95,7 @@ pub struct RunWriter {
 impl RunWriter {
     /// Starts a run. Fails unless `folder` is new or empty.
     pub fn create(folder: &Path, info: &RunInfo, benchmarks: &[Benchmark]) -> Result<Self, StoreError> {
-        let samples = SampleWriter::create(folder, info.origin, true, !info.rig.meters.is_empty())?;
+        let samples = SampleWriter::create(folder, info.origin, true, &info.rig.meters)?;
         let plateaus = Log::create(folder, files::PLATEAUS)?;
         let benchmarks = BenchmarksFile { origin: info.origin, benchmarks: benchmarks.into() };
         write_json(&folder.join(files::BENCHMARKS), &benchmarks)?;
@@ -106,7 +108,8 @@ impl RunWriter {
     pub fn reopen(folder: &Path, info: &RunInfo, plateaus: &[Plateau]) -> Result<Self, StoreError> {
         let meter = if info.rig.meters.is_empty() { None } else { Some(Log::reopen(folder, files::METER)?) };
         let nvml = Some(Log::reopen(folder, files::NVML)?);
-        let samples = SampleWriter { stamp: Stamp { origin: info.origin }, nvml, meter };
+        let rails = RailWriter::open_all(folder, info.origin, &info.rig.meters)?;
+        let samples = SampleWriter { stamp: Stamp { origin: info.origin }, nvml, meter, rails };
         rewrite_plateaus(folder, info.origin, plateaus)?;
         let plateaus = Log::reopen(folder, files::PLATEAUS)?;
         write_info(folder, info)?;

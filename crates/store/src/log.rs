@@ -55,6 +55,10 @@ impl Log {
         Ok(Self { path, file, length })
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.length == 0
+    }
+
     /// Returns once the lines are on disk.
     pub fn append(&mut self, records: impl Iterator<Item = impl Serialize>) -> Result<(), StoreError> {
         self.add(records, true)

@@ -41,6 +41,7 @@ pub fn read_bytes(path: &Path) -> Result<Vec<u8>, StoreError> {
     fs::read(path).map_err(|source| StoreError::Read { path: path.to_owned(), source })
 }
 
+/// Reads a JSON file that has no version of its own.
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, StoreError> {
     serde_json::from_str(&picojoule_tabular::decode(&read_bytes(path)?)).map_err(|error| damaged(path, error))
 }

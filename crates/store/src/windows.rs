@@ -16,9 +16,9 @@ pub struct WindowWriter {
 
 impl WindowWriter {
     /// Fails unless `folder` is new or empty.
-    pub fn create(folder: &Path, origin: Origin, has_meters: bool) -> Result<Self, StoreError> {
+    pub fn create(folder: &Path, origin: Origin, meters: &[picojoule_types::MeterConfig]) -> Result<Self, StoreError> {
         Ok(Self {
-            samples: SampleWriter::create(folder, origin, true, has_meters)?,
+            samples: SampleWriter::create(folder, origin, true, meters)?,
             details: DetailWriter::new(folder, origin),
             origin,
             path: folder.join("windows.csv"),

@@ -29,6 +29,11 @@ pub enum Experiment {
     Floors,
     /// A minute of load, then the floor.
     HeatStep,
+    /// The floor and a full load in turn, which shows the rails that feed the card.
+    Wiring {
+        /// The time between the slowest meter's readings.
+        meter_interval_s: f64,
+    },
     /// A staircase, steps from rest and square waves, held long enough for a meter that reads this seldom.
     Agreement {
         /// The time between the slowest meter's readings.
@@ -57,6 +62,7 @@ impl Experiment {
             Self::SmLadder => ScriptWriter::new(session, short)?.sm_ladder(),
             Self::Floors => ScriptWriter::new(session, short)?.floors()?,
             Self::HeatStep => ScriptWriter::new(session, short)?.heat_step(),
+            Self::Wiring { meter_interval_s } => ScriptWriter::new(session, short)?.wiring(meter_interval_s),
             Self::Agreement { meter_interval_s } => ScriptWriter::new(session, short)?.agreement(meter_interval_s),
         };
         let measure_s = if short { SHORT_MEASURE_S } else { script.measure_s };

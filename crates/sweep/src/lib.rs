@@ -67,6 +67,8 @@ pub enum SweepError {
     BudgetTooSmall { budget_s: f64, least_s: f64 },
     #[error("the meter does not see this card: a load moved NVML by {nvml_w:+.0} W and the meter by {meter_w:+.0} W")]
     MeterDisagrees { nvml_w: f64, meter_w: f64 },
+    #[error(transparent)]
+    ForgottenRail(#[from] picojoule_bench::ForgottenRail),
     #[error("{sensor} does not follow this card: a full load moved it by {rise_w:+.1} W")]
     NoResponse { sensor: &'static str, rise_w: f64 },
     #[error("the card is throttled even with its warps asleep, so a load adds no power")]

@@ -3,7 +3,7 @@
 use crate::response::Response;
 use crate::session::{Session, Target};
 use crate::{SweepError, trace::Trace};
-use picojoule_bench::Sensing;
+use picojoule_bench::{LoadStep, Sensing};
 use picojoule_types::{Disturbance, MeasuringPoint, Plateau, Purpose, Sensor, spoiling_reasons};
 use std::ops::RangeInclusive;
 
@@ -48,6 +48,8 @@ fn attempt(session: &mut Session, response: &mut Response) -> Result<(), SweepEr
     for window in [&before, &after].map(Plateau::steady_window) {
         response.learn_noise(&Trace::of_power(readings, primary, window), window.start_s);
     }
+    let step = LoadStep { low: vec![before.steady_window()], high: vec![after.steady_window()] };
+    step.check_rails(&session.bench.rig, readings)?;
     let was_throttled = !spoiling_reasons(readings.conditions(before.steady_window()).throttle_reasons).is_empty();
 
     let power_w = |sensor, plateau: &Plateau| readings.power_w(sensor, plateau.steady_window());

@@ -89,7 +89,10 @@ fn check_clock(info: &RunInfo, request: &Request) -> Result<(), ResumeError> {
 
 /// Without their ports, which may change.
 fn describe_meters(spec: &RigSpec) -> Vec<String> {
-    let describe = |meter: &MeterConfig| format!("{} on {:?} {}", meter.kind, meter.point, meter.rails.join("+"));
+    let describe = |meter: &MeterConfig| {
+        let others: String = meter.other_rails.keys().map(|rail| format!(", not {rail}")).collect();
+        format!("{} on {:?} {}{others}", meter.kind, meter.point, meter.rails.join("+"))
+    };
     spec.rig.meters.iter().map(describe).collect()
 }
 

@@ -152,6 +152,14 @@ impl<'k> ScriptWriter<'k> {
         Script { actions, measure_s: 3.0 - self.settle_s }
     }
 
+    pub fn wiring(&self, meter_interval_s: f64) -> Script<'k> {
+        // A slow meter's reading holds power from before the step for longer.
+        let settle_s = self.settle_s + 2.0 * meter_interval_s;
+        let hold = |purpose, benchmark| Action::Hold { purpose, benchmark, shape: self.full, settle_s };
+        let round = [hold(Purpose::Floor, self.floor), hold(Purpose::Row, self.reference)];
+        Script { actions: round.repeat(3), measure_s: f64::max(1.0, 4.0 * meter_interval_s) }
+    }
+
     pub fn agreement(&self, meter_interval_s: f64) -> Script<'k> {
         let rest = Action::Rest { settle_s: self.settle_s };
         let mut actions = vec![Action::Rest { settle_s: 0.0 }];

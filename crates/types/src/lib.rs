@@ -68,6 +68,6 @@ pub use table::{
     Additivity, BoardModel, Disturbed, EventCost, LevelCost, LoopEnergy, MixResult, Table, TableSource, TimeSpent,
 };
 pub use texture::Texture;
-pub use total::SourceTotal;
+pub use total::{RailTotal, SourceTotal};
 pub use verdict::{Advice, Exception, TableVerdict};
 pub use window::{Conditions, Mean, NVML_LONGEST_HOLD_S, Window};

@@ -25,6 +25,12 @@ pub struct MeterConfig<Kind = MeterKind> {
     pub baud: Option<u32>,
     /// The meter's gain uncertainty, as its owner states it.
     pub uncertainty_percent: Option<f64>,
+    /// The number on the meter, for the record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub serial: Option<String>,
+    /// The day until which its own calibration holds, for the record.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "crate::record::deserialize_day")]
+    pub calibration_due: Option<String>,
     /// For the cables alone: the share of a change in board power that the slot is assumed to carry.
     pub slot_share: Option<f64>,
     /// For the wall: the board watts that are assumed to come of each further watt at the wall.
@@ -36,6 +42,16 @@ pub struct MeterConfig<Kind = MeterKind> {
 impl MeterConfig {
     /// As the only rail, stands for every one.
     pub const ALL_RAILS: &str = "all";
+
+    /// Whether the rail is among those that are added up.
+    pub fn counts_rail(&self, name: &str) -> bool {
+        self.rails.iter().any(|rail| rail == Self::ALL_RAILS || rail.eq_ignore_ascii_case(name))
+    }
+
+    /// What the rail feeds, if that is said to be something other than this card.
+    pub fn other_rail(&self, name: &str) -> Option<&str> {
+        self.other_rails.iter().find(|(rail, _)| rail.eq_ignore_ascii_case(name)).map(|(_, what)| what.as_str())
+    }
 
     /// What this meter's samples are filed under.
     pub fn source(&self) -> Source {
@@ -54,6 +70,8 @@ impl<Kind: Into<MeterKind>> MeterConfig<Kind> {
             other_rails: self.other_rails,
             baud: self.baud,
             uncertainty_percent: self.uncertainty_percent,
+            serial: self.serial,
+            calibration_due: self.calibration_due,
             slot_share: self.slot_share,
             supply_efficiency: self.supply_efficiency,
             scpi: self.scpi,

@@ -1,6 +1,7 @@
 //! Who checked which card with what, and when: the head of a record that a lab can file.
 
-use serde::Serialize;
+use serde::{Deserialize, Deserializer, Serialize};
+use std::collections::BTreeMap;
 
 /// What is not known is `None`, and gets a blank on the page to be filled in by hand.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -50,4 +51,19 @@ pub fn parse_day(text: &str) -> Result<String, String> {
         Ok(_) => Ok(text.to_owned()),
         Err(_) => Err(format!("`{text}` is not a day; write the year, the month and the day, as in 2027-06-30")),
     }
+}
+
+/// A day in a rig file, in quotes or as TOML's own date, which comes as a table of one text.
+pub(crate) fn deserialize_day<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "write the day as 2027-06-30")]
+    enum Written {
+        Text(String),
+        Date(BTreeMap<String, String>),
+    }
+    let text = match Written::deserialize(deserializer)? {
+        Written::Text(text) => text,
+        Written::Date(date) => date.into_values().collect(),
+    };
+    parse_day(&text).map(Some).map_err(serde::de::Error::custom)
 }

@@ -30,6 +30,22 @@ pub struct SourceTotal {
     pub reason: Option<Warning>,
     /// Others' work may be in its figures.
     pub shared: bool,
+    /// Each of a meter's inputs, added up or not.
+    pub rails: Vec<RailTotal>,
+}
+
+/// What one of a meter's inputs carried.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct RailTotal {
+    /// As a rig file names it.
+    pub name: String,
+    /// It is in the meter's own figures.
+    pub counted: bool,
+    /// Over the time that the meter covered.
+    pub mean_w: f64,
+    /// Its last reading, for a live display.
+    #[serde(skip)]
+    pub latest_w: f64,
 }
 
 impl SourceTotal {

@@ -1,7 +1,7 @@
 //! `agree`.
 
 use super::{Command, Context};
-use crate::flags::{RecordingFlags, parse_percent, parse_time};
+use crate::flags::{PointName, RecordingFlags, parse_percent, parse_time};
 use crate::output::{Output, banner, columns};
 use crate::remedy::Exit;
 use crate::terminal::Terminal;
@@ -106,14 +106,6 @@ enum PowerUnit {
 enum DateOrderName {
     DayFirst,
     MonthFirst,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum PointName {
-    Board,
-    Cables,
-    Slot,
-    Wall,
 }
 
 fn parse_time_unit(text: &str) -> Result<f64, String> {

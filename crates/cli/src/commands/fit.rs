@@ -26,6 +26,9 @@ pub struct Flags {
     run: Option<PathBuf>,
     #[command(flatten)]
     calibration: CalibrationFlag,
+    /// Add up these rails in place of those that the rig file listed, such as pcie1,pcie2,eps1; 2=pcie1 is for the second meter
+    #[arg(long, value_name = "RAILS", conflicts_with = "measured")]
+    rails: Vec<String>,
     #[command(flatten)]
     settings: Settings,
     /// Fit anyone's measurements: a line for each load, with name, power_w, and columns rate:ID or a launch
@@ -85,7 +88,11 @@ impl Command for Flags {
                 Exit::Input,
             ));
         }
-        let refit = Refit { calibration: self.calibration.calibration.clone(), settings: self.settings.set.clone() };
+        let refit = Refit {
+            calibration: self.calibration.calibration.clone(),
+            rails: self.rails.clone(),
+            settings: self.settings.set.clone(),
+        };
         Ok(table(&tables::fit(&self.run.clone().unwrap_or_default(), &refit)?, Exit::Input))
     }
 }

@@ -24,6 +24,7 @@ mod recipe;
 mod report;
 mod roofline;
 mod run;
+mod setup;
 mod sweep;
 mod tune;
 mod validate;
@@ -39,6 +40,7 @@ const GROUPS: &[(&str, &[Entry])] = &[
         "Measure a card",
         &[
             entry::<doctor::Flags>("doctor"),
+            entry::<setup::Flags>("setup"),
             entry::<sweep::Flags>("sweep"),
             entry::<agree::Flags>("agree"),
             entry::<monitor::Flags>("monitor"),

@@ -4,9 +4,9 @@ mod kernel;
 
 pub use kernel::{Basis, Kernel, KernelFlags, Tracing};
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use picojoule_lab::{Destination, Error, RigSpec, Setup, parse_gpu_choice};
-use picojoule_types::{GpuChoice, MeterConfig};
+use picojoule_types::{GpuChoice, MeasuringPoint, MeterConfig};
 use std::ffi::OsString;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
@@ -43,6 +43,25 @@ pub fn parse_percent(text: &str, range: RangeInclusive<f64>) -> Result<f64, Stri
             range.start() + 5.0
         )
     })
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum PointName {
+    Board,
+    Cables,
+    Slot,
+    Wall,
+}
+
+impl From<PointName> for MeasuringPoint {
+    fn from(name: PointName) -> Self {
+        match name {
+            PointName::Board => Self::Board,
+            PointName::Cables => Self::Cables,
+            PointName::Slot => Self::Slot,
+            PointName::Wall => Self::Wall,
+        }
+    }
 }
 
 #[derive(Args)]

@@ -62,6 +62,10 @@ fn remedy(error: &Error) -> Remedy {
         Error::Merge(error) => data::merge(error),
         Error::Method(_) => input("Correct --set. `picojoule sweep --help` lists the settings."),
         Error::Predict(error) => kernel::prediction(error),
+        Error::Rails(_) => input(
+            "Give --rails the names that head the run's rails-N.csv, as in pcie1,pcie2, or 2=pcie1,pcie2 for its second meter.",
+        ),
+        Error::Setup(error) => rig::setup(error),
         Error::Roofline(error) => data::roofline(error),
         Error::Store(error) => data::store(error),
         Error::Sweep(error) => rig::sweep(error),

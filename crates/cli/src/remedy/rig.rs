@@ -1,7 +1,9 @@
 //! Remedies for the rig: its file, its GPU, its meters, and a sweep on it.
 
 use super::{Exit, Remedy, input, system};
-use picojoule_lab::errors::{BenchError, GpuError, MeterError, SensorError, SensorFault, Sharing, SweepError};
+use picojoule_lab::errors::{
+    BenchError, GpuError, MeterError, SensorError, SensorFault, SetupError, Sharing, SweepError,
+};
 use picojoule_types::Disturbance;
 
 pub const METERS_MISS: &str = "A sweep fits NVML instead. To calibrate NVML, meter the cables and the slot, or state \
@@ -75,6 +77,20 @@ fn spoiled(fault: &SensorFault) -> &'static str {
         SensorFault::OtherProcess => "Stop it, or choose another GPU with --gpu. `nvidia-smi` names it.",
         SensorFault::Gaps => GAPS,
     }
+}
+
+pub fn setup(error: &SetupError) -> Remedy {
+    system(match error {
+        SetupError::NoMeter { .. } => {
+            "Plug the meter in, and join its port's group, usually dialout. Or name it with --meter KIND:PORT, or its port \
+             with --port. To use NVML alone, you need no rig file."
+        }
+        SetupError::NeedsDialogue { .. } => "Write its dialogue as rigs/scpi.toml does, and give that file as --rig.",
+        SetupError::NotThisCard { .. } | SetupError::TooMuch { .. } => {
+            "Check the wiring, and choose the metered card with --gpu. Stop other work on the machine meanwhile."
+        }
+        SetupError::Scratch(_) => "Point TMPDIR at a folder that you can write to.",
+    })
 }
 
 pub fn failed_launch(error: &GpuError) -> Remedy {
@@ -166,6 +182,11 @@ pub fn sweep(error: &SweepError) -> Remedy {
             "Check that `gpu` in the rig file is the metered card and that `rails` lists every input that feeds it. \
              If the slot is not metered, set `point = \"cables\"`.",
         ),
+        SweepError::ForgottenRail(forgotten) => system(&format!(
+            "If {rail} feeds this card, add it to `rails`. If not, say what it is, as in `other_rails = {{ {rail} = \"the CPU\" }}`. \
+             `picojoule setup` finds the rails for you.",
+            rail = forgotten.rail
+        )),
         SweepError::NoResponse { .. } => {
             system("Check that the GPU is otherwise idle, and that its power reading moves under load.")
         }

@@ -21,6 +21,7 @@ mod outputs;
 mod planning;
 mod predict;
 mod public_energy;
+mod rails;
 mod recovering;
 mod reports;
 mod resuming;

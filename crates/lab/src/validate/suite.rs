@@ -57,7 +57,7 @@ impl Suite {
         }
         validation.measured_by = format!("{} on {}", bench.sensor, bench.device().label());
         let mut session = Session {
-            writer: WindowWriter::create(folder, bench.device().origin(), !self.rig.rig.meters.is_empty())?,
+            writer: WindowWriter::create(folder, bench.device().origin(), &self.rig.rig.meters)?,
             bench,
             folder,
             seed,
