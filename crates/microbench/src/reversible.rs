@@ -129,7 +129,8 @@ fn keeps_memory_random(kernel: &Kernel) -> bool {
     let stores = kernel.trip.iter().any(|each| matches!(each.stem(), "st" | "stmatrix"));
     let mut atomics = kernel.trip.iter().filter(|each| matches!(each.stem(), "atom" | "red"));
     let sums_in_memory = kernel.trip.iter().any(|each| each.opcode.starts_with("tcgen05.mma"));
-    !(loads && stores) && !sums_in_memory && atomics.all(permutes_memory)
+    let rewrites_memory = sums_in_memory || (loads && stores);
+    !rewrites_memory && atomics.all(permutes_memory)
 }
 
 fn origins_of<'a>(names: &[&str], origins: &HashMap<&str, Names<'a>>) -> Names<'a> {
