@@ -28,6 +28,10 @@ fn score(workdir: &Workdir, seeds: std::ops::RangeInclusive<u32>, arguments: &st
         exits(0, &mut workdir.command(&format!("sweep --rig sim --seed {seed} --out {run} {arguments}")));
         let truth = workdir.truth(&run);
         for row in workdir.table(&run).rows.iter().filter(|row| row.status != Status::Free && row.alias_of.is_none()) {
+            // Blackwell's own rows. The tests of the audit check that Hopper lacks no other.
+            if row.status == Status::Unsupported {
+                continue;
+            }
             assert!(
                 row.status == Status::Ok
                     && row.flags.iter().all(|flag| matches!(
