@@ -56,9 +56,9 @@ fn machine_word<'a>(stem: &str, word: &'a str) -> Option<&'a str> {
     if is_silent || is_among(word, SILENT) {
         return None;
     }
-    let only_moves = matches!(stem, "mov" | "selp" | "shfl");
+    let only_moves = matches!(stem, "mov" | "selp" | "shfl" | "tex");
     Some(match word {
-        "s16" | "u16" | "b16" if matches!(stem, "add" | "lop3") => "32",
+        "s16" | "u16" | "b16" if matches!(stem, "add" | "lop3" | "shl" | "selp") => "32",
         "s16x2" | "u16x2" | "s16" | "u16" | "b16" => "16",
         "s32" | "u32" | "b32" => "32",
         "s64" | "u64" | "b64" => "64",
