@@ -6,7 +6,7 @@ use crate::settings::{self, Kind};
 use crate::state::RigLock;
 use crate::{Bench, BenchError, Host, RigSpec, Sharing, what_the_meters_miss};
 use picojoule_gpu::{GpuError, Launcher, NvmlTelemetry};
-use picojoule_meter::{MeterError, MeterFault};
+use picojoule_meter::MeterFault;
 use picojoule_types::{Clock, Device, MeterConfig, NvmlSample, Rig, SystemClock, Window};
 
 const LISTEN_S: f64 = 0.5;
@@ -181,7 +181,7 @@ fn listen(config: &MeterConfig) -> Result<String, MeterFault> {
         meter.poll(&clock, 0.05, &mut samples)?;
     }
     let mean = Window { start_s: 0.0, end_s: clock.now_s() }.meter_mean(&samples);
-    let mean = mean.ok_or(MeterFault { name: config.source().name, error: MeterError::Stalled })?;
+    let mean = mean.ok_or(MeterFault { name: config.source().name, error: meter.why_no_readings() })?;
     let frames: f64 = samples.iter().map(|sample| f64::from(sample.frames)).sum();
     let rate = frames / samples.iter().map(|sample| sample.span_s).sum::<f64>();
     let rails = if config.rails.is_empty() { String::new() } else { format!(" on {}", config.rails.join(" + ")) };

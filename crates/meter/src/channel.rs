@@ -1,6 +1,7 @@
 //! A meter's readings, turned into samples on the host's clock.
 
 use crate::device_clock::DeviceClock;
+use crate::overheard::Overheard;
 use crate::{Driver, Link, MeterError, MeterFault, Reading};
 use picojoule_types::{Clock, MeterConfig, MeterSample, RailPowers, Source};
 
@@ -9,13 +10,14 @@ const BIN_S: f64 = 0.01;
 /// A reading stands for the time since the one before, unless it is this much later than its turn.
 const LONGEST_SPAN_S: f64 = 0.1;
 const SILENCE_LIMIT_S: f64 = 3.0;
+const SETTLING_S: f64 = 0.5;
 
 /// A connected meter. Dropping it leaves the meter as it was found.
 pub struct MeterChannel {
     config: MeterConfig,
     source: Source,
     interval_s: f64,
-    link: Box<dyn Link + Send>,
+    link: Overheard,
     driver: Box<dyn Driver>,
     device_clock: DeviceClock,
     /// Empty between polls. Kept for its capacity.
@@ -70,7 +72,7 @@ impl MeterChannel {
             source: config.source(),
             interval_s: crate::interval_s(config),
             driver: crate::connect(config, link.as_mut()).map_err(failed)?,
-            link,
+            link: Overheard::new(link),
             device_clock: DeviceClock::default(),
             readings: Vec::new(),
             last_heard_s: None,
@@ -99,6 +101,14 @@ impl MeterChannel {
         self.device_clock.is_running()
     }
 
+    /// Why there has been no reading of late: a held display, replies that make no sense, or silence.
+    pub fn why_no_readings(&self) -> MeterError {
+        if self.driver.is_held() {
+            return MeterError::Held;
+        }
+        self.link.last_words().map_or(MeterError::Stalled, MeterError::Undecodable)
+    }
+
     /// Appends the samples that are complete, waiting at most `wait_s` for the meter.
     pub fn poll(&mut self, clock: &dyn Clock, wait_s: f64, out: &mut Vec<MeterSample>) -> Result<(), MeterFault> {
         if let Err(error) = self.read(clock, wait_s, out) {
@@ -110,7 +120,7 @@ impl MeterChannel {
 
     fn read(&mut self, clock: &dyn Clock, wait_s: f64, out: &mut Vec<MeterSample>) -> Result<(), MeterError> {
         let mut readings = std::mem::take(&mut self.readings);
-        self.driver.poll(self.link.as_mut(), clock.now_s(), wait_s, &mut readings)?;
+        self.driver.poll(&mut self.link, clock.now_s(), wait_s, &mut readings)?;
         let now_s = clock.now_s();
         if !readings.is_empty() {
             self.last_heard_s = Some(now_s);
@@ -120,8 +130,12 @@ impl MeterChannel {
         self.readings = readings;
 
         let silent_s = now_s - *self.last_heard_s.get_or_insert(now_s);
-        if silent_s > SILENCE_LIMIT_S + 2.0 * self.interval_s {
-            return Err(MeterError::Stalled);
+        if silent_s < SETTLING_S {
+            // This much may be the rest of a reply that was cut off as the meter fell silent.
+            self.link.forget();
+        }
+        if silent_s > SILENCE_LIMIT_S + 2.0 * self.interval_s.max(self.driver.pace_s(self.interval_s)) {
+            return Err(self.why_no_readings());
         }
         Ok(())
     }
@@ -134,7 +148,7 @@ impl MeterChannel {
             self.add(reading, now_s, out);
         }
         if let Some(device_s) = after.last().and_then(|reading| reading.device_time_s) {
-            after[0].follows_gap = self.device_clock.observe(device_s, now_s, last_gap.is_some());
+            after[0].follows_gap |= self.device_clock.observe(device_s, now_s, last_gap.is_some());
         }
         for reading in after {
             self.add(reading, now_s, out);
@@ -154,7 +168,7 @@ impl MeterChannel {
         let time_s = self.host_time_s(reading, now_s);
         let mut span_s = time_s - self.last_reading_s;
         self.last_reading_s = time_s;
-        let pace_s = self.interval_s.max(self.driver.reply_time_s());
+        let pace_s = self.driver.pace_s(self.interval_s);
         if reading.follows_gap || span_s > LONGEST_SPAN_S + 1.5 * pace_s {
             self.close_bin(out);
             span_s = pace_s.min(span_s / 2.0);
@@ -173,7 +187,7 @@ impl MeterChannel {
 
 impl Drop for MeterChannel {
     fn drop(&mut self) {
-        if let Err(error) = self.driver.stop(self.link.as_mut()) {
+        if let Err(error) = self.driver.stop(&mut self.link) {
             tracing::debug!(%error, meter = self.source.name, "cannot stop the meter");
         }
     }

@@ -16,6 +16,9 @@ const RESTART_S: f64 = 1.0;
 /// Readings that stay this late, for this long, are no backlog: the device's counter has wrapped unseen.
 const LATE_S: f64 = 0.05;
 const LATE_FOR_S: f64 = 1.0;
+/// A reading after a gap that is this close to the line shows that the device's clock ran on. A new line would start
+/// from one late arrival, and lose more time than the gap did.
+const SLIP_S: f64 = 0.005;
 /// After a slip, the known rate is better than one fitted to fewer slots than this.
 const SLOTS_TO_REFIT: usize = 20;
 
@@ -70,12 +73,12 @@ impl DeviceClock {
     }
 
     /// Notes that the reading taken at `device_s` had arrived by `host_s`. Returns whether the device's time has
-    /// slipped, as it is taken to `after_gap`; the line then starts anew at the same rate.
+    /// slipped, which is likeliest `after_gap`; the line then starts anew at the same rate.
     pub fn observe(&mut self, device_s: f64, host_s: f64, after_gap: bool) -> bool {
         let point = Point { device_s, host_s };
         let delay_s = if self.is_running() { self.delay_s(point) } else { 0.0 };
         let stays_late = self.late_for_s(delay_s, host_s) > LATE_FOR_S;
-        let has_slipped = after_gap || stays_late || delay_s < -RESTART_S;
+        let has_slipped = (after_gap && delay_s.abs() > SLIP_S) || stays_late || delay_s < -RESTART_S;
         if has_slipped {
             self.restart_at(point);
         }

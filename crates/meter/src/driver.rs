@@ -22,9 +22,14 @@ pub trait Driver: Send {
     /// Model and firmware, and settings that affect the readings.
     fn identity(&self) -> String;
 
-    /// How long a polled meter usually takes to answer. Its readings cannot come more often.
-    fn reply_time_s(&self) -> f64 {
-        0.0
+    /// The time between its readings, given the one that its settings promise.
+    fn pace_s(&self, promised_s: f64) -> f64 {
+        promised_s
+    }
+
+    /// Whether its last reply was an old value that the meter holds.
+    fn is_held(&self) -> bool {
+        false
     }
 
     /// Appends what has arrived, waiting at most `wait_s` for it.

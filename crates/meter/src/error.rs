@@ -35,6 +35,20 @@ pub enum MeterError {
     /// The port is still open, but readings are overdue.
     #[error("the meter stopped sending readings")]
     Stalled,
+    /// Bytes arrive, but none of them make a reading. Holds the last few.
+    #[error("the meter answers, but not with a reading: {0}")]
+    Undecodable(String),
+    /// It repeats an old value.
+    #[error("the meter's display is held, so its readings are not fresh")]
+    Held,
+    /// The meter did not take a setting that its readings depend on.
+    #[error("the meter refused `{command}`: {answer}")]
+    Refused {
+        /// What was sent.
+        command: String,
+        /// Its error, or what the setting reads instead.
+        answer: String,
+    },
     /// Reading or writing failed, as when the meter is unplugged.
     #[error("the link failed: {0}")]
     Link(#[from] io::Error),

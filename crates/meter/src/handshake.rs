@@ -55,6 +55,9 @@ pub fn rule_out_named_meters(link: &mut dyn Link) -> Result<(), MeterError> {
 /// Text and Modbus hold bytes that rewrite a BENCHLAB, a PMD or a PowerSensor3: a line feed, `W`, `04`. So before
 /// any is sent, those four are asked in their own harmless words, and must all stay silent.
 pub fn rule_out_binary_meters(link: &mut dyn Link) -> Result<(), MeterError> {
+    if link.carries_messages() {
+        return Ok(());
+    }
     rule_out_named_meters(link)?;
     let reply = exchange(link, &[ASK_POWERSENSOR_VERSION])?;
     if powersensor_version(&reply).is_some() {
@@ -71,8 +74,12 @@ pub fn powersensor_version(reply: &[u8]) -> Option<String> {
 
 /// The error that quotes the start of a reply.
 pub fn wrong_device(reply: &[u8]) -> MeterError {
-    let start = &reply[..reply.len().min(QUOTED_BYTES)];
-    MeterError::WrongDevice(format!("\"{}\"", start.escape_ascii()))
+    MeterError::WrongDevice(quote(reply))
+}
+
+/// The start of a reply, fit to print.
+pub fn quote(reply: &[u8]) -> String {
+    format!("\"{}\"", reply[..reply.len().min(QUOTED_BYTES)].escape_ascii())
 }
 
 /// The error for a reply that is missing, or not the one that was due.

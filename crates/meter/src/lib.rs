@@ -23,6 +23,7 @@ mod handshake;
 mod identify;
 mod link;
 mod model;
+mod overheard;
 mod pace;
 mod polled;
 mod ports;

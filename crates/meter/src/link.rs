@@ -20,6 +20,11 @@ pub trait Link {
 
     /// Also discards what was received at the old rate.
     fn set_baud(&mut self, baud: u32) -> io::Result<()>;
+
+    /// Whether it takes only whole SCPI messages. No meter with a binary protocol can be on such a link.
+    fn carries_messages(&self) -> bool {
+        false
+    }
 }
 
 /// Reads until `length` bytes have come or the line has been quiet for `wait_s`.

@@ -19,6 +19,8 @@ pub enum Reply {
     Incomplete,
     /// Garbled, or the meter's way of saying that it has no value.
     Unusable,
+    /// Well formed, but an old value that the meter holds.
+    Held,
     /// From a meter with one input.
     Watts(f64),
     /// The sum of the chosen rails, and every rail.
@@ -53,6 +55,7 @@ pub struct Poller<C> {
     asked_s: f64,
     heard_s: f64,
     lost_one: bool,
+    is_held: bool,
     /// The next reply may be the late answer to the request before, and its age is not known.
     timed_out: bool,
 }
@@ -69,6 +72,7 @@ impl<C: Codec> Poller<C> {
             asked_s: NEVER_S,
             heard_s: NEVER_S,
             lost_one: true,
+            is_held: false,
             timed_out: false,
         }
     }
@@ -107,6 +111,7 @@ impl<C: Codec> Poller<C> {
         }
         self.reply = None;
         self.latency_s = if self.timed_out { self.timeout_s() } else { now_s - self.asked_s };
+        self.is_held = decoded == Reply::Held;
         match decoded {
             Reply::Watts(power_w) if !self.timed_out => Some(self.accept(power_w, RailPowers::default())),
             Reply::Rails(power_w, rails_w) if !self.timed_out => Some(self.accept(power_w, rails_w)),
@@ -130,10 +135,15 @@ impl<C: Codec> Driver for Poller<C> {
         self.identity.clone()
     }
 
-    fn reply_time_s(&self) -> f64 {
+    /// Readings cannot come more often than the meter answers.
+    fn pace_s(&self, promised_s: f64) -> f64 {
         let mut latencies_s = self.reading_latencies_s.unwrap_or_default();
         latencies_s.sort_by(f64::total_cmp);
-        latencies_s[1].min(LONGEST_WAIT_S)
+        latencies_s[1].min(LONGEST_WAIT_S).max(promised_s)
+    }
+
+    fn is_held(&self) -> bool {
+        self.is_held
     }
 
     fn poll(&mut self, link: &mut dyn Link, now_s: f64, wait_s: f64, out: &mut Vec<Reading>) -> io::Result<()> {

@@ -48,6 +48,10 @@ fn a_pmd_usb_is_recovered_from_another_programs_stream() {
 fn a_meter_taken_for_another_kind_is_refused_and_unharmed() {
     for (plugged, is_running) in configs().iter().flat_map(|config| [(config, false), (config, true)]) {
         for claimed in configs().iter().filter(|claimed| claimed.kind != plugged.kind) {
+            // Kind `wt310` reads its whole family.
+            if (plugged.kind.as_str(), claimed.kind.as_str()) == ("wt330", "wt310") {
+                continue;
+            }
             let mut wire = Wire::new(plugged).unwrap();
             if is_running {
                 connect(plugged, &mut wire).unwrap();

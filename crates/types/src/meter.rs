@@ -127,6 +127,9 @@ pub struct ScpiConfig {
     /// What the meter says when it has no value.
     #[serde(default)]
     pub invalid: Vec<String>,
+    /// The command that reads its error queue, if not `:SYST:ERR?`. Empty for a meter that has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error_query: Option<String>,
 }
 
 /// What a meter's chosen rails feed.

@@ -127,6 +127,13 @@ fn sensor(error: &SensorError) -> Remedy {
             "Check that the meter has power and that the port, the kind and any `baud` are its own. Then unplug and replug it."
         }
         MeterError::WrongDevice(_) => "Check the meter's port and kind.",
+        MeterError::Undecodable(_) => {
+            "Check the meter's kind and `baud`. If it says NAN, INF or 9.9E+37, choose a higher range on its panel."
+        }
+        MeterError::Held => "Release HOLD on the meter's panel.",
+        MeterError::Refused { .. } => {
+            "Stop and reset any integration on the meter's panel. For kind `scpi`, check the command in its manual."
+        }
         MeterError::Stalled | MeterError::Link(_) => {
             "Check the meter's USB cable, then run `picojoule doctor` with this rig."
         }

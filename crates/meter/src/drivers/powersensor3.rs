@@ -243,6 +243,8 @@ mod decoder {
     const TIMESTAMP_WRAP_US: u16 = 1024;
     /// Boards differ in their frame rate, so the usual step is learned from this many.
     const STEPS_TO_LEARN: usize = 9;
+    /// The firmware skips a frame whenever it is still sending the last. So few in a row only lower the rate.
+    const MOST_SKIPPED_FRAMES: u16 = 4;
 
     pub struct Frame {
         /// Since the first frame. A gap of over a millisecond is partly missing from it.
@@ -300,20 +302,22 @@ mod decoder {
             if let Some(last) = self.last_timestamp.replace(timestamp) {
                 let step_us = timestamp.wrapping_sub(last) % TIMESTAMP_WRAP_US;
                 self.time_us += u64::from(step_us);
-                follows_gap = !self.is_in_step || !self.is_usual_step(step_us);
+                follows_gap = !self.is_in_step || !self.is_unbroken(step_us);
             }
             let levels = std::array::from_fn(|sensor| level(&frame[2 + 2 * sensor..]));
             Frame { time_us: self.time_us, levels, follows_gap }
         }
 
-        fn is_usual_step(&mut self, step_us: u16) -> bool {
+        fn is_unbroken(&mut self, step_us: u16) -> bool {
             if self.first_steps_us.len() < STEPS_TO_LEARN {
                 self.first_steps_us.push(step_us);
                 self.first_steps_us.sort_unstable();
                 return true;
             }
             let usual_us = self.first_steps_us[STEPS_TO_LEARN / 2];
-            step_us.abs_diff(usual_us) <= usual_us * 2 / 3
+            // A step between the multiples is a long gap, in which the timestamp has wrapped.
+            let is_multiple = |frames: u16| step_us.abs_diff(frames * usual_us) <= usual_us / 5;
+            step_us.abs_diff(usual_us) <= usual_us * 2 / 3 || (2..=MOST_SKIPPED_FRAMES + 1).any(is_multiple)
         }
     }
 }
@@ -456,11 +460,21 @@ mod tests {
     }
 
     #[test]
-    fn a_frame_that_the_meter_dropped_is_a_gap() {
-        let bytes: Vec<u8> = (0..100).filter(|&index| index != 60).flat_map(|index| frame(50 * index)).collect();
+    fn a_skipped_frame_lowers_the_rate_and_many_in_a_row_are_a_gap() {
+        let is_sent = |index: &u16| *index != 30 && !(60..70).contains(index);
+        let bytes: Vec<u8> = (0..100).filter(is_sent).flat_map(|index| frame(50 * index)).collect();
         let mut frames = Vec::new();
         Decoder::default().feed(&bytes, &mut frames);
         let gaps_us: Vec<u64> = frames.iter().filter(|frame| frame.follows_gap).map(|frame| frame.time_us).collect();
-        assert_eq!(gaps_us, [0, 3050]);
+        assert_eq!(gaps_us, [0, 3500]);
+    }
+
+    #[test]
+    fn stored_names_that_look_like_numbers_leave_every_pair_a_number_of_its_own() {
+        let sensor = Some(Sensor { vref: 0.0, sensitivity: 1.0 });
+        let record = |index: usize| Record { sensor, pair_name: format!("pair{}", index / 2 + 1) };
+        let pairs = usable_pairs(&(0..SENSORS).map(record).collect::<Vec<_>>());
+        let numbers: Vec<&str> = pairs.iter().map(|pair| pair.number).collect();
+        assert_eq!(numbers, ["pair1", "pair2", "pair3", "pair0"]);
     }
 }
