@@ -174,7 +174,7 @@ impl Sensors for LiveSensors {
         for index in 0..self.meters.len() {
             let Meter { config, socket, is_alive } = &mut self.meters[index];
             if !*is_alive {
-                let channel = MeterChannel::connect(config, socket.reopen())?;
+                let channel = MeterChannel::connect(config, socket.reopen(config))?;
                 *is_alive = true;
                 self.listen(index, channel);
             }

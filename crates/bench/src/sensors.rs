@@ -2,7 +2,7 @@
 
 use crate::{BenchError, SensorError};
 use picojoule_gpu::Telemetry;
-use picojoule_meter::{MeterChannel, MeterFault, open_serial};
+use picojoule_meter::{MeterChannel, MeterFault, open_link};
 use picojoule_types::{MeterConfig, NvmlPower, NvmlSample, Readings, Rig, Sensor, details::Details};
 
 /// A reading that fails once may still be supported.
@@ -26,7 +26,7 @@ pub trait Sensors {
 }
 
 pub(crate) fn connect_meter(config: &MeterConfig) -> Result<MeterChannel, MeterFault> {
-    MeterChannel::connect(config, open_serial(&config.port))
+    MeterChannel::connect(config, open_link(config))
 }
 
 pub(crate) fn probe(telemetry: &mut dyn Telemetry) -> Vec<NvmlSample> {

@@ -159,7 +159,7 @@ impl MeterChannel {
     fn host_time_s(&self, reading: &Reading, now_s: f64) -> f64 {
         let time_s = match reading.device_time_s {
             Some(device_s) => self.device_clock.host_s(device_s).min(now_s),
-            None => now_s,
+            None => now_s - reading.age_s,
         };
         time_s.max(self.last_reading_s)
     }

@@ -53,13 +53,26 @@ pub fn check(config: &MeterConfig) -> Result<(), MeterError> {
     let model = model(config.kind.as_str())?;
     check_rails(model, config)?;
     check_baud(model, config)?;
+    check_interval(model, config)?;
     check_point(model, config)?;
     check_numbers(config)?;
     check_scpi_table(model, config)?;
+    model.transport.check_port(&config.port)?;
     Ok(())
 }
 
+fn check_interval(model: &MeterModel, config: &MeterConfig) -> Result<(), ConfigError> {
+    match config.interval_ms {
+        Some(_) if model.is_on_a_port() => Err(ConfigError::FixedInterval(model.name)),
+        Some(interval_ms) => check_range("interval_ms", interval_ms.into(), 1.0..=60_000.0),
+        None => Ok(()),
+    }
+}
+
 fn check_baud(model: &MeterModel, config: &MeterConfig) -> Result<(), ConfigError> {
+    if config.baud.is_some() && !model.is_on_a_port() {
+        return Err(ConfigError::HasNoBaud(model.name));
+    }
     if let Some(baud) = config.baud
         && !model.bauds.contains(&baud)
     {

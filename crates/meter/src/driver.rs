@@ -4,6 +4,9 @@ use crate::{Link, MeterError};
 use picojoule_types::{MeterConfig, RailPowers};
 use std::io;
 
+/// A megawatt is no real reading. SCPI's "no data" and "over range" are 9.91e37 and 9.9e37.
+pub const LARGEST_VALUE: f64 = 1e6;
+
 /// What a meter reads at one moment.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Reading {
@@ -11,6 +14,8 @@ pub struct Reading {
     pub power_w: f64,
     /// Every input, in the order of [`crate::rail_names`].
     pub rails_w: RailPowers,
+    /// How long before it arrived it was taken, if the meter has no clock of its own.
+    pub age_s: f64,
     /// By the meter's own clock at its nominal rate, if it has one. It may slip at a gap.
     pub device_time_s: Option<f64>,
     /// Readings were lost just before this one.

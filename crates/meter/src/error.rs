@@ -51,7 +51,28 @@ pub enum MeterError {
     },
     /// Reading or writing failed, as when the meter is unplugged.
     #[error("the link failed: {0}")]
-    Link(#[from] io::Error),
+    Link(#[source] io::Error),
+    /// Nothing takes a connection at the address. Holds the system's words.
+    #[error("it cannot be reached over the network: {0}")]
+    Unreachable(String),
+    /// The program of a meter of kind `command` did this.
+    #[error("the program {0}")]
+    Program(String),
+    /// The file of a meter of kind `hwmon` cannot be used.
+    #[error("{problem}; this machine's power sensors are: {}", list_or_none(.sensors))]
+    NoSuchSensor {
+        /// What is wrong with the one that was named.
+        problem: String,
+        /// As `port` would name them.
+        sensors: Vec<String>,
+    },
+}
+
+/// A link that knows more than that it failed passes its own error up inside an [`io::Error`].
+impl From<io::Error> for MeterError {
+    fn from(error: io::Error) -> Self {
+        error.downcast().unwrap_or_else(Self::Link)
+    }
 }
 
 fn list_or_none(items: &[String]) -> String {
@@ -117,6 +138,15 @@ pub enum ConfigError {
         /// What it offers.
         bauds: &'static [u32],
     },
+    /// `baud` is set for a file or a program.
+    #[error("kind `{0}` has no `baud`")]
+    HasNoBaud(&'static str),
+    /// `interval_ms` is set for a meter whose driver, or `[meter.scpi]`, gives the interval.
+    #[error("kind `{0}` takes no `interval_ms` here; that key is for `command`, `hwmon` and [meter.scpi]")]
+    FixedInterval(&'static str),
+    /// `port` breaks this rule of its kind.
+    #[error("{0}")]
+    BadPort(&'static str),
     /// This kind cannot be wired to the mains.
     #[error("a {0} measures DC rails, so its `point` cannot be \"wall\"")]
     DcMeterAtWall(&'static str),

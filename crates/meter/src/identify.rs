@@ -6,7 +6,8 @@
 use crate::handshake::{ASK_NAME, ASK_POWERSENSOR_VERSION, MOST_STALE_REPLIES, exchange, wrong_device};
 use crate::link::{STREAM_BYTES, listen};
 use crate::ports::{path_of, port_at};
-use crate::{FIRST_BAUD, Link, MeterError, models, open_serial};
+use crate::transport::{Transport, is_on_network, open_instrument};
+use crate::{FIRST_BAUD, Link, MeterError, models};
 use picojoule_types::MeterKind;
 use std::path::Path;
 
@@ -52,11 +53,18 @@ impl Identified {
 pub fn identify(port: &str) -> Result<Vec<Identified>, MeterError> {
     let info = port_at(Path::new(&path_of(port)?));
     let usb_id = info.and_then(|info| info.vendor_id.zip(info.product_id));
-    identify_link(open_serial(port)?.as_mut(), usb_id)
+    let mut found = identify_link(open_instrument(port)?.as_mut(), usb_id)?;
+    for meter in found.iter_mut().filter(|_| is_on_network(port)) {
+        meter.baud = None;
+    }
+    Ok(found)
 }
 
 /// [`identify`] on a link that has just been opened. `usb_id` is its vendor and product, if they are known.
 pub fn identify_link(link: &mut dyn Link, usb_id: Option<(u16, u16)>) -> Result<Vec<Identified>, MeterError> {
+    if link.carries_messages() {
+        return Ok(by_question(link)?.into_iter().collect());
+    }
     let heard = listen(link)?;
     if heard.len() == STREAM_BYTES {
         return Ok(vec![by_stream(link, &heard)?]);
@@ -115,7 +123,9 @@ fn by_reply(link: &mut dyn Link, question: u8) -> Recognised {
 }
 
 fn by_question(link: &mut dyn Link) -> Recognised {
-    for probe in probes() {
+    let takes_only_scpi = link.carries_messages();
+    let possible = models().filter(|model| !takes_only_scpi || model.transport == Transport::Instrument);
+    for probe in possible.flat_map(|model| model.probes) {
         let Probe::Question(ask) = probe else { continue };
         link.set_baud(FIRST_BAUD)?;
         if let Some(found) = ask(link)? {

@@ -1,4 +1,4 @@
-//! Power meters, and the serial transport to them. Knows no GPU.
+//! Power meters, and the links to them. Knows no GPU.
 //!
 //! Each meter is one file in `drivers/`, with its [`MeterModel`], its codec and its emulator. Everything else reads
 //! [`models`].
@@ -28,8 +28,8 @@ mod pace;
 mod polled;
 mod ports;
 mod rails;
-mod serial;
 mod socket;
+mod transport;
 
 pub use channel::MeterChannel;
 pub use config::{KnownKind, check, deserialize_meters, kinds, parse_meter};
@@ -43,5 +43,5 @@ pub use model::MeterModel;
 pub use pace::{interval_s, meters_can_be_fitted, slowest_meter_s};
 pub use ports::{PortInfo, list_ports};
 pub use rails::rail_names;
-pub use serial::open_serial;
 pub use socket::Socket;
+pub use transport::{open_link, open_serial};

@@ -1,6 +1,7 @@
 //! What the rest of picojoule may know about a model of meter.
 
 use crate::identify::Probe;
+use crate::transport::Transport;
 use crate::{ConfigError, Driver, Emulator, Link, MeterError, Wiring};
 use picojoule_types::{MeasuringPoint, MeterConfig, ScpiConfig};
 use std::collections::BTreeMap;
@@ -13,6 +14,7 @@ pub type Connected = Result<Box<dyn Driver>, MeterError>;
 pub struct MeterModel {
     /// Its `kind` in a rig file, in lower case.
     pub name: &'static str,
+    pub(crate) transport: Transport,
     pub(crate) rails: Rails,
     pub(crate) points: Points,
     /// The rates that `baud` may ask for.
@@ -61,6 +63,16 @@ pub struct ScpiTable {
 }
 
 impl MeterModel {
+    /// Whether it is a device on a port, rather than a file or a program.
+    pub(crate) fn is_on_a_port(&self) -> bool {
+        matches!(self.transport, Transport::Serial | Transport::Instrument)
+    }
+
+    /// Whether [`crate::identify`] can find it. One question finds every SCPI meter.
+    pub fn can_be_identified(&self) -> bool {
+        !self.probes.is_empty() || self.transport == Transport::Instrument
+    }
+
     /// This meter with all its rails and its usual settings.
     pub fn usual_config(&self, port: &str) -> MeterConfig {
         let point = match self.points {
@@ -78,6 +90,7 @@ impl MeterModel {
             rails,
             other_rails: BTreeMap::new(),
             baud: None,
+            interval_ms: None,
             uncertainty_percent: None,
             slot_share: None,
             supply_efficiency: None,

@@ -14,7 +14,7 @@ pub fn interval_s(config: &MeterConfig) -> f64 {
     };
     match &config.scpi {
         Some(dialogue) if model.scpi_table.is_some() => f64::from(dialogue.interval_ms) / 1000.0,
-        _ => model.reading_interval_s,
+        _ => config.interval_ms.map_or(model.reading_interval_s, |interval_ms| f64::from(interval_ms) / 1000.0),
     }
 }
 

@@ -95,6 +95,7 @@ impl<C: Codec> Poller<C> {
     fn ask(&mut self, link: &mut dyn Link, now_s: f64) -> io::Result<()> {
         self.timed_out = self.reply.is_some();
         self.lost_one |= self.timed_out;
+        self.is_held &= !self.timed_out;
         self.reply = Some(Vec::new());
         self.asked_s = now_s;
         link.write(self.codec.request())
@@ -126,7 +127,7 @@ impl<C: Codec> Poller<C> {
         let [_, older_s, last_s] = self.reading_latencies_s.unwrap_or([self.latency_s; 3]);
         self.reading_latencies_s = Some([older_s, last_s, self.latency_s]);
         let follows_gap = std::mem::take(&mut self.lost_one);
-        Reading { power_w, rails_w, device_time_s: None, follows_gap }
+        Reading { power_w, rails_w, age_s: 0.0, device_time_s: None, follows_gap }
     }
 }
 

@@ -27,7 +27,7 @@ pub struct PortInfo {
     pub may_open: bool,
 }
 
-/// Every USB and built-in serial port, in the order of their paths. One that this user may not open is listed too.
+/// Every serial port and USBTMC instrument, in the order of their paths. One that this user may not open is listed too.
 pub fn list_ports() -> Vec<PortInfo> {
     ports_under(Path::new(CLASSES), Path::new(DEVICES))
 }
@@ -57,8 +57,9 @@ fn path_among(stable_name: &str, ports: &[PortInfo]) -> Result<String, MeterErro
 }
 
 fn ports_under(classes: &Path, devices: &Path) -> Vec<PortInfo> {
-    let entries = fs::read_dir(classes.join("tty")).into_iter().flatten().flatten();
-    let mut ports: Vec<PortInfo> = entries.filter_map(|entry| describe(&entry.path(), devices)).collect();
+    let instruments = entries(&classes.join("usbmisc")).into_iter().filter(|entry| is_usbtmc(entry));
+    let all = entries(&classes.join("tty")).into_iter().chain(instruments);
+    let mut ports: Vec<PortInfo> = all.filter_map(|entry| describe(&entry, devices)).collect();
     ports.sort();
     let numbers: Vec<String> = ports.iter().filter_map(|port| port.serial_number.clone()).collect();
     for port in &mut ports {
@@ -68,6 +69,19 @@ fn ports_under(classes: &Path, devices: &Path) -> Vec<PortInfo> {
         }
     }
     ports
+}
+
+/// What a folder holds, in order. Nothing if it cannot be read.
+pub fn entries(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<PathBuf> =
+        fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+/// Whether this is what Linux names a USB test and measurement instrument.
+pub fn is_usbtmc(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"usbtmc"))
 }
 
 /// `None` for a console, and for a built-in port that has no chip behind it.
@@ -131,13 +145,15 @@ mod tests {
         plug_in(root, "tty/ttyUSB0", "usb1/1-2", "");
         plug_in(root, "tty/ttyUSB1", "usb1/1-3", "twin");
         plug_in(root, "tty/ttyUSB2", "usb1/1-4", "twin");
+        plug_in(root, "usbmisc/usbtmc0", "usb1/1-5", "");
+        plug_in(root, "usbmisc/hiddev0", "usb1/1-6", "");
         put(&root.join("tty/ttyS0/type"), "4\n");
         put(&root.join("tty/ttyS1/type"), "0\n");
         put(&root.join("dev/ttyACM3"), "");
 
         let ports = ports_under(root, &root.join("dev"));
         let names: Vec<&str> = ports.iter().filter_map(|port| port.path.rsplit('/').next()).collect();
-        assert_eq!(names, ["ttyACM3", "ttyS0", "ttyUSB0", "ttyUSB1", "ttyUSB2"]);
+        assert_eq!(names, ["ttyACM3", "ttyS0", "ttyUSB0", "ttyUSB1", "ttyUSB2", "usbtmc0"]);
         assert_eq!(ports[0].vendor_id, Some(0x0483));
         assert!(ports[0].may_open);
         assert!(!ports[2].may_open);

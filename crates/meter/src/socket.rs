@@ -1,7 +1,8 @@
 //! Finds a meter again after it was unplugged, when the kernel may have given it another number.
 
 use crate::ports::port_at;
-use crate::{Link, MeterError, open_serial};
+use crate::{Link, MeterError, open_link};
+use picojoule_types::MeterConfig;
 use std::path::{Path, PathBuf};
 use std::{collections::BTreeSet, fs};
 
@@ -42,17 +43,17 @@ impl Socket {
     }
 
     /// Opens the port under its own name, or else the one port that has appeared since with the same adapter.
-    pub fn reopen(&self) -> Result<Box<dyn Link + Send>, MeterError> {
+    pub fn reopen(&self, config: &MeterConfig) -> Result<Box<dyn Link + Send>, MeterError> {
         let port = Path::new(&self.port);
         let has_kept_its_name = port.exists() && self.has_same_adapter(port);
-        if has_kept_its_name || self.port.starts_with("usb:") {
-            return open_serial(&self.port);
+        if has_kept_its_name || !crate::model(config.kind.as_str())?.transport.is_device_path(&self.port) {
+            return open_link(config);
         }
         let present = namesakes(port);
         let newcomers = present.difference(&self.neighbours);
         let candidates: Vec<&PathBuf> = newcomers.filter(|path| self.has_same_adapter(path)).collect();
         match candidates[..] {
-            [only] => open_serial(&only.to_string_lossy()),
+            [only] => open_link(&MeterConfig { port: only.display().to_string(), ..config.clone() }),
             _ => Err(MeterError::MissingPort),
         }
     }
@@ -71,9 +72,10 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let plug = |name: &str| fs::write(folder.path().join(name), "").unwrap();
         plug("ttyUSB1");
-        let socket = Socket::note(folder.path().join("ttyUSB0").to_str().unwrap());
+        let config = crate::model("pmd2").unwrap().usual_config(folder.path().join("ttyUSB0").to_str().unwrap());
+        let socket = Socket::note(&config.port);
         // A plain file that is tried fails as no serial port.
-        let is_tried = || matches!(socket.reopen(), Err(MeterError::NotSerial(_)));
+        let is_tried = || matches!(socket.reopen(&config), Err(MeterError::NotSerial(_)));
         plug("ttyACM0");
         assert!(!is_tried());
         plug("ttyUSB2");

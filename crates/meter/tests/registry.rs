@@ -55,6 +55,13 @@ fn a_bad_kind_and_port_is_explained() {
         ("pmd2", "write a meter as KIND:PORT"),
         ("pmd2:", "write a meter as KIND:PORT"),
         ("PMD:x", "there is no meter `PMD`; the kinds are pmd-usb, pmd2, "),
+        ("pmd2:tcp:meter:5025", "only SCPI meters can be on the network"),
+        ("wt310:tcp:meter", "write a network port as tcp:HOST:PORT"),
+        ("wt310:vxi11:", "write a network port as tcp:HOST:PORT"),
+        ("command: ", "the command is empty"),
+        ("command:read 'it", "the command has a quote that is not closed"),
+        ("command:read | cut", "the command is run without a shell"),
+        ("command:one\ntwo", "the command must be one line"),
         ("scpi:x", "kind `scpi` needs a rig file"),
     ] {
         let message = parse_meter(text).unwrap_err().to_string();
@@ -85,6 +92,9 @@ fn settings_that_a_meter_cannot_have_are_refused() {
         ("wt310", "wall", "rails = ['all']", "a wt310 has no rails to choose from"),
         ("pzem-004t", "wall", "baud = 300", "a pzem-004t cannot run at 300 baud; choose from [9600]"),
         ("benchlab", "wall", "rails = ['all']", "a benchlab measures DC rails"),
+        ("command", "wall", "baud = 9600", "kind `command` has no `baud`"),
+        ("hwmon", "wall", "interval_ms = 0", "`interval_ms` must be 1 to 60000"),
+        ("wt310", "wall", "interval_ms = 50", "kind `wt310` takes no `interval_ms`"),
         ("watts-up", "slot", "", "a watts-up measures only mains"),
         ("wt210", "wall", "uncertainty_percent = nan", "`uncertainty_percent` must be 0 to 100"),
         ("wt210", "wall", "slot_share = 0.1", "`slot_share` means nothing at this `point`"),
@@ -112,4 +122,21 @@ fn a_rig_file_sets_the_interval_of_a_meter_that_it_describes() {
     let mut config = wired("scpi");
     config.scpi.as_mut().unwrap().interval_ms = 40;
     assert_eq!(interval_s(&config), 0.04);
+}
+
+#[test]
+fn a_program_or_a_file_is_fitted_only_if_the_rig_file_says_that_it_is_quick() {
+    for kind in ["command", "hwmon"] {
+        let on_the_board = MeterConfig { point: MeasuringPoint::Board, ..wired(kind) };
+        assert!(!meters_can_be_fitted(&rig(vec![on_the_board.clone()])));
+        assert!(meters_can_be_fitted(&rig(vec![MeterConfig { interval_ms: Some(20), ..on_the_board }])));
+    }
+}
+
+#[test]
+fn keys_that_are_not_set_are_not_written_so_that_earlier_releases_can_read_them() {
+    let written = toml::to_string(&wired("scpi")).unwrap();
+    assert_eq!(written.matches("interval_ms").count(), 1, "{written}");
+    assert!(!written.contains("other_rails"), "{written}");
+    assert!(!written.contains("error_query"), "{written}");
 }

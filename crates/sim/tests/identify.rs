@@ -7,7 +7,7 @@ use picojoule_types::MeterConfig;
 use std::io;
 
 fn configs() -> Vec<MeterConfig> {
-    models().map(|model| model.wired_to_the_card("port")).collect()
+    models().filter(|model| model.can_be_identified()).map(|model| model.wired_to_the_card("port")).collect()
 }
 
 /// A wire that notes what the host sends.
@@ -67,9 +67,15 @@ fn the_rate_on_a_panel_is_found() {
 }
 
 #[test]
-fn a_meter_whose_first_reply_is_spoilt_is_unharmed() {
-    for config in configs() {
-        for damage in [Damage::Lose(9), Damage::Lose(12), Damage::Overwrite(vec![b'x'; 9]), Damage::Delay(500)] {
+fn every_meter_is_unharmed_even_if_its_first_reply_is_spoilt() {
+    for config in models().map(|model| model.wired_to_the_card("port")) {
+        for damage in [
+            Damage::Insert(Vec::new()),
+            Damage::Lose(9),
+            Damage::Lose(12),
+            Damage::Overwrite(vec![b'x'; 9]),
+            Damage::Delay(500),
+        ] {
             let mut wire = Wire::new(&config).unwrap();
             wire.damage = Some((0, damage));
             let _may_fail = identify_link(&mut wire, None);

@@ -11,7 +11,7 @@ use std::{collections::BTreeMap, fmt};
 pub struct MeterConfig<Kind = MeterKind> {
     /// Which model of meter it is.
     pub kind: Kind,
-    /// A path, or `usb:` and the adapter's serial number.
+    /// A path, `usb:` and a serial number, a network address, or a program: whichever the kind takes.
     pub port: String,
     /// Where in the machine it is wired.
     pub point: MeasuringPoint,
@@ -23,6 +23,9 @@ pub struct MeterConfig<Kind = MeterKind> {
     pub other_rails: BTreeMap<String, String>,
     /// The line's rate, if it is not the meter's usual one.
     pub baud: Option<u32>,
+    /// The time between readings, for a source that does not fix it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub interval_ms: Option<u32>,
     /// The meter's gain uncertainty, as its owner states it.
     pub uncertainty_percent: Option<f64>,
     /// For the cables alone: the share of a change in board power that the slot is assumed to carry.
@@ -53,6 +56,7 @@ impl<Kind: Into<MeterKind>> MeterConfig<Kind> {
             rails: self.rails,
             other_rails: self.other_rails,
             baud: self.baud,
+            interval_ms: self.interval_ms,
             uncertainty_percent: self.uncertainty_percent,
             slot_share: self.slot_share,
             supply_efficiency: self.supply_efficiency,

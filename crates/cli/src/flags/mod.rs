@@ -121,7 +121,8 @@ fn meter_help() -> String {
     let kinds = picojoule_lab::meter_kinds();
     format!(
         "A meter, with all its rails; may be repeated. Without --rig or --gpu, no GPU is needed\n\n\
-         Kinds: {}. The port is a path, or usb:SERIAL-NUMBER",
+         Kinds: {}. The port is a path or usb:SERIAL-NUMBER; for an SCPI meter also tcp:HOST:PORT or vxi11:HOST; \
+         for `hwmon` CHIP/FILE; for `command` a program that prints watts",
         kinds.join(", ")
     )
 }

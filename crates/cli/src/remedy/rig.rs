@@ -130,6 +130,14 @@ fn sensor(error: &SensorError) -> Remedy {
         MeterError::Undecodable(_) => {
             "Check the meter's kind and `baud`. If it says NAN, INF or 9.9E+37, choose a higher range on its panel."
         }
+        MeterError::Unreachable(_) => {
+            "Check the address on the meter's panel, that its LAN interface is on, and that no other program uses it."
+        }
+        MeterError::Program(_) => {
+            "Run it by hand. It must keep running, and print and flush a line for each reading: watts, or Unix \
+             seconds and watts."
+        }
+        MeterError::NoSuchSensor { .. } => "Give one of those as the port.",
         MeterError::Held => "Release HOLD on the meter's panel.",
         MeterError::Refused { .. } => {
             "Stop and reset any integration on the meter's panel. For kind `scpi`, check the command in its manual."

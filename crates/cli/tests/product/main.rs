@@ -17,6 +17,7 @@ mod instrument;
 mod kernels;
 mod launch;
 mod model;
+mod other_sensors;
 mod outputs;
 mod planning;
 mod predict;

@@ -18,6 +18,8 @@ drivers! {
     scpi,
     watts_up,
     pzem,
+    hwmon,
+    command,
 }
 
 /// Every meter that has a driver.

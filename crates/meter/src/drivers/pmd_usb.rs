@@ -5,6 +5,7 @@ use crate::identify::{Identified, Probe, Recognised};
 use crate::link::drain;
 use crate::model::{Connected, Points, Rails};
 use crate::rails::choose_rails;
+use crate::transport::Transport;
 use crate::{Driver, FIRST_BAUD, Link, MeterError, MeterModel, Reading};
 use picojoule_types::{MeterConfig, RailPowers};
 use std::io;
@@ -13,6 +14,7 @@ pub use decoder::{Decoder, Frame, Timestamp, is_stream};
 
 pub(super) const MODELS: &[MeterModel] = &[MeterModel {
     name: KIND,
+    transport: Transport::Serial,
     rails: Rails::Fixed(&RAILS),
     points: Points::Dc,
     // 230400 is left out: a zero byte sent at that rate can reach a meter at 115200 as its reset command.
@@ -134,6 +136,7 @@ impl Driver for Stream {
             out.push(Reading {
                 power_w: self.rails.iter().map(|&rail| frame.rails_w[rail]).sum(),
                 rails_w: RailPowers::new(frame.rails_w),
+                age_s: 0.0,
                 device_time_s: Some(frame.ticks as f64 / NOMINAL_TICKS_PER_S),
                 follows_gap: frame.follows_gap,
             });

@@ -7,6 +7,7 @@ use crate::identify::{Identified, Probe, Recognised};
 use crate::link::{drain, listen};
 use crate::model::{Connected, Points, Rails};
 use crate::rails::{choose_rails_by, position};
+use crate::transport::Transport;
 use crate::{Driver, FIRST_BAUD, Link, MeterError, MeterModel, Reading, rail_names};
 use decoder::{Decoder, Frame, SENSORS};
 use picojoule_types::{MeterConfig, RailPowers};
@@ -14,6 +15,7 @@ use std::io;
 
 pub(super) const MODELS: &[MeterModel] = &[MeterModel {
     name: KIND,
+    transport: Transport::Serial,
     rails: Rails::NamedByOwner(&NUMBERED_PAIRS),
     points: Points::Dc,
     bauds: &[FIRST_BAUD],
@@ -223,6 +225,7 @@ impl Driver for Stream {
             out.push(Reading {
                 power_w: self.chosen.iter().map(|&pair| pairs_w[pair]).sum(),
                 rails_w: RailPowers::new(self.columns.iter().map(|pair| pair.map_or(0.0, |pair| pairs_w[pair]))),
+                age_s: 0.0,
                 device_time_s: Some(frame.time_us as f64 * 1e-6),
                 follows_gap: frame.follows_gap,
             });

@@ -4,12 +4,14 @@ use crate::handshake::{exchange, rule_out_binary_meters, wrong_device};
 use crate::identify::{Identified, Probe, Recognised};
 use crate::model::{Connected, Points, Rails};
 use crate::polled::{Codec, Poller, Reply};
+use crate::transport::Transport;
 use crate::{Link, MeterError, MeterModel, interval_s};
 use crc::{CRC_16_MODBUS, Crc};
 use picojoule_types::MeterConfig;
 
 pub(super) const MODELS: &[MeterModel] = &[MeterModel {
     name: KIND,
+    transport: Transport::Serial,
     rails: Rails::None,
     points: Points::Wall,
     bauds: &[BAUD],

@@ -6,12 +6,14 @@ use crate::link::drain;
 use crate::model::{Connected, Points, Rails};
 use crate::polled::{Codec, Poller, Reply};
 use crate::rails::choose_rails;
+use crate::transport::Transport;
 use crate::{FIRST_BAUD, Link, MeterError, MeterModel, interval_s};
 use picojoule_types::{MeterConfig, RailPowers};
 
 pub(super) const MODELS: &[MeterModel] = &[
     MeterModel {
         name: PMD2_FAMILY.kind,
+        transport: Transport::Serial,
         rails: Rails::Fixed(&PMD2_RAILS),
         points: Points::Dc,
         bauds: &[FIRST_BAUD],
@@ -24,6 +26,7 @@ pub(super) const MODELS: &[MeterModel] = &[
     },
     MeterModel {
         name: BENCHLAB_FAMILY.kind,
+        transport: Transport::Serial,
         rails: Rails::Fixed(&BENCHLAB_RAILS),
         points: Points::Dc,
         bauds: &[FIRST_BAUD],

@@ -12,6 +12,7 @@ use crate::link::drain;
 use crate::model::{Connected, Points, Rails, ScpiTable};
 use crate::polled::Poller;
 use crate::rails::choose_rails;
+use crate::transport::Transport;
 use crate::{FIRST_BAUD, Link, MeterError, MeterModel, interval_s};
 use codec::Scpi;
 use dialect::{Dialect, ELEMENTS};
@@ -57,6 +58,7 @@ pub(super) const MODELS: &[MeterModel] = &[
 
 const ANY_SCPI_METER: MeterModel = MeterModel {
     name: "scpi",
+    transport: Transport::Instrument,
     rails: Rails::None,
     points: Points::Any,
     bauds: &[1200, 2400, 4800, USUAL_BAUD, 19_200, 38_400, 57_600, FIRST_BAUD],
@@ -126,8 +128,10 @@ fn connect(link: &mut dyn Link, config: &MeterConfig, mut dialect: Dialect) -> C
     }
     let hold_query = find_hold_query(&mut session, &dialect)?;
     session.clear()?;
-    let codec = Scpi::new(dialect, hold_query, applied.undo, interval_s(config));
-    Ok(Box::new(Poller::new(codec.with_elements(chosen, !config.rails.is_empty()), identity, interval_s(config))))
+    let interval_s = interval_s(config);
+    let codec =
+        Scpi::new(dialect, hold_query, applied.undo, interval_s).with_elements(chosen, !config.rails.is_empty());
+    Ok(Box::new(Poller::new(codec, identity, interval_s)))
 }
 
 fn confirm_identity(session: &mut Session, dialect: &Dialect) -> Result<String, MeterError> {

@@ -4,12 +4,14 @@ use crate::driver::is_plausible;
 use crate::handshake::{exchange, rule_out_binary_meters, wrong_device};
 use crate::identify::{Identified, Probe, Recognised};
 use crate::model::{Connected, Points, Rails};
+use crate::transport::Transport;
 use crate::{Driver, FIRST_BAUD, Link, MeterError, MeterModel, Reading};
 use picojoule_types::{MeterConfig, RailPowers};
 use std::io;
 
 pub(super) const MODELS: &[MeterModel] = &[MeterModel {
     name: KIND,
+    transport: Transport::Serial,
     rails: Rails::None,
     points: Points::Wall,
     bauds: &[FIRST_BAUD],
@@ -126,7 +128,7 @@ impl Driver for Stream {
             let watts = record_watts(&packet);
             if let Some(power_w) = watts {
                 let rails_w = RailPowers::default();
-                out.push(Reading { power_w, rails_w, device_time_s: None, follows_gap: self.lost_one });
+                out.push(Reading { power_w, rails_w, age_s: 0.0, device_time_s: None, follows_gap: self.lost_one });
             }
             self.lost_one = watts.is_none();
         }

@@ -3,12 +3,10 @@
 use super::dialect::{Dialect, ELEMENTS, Layout};
 use super::session::last_line;
 use super::settings::{means_the_same, without_header};
-use crate::driver::is_plausible;
+use crate::driver::{LARGEST_VALUE, is_plausible};
 use crate::polled::{Codec, Reply};
 use picojoule_types::RailPowers;
 
-/// "No data" and "over range" are 9.91e37 and 9.9e37. A megawatt is no more real.
-const LARGEST_VALUE: f64 = 1e6;
 const SAME_POWER_FACTOR: f64 = 0.01;
 /// Live volts, amps and watts do not all keep their last digit for this long.
 const LONGEST_REPEAT_S: f64 = 1.5;

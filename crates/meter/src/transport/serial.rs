@@ -37,7 +37,7 @@ impl Link for SerialLink {
     }
 
     fn read(&mut self, buffer: &mut [u8], wait_s: f64) -> io::Result<usize> {
-        self.0.set_timeout(Duration::try_from_secs_f64(wait_s).unwrap_or_default())?;
+        self.0.set_timeout(super::duration(wait_s))?;
         match self.0.read(buffer) {
             Ok(0) => Err(io::ErrorKind::BrokenPipe.into()),
             Err(error) if matches!(error.kind(), io::ErrorKind::TimedOut | io::ErrorKind::Interrupted) => Ok(0),
