@@ -143,7 +143,7 @@ fn sensor(error: &SensorError) -> Remedy {
             "Stop and reset any integration on the meter's panel. For kind `scpi`, check the command in its manual."
         }
         MeterError::Stalled | MeterError::Link(_) => {
-            "Check the meter's USB cable, then run `picojoule doctor` with this rig."
+            "Check the meter's USB cable, network or program, then run `picojoule doctor` with this rig."
         }
     })
 }
