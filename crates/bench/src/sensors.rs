@@ -2,7 +2,7 @@
 
 use crate::{BenchError, Discarded, SensorError, SensorFault};
 use picojoule_gpu::{CounterReading, Extras, Telemetry};
-use picojoule_meter::{MeterChannel, MeterFault, open_serial};
+use picojoule_meter::{MeterChannel, MeterFault, open_link};
 use picojoule_sim::SimulatedRig;
 use picojoule_types::{Clock, MeterConfig, NvmlPower, NvmlSample, Readings, Rig, Sensor, details::Details};
 use std::time::Duration;
@@ -38,7 +38,7 @@ pub trait Sensors {
 }
 
 pub(crate) fn connect_meter(config: &MeterConfig) -> Result<MeterChannel, MeterFault> {
-    MeterChannel::connect(config, open_serial(&config.port))
+    MeterChannel::connect(config, open_link(config))
 }
 
 /// Polls until a few power readings have come, so that one bad reading decides nothing.

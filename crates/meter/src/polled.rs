@@ -19,6 +19,8 @@ pub enum Reply {
     Incomplete,
     /// Garbled, or the meter's way of saying that it has no value.
     Unusable,
+    /// Well formed, but an old value that the meter holds.
+    Held,
     /// From a meter with one input.
     Watts(f64),
     /// The sum of the chosen rails, and every rail.
@@ -53,6 +55,7 @@ pub struct Poller<C> {
     asked_s: f64,
     heard_s: f64,
     lost_one: bool,
+    is_held: bool,
     /// The next reply may be the late answer to the request before, and its age is not known.
     timed_out: bool,
 }
@@ -69,6 +72,7 @@ impl<C: Codec> Poller<C> {
             asked_s: NEVER_S,
             heard_s: NEVER_S,
             lost_one: true,
+            is_held: false,
             timed_out: false,
         }
     }
@@ -91,6 +95,7 @@ impl<C: Codec> Poller<C> {
     fn ask(&mut self, link: &mut dyn Link, now_s: f64) -> io::Result<()> {
         self.timed_out = self.reply.is_some();
         self.lost_one |= self.timed_out;
+        self.is_held &= !self.timed_out;
         self.reply = Some(Vec::new());
         self.asked_s = now_s;
         link.write(self.codec.request())
@@ -107,6 +112,7 @@ impl<C: Codec> Poller<C> {
         }
         self.reply = None;
         self.latency_s = if self.timed_out { self.timeout_s() } else { now_s - self.asked_s };
+        self.is_held = decoded == Reply::Held;
         match decoded {
             Reply::Watts(power_w) if !self.timed_out => Some(self.accept(power_w, RailPowers::default())),
             Reply::Rails(power_w, rails_w) if !self.timed_out => Some(self.accept(power_w, rails_w)),
@@ -121,7 +127,7 @@ impl<C: Codec> Poller<C> {
         let [_, older_s, last_s] = self.reading_latencies_s.unwrap_or([self.latency_s; 3]);
         self.reading_latencies_s = Some([older_s, last_s, self.latency_s]);
         let follows_gap = std::mem::take(&mut self.lost_one);
-        Reading { power_w, rails_w, device_time_s: None, follows_gap }
+        Reading { power_w, rails_w, age_s: 0.0, device_time_s: None, follows_gap }
     }
 }
 
@@ -130,10 +136,15 @@ impl<C: Codec> Driver for Poller<C> {
         self.identity.clone()
     }
 
-    fn reply_time_s(&self) -> f64 {
+    /// Readings cannot come more often than the meter answers.
+    fn pace_s(&self, promised_s: f64) -> f64 {
         let mut latencies_s = self.reading_latencies_s.unwrap_or_default();
         latencies_s.sort_by(f64::total_cmp);
-        latencies_s[1].min(LONGEST_WAIT_S)
+        latencies_s[1].min(LONGEST_WAIT_S).max(promised_s)
+    }
+
+    fn is_held(&self) -> bool {
+        self.is_held
     }
 
     fn poll(&mut self, link: &mut dyn Link, now_s: f64, wait_s: f64, out: &mut Vec<Reading>) -> io::Result<()> {

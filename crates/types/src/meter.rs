@@ -11,7 +11,7 @@ use std::{collections::BTreeMap, fmt};
 pub struct MeterConfig<Kind = MeterKind> {
     /// Which model of meter it is.
     pub kind: Kind,
-    /// A path, or `usb:` and the adapter's serial number.
+    /// A path, `usb:` and a serial number, a network address, or a program: whichever the kind takes.
     pub port: String,
     /// Where in the machine it is wired.
     pub point: MeasuringPoint,
@@ -23,6 +23,9 @@ pub struct MeterConfig<Kind = MeterKind> {
     pub other_rails: BTreeMap<String, String>,
     /// The line's rate, if it is not the meter's usual one.
     pub baud: Option<u32>,
+    /// The time between readings, for a source that does not fix it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub interval_ms: Option<u32>,
     /// The meter's gain uncertainty, as its owner states it.
     pub uncertainty_percent: Option<f64>,
     /// The number on the meter, for the record.
@@ -69,6 +72,7 @@ impl<Kind: Into<MeterKind>> MeterConfig<Kind> {
             rails: self.rails,
             other_rails: self.other_rails,
             baud: self.baud,
+            interval_ms: self.interval_ms,
             uncertainty_percent: self.uncertainty_percent,
             serial: self.serial,
             calibration_due: self.calibration_due,
@@ -145,6 +149,9 @@ pub struct ScpiConfig {
     /// What the meter says when it has no value.
     #[serde(default)]
     pub invalid: Vec<String>,
+    /// The command that reads its error queue, if not `:SYST:ERR?`. Empty for a meter that has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error_query: Option<String>,
 }
 
 /// What a meter's chosen rails feed.
