@@ -10,6 +10,8 @@ use std::collections::HashMap;
 
 /// A plateau's own clock is of its last launch, so it is held against what NVML said over this long.
 const LAST_LAUNCH_S: f64 = 0.1;
+/// An H200's tensor loops run at 0.91 of NVML's clock. A loop's own clock far beyond that was misread.
+const CREDIBLE_RATIO: std::ops::RangeInclusive<f64> = 0.75..=1.1;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Clock {
@@ -42,7 +44,9 @@ impl<'a> ClockRatios<'a> {
         for plateau in run.plateaus.iter().filter(|each| each.disturbance.is_none()) {
             let last_launch = Window { start_s: plateau.end_s - LAST_LAUNCH_S, end_s: plateau.end_s };
             let reported_mhz = run.readings.conditions(last_launch).clock_mhz.filter(|mhz| *mhz > 0.0);
-            if let (Some(own_mhz), Some(reported_mhz)) = (plateau.clock_mhz, reported_mhz) {
+            if let (Some(own_mhz), Some(reported_mhz)) = (plateau.clock_mhz, reported_mhz)
+                && CREDIBLE_RATIO.contains(&(own_mhz / reported_mhz))
+            {
                 ratios.entry(&plateau.benchmark).or_default().push(own_mhz / reported_mhz);
             }
         }

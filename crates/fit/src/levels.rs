@@ -1,7 +1,7 @@
 //! Whether bandwidth bears out each level of memory, and what a byte costs there.
 
 use crate::observe::{Observation, Observations};
-use picojoule_types::{Benchmark, Device, Estimate, LevelCost, MemoryLevel, Plateau, Row, Run, WARP_SIZE};
+use picojoule_types::{Benchmark, Device, Estimate, LevelCost, MemoryLevel, Plateau, Role, Row, Run, WARP_SIZE};
 use std::collections::BTreeMap;
 
 const SECTOR_BYTES: u32 = 32;
@@ -11,6 +11,8 @@ const L2_BYTES_PER_CYCLE: f64 = 64.0;
 const SLACK: f64 = 1.05;
 /// A level must be this much faster than the next one was measured to be.
 const CLEARLY_FASTER: f64 = 1.15;
+/// Or a byte must cost under this share of one from DRAM. On published cards, L2's costs a third.
+const CLEARLY_CHEAPER: f64 = 0.5;
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Bandwidth {
@@ -68,6 +70,8 @@ pub struct Levels<'a> {
     objections: BTreeMap<&'a str, String>,
     best: BTreeMap<MemoryLevel, Bandwidth>,
     best_local_store: Bandwidth,
+    /// The least that a byte added to the power, in visits near the level's best rate.
+    least_j_per_byte: BTreeMap<MemoryLevel, f64>,
 }
 
 /// A row that a level's cost is taken from.
@@ -105,15 +109,25 @@ impl<'a> Levels<'a> {
             if is_local_store(visit.benchmark) {
                 best_local_store = best_local_store.max(bandwidth);
             }
-            measured.push((id, level, bandwidth));
+            measured.push((id, level, bandwidth, visit.power_w));
         }
         let mut best: BTreeMap<MemoryLevel, Bandwidth> = BTreeMap::new();
-        for (id, level, bandwidth) in measured {
+        for &(id, level, bandwidth, _) in &measured {
             if !objections.contains_key(id) {
                 best.entry(level).and_modify(|best| *best = best.max(bandwidth)).or_insert(bandwidth);
             }
         }
-        Self { run, objections, best, best_local_store }
+        let floors = observations.all().filter(|visit| visit.benchmark.role == Role::Floor);
+        let floor_w = floors.map(|visit| visit.power_w).reduce(f64::min);
+        let mut least_j_per_byte: BTreeMap<MemoryLevel, f64> = BTreeMap::new();
+        for (id, level, Bandwidth { bytes_per_s, .. }, power_w) in measured {
+            let is_fast = !objections.contains_key(id) && 2.0 * bytes_per_s > best[&level].bytes_per_s;
+            if let Some(floor_w) = floor_w.filter(|_| is_fast) {
+                let least = least_j_per_byte.entry(level).or_insert(f64::INFINITY);
+                *least = least.min((power_w - floor_w) / bytes_per_s);
+            }
+        }
+        Self { run, objections, best, best_local_store, least_j_per_byte }
     }
 
     /// The level that a row is booked to. Stores to the stack go through to L2, unless they outran it.
@@ -141,7 +155,10 @@ impl<'a> Levels<'a> {
             }
             MemoryLevel::L2 => {
                 let is_beyond_dram = dram_peak.is_some_and(|peak| own.bytes_per_s > SLACK * peak);
-                Some(is_beyond_dram || outruns(MemoryLevel::Dram))
+                // An H200's DRAM is as fast as its L2, and only the power tells them apart.
+                let costs = self.least_j_per_byte.get(&level).zip(self.least_j_per_byte.get(&MemoryLevel::Dram));
+                let is_cheaper = costs.is_some_and(|(l2, dram)| *l2 < CLEARLY_CHEAPER * dram);
+                Some(is_beyond_dram || outruns(MemoryLevel::Dram) || is_cheaper)
             }
             MemoryLevel::Dram => {
                 let is_below_l2 = measured(MemoryLevel::L2).is_some_and(|l2| l2 > CLEARLY_FASTER * own.bytes_per_s);

@@ -52,7 +52,8 @@ fn test_launch(launcher: &mut dyn Launcher) -> Result<String, Error> {
     let catalogue = Catalogue::new(&[])?;
     let entries = catalogue.completed(&[], &[Role::Reference]);
     let gpu = launcher.device().clone();
-    let loops = Loops { gpu: &gpu, driver: None, entries: &entries, extras: Extras::default(), jit: false };
+    let loops =
+        Loops { gpu: &gpu, driver: None, entries: &entries, extras: Extras::default(), jit: false, earlier: None };
     let ((built, tools), _) = loops.build_quietly(Some(&mut *launcher))?;
     let kernels = Kernels::load(launcher, built, Loading::Tried(&[]), 0)?;
     let reference = kernels.reference()?;

@@ -6,7 +6,7 @@ use picojoule_gpu::{GpuError, Launcher};
 use picojoule_microbench::{Build, BuildError, Entry, Extras, Tools, build, richest};
 use picojoule_sweep::{Selection, SweepError, SweepWarning};
 use picojoule_toolkit::{Assembler, Tool, ToolError, Toolkit};
-use picojoule_types::{Device, Warnings};
+use picojoule_types::{Device, Run, Warnings};
 use std::collections::BTreeMap;
 use std::sync::{Arc, mpsc};
 use std::{io, thread};
@@ -26,6 +26,8 @@ pub struct Loops<'a> {
     pub extras: Extras,
     /// Pass ptxas over.
     pub jit: bool,
+    /// The run that is being resumed, whose loops stay as they are.
+    pub earlier: Option<&'a Run>,
 }
 
 /// The installed tools that suit `gpu` best. An older ptxas may know the card but not its own features.
@@ -35,7 +37,7 @@ pub fn toolkit_for(gpu: &Device) -> Result<Toolkit, ToolError> {
 
 impl<'a> Loops<'a> {
     pub fn new(gpu: &'a Device, selection: &'a Selection, jit: bool) -> Self {
-        Self { gpu, driver: None, entries: &selection.entries, extras: selection.extras, jit }
+        Self { gpu, driver: None, entries: &selection.entries, extras: selection.extras, jit, earlier: None }
     }
 
     /// Assembles with ptxas, or else with the driver behind `launcher`. Without nvdisasm, nothing is audited.
@@ -60,25 +62,34 @@ impl<'a> Loops<'a> {
 
     /// Also gives the reason if the loops are unaudited although that was not asked for.
     pub fn build_quietly(&self, launcher: Option<&mut dyn Launcher>) -> Result<(Built, Option<ToolError>), BuildError> {
+        let began_unaudited = self.earlier.is_some_and(|run| run.info.tools.is_empty());
         let mut missing = None;
-        if !self.jit {
+        if !self.jit && !began_unaudited {
             match toolkit_for(self.gpu) {
                 Err(error @ ToolError::NotFound(_)) => missing = Some(error),
                 toolkit => return Ok((self.audited(&toolkit?)?, None)),
             }
         }
-        if let Some(launcher) = launcher.filter(|launcher| launcher.has_contents()) {
+        if let Some(launcher) = launcher.filter(|launcher| launcher.has_contents() && !began_unaudited) {
             match self.by_the_driver(launcher) {
                 Ok(built) => return Ok((built?, None)),
                 Err(error) => missing = Some(error),
             }
         }
-        let built = build(self.entries, Tools::Absent(richest(self.gpu.arch)), self.extras)?;
+        let built = self.with(Tools::Absent(richest(self.gpu.arch)))?;
         Ok(((built, BTreeMap::new()), missing))
     }
 
+    fn with(&self, tools: Tools) -> Result<Build, BuildError> {
+        let mut built = build(self.entries, tools, self.extras)?;
+        if let Some(run) = self.earlier {
+            built.go_back_to(&run.benchmarks, self.entries, tools)?;
+        }
+        Ok(built)
+    }
+
     fn audited(&self, toolkit: &Toolkit) -> Result<Built, BuildError> {
-        Ok((build(self.entries, Tools::Auditing(toolkit), self.extras)?, toolkit.versions()))
+        Ok((self.with(Tools::Auditing(toolkit))?, toolkit.versions()))
     }
 
     /// The outer error says why the driver's code cannot be read. A build has many threads and a launcher only one,

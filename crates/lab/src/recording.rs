@@ -86,6 +86,18 @@ impl Recording {
     /// Gets everything ready, and writes nothing yet.
     pub fn prepare(
         setup: &Setup,
+        bench: Bench,
+        selection: &Selection,
+        loading: Loading,
+        host: &mut dyn Host,
+    ) -> Result<Self, Error> {
+        Self::prepare_after(None, setup, bench, selection, loading, host)
+    }
+
+    /// The same to go on with an `earlier` run.
+    pub fn prepare_after(
+        earlier: Option<&Run>,
+        setup: &Setup,
         mut bench: Bench,
         selection: &Selection,
         loading: Loading,
@@ -103,7 +115,7 @@ impl Recording {
         for left_behind in bench.left_behind() {
             warn(&mut warnings, left_behind, host);
         }
-        let loops = Loops { driver: bench.driver.as_deref(), ..Loops::new(&gpu, selection, setup.jit) };
+        let loops = Loops { driver: bench.driver.as_deref(), earlier, ..Loops::new(&gpu, selection, setup.jit) };
         let (build, tools) = loops.build(Some(bench.launcher.as_mut()), &mut warnings, host)?;
         let kernels = Kernels::load(bench.launcher.as_mut(), build, loading, setup.seed())?;
         let folder = setup.folder(&gpu);

@@ -221,7 +221,8 @@ fn needs(recipe: &Recipe, target: &Instruction, trip: &[Instruction], layout: &L
     if recipe.level == Some(MemoryLevel::L1) && (passes_l1 || matches!(target.stem(), "st" | "atom" | "red")) {
         return Err(format!("`{}` always goes on to L2, so its `level` cannot be l1", recipe.opcode));
     }
-    let inexact = inexact_type(recipe, target).map(str::to_owned);
+    // A companion that rounds its own way reaches the results as well.
+    let inexact = std::iter::once(target).chain(trip).find_map(|each| inexact_type(recipe, each)).map(str::to_owned);
     Ok(Needs {
         warp_group,
         most_warps,

@@ -7,6 +7,7 @@ mod assemble;
 mod audit;
 mod build;
 mod catalogue;
+mod earlier;
 mod forms;
 mod frame;
 mod generate;

@@ -35,6 +35,8 @@ pub fn module_text<'a>(arch: Arch, least_version: &str, kernels: impl IntoIterat
     let nearest = TARGETS.into_iter().rfind(|(number, _)| *number <= arch.number);
     let (number, version) = nearest.unwrap_or((arch.number, OLDEST_VERSION));
     let target = if number == arch.number { arch } else { Arch::new(number) };
+    // CUDA 11.8 knows Hopper, but not its own features.
+    let version = if target == Arch::new(FIRST_WITH_OWN_FEATURES) { OLDEST_VERSION } else { version };
     let family_version = if target.suffix == Some('f') { FAMILY_VERSION } else { version };
     let version = [version, family_version, least_version].into_iter().max_by_key(|each| release(each));
     with_header(target, version.unwrap_or(OLDEST_VERSION), kernels)

@@ -261,28 +261,42 @@ fn a_recipe_that_ptxas_refuses_costs_only_its_own_row() {
     );
 }
 
-#[test]
-fn stamps_land_where_they_are_read_and_are_left_out_where_they_would_change_the_loop() {
-    let catalogue = Catalogue::new(&[]).unwrap();
-    let chosen = catalogue.completed(&catalogue.matching(&["{add,mad.lo}.s32".into()]).unwrap(), &[]);
-    let built = audited(&chosen, "sm_90a", Extras::default());
-    let [add, mad] = ["add.s32", "mad.lo.s32"].map(|id| built.iter().find(|each| each.id == id).unwrap());
-    // With stamps, ptxas moves some of its additions to the other pipe.
-    assert!(add.verdict.has_passed());
-    assert!(!add.has_stamps());
-
-    // The interpreter has no clock, so each reading becomes a number of its own.
-    let mut asked = mad.clone();
-    asked.ptx = asked.ptx.replace("ld.param.u32 %stamp_word, [lanes]", "mov.u32 %stamp_word, 288");
+/// The interpreter has no clock, so each reading becomes a number of its own.
+fn with_stamps_asked(benchmark: &Benchmark) -> Benchmark {
+    let mut ptx = benchmark.ptx.replace("ld.param.u32 %stamp_word, [lanes]", "mov.u32 %stamp_word, 288");
     for (register, value) in
         [("%smid", 7), ("%clock64", 10), ("%globaltimer", 20), ("%clock64", 30), ("%globaltimer", 40)]
     {
-        asked.ptx = asked.ptx.replacen(register, &value.to_string(), 1);
+        ptx = ptx.replacen(register, &value.to_string(), 1);
     }
-    let results = |benchmark| Trial::for_comparison(benchmark).emulate().unwrap().buffers.pop().unwrap().1;
-    let plain = results(mad);
-    let stamped = results(&asked);
-    let stamp = Stamp::read_all(&stamped)[0];
-    assert_eq!((stamp.sm, stamp.cycles, stamp.times_ns), (7, [10, 30], [20, 40]));
-    assert_eq!(plain.iter().zip(&stamped).filter(|(a, b)| a != b).count(), 5);
+    Benchmark { ptx, ..benchmark.clone() }
+}
+
+#[test]
+fn stamps_survive_in_every_frame_and_are_left_out_where_they_would_change_the_loop() {
+    let catalogue = Catalogue::new(&[]).unwrap();
+    let built = audited(&catalogue.entries().iter().collect::<Vec<_>>(), "sm_90a", Extras::default());
+    // With stamps, ptxas moves some of its additions to the other pipe.
+    assert!(!built.iter().find(|each| each.id == "add.s32").unwrap().has_stamps());
+
+    let results = |benchmark: &Benchmark| Trial::for_comparison(benchmark).emulate().unwrap().buffers.pop().unwrap().1;
+    let mut frames = BTreeSet::new();
+    for each in built.iter().filter(|each| each.verdict.has_passed() && each.has_stamps() && frames.insert(each.frame))
+    {
+        let stamped = results(&with_stamps_asked(each));
+        assert_eq!(Stamp::read_all(&stamped)[0], Stamp { sm: 7, cycles: [10, 30], times_ns: [20, 40] }, "{}", each.id);
+        assert_eq!(results(each).iter().zip(&stamped).filter(|(a, b)| a != b).count(), 5, "{}", each.id);
+    }
+    assert!(frames.len() >= 9, "{frames:?}");
+}
+
+#[test]
+fn a_loop_with_an_approximate_companion_is_not_held_to_the_bit() {
+    let catalogue = Catalogue::new(&[]).unwrap();
+    let entries: Vec<&Entry> = catalogue.entries().iter().collect();
+    let built = audited(&entries, "sm_90a", Extras::default());
+    for each in built.iter().filter(|each| each.verdict.has_passed() && each.id.starts_with("mix-special")) {
+        assert_eq!(each.needs.inexact.as_deref(), Some("f32"), "{}", each.id);
+    }
+    assert!(built.iter().any(|each| each.id == "mix-special-float"));
 }

@@ -196,7 +196,8 @@ impl SimulatedGpu {
         let times_ns = [end_ns.saturating_sub((self.last_ran.time_s * 1e9) as u64), end_ns];
         let cycles = [0, self.last_ran.cycles as u64];
         let sms = self.parameters.gpu.usable_sms();
-        (0..u64::from(blocks)).map(|block| Stamp { sm: block % sms, cycles, times_ns }).collect()
+        let [cycles, times_ns] = [cycles, times_ns].map(|both| both.map(|count: u64| count as u32));
+        (0..blocks).map(|block| Stamp { sm: block % sms as u32, cycles, times_ns }).collect()
     }
 
     /// When a launch ended, if it has.

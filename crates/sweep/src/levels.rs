@@ -1,6 +1,6 @@
 //! Asks Nsight Compute's counters whether each level of memory serves the row that is meant for it.
 
-use crate::{Kernels, Shape, SweepError};
+use crate::{Kernels, Shape, SweepError, rates::room};
 use picojoule_gpu::Launcher;
 use picojoule_tabular::{Heading, Sheet};
 use picojoule_types::{MemoryLevel, WARP_SIZE};
@@ -28,10 +28,11 @@ const DEADLINE_S: f64 = 60.0;
 
 /// Launches each of the rows twice, for the profiler that this runs under. The first launch warms the caches.
 pub fn launch(kernels: &Kernels, launcher: &mut dyn Launcher) -> Result<(), SweepError> {
-    let full = Shape::full(launcher.device());
     for (id, _) in ROWS {
         let row = kernels.require(id, |each| each.id == id)?;
-        let shape = Shape { warps: full.warps.min(row.needs.most_warps), ..full };
+        // The most that a sweep would give it. With more, Hopper merges requests before they reach L2.
+        let (blocks, warp_counts) = room(row, launcher.device());
+        let shape = Shape { blocks, warps: warp_counts.last().copied().unwrap_or(1) };
         let trip_bytes = f64::from(shape.blocks * shape.warps * WARP_SIZE)
             * f64::from(row.ops_per_iteration * row.bytes_per_op.unwrap_or(4));
         launcher.run(&kernels.launch(row, shape, (LAUNCH_BYTES / trip_bytes).ceil() as u32)?, 2, DEADLINE_S)?;

@@ -40,7 +40,7 @@ pub struct Rates {
 }
 
 /// The most SMs that a benchmark may use, and the warps that a block may have, the fewest first.
-fn room(benchmark: &Benchmark, device: &Device) -> (u32, Vec<u32>) {
+pub fn room(benchmark: &Benchmark, device: &Device) -> (u32, Vec<u32>) {
     let full = Shape::full(device);
     if let Some(warps) = benchmark.fixed_warps() {
         return (full.blocks, vec![warps]);

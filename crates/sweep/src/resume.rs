@@ -22,6 +22,8 @@ pub enum ResumeError {
     ClockWasUnlocked,
     #[error("{0}")]
     OtherRig(&'static str),
+    #[error("its meter is the program `{0}`, which is started only if you give the rig file again with --rig")]
+    RunsAProgram(String),
     #[error("it had another calibration; give this one to `picojoule fit`")]
     OtherCalibration,
     #[error("the catalogue differs: {0}")]
@@ -116,12 +118,6 @@ pub fn check_bench(info: &RunInfo, bench: &Bench) -> Result<(), ResumeError> {
     check_same("the sensor", info.sensor.to_string(), bench.sensor.to_string())
 }
 
-/// Stamps lie outside the loop, so a run that began without them goes on with them.
-fn measured_lines(benchmark: &Benchmark) -> impl Iterator<Item = &str> {
-    let lines = benchmark.ptx.lines().filter(|line| !line.contains("stamp"));
-    lines.map(|line| line.split("//").next().unwrap_or(line).trim()).filter(|line| !line.is_empty())
-}
-
 /// Compares the loops. A row that was rejected then stays so, and one that the catalogue has gained is left out.
 pub fn check_catalogue(then: &[Benchmark], now: &mut Vec<Benchmark>) -> Result<(), ResumeError> {
     for old in then.iter().filter(|old| old.axis.is_none()) {
@@ -132,7 +128,7 @@ pub fn check_catalogue(then: &[Benchmark], now: &mut Vec<Benchmark>) -> Result<(
     now.retain(|new| then.iter().any(|old| old.id == new.id));
     for new in now {
         match then.iter().find(|old| old.id == new.id) {
-            Some(old) if !measured_lines(old).eq(measured_lines(new)) => {
+            Some(old) if !new.has_the_loop_of(old) => {
                 return Err(ResumeError::OtherCatalogue(format!("the loop of `{}` has changed", new.id)));
             }
             Some(old) if matches!(old.verdict, Verdict::Rejected { .. }) => new.verdict = old.verdict.clone(),

@@ -72,6 +72,16 @@ impl Benchmark {
         self.ptx.contains("stamped_end:")
     }
 
+    /// Whether the two run the same code. Stamps lie outside the loop, and do not count.
+    pub fn has_the_loop_of(&self, other: &Self) -> bool {
+        self.measured_lines().eq(other.measured_lines())
+    }
+
+    fn measured_lines(&self) -> impl Iterator<Item = &str> {
+        let lines = self.ptx.lines().filter(|line| !line.contains("stamp"));
+        lines.map(|line| line.split("//").next().unwrap_or(line).trim()).filter(|line| !line.is_empty())
+    }
+
     /// Whether it is loaded and launched.
     pub fn is_measured(&self) -> bool {
         self.verdict.is_measurable() && self.alias_of.is_none()

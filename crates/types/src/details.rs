@@ -68,26 +68,26 @@ pub struct LaunchRecord {
     pub stagger_s: Option<f64>,
 }
 
-/// What the first thread of a block notes before and after its loop.
+/// What the first thread of a block notes before and after its loop. The counters wrap, after 2 s at the soonest.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Stamp {
     /// The `%smid` that it ran on.
-    pub sm: u64,
-    /// The SM's cycle counter, before and after.
-    pub cycles: [u64; 2],
-    /// `%globaltimer`, before and after.
-    pub times_ns: [u64; 2],
+    pub sm: u32,
+    /// The low word of the SM's cycle counter, before and after.
+    pub cycles: [u32; 2],
+    /// The low word of `%globaltimer`, before and after.
+    pub times_ns: [u32; 2],
 }
 
 impl Stamp {
     /// Added to a loop's `lanes`, it asks for stamps.
     pub const WANTED: u32 = 256;
-    /// A block has five of the results' slots, and uses the last word of each, which no result does.
+    /// A block has five of the results' slots, and in each the word before the last, which no result uses.
     pub const BLOCK_BYTES: usize = 5 * Self::SLOT_BYTES;
     const SLOT_BYTES: usize = 256;
     const WORD_AT: usize = 248;
     /// Over less, the steps of `%globaltimer` blur the clock.
-    const SHORTEST_NS: u64 = 500_000;
+    const SHORTEST_NS: u32 = 500_000;
 
     /// From the start of a loop's results.
     pub fn read_all(results: &[u8]) -> Vec<Self> {
@@ -95,37 +95,37 @@ impl Stamp {
     }
 
     fn read(block: &[u8]) -> Self {
-        let last_word = |slot: &[u8]| slot.last_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes));
-        let words: Vec<u64> = block.chunks(Self::SLOT_BYTES).map(last_word).collect();
+        let word = |slot: &[u8]| slot[Self::WORD_AT..].first_chunk().map_or(0, |bytes| u32::from_le_bytes(*bytes));
+        let words: Vec<u32> = block.chunks(Self::SLOT_BYTES).map(word).collect();
         Self { sm: words[0], cycles: [words[1], words[3]], times_ns: [words[2], words[4]] }
     }
 
     /// As a loop leaves it in its results.
     pub fn to_bytes(self) -> Vec<u8> {
         let words = [self.sm, self.cycles[0], self.times_ns[0], self.cycles[1], self.times_ns[1]];
-        words.iter().flat_map(|word| [0; Self::WORD_AT].into_iter().chain(word.to_le_bytes())).collect()
+        words.iter().flat_map(|word| [0; Self::WORD_AT].into_iter().chain(word.to_le_bytes()).chain([0; 4])).collect()
     }
 
     fn clock_mhz(&self) -> Option<f64> {
-        let time_ns = self.times_ns[1].checked_sub(self.times_ns[0])?;
-        let cycles = self.cycles[1].checked_sub(self.cycles[0])?;
+        let time_ns = self.times_ns[1].wrapping_sub(self.times_ns[0]);
+        let cycles = self.cycles[1].wrapping_sub(self.cycles[0]);
         if time_ns < Self::SHORTEST_NS {
             return None;
         }
-        Some(1e3 * cycles as f64 / time_ns as f64)
+        Some(1e3 * f64::from(cycles) / f64::from(time_ns))
     }
 }
 
 impl LaunchRecord {
     /// Fills in the SMs, the clock and the stagger from what the launch's blocks noted.
     pub fn add_stamps(&mut self, stamps: &[Stamp]) {
-        let sms: BTreeSet<u64> = stamps.iter().map(|stamp| stamp.sm).collect();
+        let sms: BTreeSet<u32> = stamps.iter().map(|stamp| stamp.sm).collect();
         self.sms = if sms.is_empty() { None } else { Some(sms.len() as u32) };
         let clock_mhz = median(stamps.iter().filter_map(Stamp::clock_mhz));
         self.clock_mhz = clock_mhz.map(|mhz| (mhz * 10.0).round() / 10.0);
-        let first_ns = stamps.iter().map(|stamp| stamp.times_ns[0]).min();
-        let last_ns = stamps.iter().map(|stamp| stamp.times_ns[0]).max();
-        self.stagger_s = first_ns.zip(last_ns).map(|(first_ns, last_ns)| (last_ns - first_ns) as f64 / 1e9);
+        let starts_ns = stamps.iter().map(|stamp| stamp.times_ns[0].wrapping_sub(stamps[0].times_ns[0]).cast_signed());
+        let span_ns = starts_ns.clone().min().zip(starts_ns.max());
+        self.stagger_s = span_ns.map(|(first_ns, last_ns)| (f64::from(last_ns) - f64::from(first_ns)) / 1e9);
     }
 }
 

@@ -119,3 +119,24 @@ fn a_finished_run_resumes_as_it_is_or_with_a_larger_budget() {
     workdir.write("begun/benchmarks.json.partial", "{");
     exits(0, &mut workdir.command("sweep --rig sim --only add.f32 --budget 30s --resume --out begun"));
 }
+
+#[test]
+fn a_built_in_loop_that_has_changed_since_goes_on_as_it_was() {
+    let workdir = Workdir::new();
+    let older = workdir.command("recipe popc.b32").output().unwrap().stdout;
+    let older = String::from_utf8(older).unwrap().replace("my-popc.b32", "older").replace("steps = 64", "steps = 128");
+    workdir.write("mine/a.toml", older);
+    exits(0, &mut workdir.command("sweep --rig sim --recipes mine --only older --budget 30s --out run"));
+    // The run now reads as if a release with a loop twice as long had begun it.
+    for file in ["run.json", "benchmarks.json", "plateaus.csv"] {
+        let text = workdir.read(&format!("run/{file}"));
+        workdir.write(&format!("run/{file}"), text.replace("\"older", "\"popc.b32").replace(",older", ",popc.b32"));
+        let text = workdir.read(&format!("run/{file}"));
+        workdir.write(&format!("run/{file}"), text.replace("\"kernel\": \"popc.b32", "\"kernel\": \"older"));
+    }
+    let before = row(&workdir.table("run"), "older").clone();
+    exits(0, &mut workdir.command("sweep --resume --budget 90s --out run"));
+    let after = row(&workdir.table("run"), "popc.b32").clone();
+    assert!(after.visits > before.visits);
+    assert!((after.rate_per_s.unwrap() / before.rate_per_s.unwrap() - 1.0).abs() < 0.05);
+}

@@ -59,6 +59,11 @@ impl Sitting<'_> {
             None => RigSpec::load(None, None)?,
         };
         let given = &self.given.rig;
+        // The folder may have come from anywhere, so it does not get to choose a program to run.
+        let program = first.rig.meters.iter().find(|meter| meter.kind.as_str() == "command");
+        if let Some(meter) = program.filter(|_| given.text.is_none()) {
+            return self.require(Err(ResumeError::RunsAProgram(meter.port.clone())));
+        }
         let mut spec = if given.text.is_some() { given.clone() } else { first.clone() };
         spec.rig.gpu = if given.rig.gpu == GpuChoice::default() { info.rig.gpu.clone() } else { given.rig.gpu.clone() };
         self.require(resume::check_rig(&first, &spec))?;
@@ -67,7 +72,7 @@ impl Sitting<'_> {
 
     /// `None` for a run that is over, once it has passed every check.
     fn measure(&self, mut run: Run, host: &mut dyn Host) -> Result<Option<Outcome>, Error> {
-        let info = &mut run.info;
+        let info = &run.info;
         let order = self.require(resume::continued_order(info, self.request, self.given.seed, self.given.jit))?;
         self.require(resume::check_method(&info.method, &self.method))?;
         let out = Some(self.folder.to_owned());
@@ -87,7 +92,8 @@ impl Sitting<'_> {
         if let Some(choice) = clock {
             bench.expect_lock(choice)?;
         }
-        let mut recording = Recording::prepare(&setup, bench, &selection, Loading::Tried(&order.axes), host)?;
+        let mut recording =
+            Recording::prepare_after(Some(&run), &setup, bench, &selection, Loading::Tried(&order.axes), host)?;
         self.require(resume::check_same("the tools", &info.tools, &recording.info.tools))?;
         self.require(resume::check_catalogue(&run.benchmarks, &mut recording.kernels.benchmarks))?;
         if self.is_over {
@@ -96,6 +102,7 @@ impl Sitting<'_> {
 
         let (_, lock) = lock(&mut recording, clock, resting_mhz)?;
         let plan = self.request.plan(&order, info.method, info.seed, &selection, sensing);
+        let info = &mut run.info;
         let picojoule_version = recording.info.picojoule_version.clone();
         info.resumed.push(Resumption { started: now(), command_line: host.command_line(), picojoule_version });
         info.warnings.add_all(recording.info.warnings.clone());
