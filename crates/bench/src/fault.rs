@@ -17,7 +17,7 @@ pub enum SensorFault {
     CounterContradicts { ratio: f64 },
     #[error("the energy counter was not read at both ends, or did not advance")]
     CounterUnread,
-    #[error("its readings miss over a tenth of the time")]
+    #[error("the readings miss over a tenth of the time")]
     Gaps,
     #[error("the meter reads {watts:.1} W, and no running card draws so little")]
     NoPower { watts: f64 },

@@ -17,8 +17,6 @@ const STAGGER_S: f64 = 0.0618;
 /// What Yang, Adamek and Armour advise for NVML.
 const SHORTEST_FOR_NVML_S: f64 = 5.0;
 const LEAST_READINGS: f64 = 20.0;
-/// A run with more of it in gaps than this has no energy.
-const LEAST_COVERAGE: f64 = 0.9;
 
 /// How often to run a program.
 #[derive(Clone, Copy, Debug)]
@@ -120,7 +118,7 @@ fn run_once(
     let end_s = watch.clock.now_s();
     let time_s = end_s - start_s;
     let mut totals = watch.finish(end_s, host);
-    for total in totals.iter_mut().filter(|total| total.reason.is_none() && total.covered_s < LEAST_COVERAGE * time_s) {
+    for total in totals.iter_mut().filter(|total| total.reason.is_none() && !total.covers(time_s)) {
         total.spoil(SensorFault::Gaps.into());
     }
     Ok((Execution { time_s, exit_status: status.code() }, totals))

@@ -8,9 +8,10 @@ use serde::Deserialize;
 use std::{collections::HashSet, path::Path};
 
 /// By the name that stands for each in place of a file.
-const SIMULATED_RIGS: [(&str, &str); 3] = [
+const SIMULATED_RIGS: [(&str, &str); 4] = [
     ("sim", include_str!("../rigs/sim.toml")),
     ("sim:h100", include_str!("../rigs/sim-h100.toml")),
+    ("sim:h200", include_str!("../rigs/sim-h200.toml")),
     ("sim:rtx-3090", include_str!("../rigs/sim-rtx-3090.toml")),
 ];
 /// Polling faster is reported to draw spurious errors from some drivers.

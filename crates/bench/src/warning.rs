@@ -33,6 +33,8 @@ pub enum BenchWarning {
     RunTooShort { name: String, time_s: f64, shortest_s: f64 },
     #[error("{name} has {gaps} gap(s), under a tenth of any run, for which its mean stands in.")]
     ShortGaps { name: String, gaps: u64 },
+    #[error("{name} gave readings for only {covered_s:.1} of {duration_s:.1} s, and its figures are for that time.")]
+    PartlyCovered { name: String, covered_s: f64, duration_s: f64 },
     #[error(
         "NVML gave {} impossible reading(s), such as {:.0} W. They were left out.", .0.polls, .0.watts
     )]

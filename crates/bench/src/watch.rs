@@ -63,10 +63,13 @@ fn is_nvml(total: &SourceTotal) -> bool {
     total.name.starts_with("nvml-")
 }
 
-/// The name of the source to go by: of those with a figure, a meter on the whole board, then NVML, then any other.
+/// The name of the source to go by: of those with a figure, the board's before others, the whole before the patchy,
+/// and a meter before NVML.
 pub fn best_source(totals: &[SourceTotal]) -> Option<String> {
     let usable = totals.iter().filter(|total| total.mean_w.is_some());
-    let best = usable.min_by_key(|total| (total.point != MeasuringPoint::Board, is_nvml(total)))?;
+    let longest_s = usable.clone().map(|total| total.covered_s).fold(0.0, f64::max);
+    let best =
+        usable.min_by_key(|total| (total.point != MeasuringPoint::Board, !total.covers(longest_s), is_nvml(total)))?;
     Some(best.name.clone())
 }
 
@@ -188,6 +191,19 @@ impl Watch {
         warnings
     }
 
+    /// For each source whose figures in `totals` leave much of the last tally out.
+    pub fn partly_covered(&self, totals: &[SourceTotal]) -> Vec<BenchWarning> {
+        let duration_s = self.tally.window.duration_s();
+        let patchy = totals.iter().filter(|total| total.mean_w.is_some() && self.has_long_gaps(total));
+        patchy
+            .map(|it| BenchWarning::PartlyCovered { name: it.name.clone(), covered_s: it.covered_s, duration_s })
+            .collect()
+    }
+
+    fn has_long_gaps(&self, total: &SourceTotal) -> bool {
+        total.name != Tally::COUNTER && !total.covers(self.tally.window.duration_s())
+    }
+
     /// Whether the figures are measured or simulated.
     pub fn origin(&self) -> Origin {
         self.gpu.as_ref().map_or(Origin::Hardware, Device::origin)
@@ -251,8 +267,12 @@ impl Watch {
 
     /// What is wrong with any source over the last tally, with its name.
     pub fn sensor_faults(&self) -> Vec<(String, SensorFault)> {
-        let named = self.tally.totals().into_iter().zip(self.tally.faults());
-        named.filter_map(|(total, fault)| Some((total.name, fault?))).collect()
+        let mut faults = Vec::new();
+        for (total, fault) in self.tally.totals().into_iter().zip(self.tally.faults()) {
+            let gaps = Some(SensorFault::Gaps).filter(|_| self.has_long_gaps(&total));
+            faults.extend(fault.or(gaps).map(|fault| (total.name, fault)));
+        }
+        faults
     }
 
     /// Each source, and the sum of the meters on the cables and the slot where there are both.

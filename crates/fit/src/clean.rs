@@ -174,7 +174,8 @@ fn without_hidden_load<'a>(
         }
     }
     let clear = burdens.iter().filter(|burden| burden.chance > CLEARLY).count();
-    if clear < LEAST_BURDENED || load.watts < LEAST_LOAD_W.max(LEAST_LOAD_DEVIATIONS * scales.usual_deviation_w()) {
+    let is_large = load.watts >= LEAST_LOAD_W.max(LEAST_LOAD_DEVIATIONS * scales.usual_deviation_w());
+    if clear < LEAST_BURDENED || !is_large || !scales.shows_among_repeats(&burdens, load) {
         seen.used = untouched;
         return Ok(Cleaned { solved: first, hidden_load: None });
     }

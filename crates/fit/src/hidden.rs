@@ -40,6 +40,9 @@ const GLITCH_W: f64 = 10.0;
 /// A load that would meet all visits of one shape by no more than this chance did not: those watts are the loop's.
 const LEAST_COINCIDENCE: f64 = 0.002;
 
+/// Repeats must show at least this share of the contradictions that a load would cause among them.
+const LEAST_CONTRADICTIONS: f64 = 0.4;
+
 /// A hidden load, over a whole run.
 #[derive(Clone, Copy, Debug)]
 pub struct HiddenLoad {
@@ -182,6 +185,24 @@ impl Scales {
             }
         }
         burdens
+    }
+
+    /// Whether the load comes and goes among repeats of one shape, as often as it should.
+    ///
+    /// Otherwise its watts belong to the loops. On an H200 their intercepts range over 30 W, and the highest would
+    /// pass for a load.
+    pub fn shows_among_repeats(&self, burdens: &[Burden], load: HiddenLoad) -> bool {
+        let mut expected = 0.0;
+        let mut found = 0.0;
+        for own in &self.shapes {
+            let count = own.len() as f64;
+            expected += count * load.share * (1.0 - load.share.powf(count - 1.0));
+            let burdened = own.iter().filter(|&&at| burdens[at].chance > 0.5).count();
+            if burdened < own.len() {
+                found += burdened as f64;
+            }
+        }
+        found >= LEAST_CONTRADICTIONS * expected
     }
 
     fn weigh_loop(&self, points: &[Point], load: HiddenLoad) -> Vec<Burden> {

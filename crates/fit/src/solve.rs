@@ -19,7 +19,8 @@ const UNTESTED_INTERCEPTS: f64 = 3.0;
 const ASSUMED_SCATTER: Scatter = Scatter { constant_w2: 4.0, relative2: 4e-4, intercepts_w2: 1.0 };
 /// Each round multiplies the parts, so one that starts at nothing would stay there.
 const LEAST_START: Scatter = Scatter { constant_w2: 0.05, relative2: 1e-7, intercepts_w2: 0.02 };
-const LEAST_SCATTER: Scatter = Scatter { constant_w2: 1e-3, relative2: 1e-8, intercepts_w2: 0.0 };
+/// An H200's visits at rest, the quietest that we know, scatter by 0.2 W. Few of them can seem to scatter by nothing.
+const LEAST_SCATTER: Scatter = Scatter { constant_w2: 0.04, relative2: 1e-8, intercepts_w2: 0.0 };
 
 pub fn solve(design: &Design) -> Result<Solution, FitError> {
     solve_from(design, None)

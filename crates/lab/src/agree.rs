@@ -118,6 +118,10 @@ pub fn on_rig(
     let sources = picojoule_bench::run_totals(&run).unwrap_or_default();
     match picojoule_agree::from_run(&run, sources, tolerance_percent) {
         Ok((mut report, comparison)) => {
+            // One listing may be of our own last worker.
+            if run.readings.nvml.iter().filter(|poll| poll.processes > Some(1)).count() > 1 {
+                report.agreement.notes.push("Another process used the GPU, so the loads include its work.".into());
+            }
             particulars.complete(&mut report, record_of(&run.info));
             publish(report, &comparison, &folder)
         }

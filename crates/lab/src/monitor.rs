@@ -99,6 +99,8 @@ pub fn monitor(spec: &RigSpec, request: &Request, host: &mut dyn Host) -> Result
 
     let mut notes = Vec::from_iter(what_the_meters_miss(&spec.rig).map(String::from));
     notes.extend(watch.faults.iter().map(|fault| format!("Lost {fault}.")));
+    let mut warnings = watch.warnings(&sources);
+    warnings.add_all(watch.partly_covered(&sources));
     let report = Report {
         format_version: Format::Monitor.version(),
         origin: watch.origin(),
@@ -108,7 +110,7 @@ pub fn monitor(spec: &RigSpec, request: &Request, host: &mut dyn Host) -> Result
         gpu_uuid: watch.gpu.as_ref().map(|gpu| gpu.uuid.clone()),
         gpu: watch.gpu.as_ref().map(Device::label),
         best: best_source(&sources),
-        warnings: watch.warnings(&sources),
+        warnings,
         rig: spec.rig.clone(),
         sources,
         notes,

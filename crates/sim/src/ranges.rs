@@ -43,7 +43,7 @@ impl Parameters {
         for mishap in &self.mishaps {
             check_range("mishaps.at_s", mishap.at_s, 0.0..=1e7)?;
             check_range("mishaps.for_s", mishap.for_s, 0.0..=1e7)?;
-            check_range("mishaps.size", mishap.size, 0.0..=1000.0)?;
+            check_range("mishaps.size", mishap.size, 0.0..=1e7)?;
             check_range("mishaps.every_s", mishap.every_s.unwrap_or(1e7), mishap.for_s.max(0.001)..=1e7)?;
         }
         Ok(())

@@ -49,6 +49,11 @@ pub struct RailTotal {
 }
 
 impl SourceTotal {
+    /// Whether gaps take at most a tenth of so many seconds.
+    pub fn covers(&self, duration_s: f64) -> bool {
+        self.covered_s >= 0.9 * duration_s
+    }
+
     /// Replaces its figures by the reason why they would be wrong.
     pub fn spoil(&mut self, reason: Warning) {
         self.mean_w = None;

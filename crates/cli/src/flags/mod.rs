@@ -80,7 +80,7 @@ pub struct CalibrationFlag {
 
 #[derive(Args)]
 pub struct RigFlags {
-    /// A rig file, or a simulated rig: sim, sim:h100 or sim:rtx-3090 [default: the first GPU, NVML alone]
+    /// A rig file, or a simulated rig: sim, sim:h100, sim:h200 or sim:rtx-3090 [default: the first GPU, NVML alone]
     #[arg(long)]
     pub rig: Option<PathBuf>,
     /// The GPU, by CUDA's index or by UUID

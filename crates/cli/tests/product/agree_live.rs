@@ -49,10 +49,12 @@ fn hidden_sensors_are_recovered_within_their_intervals() {
 }
 
 #[test]
-fn the_verdict_allows_for_the_meter_and_ignores_the_offset() {
+fn a_worse_meter_passes_fewer_cards_and_the_offset_is_ignored() {
     let offset = ("offset_w = -3.0", "offset_w = -25.0");
-    assert_eq!(agree(0, &[offset], "--tolerance 4.5%").1["verdict"], "agree");
-    assert_eq!(agree(1, &[("uncertainty_percent = 1.0", "")], "--tolerance 4.5%").1["verdict"], "disagree");
+    let worse = ("uncertainty_percent = 1.0", "uncertainty_percent = 3.0");
+    assert_eq!(agree(0, &[offset], "--tolerance 6.5%").1["verdict"], "agree");
+    assert_eq!(agree(0, &[worse], "--tolerance 6.5%").1["verdict"], "undetermined");
+    assert_eq!(agree(1, &[], "--tolerance 3.5%").1["verdict"], "disagree");
 }
 
 #[test]
@@ -87,9 +89,11 @@ fn a_partial_view_calibrates_only_under_a_stated_assumption() {
 }
 
 #[test]
-fn a_forgotten_cable_disagrees_and_leaves_no_calibration() {
-    let (workdir, report) = agree(1, &[("\"pcie2\", ", "")], "--short");
-    assert!(report["notes"].to_string().contains("rails") && !workdir.path("out/calibration.json").exists());
+fn a_forgotten_cable_is_named_and_leaves_no_calibration() {
+    let workdir = Workdir::new();
+    workdir.write_simulated_rig(&[("\"pcie2\", ", "")]);
+    fails(&mut workdir.command("agree --rig rig.toml --short --out out"), 3, "the rail pcie2", "`rails`");
+    assert!(!workdir.path("out/calibration.json").exists());
 }
 
 #[test]

@@ -303,7 +303,12 @@ fn shipped_tables_predict_by_name_with_their_own_card_and_credit() {
             "{name}: {prediction:#}"
         );
     }
-    fails(&mut workdir.command("compare rtx-3090 rtx-3080"), 2, "no table rtx-3080", "a100, rtx-3090, rtx-4000-ada");
+    fails(
+        &mut workdir.command("compare rtx-3090 rtx-3080"),
+        2,
+        "no table rtx-3080",
+        "a100, h200, rtx-3090, rtx-4000-ada",
+    );
     // A user's own folder of that name wins.
     workdir.write("m.csv", probes());
     exits(0, &mut workdir.command(&FIT.replace("out t", "out a100")));

@@ -12,6 +12,7 @@ mod emulate;
 mod errors;
 mod experiments;
 mod gpu_check;
+mod h200;
 mod import;
 mod instrument;
 mod kernels;

@@ -15,14 +15,14 @@ fn monitor(workdir: &Workdir, meter: &str) -> Command {
 fn assert_reads(workdir: &Workdir, kind: &str, port: &str, true_w: f64) {
     let name = format!("{kind}:{port}");
     let report = json(0, &mut monitor(workdir, &name));
-    assert_near(&named(&report["sources"], &name)["mean_w"], true_w, 0.001);
+    assert_near(&named(&report["sources"], kind)["mean_w"], true_w, 0.001);
 
     workdir.write("own.toml", format!("[[meter]]\nkind = '{kind}'\nport = '{port}'\npoint = 'wall'\n"));
     let testbed = testbed(None);
     let mut from_rig_file = workdir.command("monitor --duration 1s --rig own.toml");
     testbed.attach(&mut from_rig_file);
     let report = json(0, &mut from_rig_file);
-    assert_near(&named(&report["sources"], &name)["mean_w"], true_w, 0.001);
+    assert_near(&named(&report["sources"], kind)["mean_w"], true_w, 0.001);
 }
 
 #[test]

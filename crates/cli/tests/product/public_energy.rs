@@ -233,21 +233,6 @@ fn quoted_costs(folder: &Path) -> String {
     costs_pj.iter().fold("id,energy_pj\n".into(), |text, (id, pj)| format!("{text}{id},{pj:.1}\n"))
 }
 
-fn assert_shipped(workdir: &Workdir, name: &str) {
-    let shipped = repository().join("data/tables").join(name);
-    if std::env::var_os("PICOJOULE_REWRITE_TABLES").is_some() {
-        fs::create_dir_all(&shipped).unwrap();
-        fs::copy(workdir.path(name).join("table.json"), shipped.join("table.json")).unwrap();
-    }
-    let kept: Table = serde_json::from_slice(&fs::read(shipped.join("table.json")).unwrap()).unwrap();
-    let fresh = workdir.table(name);
-    assert_eq!(kept.rows.len(), fresh.rows.len());
-    for (kept, fresh) in kept.rows.iter().zip(&fresh.rows) {
-        assert!((kept.energy_pj.unwrap() / fresh.energy_pj.unwrap() - 1.0).abs() < 1e-4, "{kept:?} {fresh:?}");
-        assert!((kept.ci_high_pj.unwrap() / fresh.ci_high_pj.unwrap() - 1.0).abs() < 1e-4, "{kept:?} {fresh:?}");
-    }
-}
-
 #[test]
 fn the_shipped_rtx_3090_follows_from_the_probes_and_the_opcode_figures() {
     let Some(folder) = public_data("energy/rtx3090") else { return };
@@ -265,7 +250,7 @@ fn the_shipped_rtx_3090_follows_from_the_probes_and_the_opcode_figures() {
         workdir.command("fit --measured probes.csv --quoted quoted.csv --device rtx-3090 --sensor nvml --out rtx-3090");
     fit.args(["--source", "the energy probes of adammydla/KTT, a fork of HiPerCoRe/KTT (MIT)", "--operands", "random"]);
     exits(0, &mut fit);
-    assert_shipped(&workdir, "rtx-3090");
+    assert_shipped(&workdir, "rtx-3090", "rtx-3090");
 }
 
 #[test]
@@ -277,7 +262,7 @@ fn the_shipped_a100_follows_from_the_streams() {
     fit.args(["--source", "the roofline streams of RRZE-HPC/gpu-benches (GPL-3.0), on the first of their four cards"]);
     fit.args(["--operands", "consecutive whole numbers, which toggle fewer bits than random ones"]);
     exits(0, &mut fit);
-    assert_shipped(&workdir, "a100");
+    assert_shipped(&workdir, "a100", "a100");
 }
 
 #[test]

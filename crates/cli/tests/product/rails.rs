@@ -109,8 +109,8 @@ fn the_record_holds_what_a_lab_files() {
         "old.json",
         workdir.read("card/calibration.json").replace(&report["record"]["date"].as_str().unwrap()[..4], "2020"),
     );
-    let measured = json(0, &mut workdir.command("measure --rig rig.toml --calibration old.json -- sleep 0.3"));
-    assert!(measured["warning_codes"].to_string().contains("old-calibration"));
+    let measured = exits(0, &mut workdir.command("measure --json --rig rig.toml --calibration old.json -- sleep 0.3"));
+    assert!(measured.contains("\"old-calibration\""));
 }
 
 fn json_file(workdir: &Workdir, name: &str) -> serde_json::Value {

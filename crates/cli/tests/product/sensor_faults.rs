@@ -70,6 +70,9 @@ fn outcomes(mishaps: &str) -> Vec<(Option<i32>, String, Option<f64>)> {
         let mut options = Options::new(None).unwrap();
         options.parameters = metered.parse::<toml::Table>().unwrap()["simulation"].clone().try_into().unwrap();
         let testbed = Testbed::start(&options).unwrap();
+        if mishaps.contains("other-process") {
+            testbed.world().processes.push((0, 1));
+        }
         let (mut command, pointer) = command(name, &workdir, &testbed);
         if !["doctor", "measure", "cap", "tune"].contains(&name) {
             command.args(["--out", name]);
@@ -86,36 +89,22 @@ fn outcomes(mishaps: &str) -> Vec<(Option<i32>, String, Option<f64>)> {
 #[test]
 fn every_command_gives_the_right_figure_or_names_the_fault() {
     let spikes = lasting(0.1, &mishap("wrong-reading", 1.9, 0.0)).replace("size = 0", "every_s = 3.1\nsize = SIZE");
-    let spiking = [
-        RightAndSays("impossible"),
-        RightAndSays("impossible"),
-        RightAndSays("impossible"),
-        RightAndSays("impossible"),
-    ];
-    let spiking =
-        [spiking, [RightAndSays("impossible"), RightAndSays("impossible"), RightAndSays("impossible"), Right]].concat();
-    let counter = |cause| {
-        vec![
-            Right,
-            Right,
-            Right,
-            Right,
-            RightAndSays(cause),
-            RightAndSays(cause),
-            RightAndSays(cause),
-            RightAndSays(cause),
-        ]
-    };
+    let spiking = [vec![RightAndSays("impossible"); 7], vec![Right]].concat();
+    let counter = |cause| [vec![Right; 4], vec![RightAndSays(cause); 4]].concat();
     // In the order of COMMANDS.
     let table: Vec<(&str, String, Vec<Due>)> = vec![
         ("frozen", mishap("stuck-sensor", 0.0, 0.0), [vec![Refuses("nvml")], vec![Refuses("frozen"); 7]].concat()),
-        ("a constant 753 W", mishap("wrong-reading", 0.0, 753.0), vec![Refuses("impossible"); 8]),
+        ("a constant 753 W", mishap("wrong-reading", 0.0, 753.0), vec![Refuses("753"); 8]),
         ("spikes over the limit", spikes.replace("SIZE", "4294967"), spiking.clone()),
         ("spikes under the limit", spikes.replace("SIZE", "520"), spiking),
         ("a counter that reads 0", mishap("counter-blip", 2.0, 0.0), counter("counter")),
         ("a counter that runs slow", mishap("counter-drift", 0.0, 0.4), counter("counter")),
         ("errors at first", lasting(0.9, &mishap("nvml-errors", 0.0, 1.0)), vec![Right; 8]),
-        ("errors for good", mishap("nvml-errors", 1.5, 1.0), vec![Refuses(""); 8]),
+        (
+            "errors for good",
+            mishap("nvml-errors", 1.5, 1.0),
+            [vec![Refuses(""); 5], vec![Says("for only"), Refuses(""), Refuses("miss")]].concat(),
+        ),
         ("MIG", mishap("partitioned", 0.0, 0.0), vec![Says("mig"); 8]),
         ("another process", mishap("other-process", 0.0, 150.0), vec![Says("process"); 8]),
     ];
@@ -158,7 +147,8 @@ fn nvml_is_polled_no_faster_than_the_rig_file_says_and_the_counter_only_at_the_e
         let counts = polls.iter().filter(|poll| !poll["energy_j"].is_empty()).count();
         assert!((2..=most_counts).contains(&counts), "{folder}: {counts}");
     }
-    let measured = json(0, &mut workdir.command("measure --rig rig.toml -- sleep 1"));
+    let measured: Value =
+        serde_json::from_str(&exits(0, &mut workdir.command("--json measure --rig rig.toml -- sleep 1"))).unwrap();
     assert!(measured["use"].as_str().unwrap().starts_with("pmd-usb"), "{measured}");
     assert!(measured["gpu"]["uuid"].as_str().unwrap().starts_with("GPU-"), "{measured}");
 }

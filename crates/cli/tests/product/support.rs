@@ -189,3 +189,19 @@ pub fn public_data(folder: &str) -> Option<PathBuf> {
     data.is_none().then(|| println!("SKIPPED: PICOJOULE_PUBLIC_DATA is not set"));
     data
 }
+
+/// Holds the table of `run` against the shipped one of this `name`, which `PICOJOULE_REWRITE_TABLES` first renews.
+pub fn assert_shipped(workdir: &Workdir, run: &str, name: &str) {
+    let shipped = repository().join("data/tables").join(name);
+    if std::env::var_os("PICOJOULE_REWRITE_TABLES").is_some() {
+        fs::create_dir_all(&shipped).unwrap();
+        fs::copy(workdir.path(run).join("table.json"), shipped.join("table.json")).unwrap();
+    }
+    let kept: Table = serde_json::from_slice(&fs::read(shipped.join("table.json")).unwrap()).unwrap();
+    let fresh = workdir.table(run);
+    assert_eq!(kept.rows.len(), fresh.rows.len());
+    for (kept, fresh) in kept.rows.iter().zip(&fresh.rows) {
+        assert!((kept.energy_pj.unwrap() / fresh.energy_pj.unwrap() - 1.0).abs() < 1e-4, "{kept:?} {fresh:?}");
+        assert!((kept.ci_high_pj.unwrap() / fresh.ci_high_pj.unwrap() - 1.0).abs() < 1e-4, "{kept:?} {fresh:?}");
+    }
+}

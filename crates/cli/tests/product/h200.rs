@@ -1,0 +1,77 @@
+//! Replays what picojoule recorded on a real H200. With `PICOJOULE_REWRITE_TABLES` set, its table is renewed too.
+
+use crate::support::*;
+use picojoule_types::{Advice, Disturbance, Flag, Status, Table};
+use std::process::Command;
+
+fn recordings() -> Workdir {
+    let workdir = Workdir::new();
+    let archive = repository().join("data/h200/recordings.tar.gz");
+    exits(0, Command::new("tar").arg("-xzf").arg(archive).current_dir(workdir.path("")));
+    workdir
+}
+
+fn fitted(workdir: &Workdir, run: &str) -> Table {
+    exits(0, &mut workdir.command(&format!("fit {run}")));
+    workdir.table(run)
+}
+
+#[test]
+fn the_shipped_table_follows_from_the_sweep() {
+    let workdir = recordings();
+    fitted(&workdir, "sweep");
+    assert_shipped(&workdir, "sweep", "h200");
+}
+
+#[test]
+fn a_real_cards_intercepts_and_scatter_are_no_disturbance() {
+    let table = fitted(&recordings(), "sweep");
+    assert_eq!(disturbed(&table, Disturbance::HiddenLoad), 0);
+    assert_eq!(table.verdict.unwrap().advice, Advice::Use);
+}
+
+#[test]
+fn stamps_that_a_loop_overwrote_reject_no_row() {
+    let table = fitted(&recordings(), "sweep");
+    for id in ["ld.shared.v4.b32", "st.shared.b32"] {
+        assert_eq!(row(&table, id).status, Status::Ok);
+    }
+}
+
+#[test]
+fn an_l2_that_is_no_faster_than_dram_is_confirmed_by_its_cost() {
+    let table = fitted(&recordings(), "sweep");
+    assert!(!row(&table, "ld.global.cg.b32-l2").flags.contains(&Flag::LevelUnconfirmed));
+}
+
+#[test]
+fn plateaus_of_ten_seconds_give_what_brief_ones_do() {
+    let workdir = recordings();
+    let (brief, long) = (fitted(&workdir, "sweep"), fitted(&workdir, "holds"));
+    let pairs = long.rows.iter().filter_map(|long| Some((brief.rows.iter().find(|it| it.id == long.id)?, long)));
+    assert_eq!(pairs.clone().count(), 8);
+    for (brief, long) in pairs {
+        assert!((long.energy_pj.unwrap() / brief.energy_pj.unwrap() - 1.0).abs() < 0.07, "{brief:?} {long:?}");
+        assert!(long.ci_low_pj < brief.ci_high_pj && brief.ci_low_pj < long.ci_high_pj, "{brief:?} {long:?}");
+    }
+}
+
+#[test]
+fn the_rows_that_nvidia_publishes_a_rate_for_run_at_it() {
+    let table = fitted(&recordings(), "sweep");
+    for (id, lanes) in [("mad.lo.s32", 64.0), ("dp4a.u32.u32", 64.0), ("popc.b32", 16.0), ("ex2.approx.ftz.f32", 16.0)]
+    {
+        let cycles_per_warp = row(&table, id).throughput_cycles.unwrap();
+        assert!((cycles_per_warp * lanes / 32.0 - 1.0).abs() < 0.02, "{id}: {cycles_per_warp}");
+    }
+}
+
+#[test]
+fn the_simulated_h200_rests_where_the_real_one_did() {
+    let workdir = recordings();
+    let real = fitted(&workdir, "sweep");
+    exits(0, &mut workdir.command("sweep --rig sim:h200 --profile quick --out simulated"));
+    let floor_w = |table: &Table| table.board.floor_w.unwrap().value;
+    assert!((floor_w(&workdir.table("simulated")) / floor_w(&real) - 1.0).abs() < 0.05);
+    assert!(workdir.coverage("simulated", 1.0) > 0.8);
+}
