@@ -155,7 +155,7 @@ impl<'a> Levels<'a> {
             }
             MemoryLevel::L2 => {
                 let is_beyond_dram = dram_peak.is_some_and(|peak| own.bytes_per_s > SLACK * peak);
-                // An H200's DRAM is as fast as its L2, and only the power tells them apart.
+                // An H200's DRAM is as fast as its rows of L2, and only the power tells them apart.
                 let costs = self.least_j_per_byte.get(&level).zip(self.least_j_per_byte.get(&MemoryLevel::Dram));
                 let is_cheaper = costs.is_some_and(|(l2, dram)| *l2 < CLEARLY_CHEAPER * dram);
                 Some(is_beyond_dram || outruns(MemoryLevel::Dram) || is_cheaper)

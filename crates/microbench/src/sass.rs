@@ -138,7 +138,19 @@ pub fn parse_listing(listing: &str) -> HashMap<String, Function> {
 }
 
 impl Function {
+    /// On sm_87, every kernel begins by clearing the convergence barriers, whatever its PTX.
+    fn holds_only_a_preamble(&self) -> bool {
+        let is_part =
+            |each: &Instruction| ["ISETP", "BRA", "BMOV", "UMOV"].iter().any(|it| each.mnemonic.starts_with(it));
+        self.labels.is_empty()
+            && self.code.iter().all(is_part)
+            && self.code.iter().any(|each| each.mnemonic == "BMOV.32.CLEAR")
+    }
+
     fn add_line(&mut self, line: &str) {
+        if line.ends_with(':') && self.holds_only_a_preamble() {
+            self.code.clear();
+        }
         let here = self.code.len();
         if let Some(label) = line.strip_suffix(':') {
             self.labels.insert(label.to_owned(), here);

@@ -129,6 +129,15 @@ fn what_the_driver_would_get_unread_is_what_passes_the_audit() {
 }
 
 #[test]
+fn the_preamble_of_sm_87_is_no_part_of_an_instruction() {
+    let catalogue = Catalogue::new(&[]).unwrap();
+    let chosen = catalogue.completed(&catalogue.matching(&["fma.rn.f32".into()]).unwrap(), &[]);
+    for each in audited(&chosen, "sm_87", Extras::default()) {
+        assert!(each.verdict.has_passed(), "{}: {:?}", each.id, each.verdict);
+    }
+}
+
+#[test]
 fn warp_group_products_pass_with_cuda_12() {
     let catalogue = Catalogue::new(&[]).unwrap();
     let entries = catalogue.completed(&catalogue.matching(&["wgmma.*".into()]).unwrap(), &[]);

@@ -264,9 +264,13 @@ impl DeviceProfile {
         ] {
             *cycles = row(id).and_then(|row| row.latency_cycles).filter(|&cycles| cycles >= 1.0).unwrap_or(*cycles);
         }
+        let dram = table.levels.iter().find(|level| level.level == MemoryLevel::Dram);
         for level in table.levels.iter().filter(|level| level.confirmed == Some(true)) {
             match level.level {
-                MemoryLevel::L2 => self.l2_bytes_per_cycle = level.bytes_per_s / self.cycles_per_s(),
+                // DRAM's bytes pass through L2, so rows that were no faster have not met its limit.
+                MemoryLevel::L2 if dram.is_none_or(|dram| level.bytes_per_s > dram.bytes_per_s) => {
+                    self.l2_bytes_per_cycle = level.bytes_per_s / self.cycles_per_s();
+                }
                 MemoryLevel::Dram => {
                     self.dram_gb_per_s = self.dram_gb_per_s.max(level.bytes_per_s / 1e9);
                     self.dram_reached_share = (level.bytes_per_s / 1e9 / self.dram_gb_per_s).min(1.0);

@@ -139,7 +139,7 @@ pub fn table(outcome: &Outcome, if_empty: Exit) -> Output {
     }
     let board = &table.board;
     lines.push(format!(
-        "\nFloor {} W, activity {} W per SM, leakage {} W/°C. Visits scatter by {} W; {} of {} {} were used.",
+        "\nFloor {} W, activity {} W per SM, leakage {} W/°C. Visits at rest scatter by {} W; {} of {} {} were used.",
         value(board.floor_w),
         value(board.activity_w_per_sm),
         value(board.fast_leakage_w_per_c),

@@ -39,7 +39,7 @@ fn stamps_that_a_loop_overwrote_reject_no_row() {
 }
 
 #[test]
-fn an_l2_that_is_no_faster_than_dram_is_confirmed_by_its_cost() {
+fn rows_of_l2_that_are_no_faster_than_dram_are_confirmed_by_their_cost() {
     let table = fitted(&recordings(), "sweep");
     assert!(!row(&table, "ld.global.cg.b32-l2").flags.contains(&Flag::LevelUnconfirmed));
 }
@@ -74,4 +74,13 @@ fn the_simulated_h200_rests_where_the_real_one_did() {
     let floor_w = |table: &Table| table.board.floor_w.unwrap().value;
     assert!((floor_w(&workdir.table("simulated")) / floor_w(&real) - 1.0).abs() < 0.05);
     assert!(workdir.coverage("simulated", 1.0) > 0.8);
+}
+
+#[test]
+fn a_stream_predicted_with_its_table_is_bound_by_dram() {
+    let workdir = Workdir::new();
+    let buffers = "--arg f32:2 --arg buf:f32:16777216 --arg buf:f32:16777216";
+    let mut predict = workdir.command(&format!("predict --grid 65536 --block 256 --table h200 {buffers}"));
+    let text = exits(0, predict.arg(repository().join("examples/saxpy.ptx")));
+    assert!(text.contains("Bottleneck  DRAM bandwidth"), "{text}");
 }

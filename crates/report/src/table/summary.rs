@@ -41,7 +41,7 @@ fn in_percent(share: Option<Estimate>) -> Option<Estimate> {
 
 fn describe_scatter(board: &BoardModel) -> String {
     let scatter_w = figure(Some(board.visit_scatter_w));
-    format!("{} fitted of {}; they scatter by {scatter_w} W", board.plateaus_used, board.plateaus_recorded)
+    format!("{} fitted of {}; at rest they scatter by {scatter_w} W", board.plateaus_used, board.plateaus_recorded)
 }
 
 pub fn facts(table: &Table) -> Facts {
