@@ -4,7 +4,7 @@ use crate::FitError;
 use crate::breaks::clearest_break;
 use crate::design::{CREEP, Design, FAST_LEAKAGE, Load, Prior};
 use crate::effects::{Effect, LIGHT_LOADS_W};
-use crate::hidden::{Burden, HiddenLoad, Scales};
+use crate::hidden::{Burden, HiddenLoad, Scales, comes_in_spells};
 use crate::loads::load;
 use crate::observe::{Observation, Observations};
 use crate::solution::Solution;
@@ -175,7 +175,12 @@ fn without_hidden_load<'a>(
     }
     let clear = burdens.iter().filter(|burden| burden.chance > CLEARLY).count();
     let is_large = load.watts >= LEAST_LOAD_W.max(LEAST_LOAD_DEVIATIONS * scales.usual_deviation_w());
-    if clear < LEAST_BURDENED || !is_large || !scales.shows_among_repeats(&burdens, load) {
+    // A real card's loops differ by watts of their own. Those pass for no load only where nothing else speaks for one.
+    let is_the_loops_own = first.solution.is_quiet_at_rest()
+        && first.solution.is_calm(&first.design)
+        && !scales.shows_among_repeats(&burdens, load)
+        && !comes_in_spells(&burdens, load);
+    if clear < LEAST_BURDENED || !is_large || is_the_loops_own {
         seen.used = untouched;
         return Ok(Cleaned { solved: first, hidden_load: None });
     }

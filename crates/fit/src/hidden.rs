@@ -104,6 +104,14 @@ fn quiet_scatter_w(visits: &[Observation], shapes: &[Vec<usize>], residuals_w: &
     Some(f64::max(quantile(differences_w, 0.25)? / (LOWER_QUARTILE * SQRT_2), LEAST_SCATTER_W))
 }
 
+/// Whether a burdened visit is mostly followed by another, beyond chance. `burdens` are in the order of the run.
+pub fn comes_in_spells(burdens: &[Burden], load: HiddenLoad) -> bool {
+    let is_burdened = |burden: &Burden| burden.chance > 0.5;
+    let count = burdens.iter().filter(|burden| is_burdened(burden)).count() as f64;
+    let followed = burdens.windows(2).filter(|pair| pair.iter().all(is_burdened)).count() as f64;
+    followed >= count * f64::midpoint(load.share, 1.0) - 1.0
+}
+
 fn load_factor(visit: &Observation) -> f64 {
     f64::hypot(1.0, visit.work_w / DOUBLING_LOAD_W)
 }

@@ -3,11 +3,17 @@
 use crate::design::{Design, Equation, PER_TERA, Term};
 use crate::estimate::around;
 use nalgebra::{DMatrix, DVector};
-use picojoule_stats::Z95;
+use picojoule_stats::{Z95, median};
 use picojoule_types::{Estimate, FitSettings};
 
 /// A reason names at most this many of the unknowns that a row trades off against.
 const MOST_PARTNERS_NAMED: usize = 4;
+/// Visits and intercepts that scatter by more than this together show a disturbance.
+const MOST_CALM_SCATTER_W: f64 = 2.5;
+/// Undisturbed, an H200's loops miss their lines by nearly this share of their load.
+const MOST_CALM_SHARE: f64 = 0.03;
+/// That excuses no scatter in a run whose visits at rest scatter by more than this.
+const MOST_QUIET_REST_W: f64 = 0.5;
 
 /// A visit's variance is a constant part plus a part that grows with the load. A loop's visits share a third.
 #[derive(Clone, Copy, Debug)]
@@ -90,6 +96,21 @@ impl Solution {
     /// The standard deviation of a visit at no load.
     pub fn visit_scatter_w(&self) -> f64 {
         self.scatter.constant_w2.sqrt()
+    }
+
+    /// A hidden load adds watts whatever the GPU does, so it would show at rest too.
+    pub fn is_quiet_at_rest(&self) -> bool {
+        self.visit_scatter_w() <= MOST_QUIET_REST_W
+    }
+
+    /// Whether the median visit scatters no more than on an undisturbed card.
+    pub fn is_calm(&self, design: &Design) -> bool {
+        let mut scatter = self.scatter;
+        if self.is_quiet_at_rest() {
+            scatter.relative2 = (scatter.relative2 - MOST_CALM_SHARE.powi(2)).max(0.0);
+        }
+        let variances = design.equations.iter().map(|equation| scatter.variance(equation, design.lowest_w));
+        (median(variances).unwrap_or(0.0) + scatter.intercepts_w2).sqrt() <= MOST_CALM_SCATTER_W
     }
 
     /// The standard deviation of the loops' intercepts.

@@ -10,13 +10,7 @@ use picojoule_types::{Advice, Exception, Flag, Row, Status, TableVerdict};
 const MOST_HIDDEN_SHARE: f64 = 0.4;
 /// A disturbed run whose noise alone gives its median row a wider interval than this has not got over that.
 const MOST_DISTURBED_NOISE: f64 = 0.07;
-/// Visits and intercepts that scatter by more than this together show a disturbance too.
-const MOST_CALM_SCATTER_W: f64 = 2.5;
-/// Undisturbed, an H200's loops miss their lines by nearly this share of their load.
-const MOST_CALM_SHARE: f64 = 0.03;
-/// That excuses no scatter in a run whose visits at rest scatter by more than this.
-const MOST_QUIET_REST_W: f64 = 0.5;
-/// Fewer visits cannot show a disturbance. Their intervals are wide of themselves.
+/// Fewer visits cannot show a disturbance by their scatter. Their intervals are wide of themselves.
 const LEAST_VISITS_FOR_SCATTER: usize = 20;
 /// A floor that took all the steps allowed has had more. Its free course cannot follow those of this size.
 const MOST_UNCOUNTED_STEP_W: f64 = 10.0;
@@ -82,16 +76,6 @@ fn largest_gain_shift(model: &Model) -> Option<f64> {
     gains.map(|(_, &unknown)| model.solution.values[unknown].abs()).reduce(f64::max)
 }
 
-/// Of the median visit. A hidden load adds watts whatever the GPU does, also at rest.
-fn unexplained_scatter_w(model: &Model) -> f64 {
-    let mut scatter = model.solution.scatter;
-    if model.solution.visit_scatter_w() <= MOST_QUIET_REST_W {
-        scatter.relative2 = (scatter.relative2 - MOST_CALM_SHARE.powi(2)).max(0.0);
-    }
-    let variances = model.design.equations.iter().map(|equation| scatter.variance(equation, model.design.lowest_w));
-    (median(variances).unwrap_or(0.0) + scatter.intercepts_w2).sqrt()
-}
-
 /// `causes` has one entry for each row that the card can run.
 fn why_repeat(model: &Model, causes: &[(&Row, Option<Cause>)]) -> Option<String> {
     let measured = causes.iter().filter(|(row, _)| row.status == Status::Ok).count();
@@ -112,8 +96,7 @@ fn why_repeat(model: &Model, causes: &[(&Row, Option<Cause>)]) -> Option<String>
     let plain = causes.iter().map(|(row, _)| row).filter(|row| row.variant_of.is_none());
     let noise = median(plain.filter_map(|row| Some(row.noise_pj? / row.energy_pj?)).filter(|it| it.is_finite()));
     let was_disturbed = model.observations.may_wander()
-        || unexplained_scatter_w(model) > MOST_CALM_SCATTER_W
-            && model.observations.used.len() >= LEAST_VISITS_FOR_SCATTER;
+        || !model.solution.is_calm(&model.design) && model.observations.used.len() >= LEAST_VISITS_FOR_SCATTER;
     let kept_stepping = model.observations.breaks.len() >= model.settings().most_floor_steps as usize
         && model.design.steps().any(|at| model.solution.values[at].abs() > MOST_UNCOUNTED_STEP_W);
     if kept_stepping || was_disturbed && (noise > Some(MOST_DISTURBED_NOISE) || 2 * spoiled_or_vague > measured) {

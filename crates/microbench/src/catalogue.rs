@@ -14,7 +14,7 @@ use toml::Table;
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/microbench-ptx/recipes");
 
-const LONGEST_ID: usize = 100;
+const LONGEST_ID: usize = 120;
 /// How like a pattern an id must be, from 0 to 1, to be suggested in its place.
 const LEAST_LIKENESS: f64 = 0.8;
 

@@ -41,7 +41,9 @@ fn each_kernel_stays_alive_and_executes_per_trip_what_its_benchmark_declares() {
     assert!(left.is_empty());
     for benchmark in benchmarks.iter().filter(|each| each.verdict != Verdict::Free) {
         assert!(!benchmark.is_unemulated, "{}", benchmark.id);
-        assert_eq!(benchmark.verdict, Verdict::Unaudited, "{}", benchmark.id);
+        let needs_audit =
+            matches!(&benchmark.verdict, Verdict::Rejected { reason } if reason.contains("after an audit"));
+        assert!(needs_audit || benchmark.verdict == Verdict::Unaudited, "{}: {:?}", benchmark.id, benchmark.verdict);
         let module = parse(&module_text("sm_90a".parse().unwrap(), "", [benchmark.ptx.as_str()]));
         let trial = Trial::for_comparison(benchmark);
         let executed = |trips: u32| -> u128 {

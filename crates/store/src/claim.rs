@@ -32,7 +32,9 @@ fn is_from_false_start(folder: &Path, entry: &fs::DirEntry) -> bool {
     if [files::NVML, files::METER, files::PLATEAUS].contains(&name) {
         return entry.metadata().is_ok_and(|about| about.len() == 0);
     }
-    folder.join(files::NVML).exists() && [files::BENCHMARKS, files::RUN].contains(&name.trim_end_matches(".partial"))
+    let is_rails = name.starts_with("rails-") && name.ends_with(".csv");
+    let is_description = [files::BENCHMARKS, files::RUN].contains(&name.trim_end_matches(".partial"));
+    folder.join(files::NVML).exists() && (is_rails || is_description)
 }
 
 /// Empties a folder that holds only what a sweep had created when it was killed before its first plateau.

@@ -7,8 +7,9 @@ use picojoule_types::{Window, spoiling_reasons};
 /// A load that few cards are throttled by.
 const WARPS: u32 = 2;
 const LAUNCH_S: f64 = 0.05;
-/// The clock is read in the second half of these.
-const LAUNCHES: u32 = 24;
+/// The clock is read in the second half of so many. On a busy host they can come out too brief for any poll, and then
+/// more are tried: with no reading, a low lock would pass for an idle clock and be lost.
+const LAUNCHES: [u32; 3] = [24, 96, 240];
 const DEADLINE_S: f64 = 20.0;
 
 /// The lowest under the reference. `None` if that was throttled, or NVML gave no clock.
@@ -17,15 +18,20 @@ fn loaded_clock_mhz(bench: &mut Bench, kernels: &Kernels) -> Result<Option<u32>,
     let shape = Shape { warps: WARPS, ..Shape::full(bench.device()) };
     let trip_s = kernels.pilot(bench.launcher.as_mut(), reference, shape, |_, _| {})?;
     let launch = kernels.launch(reference, shape, (LAUNCH_S / trip_s).ceil() as u32)?;
-    let start_s = bench.clock.now_s();
-    bench.launcher.run(&launch, LAUNCHES, DEADLINE_S)?;
-    let end_s = bench.clock.now_s();
-    let late = Window { start_s: (start_s + end_s) / 2.0, end_s: end_s - LAUNCH_S };
-    let readings = bench.sensors.drain();
-    if !spoiling_reasons(readings.conditions(late).throttle_reasons).is_empty() {
-        return Ok(None);
+    for launches in LAUNCHES {
+        let start_s = bench.clock.now_s();
+        bench.launcher.run(&launch, launches, DEADLINE_S)?;
+        let end_s = bench.clock.now_s();
+        let late = Window { start_s: (start_s + end_s) / 2.0, end_s: end_s - LAUNCH_S };
+        let readings = bench.sensors.drain();
+        if !spoiling_reasons(readings.conditions(late).throttle_reasons).is_empty() {
+            break;
+        }
+        if let Some(lowest_mhz) = readings.nvml_within(late).iter().filter_map(|poll| poll.sm_clock_mhz).min() {
+            return Ok(Some(lowest_mhz));
+        }
     }
-    Ok(readings.nvml_within(late).iter().filter_map(|poll| poll.sm_clock_mhz).min())
+    Ok(None)
 }
 
 /// Returns the clock, and the setting that lasts until it is undone or dropped.

@@ -143,11 +143,18 @@ fn a_shift_that_stays_or_creeps_is_warned_of_and_kept_out_of_the_rows() {
 
 #[test]
 fn a_blip_between_two_references_is_warned_of_and_kept_out_of_the_rows() {
-    for (length_s, sign) in [(0.8, "contradict"), (2.5, "floor stepped")] {
+    // It must meet a plateau's steady part, wherever the plan puts that.
+    let (calm, _) = sweep_through(false, "kind = 'hidden-load'; at_s = 9999; for_s = 1; size = 30");
+    let mut plateaus = csv::Reader::from_path(calm.path("run/plateaus.csv")).unwrap();
+    let plateaus = plateaus.deserialize::<std::collections::HashMap<String, String>>().map(Result::unwrap);
+    let mut starts = plateaus.filter(|it| it["purpose"] == "row").map(|it| it["start_s"].parse::<f64>().unwrap());
+    let at_s = starts.find(|start_s| *start_s > 24.0).unwrap();
+    for (length_s, sign) in [(0.8, "contradict"), (3.4, "does not list"), (6.0, "floor stepped")] {
         let (workdir, table) =
-            sweep_through(false, &format!("kind = 'hidden-load'; at_s = 26; for_s = {length_s}; size = 30"));
+            sweep_through(false, &format!("kind = 'hidden-load'; at_s = {at_s}; for_s = {length_s}; size = 30"));
         assert!(table.warnings.iter().any(|warning| warning.contains(sign)), "{:?}", table.warnings);
         assert!(workdir.coverage("run", NVML_GAIN) > 0.85 && table.board.visit_scatter_w < 1.1);
+        assert!(workdir.ratios("run").iter().all(|ratio| (ratio / NVML_GAIN - 1.0).abs() < 0.2), "{length_s} s");
     }
 }
 

@@ -82,5 +82,5 @@ fn a_stream_predicted_with_its_table_is_bound_by_dram() {
     let buffers = "--arg f32:2 --arg buf:f32:16777216 --arg buf:f32:16777216";
     let mut predict = workdir.command(&format!("predict --grid 65536 --block 256 --table h200 {buffers}"));
     let text = exits(0, predict.arg(repository().join("examples/saxpy.ptx")));
-    assert!(text.contains("Bottleneck  DRAM bandwidth"), "{text}");
+    assert!(text.contains("Busiest     DRAM bandwidth"), "{text}");
 }

@@ -93,15 +93,8 @@ fn another_card_catalogue_or_plan_is_refused_with_the_reason() {
     refused("--rig rig.toml", "another card");
     workdir.write_simulated_rig(&[(METER, "")]);
     refused("--rig rig.toml", "the meters");
-    for (file, from, to, reason) in [
-        ("run/run.json", "GPU-51d", "GPU-61d", "the card"),
-        ("run/benchmarks.json", "popc.b32 %", "clz.b32 %", "the loop of `popc.b32`"),
-    ] {
-        let original = workdir.read(file);
-        workdir.write(file, original.replace(from, to));
-        refused("--rig sim", reason);
-        workdir.write(file, original);
-    }
+    workdir.write("run/run.json", workdir.read("run/run.json").replace("GPU-51d", "GPU-61d"));
+    refused("--rig sim", "the card");
     assert_eq!(workdir.read("run/plateaus.csv"), before);
 }
 
@@ -139,4 +132,15 @@ fn a_built_in_loop_that_has_changed_since_goes_on_as_it_was() {
     let after = row(&workdir.table("run"), "popc.b32").clone();
     assert!(after.visits > before.visits);
     assert!((after.rate_per_s.unwrap() / before.rate_per_s.unwrap() - 1.0).abs() < 0.05);
+}
+
+#[test]
+fn a_loop_of_the_users_own_that_has_changed_is_refused() {
+    let workdir = Workdir::new();
+    let recipe = String::from_utf8(workdir.command("recipe popc.b32").output().unwrap().stdout).unwrap();
+    workdir.write("mine/a.toml", &recipe);
+    let sweep = "sweep --rig sim --recipes mine --only my-popc.b32 --resume --out run --budget";
+    exits(0, &mut workdir.command(&format!("{sweep} 30s")));
+    workdir.write("mine/a.toml", recipe.replace("steps = 64", "steps = 128"));
+    fails(&mut workdir.command(&format!("{sweep} 90s")), 2, "the loop of `my-popc.b32` has changed", "began with");
 }

@@ -193,5 +193,5 @@ fn plateaus_are_lengthened_on_a_card_that_settles_slowly_and_on_no_other() {
 
 #[test]
 fn a_rig_that_is_not_built_in_gets_the_names_of_those_that_are() {
-    fails(&mut Workdir::new().command("sweep --rig sim:h200"), 2, "sim:h100, sim:rtx-3090", "--rig");
+    fails(&mut Workdir::new().command("sweep --rig sim:b200"), 2, "sim:h100, sim:h200, sim:rtx-3090", "--rig");
 }

@@ -220,8 +220,8 @@ fn a_rejected_loop_keeps_its_row_and_has_no_energy() {
 }
 
 #[test]
-fn a_forgotten_slot_passes_the_load_step_but_is_warned_of() {
-    let (table, _) = sweep_with(&[(", \"eps1\"]", "]")], "--only add.f32");
+fn a_slot_that_is_taken_for_something_else_passes_the_load_step_but_is_warned_of() {
+    let (table, _) = sweep_with(&[(", \"eps1\"]", "]\nother_rails = { eps1 = 'the CPU' }")], "--only add.f32");
     assert!(table.sensor_note.contains("NVML rose by 1.0") && table.warnings[0].contains("`rails`"), "{table:?}");
     assert!(sweep_with(&[], "--only add.f32").0.warnings.is_empty());
 }

@@ -9,7 +9,7 @@ const LAUNCH: &str = "saxpy.ptx --kernel saxpy --grid 2 --block 32 --arg f32:2 -
 const LONGEST_LIST: usize = 3;
 const LONGEST_TABLE: usize = 6;
 /// JSON fields that differ from run to run, or only repeat an input.
-const UNSTEADY: [&str; 4] = ["started", "finished", "command_line", "rig_file"];
+const UNSTEADY: [&str; 7] = ["started", "finished", "date", "host", "operator", "command_line", "rig_file"];
 
 /// Commands and their results, one after another.
 struct Transcript {
@@ -110,7 +110,8 @@ fn visible_text(markup: &str) -> String {
             text.extend(words.split_whitespace().flat_map(|word| [word, " "]));
         }
     }
-    text.lines().map(|line| line.trim_end().to_owned() + "\n").collect()
+    let is_steady = |line: &&str| !["Date ", "Operator ", "Host "].iter().any(|label| line.starts_with(label));
+    text.lines().filter(is_steady).map(|line| line.trim_end().to_owned() + "\n").collect()
 }
 
 #[test]

@@ -144,7 +144,7 @@ fn doctor_finds_other_processes_but_not_its_own_worker() {
     let warnings = || {
         let report = json(0, &mut workdir.command_on(&testbed, "doctor"));
         let checks = report["checks"].as_array().unwrap().clone();
-        assert_eq!(checks.len(), 11, "{report:#}");
+        assert_eq!(checks.len(), 13, "{report:#}");
         checks.into_iter().filter(|check| check["status"] != "ok").collect::<Vec<_>>()
     };
     assert!(warnings().is_empty());

@@ -82,6 +82,6 @@ fn a_csv_table_of_version_1_opens_and_a_newer_one_does_not() {
 fn every_shipped_table_opens_by_its_name() {
     assert!(shipped_tables().contains(&"rtx-3090"));
     for name in shipped_tables() {
-        assert_eq!(read_table(name.as_ref()).unwrap().origin, Origin::Imported, "{name}");
+        assert_ne!(read_table(name.as_ref()).unwrap().origin, Origin::Simulated, "{name}");
     }
 }
