@@ -61,6 +61,11 @@ impl Transcript {
     }
 }
 
+fn without_watts(text: &str) -> String {
+    let pieces = text.split(" W").map(|piece| piece.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'));
+    pieces.collect::<Vec<_>>().join("X W")
+}
+
 fn without_time_or_place(word: &str) -> &str {
     let is_time = word.starts_with("20") && word.contains('T') && word.contains(':') && word.contains('Z');
     if is_time {
@@ -128,6 +133,8 @@ fn the_catalogue() {
 fn sweeps_and_their_tables() {
     let mut transcript = Transcript::new();
     transcript.run("doctor --rig sim");
+    // It watches the sensors in real time, so its watts differ a little from run to run.
+    transcript.text = without_watts(&transcript.text);
     transcript.run("sweep --rig sim --only popc.b32 --dry-run");
     transcript.run("sweep --rig sim --only popc.b32 --out OUT");
     for file in ["run.json", "table.csv", "plateaus.csv", "nvml.csv", "meter.csv", "report.html"] {
