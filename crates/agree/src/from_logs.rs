@@ -1,10 +1,11 @@
 //! Compares a log of NVML's with a meter's, each on a clock of its own.
 
+use crate::other_cards::{CardTrace, add_up};
 use crate::report::{Report, sensor_named, view};
 use crate::trace::median_step_s;
 use crate::{AgreeError, Clocks, Column, Comparison, DateOrder, Log, LogError, LogOptions, MeterSeries, NvmlSeries};
 use crate::{compare, read_log};
-use picojoule_types::{MeasuringPoint, MeterSample, Origin, Sensor};
+use picojoule_types::{GpuList, MeasuringPoint, MeterSample, Origin, Sensor};
 use std::path::{Path, PathBuf};
 
 const UUID_CHARACTERS: usize = 40;
@@ -18,6 +19,8 @@ const MACHINE_WORDS: [&str; 5] = ["system", "wall", "mains", "server", "node"];
 pub struct LogRequest {
     /// The log of the card's own sensor, and how to read it.
     pub nvml: (PathBuf, LogOptions),
+    /// The cards of NVML's log to add up. A wall meter sees them all, whatever this says.
+    pub cards: Option<GpuList>,
     /// Without one, only the sensor's timing is found.
     pub meter: Option<(PathBuf, LogOptions)>,
     /// Line the logs up by shape alone, as when a meter's clock was never set.
@@ -34,6 +37,7 @@ pub struct LogRequest {
 
 struct Logs {
     nvml: Log,
+    other_cards: Vec<CardTrace>,
     meter: Option<Log>,
     provenance: Vec<String>,
 }
@@ -68,11 +72,51 @@ fn is_of_the_slot(name: &str) -> bool {
     has("slot") && !has("total")
 }
 
+/// The quickest power of the card `device`, on the clock of the log `first`.
+fn read_other_card(
+    request: &LogRequest,
+    device: &str,
+    first: &Log,
+    order: Option<DateOrder>,
+) -> Result<CardTrace, AgreeError> {
+    let (path, options) = &request.nvml;
+    let refuse =
+        |cause: String| AgreeError::BadLog { path: path.clone(), is_meter: false, error: LogError::Unreadable(cause) };
+    if !path.is_file() {
+        return Err(refuse(
+            "it has several cards to add up, and a pipe can be read only once; save it to a file".into(),
+        ));
+    }
+    let log = read(&(path.clone(), LogOptions { device: Some(device.into()), ..options.clone() }), order)?;
+    let later_s = log.start_unix_s.zip(first.start_unix_s).map_or(0.0, |(own_s, first_s)| own_s - first_s);
+    let power = nvml_series(log.columns).into_iter().find(|series| !series.is_energy && !series.samples.is_empty());
+    let power = power.ok_or_else(|| refuse(format!("it has no power of the card `{device}` to add to the others")))?;
+    Ok(power.samples.into_iter().map(|(time_s, watts)| (time_s + later_s, watts)).collect())
+}
+
+/// One card's log, and the other cards that the meter sees.
+fn read_cards(request: &LogRequest, order: Option<DateOrder>) -> Result<(Log, Vec<CardTrace>), AgreeError> {
+    let (path, options) = &request.nvml;
+    let listed: Vec<String> = match &request.cards {
+        Some(GpuList::Listed(choices)) => choices.iter().map(ToString::to_string).collect(),
+        _ => Vec::new(),
+    };
+    let sees_all = request.point == MeasuringPoint::Wall || request.cards == Some(GpuList::All);
+    let device = listed.first().cloned().or(options.device.clone());
+    let first = read(&(path.clone(), LogOptions { device, takes_first_device: sees_all, ..options.clone() }), order)?;
+    let others = if sees_all { &first.other_devices } else { listed.get(1..).unwrap_or_default() };
+    let others = others.iter().filter(|_| request.meter.is_some());
+    let traces = others.map(|device| read_other_card(request, device, &first, order)).collect::<Result<_, _>>()?;
+    Ok((first, traces))
+}
+
 fn read_logs(request: &LogRequest, tried_order: Option<DateOrder>) -> Result<Logs, AgreeError> {
     let (nvml_path, nvml_options) = &request.nvml;
-    let nvml = read(&request.nvml, tried_order)?;
+    let (nvml, other_cards) = read_cards(request, tried_order)?;
     let mut provenance = vec![describe(nvml_path, &nvml)];
-    let Some(named @ (path, options)) = &request.meter else { return Ok(Logs { nvml, meter: None, provenance }) };
+    let Some(named @ (path, options)) = &request.meter else {
+        return Ok(Logs { nvml, other_cards, meter: None, provenance });
+    };
     let meter = read(named, tried_order)?;
     provenance.push(describe(path, &meter));
     if request.point == MeasuringPoint::Board
@@ -96,7 +140,7 @@ fn read_logs(request: &LogRequest, tried_order: Option<DateOrder>) -> Result<Log
         let cause = "it holds the very readings of NVML's log, which would only agree with themselves".into();
         return Err(AgreeError::BadLog { path: path.clone(), is_meter: true, error: LogError::Unreadable(cause) });
     }
-    Ok(Logs { nvml, meter: Some(meter), provenance })
+    Ok(Logs { nvml, other_cards, meter: Some(meter), provenance })
 }
 
 fn meter_samples(column: Column) -> Vec<MeterSample> {
@@ -124,7 +168,7 @@ fn clocks(request: &LogRequest, nvml: &Log, meter: Option<&Log>) -> Clocks {
 }
 
 fn compare_logs(request: &LogRequest, logs: Logs) -> Result<(Report, Comparison), AgreeError> {
-    let Logs { nvml, meter, provenance } = logs;
+    let Logs { nvml, other_cards, meter, provenance } = logs;
     let is_simulated = nvml.is_simulated || meter.as_ref().is_some_and(|log| log.is_simulated);
     let origin = if is_simulated { Origin::Simulated } else { Origin::Hardware };
     let clocks = clocks(request, &nvml, meter.as_ref());
@@ -134,7 +178,7 @@ fn compare_logs(request: &LogRequest, logs: Logs) -> Result<(Report, Comparison)
         uncertainty_percent: request.uncertainty_percent,
         view: view(request.point, request.assumed),
     });
-    let comparison = Comparison {
+    let mut comparison = Comparison {
         nvml: nvml_series(nvml.columns),
         meter,
         clocks,
@@ -142,7 +186,8 @@ fn compare_logs(request: &LogRequest, logs: Logs) -> Result<(Report, Comparison)
         tolerance_percent: request.tolerance_percent,
     };
     let uuid = nvml.gpu_uuid.or(request.nvml.1.device.clone()).filter(|uuid| uuid.len() == UUID_CHARACTERS);
-    Ok((Report::new(origin, compare(&comparison)?, uuid, provenance), comparison))
+    let added = add_up(&mut comparison, &other_cards);
+    Ok((Report::new(origin, compare(&comparison)?, uuid, provenance).of_cards(added), comparison))
 }
 
 fn compare_month_first(request: &LogRequest) -> Result<(Report, Comparison), AgreeError> {

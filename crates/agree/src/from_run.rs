@@ -1,5 +1,6 @@
 //! Compares what NVML and a rig's meters made of the loads of a run.
 
+use crate::other_cards::{CardTrace, add_up};
 use crate::report::{Report, view};
 use crate::{AgreeError, Clocks, Comparison, MeterSeries, NvmlSeries, View, compare};
 use picojoule_types::{MeasuringPoint, MeterConfig, NvmlSample, Purpose, Run, SourceTotal, Window};
@@ -28,11 +29,11 @@ pub fn nvml_alone(run: &Run) -> Comparison {
 }
 
 /// The DC meters added up, unless only a wall meter has what it takes to reach the board.
-fn meter_series(run: &Run) -> Option<MeterSeries> {
+fn meter_series(run: &Run) -> Option<(MeterSeries, MeasuringPoint)> {
     let rig = &run.info.rig;
     let series = |meters: Vec<&MeterConfig>, point, uncertainty_percent| {
         let first = meters.first()?;
-        Some(MeterSeries {
+        let series = MeterSeries {
             name: meters.iter().map(|meter| meter.source().name).collect::<Vec<_>>().join(" + "),
             samples: meters
                 .iter()
@@ -40,7 +41,8 @@ fn meter_series(run: &Run) -> Option<MeterSeries> {
                 .collect(),
             uncertainty_percent,
             view: view(point, meters.iter().find_map(|meter| meter.slot_share).or(first.supply_efficiency)),
-        })
+        };
+        Some((series, point))
     };
     let dc = rig.dc_meters().next().and_then(|first| {
         let point = if rig.meters_cover_board() { MeasuringPoint::Board } else { first.point };
@@ -49,16 +51,19 @@ fn meter_series(run: &Run) -> Option<MeterSeries> {
     // A machine with two supplies has a wall meter on each.
     let walls: Vec<&MeterConfig> = rig.meters.iter().filter(|meter| meter.point == MeasuringPoint::Wall).collect();
     let wall = walls.first().and_then(|first| series(walls.clone(), first.point, first.uncertainty_percent));
-    dc.into_iter().chain(wall).min_by_key(|series| matches!(series.view, View::Other { .. }))
+    dc.into_iter().chain(wall).min_by_key(|(series, _)| matches!(series.view, View::Other { .. }))
 }
 
 /// `sources` are the run's totals. Returns the result, and the readings that it rests on.
 pub fn from_run(
     run: &Run,
+    other_cards: &[CardTrace],
     sources: Vec<SourceTotal>,
     tolerance_percent: f64,
 ) -> Result<(Report, Comparison), AgreeError> {
-    let comparison = Comparison { meter: meter_series(run), tolerance_percent, ..nvml_alone(run) };
+    let (meter, point) = meter_series(run).unzip();
+    let mut comparison = Comparison { meter, tolerance_percent, ..nvml_alone(run) };
+    let added = if point == Some(MeasuringPoint::Wall) { add_up(&mut comparison, other_cards) } else { None };
     let mut agreement = compare(&comparison)?;
     let info = &run.info;
     agreement.notes.extend(info.warnings.iter().map(ToString::to_string));
@@ -77,5 +82,5 @@ pub fn from_run(
         .map(|(meter, identity)| format!("{}: {identity}", meter.source().name));
     let report =
         Report::new(info.origin, agreement, Some(info.gpu.uuid.clone()), std::iter::once(card).chain(meters).collect());
-    Ok((Report { sources, ..report }, comparison))
+    Ok((Report { sources, ..report }.of_cards(added), comparison))
 }

@@ -14,6 +14,7 @@ mod line;
 mod loads;
 mod log;
 mod meter;
+mod other_cards;
 mod report;
 mod response;
 mod slow_gain;

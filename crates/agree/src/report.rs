@@ -1,5 +1,6 @@
 //! An agreement with its provenance, and the calibration that follows from it.
 
+use crate::other_cards::Added;
 use crate::{Comparison, View};
 use picojoule_types::{
     Agreement, CalibratedReading, Calibration, Format, MeasuringPoint, Origin, Record, Sensor, SourceTotal,
@@ -24,6 +25,8 @@ pub struct Report {
     pub record: Record,
     /// The card, if it is known. A calibration needs it.
     pub gpu_uuid: Option<String>,
+    /// The figures are of the sum of several cards.
+    pub is_of_several_cards: bool,
     /// The card and the rig, or the logs and how they were read.
     pub provenance: Vec<String>,
     /// From a rig: each source's energy, the wall's among them.
@@ -72,6 +75,7 @@ impl Report {
             agreement,
             record: Record::default(),
             gpu_uuid,
+            is_of_several_cards: false,
             provenance,
             sources: Vec::new(),
             folder: None,
@@ -79,9 +83,22 @@ impl Report {
         }
     }
 
+    /// A gain of several cards belongs to no UUID.
+    pub(crate) fn of_cards(mut self, added: Option<Added>) -> Self {
+        if let Some(Added { note, is_of_all }) = added {
+            self.agreement.notes.insert(0, note);
+            self.is_of_several_cards = is_of_all;
+            self.gpu_uuid = self.gpu_uuid.filter(|_| !is_of_all);
+        }
+        self
+    }
+
     /// The calibration that follows from the result, or why none does.
     pub fn to_calibration(&self, comparison: &Comparison) -> Result<Calibration, &'static str> {
         let meter = comparison.meter.as_ref().ok_or("there is no meter")?;
+        if self.is_of_several_cards {
+            return Err("the gain is that of several cards together");
+        }
         if !self.agreement.faults.is_empty() {
             return Err("NVML is at fault in a way that no gain mends");
         }

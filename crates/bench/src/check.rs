@@ -4,6 +4,7 @@ use crate::host::start_worker;
 use crate::sensors::{choose_sensor, connect_meter, probe};
 use crate::settings::{self, Kind};
 use crate::sieve::most_watts;
+use crate::simulated::{USUAL_SEED, simulated_card};
 use crate::state::RigLock;
 use crate::{Bench, BenchError, Host, RigSpec, Sharing, Tally, Watch, what_the_meters_miss};
 use picojoule_gpu::{GpuError, Launcher, NvmlTelemetry};
@@ -127,11 +128,11 @@ impl Host for Quiet<'_> {
 }
 
 fn check_simulator(checks: &mut Checks, spec: &RigSpec, host: &dyn Host) -> Option<Box<dyn Launcher>> {
-    let bench = checks.require("simulator", Bench::open(spec, 0, 0, host))?;
+    let bench = checks.require("simulator", Bench::open(spec, USUAL_SEED, 0, host))?;
     let mut parts = vec![describe_gpu(bench.device())];
     parts.extend(bench.meter_identities);
     checks.good("simulator", parts.join("; "));
-    if let Some(why) = spec.simulation.as_ref().and_then(Sharing::simulated) {
+    if let Some(why) = simulated_card(spec, USUAL_SEED).ok().flatten().as_ref().and_then(Sharing::simulated) {
         checks.note("other processes", Finding::Shared(why));
     }
     Some(bench.launcher)

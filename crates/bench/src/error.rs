@@ -37,6 +37,12 @@ pub enum BenchError {
     #[error("{file}: {newer}")]
     #[strum(serialize = "newer-format")]
     NewerRig { file: String, newer: NewerFormat },
+    #[error("GPU {index} is listed twice")]
+    GpuListedTwice { index: u32 },
+    #[error("this command works on one GPU")]
+    OneGpuOnly,
+    #[error("the meter {name} sees one card, and nothing says which")]
+    MeterOfWhichCard { name: String },
     #[error("this card gives no power reading through NVML, and the rig has no meter on the whole board")]
     NoPowerSource,
     #[error("another picojoule{} is using {uuid}", pid.map(|pid| format!(", process {pid},")).unwrap_or_default())]

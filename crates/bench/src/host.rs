@@ -37,6 +37,9 @@ pub trait Host {
     /// Called before each step.
     fn show(&mut self, _progress: Progress) {}
 
+    /// The same for one of several cards, by its index.
+    fn show_card(&mut self, _index: u32, _progress: Progress) {}
+
     /// What each source has measured so far, while it is being watched.
     fn show_totals(&mut self, _origin: Origin, _elapsed_s: f64, _totals: &[SourceTotal]) {}
 

@@ -1,11 +1,12 @@
 //! The energy that the rig draws while any program runs.
 
 use crate::{
-    BenchError, BenchWarning, Host, RigSpec, SensorError, SensorFault, Tally, Watch, best_source, what_the_meters_miss,
+    BenchError, BenchWarning, Host, SensorError, SensorFault, Tally, Totals, Watches, best_source, what_the_meters_miss,
 };
 use picojoule_stats::{mean, mean_half_width};
 use picojoule_types::{
-    Calibration, Device, GpuLabel, MeasuringPoint, NvmlPower, Origin, Rig, Sensor, SourceTotal, Warnings,
+    CalibratedReading, Calibration, Device, GpuLabel, MeasuringPoint, NvmlPower, Origin, Rig, Sensor, SourceTotal,
+    Warnings,
 };
 use serde::Serialize;
 use std::process::{Command, ExitStatus};
@@ -32,7 +33,7 @@ pub struct Repeats {
 pub struct Report {
     /// Measured or simulated.
     pub origin: Origin,
-    /// The one card that was read. `None` where only meters were.
+    /// The one card that was read. `None` where only meters were, or several cards.
     pub gpu: Option<GpuLabel>,
     /// The name of the source to go by. `None` if none has a figure.
     #[serde(rename = "use")]
@@ -43,14 +44,31 @@ pub struct Report {
     pub time_s: f64,
     /// Every run that was started.
     pub runs: Vec<Execution>,
-    /// NVML's readings, then the meters.
+    /// NVML's readings and the meters. For several cards, their sums and the wall meters.
     pub sources: Vec<Energy>,
+    /// Each of several cards on its own.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cards: Vec<CardEnergy>,
     /// Why a figure may be off.
     #[serde(flatten)]
     pub warnings: Warnings,
     /// A source that died on the way.
     #[serde(skip)]
     pub fault: Option<SensorError>,
+}
+
+/// What one card of a box drew.
+#[derive(Debug, Serialize)]
+pub struct CardEnergy {
+    /// CUDA's ordinal.
+    pub index: u32,
+    /// Its model and UUID.
+    pub gpu: Option<GpuLabel>,
+    /// The name of the source that is in the sum of all cards.
+    #[serde(rename = "use")]
+    pub best: Option<String>,
+    /// Its own.
+    pub sources: Vec<Energy>,
 }
 
 /// One run of the program.
@@ -88,37 +106,36 @@ pub struct Energy {
 }
 
 fn run_once(
-    watch: &mut Watch,
+    watches: &mut Watches,
     command: &mut Command,
     host: &mut dyn Host,
-) -> Result<(Execution, Vec<SourceTotal>), BenchError> {
+) -> Result<(Execution, Totals), BenchError> {
     let program = command.get_program().display().to_string();
     let failed = |source| BenchError::CannotStartProgram { program: program.clone(), source };
-    let start_s = watch.begin(host);
+    watches.begin(host);
     let mut child = command.spawn().map_err(failed)?;
     let mut interrupted_s = None;
-    let mut looked_s = start_s;
+    let mut looked_s = 0.0;
     let status: ExitStatus = loop {
         if let Some(status) = child.try_wait().map_err(failed)? {
             break status;
         }
-        let now_s = watch.clock.now_s();
+        let now_s = watches.elapsed_s();
         // Ctrl-C reaches the program too, and it gets a moment to tidy up.
         if host.is_interrupted() && now_s - *interrupted_s.get_or_insert(now_s) > 2.0 {
             child.kill().map_err(failed)?;
         }
-        watch.collect(f64::INFINITY, host);
+        watches.collect(f64::INFINITY, host);
         if now_s - looked_s > STRANGERS_S {
             looked_s = now_s;
-            watch.look_for_strangers();
+            watches.look_for_strangers();
         }
         // Times the end to a thousandth of the run, with few wake-ups for a wall meter to see.
-        watch.clock.sleep_s(((now_s - start_s) / 1000.0).clamp(0.001, 0.05));
+        watches.sleep_s((now_s / 1000.0).clamp(0.001, 0.05));
     };
-    let end_s = watch.clock.now_s();
-    let time_s = end_s - start_s;
-    let mut totals = watch.finish(end_s, host);
-    for total in totals.iter_mut().filter(|total| total.reason.is_none() && !total.covers(time_s)) {
+    let time_s = watches.elapsed_s();
+    let mut totals = watches.finish(time_s, host);
+    for total in totals.parts.iter_mut().flatten().filter(|total| total.reason.is_none() && !total.covers(time_s)) {
         total.spoil(SensorFault::Gaps.into());
     }
     Ok((Execution { time_s, exit_status: status.code() }, totals))
@@ -136,14 +153,25 @@ fn shortest_run_s(name: &str, rig: &Rig) -> f64 {
     nvml.or(meter.map(|meter| LEAST_READINGS * picojoule_meter::interval_s(meter).max(0.01))).unwrap_or(0.0)
 }
 
-fn energy(totals: &[&SourceTotal], runs: &[Execution], calibration: Option<&Calibration>) -> Option<Energy> {
+/// What corrects this source, if it is one of NVML's readings.
+fn correction<'c>(name: &str, calibration: Option<&'c Calibration>) -> Option<&'c CalibratedReading> {
+    calibration?.of(nvml_sensor(name)?)
+}
+
+/// Corrects the figures of NVML's readings.
+pub fn calibrate(totals: &mut [SourceTotal], calibration: Option<&Calibration>) {
+    for total in totals {
+        let Some(reading) = correction(&total.name, calibration) else { continue };
+        total.mean_w = total.mean_w.map(|read_w| reading.board_w(read_w));
+        total.energy_j = total.mean_w.map(|board_w| board_w * total.covered_s);
+    }
+}
+
+/// Of one source, from its total in each run.
+fn energy(totals: &[&SourceTotal], runs: &[Execution]) -> Option<Energy> {
     let SourceTotal { name, point, .. } = totals.first()?;
-    let correction = calibration.zip(nvml_sensor(name)).and_then(|(calibration, sensor)| calibration.of(sensor));
-    let run_j = |(total, run): (&&SourceTotal, &Execution)| {
-        let read_w = total.mean_w?;
-        Some(correction.map_or(read_w, |reading| reading.board_w(read_w)) * run.time_s)
-    };
-    let runs_j: Vec<Option<f64>> = totals.iter().zip(runs).map(run_j).collect();
+    let runs_j: Vec<Option<f64>> =
+        totals.iter().zip(runs).map(|(total, run)| Some(total.mean_w? * run.time_s)).collect();
     let all_j: Vec<f64> = runs_j.iter().copied().collect::<Option<_>>().unwrap_or_default();
     let energy_j = mean(all_j.iter().copied());
     Some(Energy {
@@ -156,7 +184,7 @@ fn energy(totals: &[&SourceTotal], runs: &[Execution], calibration: Option<&Cali
             .map(|(joules, half)| [joules - half, joules + half]),
         runs_j,
         gaps: totals.iter().map(|total| total.gaps).sum(),
-        calibrated: correction.is_some(),
+        calibrated: false,
         reason: totals.iter().find_map(|total| Some(total.reason.as_ref()?.text.clone())),
         shared: totals.iter().any(|total| total.shared),
     })
@@ -181,81 +209,107 @@ fn warnings(sources: &[Energy], time_s: f64, rig: &Rig) -> Warnings {
     warnings
 }
 
-fn pause(watch: &Watch, duration_s: f64, host: &dyn Host) {
-    let end_s = watch.clock.now_s() + duration_s;
-    while watch.clock.now_s() < end_s && !host.is_interrupted() {
-        watch.clock.sleep_s((end_s - watch.clock.now_s()).clamp(0.001, 0.1));
+fn pause(watches: &Watches, duration_s: f64, host: &dyn Host) {
+    let end_s = watches.elapsed_s() + duration_s;
+    while watches.elapsed_s() < end_s && !host.is_interrupted() {
+        watches.sleep_s((end_s - watches.elapsed_s()).clamp(0.001, 0.1));
     }
 }
 
-/// A rig's sensors, ready to take the energy of programs.
-pub struct Stopwatch {
-    /// Its sources.
-    pub watch: Watch,
-    rig: Rig,
+/// Some sources over all counted runs.
+struct Summary {
+    sources: Vec<Energy>,
+    /// Each source as it was in a run that spoiled it, or else in the last.
+    worst: Vec<SourceTotal>,
 }
 
-impl Stopwatch {
-    /// As [`Watch::open`].
-    pub fn open(spec: &RigSpec, with_gpu: bool, host: &mut dyn Host) -> Result<Self, BenchError> {
-        Ok(Self { watch: Watch::open(spec, with_gpu, host)?, rig: spec.rig.clone() })
-    }
-
-    /// Stops repeating once the program fails, a source dies or the user interrupts.
-    pub fn measure(
-        mut self,
-        command: &mut Command,
-        repeats: Repeats,
-        calibration: Option<&Calibration>,
-        host: &mut dyn Host,
-    ) -> Result<Report, BenchError> {
-        let mut runs = Vec::new();
-        let mut totals = Vec::new();
-        for repeat in 1..=repeats.count.max(1) {
-            let (run, total) = run_once(&mut self.watch, command, host)?;
-            let is_whole = run.exit_status == Some(0) && !host.is_interrupted();
-            if is_whole || runs.is_empty() {
-                totals.push(total);
-            }
-            runs.push(run);
-            if !is_whole || repeat >= repeats.count || !self.watch.faults.is_empty() {
-                break;
-            }
-            pause(&self.watch, repeats.pause_s + (f64::from(repeat) * STAGGER_S) % 0.1, host);
-            if host.is_interrupted() {
-                break;
-            }
-        }
-
-        let counted = &runs[..totals.len()];
-        let mut sources = Vec::new();
-        // Each source as it was in a run that spoiled it, or else in the last.
-        let mut worst = Vec::new();
+impl Summary {
+    fn of(totals: &[Vec<SourceTotal>], runs: &[Execution]) -> Self {
+        let mut summary = Self { sources: Vec::new(), worst: Vec::new() };
         for source in 0..totals.first().map_or(0, Vec::len) {
             let own: Vec<&SourceTotal> = totals.iter().filter_map(|run| run.get(source)).collect();
-            sources.extend(energy(&own, counted, calibration));
-            worst.extend(own.iter().max_by_key(|total| total.reason.is_some()).map(|total| (*total).clone()));
+            summary.sources.extend(energy(&own, runs));
+            summary.worst.extend(own.iter().max_by_key(|total| total.reason.is_some()).map(|total| (*total).clone()));
         }
-        let time_s = mean_time_s(counted);
-        let mut warnings = warnings(&sources, time_s, &self.rig);
-        warnings.add_all(self.watch.warnings(&worst));
-        if counted.len() < runs.len() {
-            warnings.add(BenchWarning::UnfinishedRun);
+        summary
+    }
+}
+
+/// Runs `command`, and stops repeating once it fails, a source dies or the user interrupts.
+///
+/// `calibrations` are in the order of the watches.
+pub fn measure(
+    mut watches: Watches,
+    command: &mut Command,
+    repeats: Repeats,
+    calibrations: &[Option<Calibration>],
+    host: &mut dyn Host,
+) -> Result<Report, BenchError> {
+    watches.mind_other_cards(host)?;
+    let mut runs = Vec::new();
+    let mut totals = Vec::new();
+    for repeat in 1..=repeats.count.max(1) {
+        let (run, mut total) = run_once(&mut watches, command, host)?;
+        for (part, calibration) in total.parts.iter_mut().zip(calibrations) {
+            calibrate(part, calibration.as_ref());
         }
-        if calibration.is_some_and(|all| all.readings.iter().any(|reading| reading.offset_w.is_none())) {
+        let is_whole = run.exit_status == Some(0) && !host.is_interrupted();
+        if is_whole || runs.is_empty() {
+            totals.push(total);
+        }
+        runs.push(run);
+        if !is_whole || repeat >= repeats.count || watches.has_fault() {
+            break;
+        }
+        pause(&watches, repeats.pause_s + (f64::from(repeat) * STAGGER_S) % 0.1, host);
+        if host.is_interrupted() {
+            break;
+        }
+    }
+    Ok(report(watches, runs, &totals, calibrations))
+}
+
+fn report(
+    mut watches: Watches,
+    runs: Vec<Execution>,
+    totals: &[Totals],
+    calibrations: &[Option<Calibration>],
+) -> Report {
+    let counted = &runs[..totals.len()];
+    let time_s = mean_time_s(counted);
+    let mut whole = Summary::of(&totals.iter().map(|run| watches.whole(run)).collect::<Vec<_>>(), counted);
+    let mut cards = Vec::new();
+    let mut of_parts = Vec::new();
+    for (at, (part, calibration)) in watches.parts.iter().zip(calibrations).enumerate() {
+        let mut own = Summary::of(&totals.iter().map(|run| run.parts[at].clone()).collect::<Vec<_>>(), counted);
+        for source in own.sources.iter_mut().chain(&mut whole.sources) {
+            source.calibrated |= correction(&source.name, calibration.as_ref()).is_some();
+        }
+        let mut warnings = warnings(&own.sources, time_s, &part.watch.rig);
+        warnings.add_all(part.watch.warnings(&own.worst));
+        if calibration.iter().flat_map(|all| &all.readings).any(|reading| reading.offset_w.is_none()) {
             warnings.add(BenchWarning::OffsetUncalibrated);
         }
-        let origin = self.watch.origin();
-        Ok(Report {
-            origin,
-            gpu: self.watch.gpu.as_ref().map(Device::label),
-            best: best_source(&worst),
-            counted_runs: totals.len(),
-            time_s,
-            runs,
-            sources,
-            warnings,
-            fault: self.watch.faults.pop(),
-        })
+        of_parts.push(warnings);
+        if let Some(index) = part.index {
+            let gpu = part.watch.gpu.as_ref().map(Device::label);
+            cards.push(CardEnergy { index, gpu, best: best_source(&own.worst), sources: own.sources });
+        }
+    }
+    let mut warnings = watches.gather(of_parts);
+    if counted.len() < runs.len() {
+        warnings.add(BenchWarning::UnfinishedRun);
+    }
+    Report {
+        origin: watches.origin(),
+        gpu: watches.first().gpu.as_ref().filter(|_| !watches.is_box()).map(Device::label),
+        best: watches.best(&whole.worst),
+        counted_runs: totals.len(),
+        time_s,
+        runs,
+        sources: whole.sources,
+        cards,
+        warnings,
+        fault: watches.take_fault(),
     }
 }

@@ -6,16 +6,18 @@ use crate::lock::EarlierLock;
 use crate::sensors::{choose_sensor, connect_meter, probe, probe_simulator};
 use crate::settings::{self, Kind};
 use crate::sieve::{Sieve, Sifted, most_watts};
-use crate::simulated::start_simulator;
+use crate::simulated::{simulated_card, start_simulator};
 use crate::state::RigLock;
 use crate::{
-    BenchError, BenchWarning, ClockChoice, ClockHabits, Host, RigSpec, Sensing, SensorFault, Sensors, Setting, Sharing,
-    quickest_reading,
+    BenchError, BenchWarning, ClockChoice, ClockHabits, Host, OtherCards, RigSpec, Sensing, SensorFault, Sensors,
+    Setting, Sharing, quickest_reading,
 };
 use picojoule_gpu::{Control, Extras, GpuError, Launcher, NvmlTelemetry, Telemetry};
 use picojoule_meter::MeterChannel;
 use picojoule_sim::{Parameters, SimulatedRig, Stated};
-use picojoule_types::{Clock, Device, FrozenWatch, Launch, NvmlPower, Readings, Rig, Sensor, SystemClock, Window};
+use picojoule_types::{
+    Clock, Device, FrozenWatch, Launch, MeasuringPoint, NvmlPower, Readings, Rig, Sensor, SystemClock, Window,
+};
 use std::time::Duration;
 
 /// The lowest that any card runs at.
@@ -56,14 +58,16 @@ pub struct Bench {
     /// Of users' buffers on the card. A fault makes it the most there can be.
     uploaded_bytes: u64,
     simulator: Option<SimulatedRig>,
+    /// The same as `clock`, on a real card.
+    real_clock: Option<SystemClock>,
     _lock: Option<RigLock>,
 }
 
 impl Bench {
     /// Opens the GPU and starts every sensor. `sitting` counts the times that a run has been resumed.
     pub fn open(spec: &RigSpec, seed: u64, sitting: u32, host: &dyn Host) -> Result<Self, BenchError> {
-        match &spec.simulation {
-            Some(parameters) => open_simulated(&spec.rig, parameters, seed, sitting),
+        match simulated_card(spec, seed)? {
+            Some(card) => open_simulated(spec, &card, seed, sitting),
             None => open_live(&spec.rig, host),
         }
     }
@@ -132,6 +136,14 @@ impl Bench {
         match &self.simulator {
             Some(simulator) => Ok(simulator.clock_control()),
             None => Ok(Box::new(NvmlTelemetry::open(&self.device().uuid)?)),
+        }
+    }
+
+    /// Starts to record the machine's other cards, if the rig has a wall meter, which sees those too.
+    pub fn watch_other_cards(&self, host: &dyn Host) -> Result<OtherCards, BenchError> {
+        match self.real_clock.filter(|_| self.rig.has_meter_at(MeasuringPoint::Wall)) {
+            Some(clock) => OtherCards::start(&self.device().uuid, clock, host),
+            None => Ok(OtherCards::default()),
         }
     }
 
@@ -209,8 +221,8 @@ impl Bench {
 
 /// The GPU and the sensor that a sweep would use, found without opening either.
 pub fn survey(spec: &RigSpec, seed: u64, host: &dyn Host) -> Result<(Device, Sensing), BenchError> {
-    if let Some(parameters) = &spec.simulation {
-        let mut bench = open_simulated(&spec.rig, parameters, seed, 0)?;
+    if let Some(card) = simulated_card(spec, seed)? {
+        let mut bench = open_simulated(spec, &card, seed, 0)?;
         return Ok((bench.device().clone(), bench.sensing()));
     }
     let (_, device) = start_worker(host)?.find(&spec.rig.gpu)?;
@@ -271,12 +283,14 @@ fn open_live(rig: &Rig, host: &dyn Host) -> Result<Bench, BenchError> {
         sharing,
         uploaded_bytes: 0,
         simulator: None,
+        real_clock: Some(clock),
         _lock: Some(lock),
     })
 }
 
-fn open_simulated(rig: &Rig, parameters: &Parameters, seed: u64, sitting: u32) -> Result<Bench, BenchError> {
-    let mut simulator = start_simulator(rig, parameters, seed, sitting)?;
+fn open_simulated(spec: &RigSpec, parameters: &Parameters, seed: u64, sitting: u32) -> Result<Bench, BenchError> {
+    let rig = &spec.rig;
+    let mut simulator = start_simulator(spec, parameters, seed, sitting)?;
     let probes = probe_simulator(&mut simulator);
     let most_w = most_watts(Some(parameters.power.limit_w));
     Ok(Bench {
@@ -297,6 +311,7 @@ fn open_simulated(rig: &Rig, parameters: &Parameters, seed: u64, sitting: u32) -
         sharing: Sharing::simulated(parameters).filter(|why| matches!(why, Sharing::Partitioned)),
         uploaded_bytes: 0,
         simulator: Some(simulator),
+        real_clock: None,
         _lock: None,
     })
 }

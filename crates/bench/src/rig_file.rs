@@ -1,19 +1,22 @@
 //! Rig files: which GPU, which meters, or which simulated card.
 
 use crate::BenchError;
-use picojoule_sim::Parameters;
+use picojoule_sim::{Air, Parameters};
 use picojoule_tabular::{TYPED_FILE_BYTES, read_text};
-use picojoule_types::{Format, GpuChoice, MeasuringPoint, MeterConfig, Rig};
+use picojoule_types::{Format, GpuChoice, GpuList, MeasuringPoint, MeterConfig, Rig};
 use serde::Deserialize;
-use std::{collections::HashSet, path::Path};
+use std::{collections::HashSet, path::Path, path::PathBuf, sync::Arc};
 
 /// By the name that stands for each in place of a file.
-const SIMULATED_RIGS: [(&str, &str); 4] = [
+const SIMULATED_RIGS: [(&str, &str); 5] = [
     ("sim", include_str!("../rigs/sim.toml")),
+    ("sim:box", concat!(include_str!("../rigs/sim-h100.toml"), include_str!("../rigs/box.part"))),
     ("sim:h100", include_str!("../rigs/sim-h100.toml")),
     ("sim:h200", include_str!("../rigs/sim-h200.toml")),
     ("sim:rtx-3090", include_str!("../rigs/sim-rtx-3090.toml")),
 ];
+/// In a file's name, it stands for each card's index.
+const EACH_GPU: &str = "{gpu}";
 /// Polling faster is reported to draw spurious errors from some drivers.
 const USUAL_NVML_POLL_MS: u32 = 50;
 
@@ -49,6 +52,24 @@ pub fn parse_gpu_choice(text: &str) -> Result<GpuChoice, String> {
     Err(format!("`{text}` is neither a GPU's index nor its UUID, as `nvidia-smi -L` prints it"))
 }
 
+/// `all`, or choices between commas. `None` for the choice of one GPU.
+pub fn parse_gpu_list(text: &str) -> Result<Option<GpuList>, String> {
+    if text.eq_ignore_ascii_case("all") {
+        return Ok(Some(GpuList::All));
+    }
+    if !text.contains(',') {
+        return Ok(None);
+    }
+    let choices = text.trim_end_matches(',').split(',').map(|each| parse_gpu_choice(each.trim()));
+    Ok(Some(GpuList::Listed(choices.collect::<Result<_, _>>()?)))
+}
+
+/// The file of one card, if the name has `{gpu}` in it.
+pub fn file_of_card(path: &Path, index: u32) -> Option<PathBuf> {
+    let name = path.to_str().filter(|name| name.contains(EACH_GPU))?;
+    Some(name.replace(EACH_GPU, &index.to_string()).into())
+}
+
 /// A rig as its file describes it.
 #[derive(Clone, Debug)]
 pub struct RigSpec {
@@ -58,12 +79,25 @@ pub struct RigSpec {
     pub text: Option<String>,
     /// The file sets `nvml_poll_ms` itself, so no job may poll faster.
     pub states_poll: bool,
+    /// The file says itself which card it is of.
+    states_gpu: bool,
     pub(crate) simulation: Option<Parameters>,
+    /// What a simulated card shares with those that run beside it.
+    pub(crate) air: Option<Arc<Air>>,
 }
 
 impl RigSpec {
     /// Reads `choice`, which is a file, `sim` or `sim:NAME`. Without one: the first GPU, and NVML alone. `gpu` overrides the file's.
     pub fn load(choice: Option<&Path>, gpu: Option<GpuChoice>) -> Result<Self, BenchError> {
+        if let (Some(path), Some(GpuChoice::Index(index))) = (choice, &gpu)
+            && let Some(own) = file_of_card(path, *index)
+        {
+            let mut spec = Self::load(Some(&own), None)?;
+            if !spec.states_gpu && !spec.is_one_simulated_card() {
+                spec.rig.gpu = GpuChoice::Index(*index);
+            }
+            return Ok(spec);
+        }
         let mut spec = match choice {
             None => Self { text: None, ..Self::parse("name = 'NVML alone'", "the default rig")? },
             Some(path) if path == Path::new("sim") || path.to_string_lossy().starts_with("sim:") && !path.exists() => {
@@ -108,6 +142,7 @@ impl RigSpec {
             checked.map_err(|newer| BenchError::NewerRig { file: file.to_owned(), newer })?;
         }
         let parsed: RigFile = toml::from_str(text).map_err(syntax)?;
+        let states_gpu = parsed.gpu.is_some();
         let rig = Rig {
             name: parsed.name.unwrap_or_else(|| file.to_owned()),
             gpu: match parsed.gpu {
@@ -125,7 +160,9 @@ impl RigSpec {
         Ok(Self {
             rig,
             states_poll: parsed.nvml_poll_ms.is_some(),
+            states_gpu,
             simulation: parsed.simulation,
+            air: None,
             text: Some(text.to_owned()),
         })
     }
@@ -133,6 +170,11 @@ impl RigSpec {
     /// Other programs, such as a profiler, can reach its GPU through NVIDIA's driver.
     pub fn has_driver(&self) -> bool {
         self.simulation.is_none()
+    }
+
+    /// Its card is drawn from the seed alone, and belongs to no box.
+    pub fn is_one_simulated_card(&self) -> bool {
+        self.simulation.as_ref().is_some_and(|parameters| parameters.cards.is_none())
     }
 
     /// Why the card of a run on `earlier` is not this rig's, as far as the two files tell.

@@ -52,6 +52,11 @@ impl Sharing {
     }
 }
 
+/// Whether a process is one that we started, or in a container may be.
+pub(crate) fn may_be_ours(pid: u32) -> bool {
+    parent_of(pid).is_none() || is_ours(pid)
+}
+
 fn parent_of(pid: u32) -> Option<u32> {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
     status.lines().find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok())

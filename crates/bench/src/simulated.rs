@@ -1,9 +1,12 @@
 //! The simulator as a bench's sensors and clock.
 
-use crate::{BenchError, SensorError, Sensors};
-use picojoule_gpu::{CounterReading, GpuError, Launcher};
-use picojoule_sim::{Parameters, SimulatedRig};
-use picojoule_types::{Clock, GpuChoice, Readings, Rig, SystemClock};
+use crate::{BenchError, RigSpec, SensorError, Sensors};
+use picojoule_gpu::{CounterReading, ordinal_of};
+use picojoule_sim::{Parameters, SimulatedGpu, SimulatedRig};
+use picojoule_types::{Clock, Device, Readings, SystemClock};
+
+/// Draws the simulated card of a job that takes no seed.
+pub const USUAL_SEED: u64 = 1;
 
 impl Sensors for SimulatedRig {
     fn drain(&mut self) -> Readings {
@@ -23,17 +26,24 @@ impl Sensors for SimulatedRig {
     }
 }
 
+/// What CUDA would list.
+pub fn simulated_devices(parameters: &Parameters, seed: u64) -> Vec<Device> {
+    let device = |index| SimulatedGpu::new(parameters.card(index, seed), seed, seed).device();
+    (0..parameters.card_count()).map(device).collect()
+}
+
+/// Those of the rig's own card. `None` for a real one.
+pub fn simulated_card(spec: &RigSpec, seed: u64) -> Result<Option<Parameters>, BenchError> {
+    let Some(parameters) = &spec.simulation else { return Ok(None) };
+    let index = ordinal_of(&spec.rig.gpu, &simulated_devices(parameters, seed))?;
+    Ok(Some(parameters.card(index as u32, seed)))
+}
+
 /// A simulator that has run for long enough to have readings.
-pub fn start_simulator(
-    rig: &Rig,
-    parameters: &Parameters,
-    seed: u64,
-    sitting: u32,
-) -> Result<SimulatedRig, BenchError> {
-    let simulator = SimulatedRig::new(rig, parameters, seed, sitting)?;
-    if rig.gpu != GpuChoice::default() {
-        let present = vec![format!("0: {}", simulator.device().name)];
-        return Err(GpuError::NoSuchGpu { wanted: rig.gpu.to_string(), present }.into());
+pub fn start_simulator(spec: &RigSpec, card: &Parameters, seed: u64, sitting: u32) -> Result<SimulatedRig, BenchError> {
+    let simulator = SimulatedRig::new(&spec.rig, card, seed, sitting)?;
+    if let Some(air) = &spec.air {
+        simulator.share(air);
     }
     simulator.sleep_s(0.5);
     Ok(simulator)

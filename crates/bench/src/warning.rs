@@ -44,6 +44,13 @@ pub enum BenchWarning {
          and nothing else."
     )]
     MeterUnlikeNvml { meter_w: f64, nvml_w: f64 },
+    #[error(
+        "The program also ran on GPU {}, whose energy is NOT in these figures. Add --gpu all.",
+        .0.iter().map(u32::to_string).collect::<Vec<_>>().join(", ")
+    )]
+    OtherGpusUsed(Vec<u32>),
+    #[error("The wall meter sees all cards at once, so a sweep of several does not record it.")]
+    WallMeterUnused,
     #[error("The last run did not finish, and is left out.")]
     UnfinishedRun,
     #[error("The calibration has a gain alone, so NVML's offset remains in the energy.")]

@@ -4,20 +4,18 @@ use crate::host::start_worker;
 use crate::live::LiveSensors;
 use crate::sensors::{connect_meter, probe, probe_simulator};
 use crate::sieve::{Sieve, Sifted, most_watts};
-use crate::simulated::{PacedClock, start_simulator};
+use crate::simulated::{PacedClock, USUAL_SEED, simulated_card, start_simulator};
 use crate::{
     BenchError, BenchWarning, Discarded, Host, RigSpec, SensorError, SensorFault, Sensors, Sharing, Tally,
     quickest_reading,
 };
 use picojoule_gpu::{CounterReading, GpuError, Launcher, NvmlTelemetry};
 use picojoule_types::{
-    Clock, Device, MeasuringPoint, MeterConfig, NvmlSample, Origin, Readings, SourceTotal, SystemClock, Warning,
+    Clock, Device, MeasuringPoint, MeterConfig, NvmlSample, Origin, Readings, Rig, SourceTotal, SystemClock, Warning,
     Warnings, Window,
 };
 use std::time::Duration;
 
-/// The simulated card that is watched: the one that the default seed gives.
-const SEED: u64 = 1;
 const UNBEGUN: Window = Window { start_s: f64::INFINITY, end_s: f64::INFINITY };
 const WAITING_STEP_S: f64 = 0.005;
 /// Published cards are within a tenth and 23 W of a meter.
@@ -38,6 +36,8 @@ pub struct Watch {
     pub live_sources: usize,
     /// The readings that have not been taken away to be saved, if they are wanted.
     pub unsaved: Option<Readings>,
+    /// What is read.
+    pub rig: Rig,
     sensors: Box<dyn Sensors>,
     sharing: Option<Sharing>,
     /// For the list of processes. A simulated card has none.
@@ -104,9 +104,19 @@ fn find_gpu_if_any(spec: &RigSpec, host: &mut dyn Host) -> Result<Option<(Device
 impl Watch {
     /// Starts the meters, and NVML if it is wanted and there is a GPU.
     pub fn open(spec: &RigSpec, with_gpu: bool, host: &mut dyn Host) -> Result<Self, BenchError> {
+        Self::open_on(SystemClock::start(), spec, with_gpu, host)
+    }
+
+    /// The same on a clock that other watches share.
+    pub(crate) fn open_on(
+        clock: SystemClock,
+        spec: &RigSpec,
+        with_gpu: bool,
+        host: &mut dyn Host,
+    ) -> Result<Self, BenchError> {
         let rig = &spec.rig;
-        if let Some(parameters) = &spec.simulation {
-            let mut simulator = start_simulator(rig, parameters, SEED, 0)?;
+        if let Some(parameters) = &simulated_card(spec, USUAL_SEED)? {
+            let mut simulator = start_simulator(spec, parameters, USUAL_SEED, 0)?;
             let card = Watched {
                 probes: probe_simulator(&mut simulator),
                 gpu: Some(simulator.device().clone()),
@@ -127,7 +137,6 @@ impl Watch {
             gpu,
         };
         let meters = rig.meters.iter().map(connect_meter).collect::<Result<_, _>>()?;
-        let clock = SystemClock::start();
         let sensors = LiveSensors::start(clock, nvml, Duration::from_millis(rig.nvml_poll_ms.into()), meters)?;
         Self::new(spec, sensors, Box::new(clock), card)
     }
@@ -149,6 +158,7 @@ impl Watch {
         }
         Ok(Self {
             sensors: Box::new(Sifted { sensors, sieve: Sieve::new(tally.most_w) }),
+            rig: spec.rig.clone(),
             clock,
             live_sources: meters.len() + usize::from(card.gpu.is_some()),
             gpu: card.gpu,
@@ -241,28 +251,62 @@ impl Watch {
         }
     }
 
-    fn read_counter(&mut self, host: &mut dyn Host) {
+    /// Returns when it asked.
+    fn ask_for_counter(&mut self) -> f64 {
         let asked_s = self.clock.now_s();
         self.sensors.read_counter(CounterReading::Once);
-        self.wait_until(|tally| tally.has_counted(asked_s), host);
+        asked_s
+    }
+
+    /// All are asked before any is waited for, so that they count from the same moment.
+    fn read_counters(watches: &mut [&mut Self], host: &mut dyn Host) {
+        let asked: Vec<f64> = watches.iter_mut().map(|watch| watch.ask_for_counter()).collect();
+        for (watch, asked_s) in watches.iter_mut().zip(asked) {
+            watch.wait_until(|tally| tally.has_counted(asked_s), host);
+        }
     }
 
     /// Starts a new tally once every source is delivering, and returns its start.
     pub fn begin(&mut self, host: &mut dyn Host) -> f64 {
-        self.tally = self.blank_tally.clone();
-        self.wait_until(|tally| tally.has_passed(f64::MIN), host);
-        self.read_counter(host);
-        self.discarded_before = self.sensors.discarded().polls;
-        self.tally.window.start_s = self.clock.now_s();
+        Self::begin_all(&mut [self], host);
+        self.start_s()
+    }
+
+    /// Starts them all at one moment.
+    pub(crate) fn begin_all(watches: &mut [&mut Self], host: &mut dyn Host) {
+        for watch in watches.iter_mut() {
+            watch.tally = watch.blank_tally.clone();
+            watch.wait_until(|tally| tally.has_passed(f64::MIN), host);
+        }
+        Self::read_counters(watches, host);
+        for watch in watches {
+            watch.discarded_before = watch.sensors.discarded().polls;
+            watch.tally.window.start_s = watch.clock.now_s();
+        }
+    }
+
+    /// Of the tally, on its clock.
+    pub fn start_s(&self) -> f64 {
         self.tally.window.start_s
     }
 
     /// Ends the tally at `end_s`, once every source has reported that moment.
     pub fn finish(&mut self, end_s: f64, host: &mut dyn Host) -> Vec<SourceTotal> {
-        self.tally.window.end_s = end_s;
-        self.read_counter(host);
-        self.wait_until(|tally| tally.has_passed(end_s), host);
+        let duration_s = end_s - self.start_s();
+        Self::finish_all(&mut [self], duration_s, host);
         self.totals()
+    }
+
+    /// Ends each one's tally after so many seconds.
+    pub(crate) fn finish_all(watches: &mut [&mut Self], duration_s: f64, host: &mut dyn Host) {
+        for watch in watches.iter_mut() {
+            watch.tally.window.end_s = watch.start_s() + duration_s;
+        }
+        Self::read_counters(watches, host);
+        for watch in watches {
+            let end_s = watch.tally.window.end_s;
+            watch.wait_until(|tally| tally.has_passed(end_s), host);
+        }
     }
 
     /// What is wrong with any source over the last tally, with its name.
@@ -281,7 +325,7 @@ impl Watch {
         let is_at = |point| totals.iter().any(|total| total.point == point);
         if is_at(MeasuringPoint::Cables) && is_at(MeasuringPoint::Slot) {
             let is_part = |total: &&SourceTotal| matches!(total.point, MeasuringPoint::Cables | MeasuringPoint::Slot);
-            let sum = totals.iter().filter(is_part).cloned().reduce(add);
+            let sum = totals.iter().filter(is_part).cloned().reduce(|a, b| add("cables + slot", a, b));
             totals.extend(sum);
         }
         for total in &mut totals {
@@ -291,10 +335,11 @@ impl Watch {
     }
 }
 
-fn add(a: SourceTotal, b: SourceTotal) -> SourceTotal {
+/// Two parts of the same power. Their sum has a figure only if both do.
+pub(crate) fn add(name: &str, a: SourceTotal, b: SourceTotal) -> SourceTotal {
     let sum = |value: fn(&SourceTotal) -> Option<f64>| Some(value(&a)? + value(&b)?);
     SourceTotal {
-        name: "cables + slot".into(),
+        name: name.into(),
         point: MeasuringPoint::Board,
         samples: a.samples + b.samples,
         mean_w: sum(|total| total.mean_w),
@@ -303,7 +348,7 @@ fn add(a: SourceTotal, b: SourceTotal) -> SourceTotal {
         covered_s: a.covered_s.min(b.covered_s),
         gaps: a.gaps + b.gaps,
         reason: a.reason.or(b.reason),
-        shared: a.shared,
+        shared: a.shared || b.shared,
         rails: Vec::new(),
         gap_spans_s: [a.gap_spans_s, b.gap_spans_s].concat(),
     }

@@ -3,6 +3,7 @@
 mod commands;
 mod flags;
 mod output;
+mod progress;
 mod remedy;
 mod terminal;
 mod text;

@@ -32,6 +32,28 @@ impl Output {
         self
     }
 
+    pub fn with_line(mut self, line: impl Into<String>) -> Self {
+        self.lines.push(line.into());
+        self
+    }
+
+    pub fn with_field(mut self, name: &str, value: impl Into<Value>) -> Self {
+        if let Ok(Value::Object(fields)) = &mut self.json {
+            fields.insert(name.into(), value.into());
+        }
+        self
+    }
+
+    /// What the program ends with.
+    pub fn status(&self) -> Exit {
+        self.fault.as_ref().map_or(self.exit, |fault| fault.exit)
+    }
+
+    /// Its text and its document.
+    pub fn into_parts(self) -> (Vec<String>, Value) {
+        (self.lines, self.json.unwrap_or_default())
+    }
+
     pub fn answer_is_no(self, is_no: bool) -> Self {
         if is_no { Self { exit: Exit::AnswerIsNo, ..self } } else { self }
     }

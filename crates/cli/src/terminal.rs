@@ -1,22 +1,20 @@
 //! Progress, warnings and Ctrl-C, for a person at a terminal or a log file behind it.
 
-use crate::{output::banner, remedy::Exit, text::power};
-use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
-use picojoule_lab::{Host, Progress};
+use crate::{output::banner, progress::ProgressLine, remedy::Exit, text::power};
+use indicatif::{MultiProgress, ProgressStyle};
+use picojoule_lab::{Host, Progress, cards::card_name};
 use picojoule_types::{Origin, SourceTotal, Warning};
 use signal_hook::consts::{SIGHUP, SIGXFSZ, TERM_SIGNALS};
 use signal_hook::{flag, iterator::Signals};
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, Write};
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
 
-const BAR_STEPS: u64 = 1000;
-/// Without a terminal, a line is printed each time this many steps have passed.
-const STEPS_PER_LINE: u64 = 100;
-
+/// How many lines of progress a log gets: of a lone job, and of each of several cards.
+const LOGGED_LINES: u64 = 10;
+const LOGGED_LINES_PER_CARD: u64 = 4;
 const SECONDS_PER_TOTALS_LINE: f64 = 10.0;
 const SPARKS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 /// Ten seconds of refreshes.
@@ -57,11 +55,12 @@ fn end_at_second(mut signals: Signals) {
 }
 
 pub struct Terminal {
-    bar: ProgressBar,
+    line: ProgressLine,
+    cards: BTreeMap<u32, ProgressLine>,
+    /// Keeps the cards' lines beneath each other.
+    card_lines: MultiProgress,
     interrupted: Arc<AtomicBool>,
-    /// When the first step began, and how much of the plan an earlier sitting had done.
-    measuring_since: Option<(Instant, f64)>,
-    lines_printed: u64,
+    totals_printed: u64,
     /// The first source's latest readings.
     recent_w: VecDeque<Option<f64>>,
 }
@@ -86,10 +85,14 @@ impl Terminal {
 
     /// Leaves Ctrl-C to end the program.
     pub fn impatient() -> Self {
-        let interrupted = Arc::new(AtomicBool::new(false));
-        let style = ProgressStyle::with_template("{bar:32} {percent:>3} %  {wide_msg}");
-        let bar = ProgressBar::new(BAR_STEPS).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
-        Self { bar, interrupted, measuring_since: None, lines_printed: 0, recent_w: VecDeque::new() }
+        Self {
+            line: ProgressLine::new(String::new(), LOGGED_LINES),
+            cards: BTreeMap::new(),
+            card_lines: MultiProgress::new(),
+            interrupted: Arc::default(),
+            totals_printed: 0,
+            recent_w: VecDeque::new(),
+        }
     }
 }
 
@@ -104,56 +107,44 @@ impl Host for Terminal {
         self.interrupted.load(Ordering::Relaxed)
     }
 
-    fn show(&mut self, Progress { done_s, planned_s, doing }: Progress) {
-        let share = if planned_s > 0.0 { (done_s / planned_s).min(1.0) } else { 0.0 };
-        let mut message = doing.to_owned();
-        if planned_s > 0.0 {
-            // From the pace so far, which also holds on the simulator's faster clock.
-            let (since, first_s) = *self.measuring_since.get_or_insert((Instant::now(), done_s));
-            if done_s > first_s + 1.0 {
-                let left = since.elapsed().mul_f64((planned_s - done_s).max(0.0) / (done_s - first_s));
-                message = format!("ETA {}  {doing}", HumanDuration(left));
-            }
-        } else {
-            (self.measuring_since, self.lines_printed) = (None, 0);
-        }
-        let position = (share * BAR_STEPS as f64) as u64;
-        if self.bar.is_hidden() && position >= self.lines_printed * STEPS_PER_LINE {
-            self.lines_printed = position / STEPS_PER_LINE + 1;
-            say(&format!("{:>3.0} %  {message}", share * 100.0));
-        }
-        self.bar.set_position(position);
-        self.bar.set_message(message);
+    fn show(&mut self, progress: Progress) {
+        self.line.show(progress);
+    }
+
+    fn show_card(&mut self, index: u32, progress: Progress) {
+        let place = self.cards.range(..index).count();
+        let add = || {
+            let line = ProgressLine::new(format!("{:6}", card_name(index)), LOGGED_LINES_PER_CARD);
+            self.card_lines.insert(place, line.bar.clone());
+            line
+        };
+        self.cards.entry(index).or_insert_with(add).show(progress);
     }
 
     fn show_totals(&mut self, origin: Origin, elapsed_s: f64, totals: &[SourceTotal]) {
         if self.recent_w.is_empty() {
-            self.bar
+            self.line
+                .bar
                 .set_style(ProgressStyle::with_template("{msg}").unwrap_or_else(|_| ProgressStyle::default_spinner()));
         }
         self.recent_w.push_back(totals.first().and_then(|total| total.latest_w));
         self.recent_w.drain(..self.recent_w.len().saturating_sub(SPARKLINE_LENGTH));
         let table = format!("{}, for {elapsed_s:.0} s\n{}", banner(origin), power::totals(totals, None).join("\n"));
-        if self.bar.is_hidden() {
-            if elapsed_s >= (self.lines_printed + 1) as f64 * SECONDS_PER_TOTALS_LINE {
-                self.lines_printed += 1;
+        if self.line.bar.is_hidden() {
+            if elapsed_s >= (self.totals_printed + 1) as f64 * SECONDS_PER_TOTALS_LINE {
+                self.totals_printed += 1;
                 say(&table);
             }
             return;
         }
         let (name, sparkline) = (totals.first().map_or("", |total| &total.name), sparkline(&self.recent_w));
-        self.bar.set_message(format!("{table}\n\n{name}, the last 10 s:\n{sparkline}\n\nCtrl-C stops."));
+        self.line.bar.set_message(format!("{table}\n\n{name}, the last 10 s:\n{sparkline}\n\nCtrl-C stops."));
         // The view leaves the cursor in the last column, where an echoed ^C would wrap and strand its first line.
         let _closed = write!(io::stderr(), "\r");
     }
 
     fn warn(&mut self, warning: &Warning) {
-        self.bar.suspend(|| say(&format!("warning: {warning}")));
-    }
-}
-
-impl Drop for Terminal {
-    fn drop(&mut self) {
-        self.bar.finish_and_clear();
+        let tell = || say(&format!("warning: {warning}"));
+        if self.cards.is_empty() { self.line.bar.suspend(tell) } else { self.card_lines.suspend(tell) }
     }
 }

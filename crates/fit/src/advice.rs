@@ -11,6 +11,8 @@ use std::collections::BTreeMap;
 const GOOD_ENOUGH: f64 = 0.01;
 /// A row that has had so many visits disagrees with itself by nature.
 const MOST_DOUBTFUL_VISITS: usize = 6;
+/// A repeat costs little, so it takes less than a flag does.
+const SUSPECT_INTERCEPT_DEVIATIONS: f64 = 3.0;
 /// A gain that has kept this share of its last value has not fallen.
 const UNCHANGED: f64 = 0.999;
 
@@ -89,7 +91,9 @@ fn is_doubtful(model: &Model, at: usize) -> bool {
         return false;
     }
     let has_clock_strayed = visit.clock.is_off && !visit.is_throttled;
-    has_clock_strayed || model.contradiction_w(id).is_some()
+    has_clock_strayed
+        || model.contradiction_w(id).is_some()
+        || model.stray_intercept_w(id, SUSPECT_INTERCEPT_DEVIATIONS).is_some()
 }
 
 impl Forecast {

@@ -36,6 +36,7 @@ mod rows;
 mod sensor;
 mod solution;
 mod solve;
+mod strays;
 mod table;
 mod temperature;
 #[cfg(test)]
@@ -45,7 +46,7 @@ mod wander;
 mod warning;
 
 pub use advice::advise;
-pub use compare::compare;
+pub use compare::{compare, compare_agreements};
 pub use import::fit_import;
 pub use merge::{MergeError, merge};
 pub use observe::stated_conditions;

@@ -8,7 +8,8 @@ use crate::levels::Levels;
 use crate::loads::load;
 use crate::observe::{Observation, Observations, observe};
 use crate::pace::Paces;
-use crate::solution::Solution;
+use crate::solution::{Residual, Solution};
+use crate::strays::unconfirmed_intercepts;
 use picojoule_types::{Benchmark, DEEPEST_COMPANION, FitSettings, Purpose, Run, Verdict, VisitResidual};
 use std::collections::HashMap;
 
@@ -28,6 +29,8 @@ pub struct Model<'a> {
     /// By benchmark, its places in the used observations and in the equations.
     places: HashMap<&'a str, Vec<usize>>,
     benchmarks: HashMap<&'a str, &'a Benchmark>,
+    /// By benchmark, where no repeat has confirmed it.
+    intercepts: HashMap<&'a str, Residual>,
 }
 
 /// Why a benchmark's speed shows that it did not do what it was meant to.
@@ -75,6 +78,7 @@ impl<'a> Model<'a> {
         Ok(Self {
             hidden_load,
             light_load_error_w,
+            intercepts: unconfirmed_intercepts(&observations.used, &design, &solution),
             places: places_by_benchmark(&observations.used),
             benchmarks: run.benchmarks.iter().map(|each| (each.id.as_str(), each)).collect(),
             run,
@@ -128,13 +132,22 @@ impl<'a> Model<'a> {
         all
     }
 
-    /// How far its visits lie from the model, if noise cannot explain that.
+    /// How far its visits lie from the model, or its line from the other loops', if noise cannot explain that.
     pub fn contradiction_w(&self, id: &str) -> Option<f64> {
-        let residuals = self.places_of(id).iter().map(|&at| self.solution.residuals[at]);
-        if !residuals.clone().any(|each| each.deviations.abs() > self.settings().outlier_deviations) {
-            return None;
+        let of_visits = self.places_of(id).iter().map(|&at| self.solution.residuals[at]);
+        let most_deviations = self.settings().outlier_deviations;
+        if of_visits.clone().any(|each| each.deviations.abs() > most_deviations) {
+            return Some(of_visits.map(|each| each.watts.abs()).fold(0.0, f64::max));
         }
-        Some(residuals.map(|each| each.watts.abs()).fold(0.0, f64::max))
+        self.stray_intercept_w(id, most_deviations)
+    }
+
+    /// See [`crate::strays`].
+    pub fn stray_intercept_w(&self, id: &str, most_deviations: f64) -> Option<f64> {
+        let intercept = self.intercepts.get(id)?;
+        let is_stray =
+            intercept.deviations.abs() > most_deviations && intercept.watts.abs() > self.settings().notable_shift_w;
+        if is_stray { Some(intercept.watts.abs()) } else { None }
     }
 
     /// What a row inherits from not knowing what else in its loop costs there, if that varies by `context`.

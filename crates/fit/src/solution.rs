@@ -62,7 +62,9 @@ pub struct Solution {
     pub variances: Vec<f64>,
     /// Each equation, less what its loop's own intercept takes up.
     pub centred: Vec<Equation>,
-    /// For each of the design's loops, the variance that is left of its intercept.
+    /// For each of the design's loops, how far its own line would pass from the others' at no work.
+    pub intercepts: Vec<Residual>,
+    /// For each of those, the variance that is left of its intercept.
     pub intercept_variances_w2: Vec<f64>,
     pub scatter: Scatter,
     /// For each unknown that the data cannot pin down, the others that it trades off against.

@@ -16,6 +16,7 @@ const RIDGE: f64 = 1e-12;
 pub const LEAST_DEGREES_OF_FREEDOM: f64 = 4.0;
 /// Where nothing tells intercepts from noise, they may differ by this many times a visit's deviation.
 const UNTESTED_INTERCEPTS: f64 = 3.0;
+const LEAST_INTERCEPT_FREEDOM: f64 = 1e-3;
 const ASSUMED_SCATTER: Scatter = Scatter { constant_w2: 4.0, relative2: 4e-4, intercepts_w2: 1.0 };
 /// Each round multiplies the parts, so one that starts at nothing would stay there.
 const LEAST_START: Scatter = Scatter { constant_w2: 0.05, relative2: 1e-7, intercepts_w2: 0.02 };
@@ -146,6 +147,7 @@ impl Round {
             values: scaled.component_mul(&system.scale),
             covariance: inverse.component_mul(&(&system.scale * system.scale.transpose())),
             residuals: Vec::new(),
+            intercepts: Vec::new(),
             variances,
             centred: design.equations.clone(),
             intercept_variances_w2: intercepts.iter().map(|each| each.variance_w2).collect(),
@@ -200,6 +202,14 @@ impl Squares {
     }
 }
 
+/// A loop with one rate says nothing of its intercept, and has no residual there.
+fn intercept_residual(score: f64, information: f64, scatter: Scatter) -> Residual {
+    if information * (scatter.constant_w2 + scatter.intercepts_w2) < LEAST_INTERCEPT_FREEDOM {
+        return Residual { watts: 0.0, deviations: 0.0 };
+    }
+    Residual { watts: score / information, deviations: score / information.sqrt() }
+}
+
 /// Fills in the residuals, and takes one step of restricted maximum likelihood: each part of the variance is scaled
 /// by the ratio of the squared residuals that it sees to those that it predicts.
 fn weigh_residuals(solution: &mut Solution, design: &Design, intercepts: &[Intercept]) -> Scatter {
@@ -216,6 +226,7 @@ fn weigh_residuals(solution: &mut Solution, design: &Design, intercepts: &[Inter
         let information = (kept * intercept.weight - kept * kept * fitted).max(0.0);
         let residual = kept * (intercept.power - solution.predicted_w(&intercept.terms));
         shared.add(residual.powi(2), information);
+        solution.intercepts.push(intercept_residual(residual, information, scatter));
         solution.degrees_of_freedom += scatter.intercepts_w2 * information;
     }
 

@@ -85,6 +85,8 @@ fn source(info: &RunInfo) -> TableSource {
         driver: info.driver.clone(),
         rig: info.rig.name.clone(),
         seed: info.seed,
+        tools: info.tools.clone(),
+        cards_beside: info.cards_beside,
     }
 }
 

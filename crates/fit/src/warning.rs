@@ -149,6 +149,10 @@ pub enum FitWarning {
     SensorsDiffer,
     #[error("The runs were fitted with different settings.")]
     SettingsDiffer,
+    #[error("{name} is odd, and is left out of the mean: {}.", reasons.join("; "))]
+    OddCardLeftOut { name: String, reasons: Vec<String> },
+    #[error("The cards chose clocks from {lowest_mhz} to {highest_mhz} MHz, and that is in the spread.")]
+    ClocksDiffer { lowest_mhz: f64, highest_mhz: f64 },
     #[error("{name} is left out, as that sweep is to be repeated. Its report says why.")]
     SpoiledRunLeftOut { name: String },
 }

@@ -19,7 +19,7 @@ mod worker;
 pub use channel::{CounterReading, CounterRequests, NvmlChannel};
 pub use error::GpuError;
 pub use nvml::{NvmlTelemetry, PowerLimits};
-pub use worker::{Worker, WorkerLauncher, serve};
+pub use worker::{Worker, WorkerLauncher, ordinal_of, serve};
 
 use picojoule_types::details::{Details, Stamp};
 use picojoule_types::{BufferId, Device, Launch, Module, ModuleId, NvmlSample};

@@ -44,11 +44,14 @@ fn spawn(command: &mut Command) -> Result<(Child, UnixStream), GpuError> {
     Ok((child.map_err(failed)?, stream))
 }
 
-fn is_chosen(choice: &GpuChoice, ordinal: usize, device: &Device) -> bool {
-    match choice {
-        GpuChoice::Index(index) => ordinal == *index as usize,
-        GpuChoice::Uuid(start) => device.uuid.to_lowercase().starts_with(&start.to_lowercase()),
+/// The ordinal of the one card among `devices` that `choice` picks.
+pub fn ordinal_of(choice: &GpuChoice, devices: &[Device]) -> Result<usize, GpuError> {
+    let chosen: Vec<usize> = (0..devices.len()).filter(|&at| choice.picks(at, &devices[at].uuid)).collect();
+    if let [ordinal] = chosen[..] {
+        return Ok(ordinal);
     }
+    let present = devices.iter().enumerate().map(|(at, gpu)| format!("{at}: {} ({})", gpu.name, gpu.uuid));
+    Err(GpuError::NoSuchGpu { wanted: choice.to_string(), present: present.collect() })
 }
 
 impl Worker {
@@ -89,18 +92,17 @@ impl Worker {
         }
     }
 
+    /// Every GPU, by ordinal. Fails if there is none.
+    pub fn list(&mut self) -> Result<Vec<Device>, GpuError> {
+        let devices: Vec<Device> = self.ask(&Request::List, "listing the GPUs", SET_UP_DEADLINE_S)?;
+        if devices.is_empty() { Err(GpuError::NoGpu) } else { Ok(devices) }
+    }
+
     /// Finds a GPU and its ordinal, without opening it. Fails unless exactly one fits.
     pub fn find(&mut self, choice: &GpuChoice) -> Result<(usize, Device), GpuError> {
-        let devices: Vec<Device> = self.ask(&Request::List, "listing the GPUs", SET_UP_DEADLINE_S)?;
-        if devices.is_empty() {
-            return Err(GpuError::NoGpu);
-        }
-        let chosen: Vec<usize> = (0..devices.len()).filter(|&at| is_chosen(choice, at, &devices[at])).collect();
-        if let [ordinal] = chosen[..] {
-            return Ok((ordinal, devices[ordinal].clone()));
-        }
-        let present = devices.iter().enumerate().map(|(at, gpu)| format!("{at}: {} ({})", gpu.name, gpu.uuid));
-        Err(GpuError::NoSuchGpu { wanted: choice.to_string(), present: present.collect() })
+        let mut devices = self.list()?;
+        let ordinal = ordinal_of(choice, &devices)?;
+        Ok((ordinal, devices.swap_remove(ordinal)))
     }
 
     /// Opens the GPU that [`Self::find`] gave.

@@ -2,11 +2,13 @@
 
 pub use picojoule_agree::{DateOrder, LogOptions, LogRequest, Report};
 
-use crate::experiment::record_run;
+use crate::cards::{BoxSetup, OfCard, card_name, on_each};
+use crate::experiment::{Recorded, record_run};
+use crate::recording::check_out;
 use crate::{Error, Host, Setup};
 use picojoule_agree::Comparison;
-use picojoule_bench::LoadStep;
-use picojoule_store::{check_no_agreement, create_folder, files, now, replace, write_json};
+use picojoule_bench::{BenchError, LoadStep};
+use picojoule_store::{check_no_agreement, create_folder, files, new_folder, now, replace, write_json};
 use picojoule_sweep::{Experiment, SweepError};
 use picojoule_types::{MeterRecord, Plateau, Purpose, Record, Run, RunInfo};
 use std::path::Path;
@@ -111,12 +113,12 @@ pub fn on_rig(
     host: &mut dyn Host,
 ) -> Result<Report, Error> {
     let experiment = Experiment::Agreement { meter_interval_s: picojoule_meter::slowest_meter_s(&setup.rig.rig) };
-    let (folder, run) = record_run(setup, experiment, short, host)?;
+    let Recorded { folder, run, other_cards } = record_run(setup, experiment, short, host)?;
     if let Err(rail) = lightest_to_heaviest(&run).check_rails(&run.info.rig, &run.readings) {
         return Err(SweepError::ForgottenRail(rail).into());
     }
     let sources = picojoule_bench::run_totals(&run).unwrap_or_default();
-    match picojoule_agree::from_run(&run, sources, tolerance_percent) {
+    match picojoule_agree::from_run(&run, &other_cards, sources, tolerance_percent) {
         Ok((mut report, comparison)) => {
             // One listing may be of our own last worker.
             if run.readings.nvml.iter().filter(|poll| poll.processes > Some(1)).count() > 1 {
@@ -127,6 +129,26 @@ pub fn on_rig(
         }
         Err(cause) => Err(Error::Stopped { folder, can_resume: false, cause: Box::new(cause.into()) }),
     }
+}
+
+/// The same for each card of a box, into a folder of its own. Cards behind one wall meter take turns.
+pub fn over_cards(
+    mut setup: BoxSetup,
+    tolerance_percent: f64,
+    short: bool,
+    particulars: &Particulars,
+    host: &mut dyn Host,
+) -> Result<Vec<OfCard<Report>>, Error> {
+    check_out(setup.out.as_deref())?;
+    if particulars.card_serial.is_some() {
+        return Err(BenchError::OneGpuOnly.into());
+    }
+    let folder = setup.out.clone().unwrap_or_else(|| new_folder(&format!("{}-agree", now())));
+    let at_once = if setup.rig.wall_meters.is_empty() { setup.at_once.unwrap_or(usize::MAX) } else { 1 };
+    Ok(on_each(std::mem::take(&mut setup.rig.cards), at_once, host, |index, spec, host| {
+        let own = setup.of_card(index, spec.with_meters(&setup.rig.wall_meters)?, folder.join(card_name(index)));
+        on_rig(&own, tolerance_percent, short, particulars, host)
+    }))
 }
 
 /// Lines up a log of NVML's with a meter's, and compares them. Writes nothing without a folder `out`.

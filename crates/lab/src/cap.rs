@@ -4,8 +4,8 @@ pub use picojoule_learn::cap::Record;
 pub use picojoule_learn::cap::advice::{Advice, Request, Scores, describe};
 
 use crate::recording::check_out;
-use crate::{Destination, Error, Host, RigSpec};
-use picojoule_bench::measure::{Repeats, Stopwatch};
+use crate::{Destination, Error, Host, RigSpec, Watches};
+use picojoule_bench::measure::{Repeats, measure};
 use picojoule_bench::{BenchError, Card};
 use picojoule_learn::LearnError;
 use picojoule_learn::cap::{Point, Prober, Sweep, advice};
@@ -30,8 +30,8 @@ impl Live<'_> {
         let cap_w = cap_w.max(card.lowest_limit_w).min(card.own_limit_w);
         let mut limit = card.lower_limit(cap_w)?;
         let once = Repeats { count: 1, pause_s: 0.0 };
-        let report =
-            Stopwatch::open(self.rig, true, host).and_then(|watch| watch.measure(self.command, once, None, host));
+        let report = Watches::of_rig(self.rig, true, host)
+            .and_then(|watches| measure(watches, self.command, once, &[None], host));
         let temperature_c = card.temperature_c();
         limit.undo()?;
         let report = report?;

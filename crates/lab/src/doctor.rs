@@ -2,8 +2,9 @@
 
 pub use picojoule_bench::{Check, Finding};
 
+use crate::cards::{OfCard, on_each};
 use crate::loops::{Loops, toolkit_for};
-use crate::{Error, Host, RigSpec};
+use crate::{BoxRig, Error, Host, RigSpec};
 use picojoule_gpu::Launcher;
 use picojoule_microbench::{Catalogue, Extras};
 use picojoule_sweep::{Kernels, Loading, Shape};
@@ -30,6 +31,14 @@ pub fn doctor(spec: &RigSpec, fix: bool, host: &dyn Host) -> Vec<Check<Error>> {
         checks.push(Check { name: "test launch", finding });
     }
     checks
+}
+
+/// The same for each card of a box, side by side. The first also checks the wall meters.
+pub fn over_cards(mut rig: BoxRig, fix: bool, host: &mut dyn Host) -> Vec<OfCard<Vec<Check<Error>>>> {
+    if let Some(spec) = rig.cards.iter_mut().find_map(|card| card.spec.as_mut().ok()) {
+        spec.rig.meters.append(&mut rig.wall_meters);
+    }
+    on_each(rig.cards, usize::MAX, host, |_, spec, host| Ok(doctor(&spec, fix, host)))
 }
 
 /// The pair that a sweep would take. Without a card to choose for, the first of each.

@@ -102,6 +102,9 @@ pub enum Error {
     /// No folder was named, and none was found.
     #[error("there is no sweep in runs/ to resume")]
     NothingToResume,
+    /// A history is of one card, and the runs are of none or of these.
+    #[error("a history is of one card, and these runs are of {}", if .0.is_empty() { "none".into() } else { .0.join(", ") })]
+    NotOneCard(Vec<String>),
     /// A program that was probed did not succeed under a limit of so many watts.
     #[error("the command failed under a limit of {0:.0} W")]
     CommandFailed(f64),

@@ -79,7 +79,7 @@ impl Reading {
 
 /// Records an experiment, and judges it. A `short` one only shows that it runs.
 pub fn record(setup: &Setup, experiment: Experiment, short: bool, host: &mut dyn Host) -> Result<Report, Error> {
-    let (folder, run) = record_run(setup, experiment, short, host)?;
+    let Recorded { folder, run, .. } = record_run(setup, experiment, short, host)?;
     let details = read_details(&folder)?;
     let (question, mut found) = match experiment {
         Experiment::Nvml => ("Does NVML give what a sweep needs?", findings::nvml(&run, &details)),
@@ -117,12 +117,20 @@ fn steps(run: &Run) -> Vec<Finding> {
     ]
 }
 
+/// An experiment's raw data.
+pub(crate) struct Recorded {
+    pub folder: PathBuf,
+    pub run: Run,
+    /// Seconds and watts of each other card that a wall meter saw.
+    pub other_cards: Vec<Vec<(f64, f64)>>,
+}
+
 pub(crate) fn record_run(
     setup: &Setup,
     experiment: Experiment,
     short: bool,
     host: &mut dyn Host,
-) -> Result<(PathBuf, Run), Error> {
+) -> Result<Recorded, Error> {
     let mut setup = setup.clone();
     // Holds are to be read as a sweep reads its plateaus.
     if !matches!(experiment, Experiment::Holds | Experiment::Loops) && !setup.rig.states_poll {
@@ -135,12 +143,13 @@ pub(crate) fn record_run(
     if matches!(experiment, Experiment::Nvml | Experiment::Steps | Experiment::SquareWaves) {
         recording.bench.sensors.read_counter(CounterReading::Often);
     }
+    let other_cards = recording.bench.watch_other_cards(host)?;
     recording.record(host, |session| experiment.run(session, short))?;
     let mut run = read_run(&recording.folder)?;
     for (index, meter) in run.info.rig.meters.iter().enumerate() {
         read_rails(&recording.folder, index, run.readings.meters.entry(meter.source()).or_default())?;
     }
-    Ok((recording.folder, run))
+    Ok(Recorded { folder: recording.folder, run, other_cards: other_cards.finish() })
 }
 
 /// Sweeps one opcode under two companions. If costs add up, the two rows agree.
@@ -215,6 +224,6 @@ fn publish(
 ) -> Result<Report, Error> {
     let report =
         Report { origin, run: folder.to_owned(), question, verdict: Answer::of_all(&findings), findings, plateaus };
-    write_json(&folder.join("experiment.json"), &report)?;
+    write_json(&folder.join(picojoule_store::files::EXPERIMENT), &report)?;
     Ok(report)
 }

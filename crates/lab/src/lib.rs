@@ -22,6 +22,7 @@
 
 pub mod agree;
 pub mod cap;
+pub mod cards;
 pub mod catalogue;
 pub mod doctor;
 pub mod experiment;
@@ -32,6 +33,7 @@ pub mod monitor;
 pub mod predict;
 pub mod roofline;
 pub mod run;
+pub mod runs;
 pub mod setup;
 pub mod sweep;
 pub mod tables;
@@ -47,7 +49,9 @@ mod recording;
 pub use error::{Error, Partial};
 pub use recording::Setup;
 
-pub use picojoule_bench::{Host, Progress, RigSpec, Unattended, parse_gpu_choice, undo_settings};
+pub use picojoule_bench::{
+    BoxRig, Host, Progress, RigSpec, USUAL_SEED, Unattended, Watches, parse_gpu_choice, parse_gpu_list, undo_settings,
+};
 pub use picojoule_gpu::serve as serve_cuda;
 pub use picojoule_meter::{kinds as meter_kinds, parse_meter};
 pub use picojoule_store::{Destination, shipped_tables};

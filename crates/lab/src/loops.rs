@@ -8,7 +8,7 @@ use picojoule_sweep::{Selection, SweepError, SweepWarning};
 use picojoule_toolkit::{Assembler, Tool, ToolError, Toolkit};
 use picojoule_types::{Device, Run, Warnings};
 use std::collections::BTreeMap;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::{io, thread};
 
 /// The loops, and the versions of the tools that built them. There are none if nothing was audited.
@@ -62,6 +62,9 @@ impl<'a> Loops<'a> {
 
     /// Also gives the reason if the loops are unaudited although that was not asked for.
     pub fn build_quietly(&self, launcher: Option<&mut dyn Launcher>) -> Result<(Built, Option<ToolError>), BuildError> {
+        // The first of a box's cards fills the cache for the others.
+        static BUILDING: Mutex<()> = Mutex::new(());
+        let _turn = BUILDING.lock().unwrap_or_else(PoisonError::into_inner);
         let began_unaudited = self.earlier.is_some_and(|run| run.info.tools.is_empty());
         let mut missing = None;
         if !self.jit && !began_unaudited {

@@ -1,20 +1,18 @@
 //! The energy that the rig draws while any program runs.
 
-pub use picojoule_bench::measure::{Energy, Execution, Repeats, Report};
+pub use picojoule_bench::measure::{CardEnergy, Energy, Execution, Repeats, Report};
 
+use crate::cards::own_file;
 use crate::recording::{calibration_of, stale_calibration};
-use crate::{Error, Host, RigSpec};
-use picojoule_bench::measure::Stopwatch;
+use crate::{Error, Host, Watches};
 use std::{path::PathBuf, process::Command};
 
 /// How to measure a program.
 #[derive(Clone, Debug)]
 pub struct Request {
-    /// Read NVML as well as the meters.
-    pub with_gpu: bool,
     /// How often to run it.
     pub repeats: Repeats,
-    /// A file from [`crate::agree`], which corrects NVML.
+    /// A file from [`crate::agree`], which corrects NVML. `{gpu}` in its name stands for each card's index.
     pub calibration: Option<PathBuf>,
 }
 
@@ -22,22 +20,29 @@ pub struct Request {
 ///
 /// ```
 /// use picojoule_lab::measure::{Repeats, Request, measure};
-/// use picojoule_lab::{RigSpec, Unattended};
+/// use picojoule_lab::{RigSpec, Unattended, Watches};
 ///
 /// let rig = RigSpec::load(Some("sim".as_ref()), None)?;
-/// let request = Request { with_gpu: true, repeats: Repeats { count: 1, pause_s: 0.0 }, calibration: None };
-/// let report = measure(&rig, &mut std::process::Command::new("true"), &request, &mut Unattended)?;
+/// let request = Request { repeats: Repeats { count: 1, pause_s: 0.0 }, calibration: None };
+/// let watches = Watches::of_rig(&rig, true, &mut Unattended)?;
+/// let report = measure(watches, &mut std::process::Command::new("true"), &request, &mut Unattended)?;
 /// assert!(report.warnings.has("run-too-short"));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-pub fn measure(spec: &RigSpec, command: &mut Command, request: &Request, host: &mut dyn Host) -> Result<Report, Error> {
-    let stopwatch = Stopwatch::open(spec, request.with_gpu, host)?;
-    let calibration = match &stopwatch.watch.gpu {
-        Some(gpu) => calibration_of(gpu, request.calibration.as_deref())?,
-        None => None,
-    };
-    let stale = calibration.as_ref().and_then(|it| stale_calibration(it, stopwatch.watch.driver().as_deref()));
-    let mut report = stopwatch.measure(command, request.repeats, calibration.as_ref(), host)?;
-    report.warnings.add_all(stale);
+pub fn measure(
+    watches: Watches,
+    command: &mut Command,
+    request: &Request,
+    host: &mut dyn Host,
+) -> Result<Report, Error> {
+    let mut calibrations = Vec::new();
+    for part in &watches.parts {
+        let path = own_file(request.calibration.as_deref(), part.index);
+        calibrations
+            .push(part.watch.gpu.as_ref().map(|gpu| calibration_of(gpu, path.as_deref())).transpose()?.flatten());
+    }
+    let driver = watches.first().driver();
+    let mut report = picojoule_bench::measure::measure(watches, command, request.repeats, &calibrations, host)?;
+    report.warnings.add_all(calibrations.iter().flatten().filter_map(|it| stale_calibration(it, driver.as_deref())));
     Ok(report)
 }

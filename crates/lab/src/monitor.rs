@@ -1,12 +1,13 @@
 //! Watches a rig's power live, and records it.
 
+use crate::cards::card_name;
 use crate::recording::check_out;
-use crate::{Error, Host, Partial, RigSpec};
-use picojoule_bench::{BenchWarning, Watch, best_source, what_the_meters_miss};
-use picojoule_store::{SampleWriter, StoreError, new_folder, now, write_json};
+use crate::{Error, Host, Partial, Watches};
+use picojoule_bench::{BenchWarning, CardWatch, Watch, best_source, what_the_meters_miss};
+use picojoule_store::{SampleWriter, StoreError, files, new_folder, now, write_json};
 use picojoule_types::{Device, Format, GpuLabel, Origin, Readings, Rig, SourceTotal, Warnings};
 use serde::Serialize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 const REFRESH_S: f64 = 0.2;
 const REFRESHES_PER_SAVE: u64 = 5;
@@ -14,8 +15,6 @@ const REFRESHES_PER_SAVE: u64 = 5;
 /// What to watch, and for how long.
 #[derive(Clone, Debug)]
 pub struct Request {
-    /// Read NVML as well as the meters.
-    pub with_gpu: bool,
     /// Without one, until interrupted.
     pub duration_s: Option<f64>,
     /// A new or empty folder to record to. Without one, a new folder under `runs/`.
@@ -23,7 +22,7 @@ pub struct Request {
 }
 
 /// What each source measured: `monitor.json`.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Report {
     /// See [`Format::Monitor`].
     pub format_version: u32,
@@ -44,8 +43,14 @@ pub struct Report {
     pub best: Option<String>,
     /// What was read.
     pub rig: Rig,
-    /// Each one's mean, energy and gaps.
+    /// Each one's mean, energy and gaps. For several cards, their sums and the wall meters.
     pub sources: Vec<SourceTotal>,
+    /// Each of several cards on its own, as in its own folder.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cards: Vec<Report>,
+    /// CUDA's ordinal, for one of those.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub index: Option<u32>,
     /// What the meters miss, and which sources were lost.
     pub notes: Vec<String>,
     /// Why a figure is missing, or may be off.
@@ -58,68 +63,127 @@ pub struct Report {
     pub was_cut_short: bool,
 }
 
-fn save(watch: &mut Watch, writer: &mut Option<SampleWriter>) -> Result<(), StoreError> {
-    let readings = watch.unsaved.replace(Readings::default()).unwrap_or_default();
-    writer.as_mut().map_or(Ok(()), |writer| writer.append(&readings))
+/// A box's cards have a folder each. Its wall meters, and a lone rig, are recorded in the folder itself.
+fn part_folder(folder: &Path, part: &CardWatch) -> PathBuf {
+    part.index.map_or(folder.to_owned(), |index| folder.join(card_name(index)))
+}
+
+fn create_writers(watches: &Watches, folder: &Path) -> Result<Vec<SampleWriter>, StoreError> {
+    let create = |part: &CardWatch| {
+        let Watch { gpu, rig, .. } = &part.watch;
+        SampleWriter::create(&part_folder(folder, part), watches.origin(), gpu.is_some(), &rig.meters)
+    };
+    // The folder itself must still be empty when its own files are made.
+    let mut writers: Vec<SampleWriter> = watches.parts.iter().rev().map(create).collect::<Result<_, _>>()?;
+    writers.reverse();
+    Ok(writers)
+}
+
+fn save(watches: &mut Watches, writers: &mut [SampleWriter]) -> Result<(), StoreError> {
+    for (at, part) in watches.parts.iter_mut().enumerate() {
+        let readings = part.watch.unsaved.replace(Readings::default()).unwrap_or_default();
+        writers.get_mut(at).map_or(Ok(()), |writer| writer.append(&readings))?;
+    }
+    Ok(())
+}
+
+fn show(watches: &Watches, host: &mut dyn Host) {
+    let totals = watches.totals();
+    let mut lines = watches.whole(&totals);
+    let after_sum = lines.len().min(1);
+    lines.splice(after_sum..after_sum, watches.card_lines(&totals));
+    host.show_totals(watches.origin(), watches.elapsed_s(), &lines);
 }
 
 /// Shows `host` the totals five times a second. A source that dies leaves the others running.
-pub fn monitor(spec: &RigSpec, request: &Request, host: &mut dyn Host) -> Result<Partial<Report>, Error> {
+pub fn monitor(mut watches: Watches, request: &Request, host: &mut dyn Host) -> Result<Partial<Report>, Error> {
     check_out(request.out.as_deref())?;
-    let mut watch = Watch::open(spec, request.with_gpu, host)?;
     let folder = request.out.clone().unwrap_or_else(|| new_folder(&format!("{}-monitor", now())));
-    let created = SampleWriter::create(&folder, watch.origin(), watch.gpu.is_some(), &spec.rig.meters);
-    let mut writer = match created {
+    let mut writers = match create_writers(&watches, &folder) {
         Err(error) if request.out.is_none() => {
             host.warn(&BenchWarning::NotRecorded { why: error.to_string() }.into());
-            None
+            Vec::new()
         }
-        created => Some(created?),
+        created => created?,
     };
-    watch.unsaved = Some(Readings::default());
+    save(&mut watches, &mut [])?;
 
-    let start_s = watch.begin(host);
+    watches.begin(host);
     let started = now();
-    let planned_end_s = start_s + request.duration_s.unwrap_or(f64::INFINITY);
+    let planned_s = request.duration_s.unwrap_or(f64::INFINITY);
     let mut refreshes = 0;
     let mut saved = Ok(());
-    while watch.clock.now_s() < planned_end_s && watch.live_sources > 0 && !host.is_interrupted() && saved.is_ok() {
-        watch.clock.sleep_s(REFRESH_S.min(planned_end_s - watch.clock.now_s()));
-        watch.collect(planned_end_s, host);
-        host.show_totals(watch.origin(), watch.clock.now_s() - start_s, &watch.totals());
+    while watches.elapsed_s() < planned_s && watches.is_alive() && !host.is_interrupted() && saved.is_ok() {
+        watches.sleep_s(REFRESH_S.min(planned_s - watches.elapsed_s()));
+        watches.collect(planned_s, host);
+        show(&watches, host);
         refreshes += 1;
         if refreshes % REFRESHES_PER_SAVE == 0 {
-            saved = save(&mut watch, &mut writer);
-            watch.look_for_strangers();
+            saved = save(&mut watches, &mut writers);
+            watches.look_for_strangers();
         }
     }
-    let end_s = watch.clock.now_s().min(planned_end_s);
-    let sources = watch.finish(end_s, host);
-    saved = saved.and_then(|()| save(&mut watch, &mut writer));
+    let duration_s = watches.elapsed_s().min(planned_s);
+    let totals = watches.finish(duration_s, host);
+    saved = saved.and_then(|()| save(&mut watches, &mut writers));
 
-    let mut notes = Vec::from_iter(what_the_meters_miss(&spec.rig).map(String::from));
+    let folder = if writers.is_empty() { None } else { Some(folder.as_path()) };
+    let mut parts = Vec::new();
+    for (part, sources) in watches.parts.iter().zip(&totals.parts) {
+        parts.push(part_report(part, sources, &started, duration_s, folder));
+    }
+    let sources = watches.whole(&totals);
+    let mut report = Report {
+        origin: watches.origin(),
+        best: watches.best(&sources),
+        sources,
+        notes: parts.iter().flat_map(|part| part.notes.clone()).collect(),
+        warnings: watches.gather(parts.iter().map(|part| part.warnings.clone())),
+        folder: folder.map(Path::to_owned),
+        was_cut_short: planned_s.is_finite() && duration_s < planned_s,
+        ..parts[parts.len() - 1].clone()
+    };
+    if watches.is_box() {
+        parts.retain(|part| part.index.is_some());
+        report = Report { gpu_uuid: None, gpu: None, index: None, cards: parts, ..report };
+    }
+    for own in report.cards.iter().chain([&report]) {
+        if let Some(folder) = &own.folder {
+            saved = saved.and_then(|()| write_json(&folder.join(files::MONITOR), own));
+        }
+    }
+    let lost = watches.take_fault().map(|fault| Error::Bench(fault.into()));
+    Ok(Partial { result: report, stopped: lost.or(saved.err().map(Error::from)) })
+}
+
+fn part_report(
+    part: &CardWatch,
+    sources: &[SourceTotal],
+    started: &str,
+    duration_s: f64,
+    folder: Option<&Path>,
+) -> Report {
+    let watch = &part.watch;
+    let mut notes = Vec::from_iter(what_the_meters_miss(&watch.rig).map(String::from));
     notes.extend(watch.faults.iter().map(|fault| format!("Lost {fault}.")));
-    let mut warnings = watch.warnings(&sources);
-    warnings.add_all(watch.partly_covered(&sources));
-    let report = Report {
+    let mut warnings = watch.warnings(sources);
+    warnings.add_all(watch.partly_covered(sources));
+    Report {
         format_version: Format::Monitor.version(),
         origin: watch.origin(),
-        started,
-        start_s,
-        duration_s: end_s - start_s,
+        started: started.into(),
+        start_s: watch.start_s(),
+        duration_s,
         gpu_uuid: watch.gpu.as_ref().map(|gpu| gpu.uuid.clone()),
         gpu: watch.gpu.as_ref().map(Device::label),
-        best: best_source(&sources),
+        best: best_source(sources),
         warnings,
-        rig: spec.rig.clone(),
-        sources,
+        rig: watch.rig.clone(),
+        sources: sources.to_vec(),
+        cards: Vec::new(),
+        index: part.index,
         notes,
-        folder: writer.map(|_| folder),
-        was_cut_short: planned_end_s.is_finite() && end_s < planned_end_s,
-    };
-    if let Some(folder) = &report.folder {
-        saved = saved.and_then(|()| write_json(&folder.join("monitor.json"), &report));
+        folder: folder.map(|folder| part_folder(folder, part)),
+        was_cut_short: false,
     }
-    let lost = watch.faults.pop().map(|fault| Error::Bench(fault.into()));
-    Ok(Partial { result: report, stopped: lost.or(saved.err().map(Error::from)) })
 }

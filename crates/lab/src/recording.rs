@@ -2,14 +2,13 @@
 
 use crate::journal::{FolderJournal, next_start_s};
 use crate::{Error, Host, RigSpec, loops::Loops};
-use picojoule_bench::{Bench, BenchWarning};
+use picojoule_bench::{Bench, BenchWarning, USUAL_SEED};
 use picojoule_store::{DetailWriter, RunWriter, check_vacant, new_folder, now, read_calibration};
 use picojoule_sweep::{Kernels, Loading, Selection, Session, SweepError};
 use picojoule_types::{Calibration, Device, Format, MeterConfig, Readings, Run, RunInfo, Warning, Warnings};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub const USUAL_SEED: u64 = 1;
 const CALIBRATION_LIFE: Duration = Duration::from_hours(366 * 24);
 
 /// Where and how a run is recorded.
@@ -25,16 +24,24 @@ pub struct Setup {
     pub jit: bool,
     /// A file from [`crate::agree`], which corrects NVML.
     pub calibration: Option<PathBuf>,
+    /// It varies the order of plateaus, so that a neighbour's heat does not come in step with a card's own.
+    pub index_in_box: u32,
+    /// See [`RunInfo::cards_beside`].
+    pub cards_beside: u32,
 }
 
 impl Setup {
     /// Audited loops on this rig, recorded into a new folder.
     pub fn new(rig: RigSpec) -> Self {
-        Self { rig, seed: None, out: None, jit: false, calibration: None }
+        Self { rig, seed: None, out: None, jit: false, calibration: None, index_in_box: 0, cards_beside: 0 }
     }
 
     pub(crate) fn seed(&self) -> u64 {
         self.seed.unwrap_or(USUAL_SEED)
+    }
+
+    pub(crate) fn order_seed(&self) -> u64 {
+        self.seed().wrapping_add(u64::from(self.index_in_box) << 24)
     }
 
     /// Opens the rig for a new run.
@@ -140,6 +147,7 @@ impl Recording {
             order: None,
             method: picojoule_types::Method::default(),
             locked_clock_mhz: None,
+            cards_beside: setup.cards_beside,
             resumed: Vec::new(),
             finished: None,
         };

@@ -11,6 +11,9 @@ use picojoule_types::{Comparison, FitSettings, Sensor, Table, import::Import};
 use serde::Serialize;
 use std::path::{Path, PathBuf};
 
+const TOLERANCE_PERCENT: f64 = 5.0;
+const GAIN_TOLERANCE_PERCENT: f64 = 1.0;
+
 /// A table, and where it was written.
 #[derive(Debug, Serialize)]
 pub struct Outcome {
@@ -155,28 +158,55 @@ pub fn load(path: &Path) -> Result<Table, Error> {
 /// How to compare two tables.
 #[derive(Clone, Debug)]
 pub struct CompareRequest {
-    /// How far two costs may differ and still count as the same.
-    pub tolerance_percent: f64,
+    /// How far two figures may differ and still count as the same. Without one, 5 % for tables and 1 % for gains.
+    pub tolerance_percent: Option<f64>,
     /// Divide each ratio by the median, which takes out the sensors' gains.
     pub relative: bool,
     /// An `.html` or `.svg` file, or else a folder for `report.html`.
     pub out: Option<Destination>,
 }
 
-/// Says of each row of two tables whether it is the same or has changed.
+/// A table of format version 1 leaves its tools to the `run.json` beside it.
+fn load_with_tools(path: &Path) -> Result<Table, Error> {
+    let mut table = load(path)?;
+    if let ([source], Ok(info)) = (&mut table.sources[..], store::read_info(path)) {
+        source.tools = info.tools;
+    }
+    Ok(table)
+}
+
+fn compared(a: &Path, b: &Path, request: &CompareRequest) -> Result<Comparison, Error> {
+    let [a_name, b_name] = [a, b].map(|path| path.display().to_string());
+    let tolerance = |usual_percent: f64| request.tolerance_percent.unwrap_or(usual_percent) / 100.0;
+    match (store::read_agreement(a)?, store::read_agreement(b)?) {
+        (Some(then), Some(now)) => {
+            Ok(picojoule_fit::compare_agreements((&a_name, &then), (&b_name, &now), tolerance(GAIN_TOLERANCE_PERCENT)))
+        }
+        (None, None) => {
+            let [then, now] = [load_with_tools(a)?, load_with_tools(b)?];
+            Ok(picojoule_fit::compare(
+                (&a_name, &then),
+                (&b_name, &now),
+                tolerance(TOLERANCE_PERCENT),
+                request.relative,
+            ))
+        }
+        (then, _) => Err(StoreError::Agreement(if then.is_some() { a } else { b }.to_owned()).into()),
+    }
+}
+
+/// Says what differs between two sweeps, or two checks of NVML, and whether each figure is the same or has changed.
 ///
 /// ```
 /// use picojoule_lab::tables::{CompareRequest, compare};
 /// use picojoule_types::Change;
 ///
-/// let request = CompareRequest { tolerance_percent: 5.0, relative: false, out: None };
+/// let request = CompareRequest { tolerance_percent: None, relative: false, out: None };
 /// assert_eq!(compare("rtx-3090".as_ref(), "a100".as_ref(), &request)?.verdict, Change::Changed);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn compare(a: &Path, b: &Path, request: &CompareRequest) -> Result<Comparison, Error> {
-    let [a_name, b_name] = [a, b].map(|path| path.display().to_string());
-    let tolerance = request.tolerance_percent / 100.0;
-    let comparison = picojoule_fit::compare((&a_name, &load(a)?), (&b_name, &load(b)?), tolerance, request.relative);
+    let comparison = compared(a, b, request)?;
     let Some(out) = &request.out else { return Ok(comparison) };
     let (file, text) = match out.path.extension().and_then(|end| end.to_str()) {
         Some("svg") => (out.clone(), comparison_picture(&comparison)),
@@ -194,11 +224,16 @@ pub fn compare(a: &Path, b: &Path, request: &CompareRequest) -> Result<Compariso
 }
 
 /// Makes one table from the runs of several cards of one model, in the new or empty folder `out`.
+///
+/// The folder of a box stands for all the runs in it.
 pub fn merge(runs: &[PathBuf], out: &Path) -> Result<Outcome, Error> {
     store::check_vacant(out)?;
     let mut tables = Vec::new();
     for path in runs {
-        tables.push((path.display().to_string(), load(path)?));
+        let within = if path.join(files::TABLE).exists() { Vec::new() } else { store::runs_within(path) };
+        for run in if within.is_empty() { std::slice::from_ref(path) } else { &within } {
+            tables.push((run.display().to_string(), load(run)?));
+        }
     }
     publish_without_run(out, picojoule_fit::merge(&tables)?)
 }

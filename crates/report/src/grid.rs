@@ -101,6 +101,12 @@ impl Grid {
         Self { columns, rows: Vec::new() }
     }
 
+    /// As the terminal spells them: the heading of a column of numbers starts with `>`.
+    pub fn with_headings(headings: &[&str]) -> Self {
+        let column = |heading: &&str| heading.strip_prefix('>').map_or_else(|| Column::text(heading), Column::number);
+        Self::new(headings.iter().map(column).collect())
+    }
+
     pub fn add(&mut self, cells: impl IntoIterator<Item = impl Into<Cell>>) {
         self.rows.push(cells.into_iter().map(Into::into).collect());
     }

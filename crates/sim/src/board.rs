@@ -35,6 +35,9 @@ pub struct Board {
     pub dram_heat_w: f64,
     pub power_w: f64,
     pub temperature_c: f64,
+    pub idle_w: f64,
+    /// What the cards on either side draw above idle.
+    pub neighbours_w: f64,
 }
 
 /// Moves `value` on by a tick of a first-order lag.
@@ -58,6 +61,8 @@ impl Board {
             slow_rise_c,
             fan_speed: SLOWEST_FANS,
             dram_heat_w: 0.0,
+            idle_w: power_w,
+            neighbours_w: 0.0,
             power_w,
             temperature_c: heat.ambient_c + fast_rise_c + slow_rise_c,
         }
@@ -75,7 +80,8 @@ impl Board {
 
         let on_die_w = self.power_w - dram.off_die_share * draw.dram_w;
         follow(&mut self.fast_rise_c, on_die_w * heat.fast_c_per_w, heat.fast_s);
-        follow(&mut self.slow_rise_c, self.power_w * heat.slow_c_per_w, heat.slow_s);
+        let cooler_c = self.power_w * heat.slow_c_per_w + parameters.neighbours_heat_c(self.neighbours_w);
+        follow(&mut self.slow_rise_c, cooler_c, heat.slow_s);
         self.temperature_c = (heat.ambient_c + self.fast_rise_c + self.slow_rise_c).min(HOTTEST_C);
         follow(&mut self.dram_heat_w, draw.dram_w, dram.creep_s);
         let wanted_speed = self.wanted_fan_speed();

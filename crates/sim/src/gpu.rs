@@ -84,13 +84,18 @@ impl SimulatedGpu {
         }
     }
 
-    /// What CUDA would say of it. The UUID follows from the seed.
+    /// What CUDA would say of it. The UUID follows from the seed and its place in a box.
     pub fn device(&self) -> Device {
         let gpu = &self.parameters.gpu;
         let dram_bytes_per_clock = self.parameters.costs.dram.bytes * f64::from(gpu.sm_count);
+        let place = self.parameters.place.map_or(0, |index| index + 1);
         Device {
             name: format!("{} {} GPU", Device::SIMULATED, gpu.arch),
-            uuid: format!("GPU-51d00000-0000-0000-{:04x}-{:012x}", self.seed >> 48, self.seed & 0xFFFF_FFFF_FFFF),
+            uuid: format!(
+                "GPU-51d0{place:04x}-0000-0000-{:04x}-{:012x}",
+                self.seed >> 48,
+                self.seed & 0xFFFF_FFFF_FFFF
+            ),
             arch: gpu.arch,
             sm_count: gpu.sm_count,
             max_threads_per_block: MAX_THREADS_PER_BLOCK,
@@ -104,6 +109,16 @@ impl SimulatedGpu {
     /// Those that it was made with, and the power limit as it is now.
     pub fn parameters(&self) -> &Parameters {
         &self.parameters
+    }
+
+    /// What it draws above idle now, which warms its neighbours.
+    pub fn load_w(&self) -> f64 {
+        (self.board.power_w - self.board.idle_w).max(0.0)
+    }
+
+    /// The cards on either side of it now draw so much above idle.
+    pub fn set_neighbours_w(&mut self, watts: f64) {
+        self.board.neighbours_w = watts;
     }
 
     /// The power controller obeys it from its next look on.

@@ -3,7 +3,9 @@
 
 #![warn(missing_docs)]
 
+mod air;
 mod board;
+mod cards;
 mod context;
 mod costs;
 mod demand;
@@ -26,6 +28,7 @@ mod uniform;
 pub mod wire;
 mod workload;
 
+pub use air::Air;
 pub use fault::Fault;
 pub use gpu::{SimulatedGpu, TICK_S};
 pub use launch::SimulatedLaunch;

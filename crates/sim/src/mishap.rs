@@ -19,6 +19,8 @@ pub struct Mishap {
     pub size: f64,
     /// For a fault or a hang: the only kernel that has it.
     pub kernel: Option<String>,
+    /// In a box: the only card that has it.
+    pub card: Option<u32>,
 }
 
 /// The disturbances that a sweep must notice or survive.

@@ -1,5 +1,6 @@
 //! The `[simulation]` tables of a rig file.
 
+use crate::cards::Cards;
 use crate::mishap::Mishap;
 use picojoule_types::Arch;
 use serde::Deserialize;
@@ -26,6 +27,12 @@ pub struct Parameters {
     /// The disturbances that are scheduled.
     #[serde(default)]
     pub mishaps: Vec<Mishap>,
+    /// Makes it a box of several cards, of which the tables above describe the typical one.
+    #[serde(rename = "box")]
+    pub cards: Option<Cards>,
+    /// Which of a box's cards these are, once [`Self::card`] has drawn them.
+    #[serde(skip)]
+    pub place: Option<u32>,
 }
 
 /// A card's size and clocks.

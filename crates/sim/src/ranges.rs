@@ -1,5 +1,6 @@
 //! The range of each parameter within which the simulation makes sense.
 
+use crate::cards::Cards;
 use crate::parameters::{Costs, Dram, Gpu, Heat, Level, Meter, Nvml, Parameters, Power};
 use std::ops::RangeInclusive;
 
@@ -40,6 +41,7 @@ impl Parameters {
         check_nvml(&self.nvml)?;
         check_meter(&self.meter)?;
         check_costs(&self.costs)?;
+        self.cards.as_ref().map(check_cards).transpose()?;
         for mishap in &self.mishaps {
             check_range("mishaps.at_s", mishap.at_s, 0.0..=1e7)?;
             check_range("mishaps.for_s", mishap.for_s, 0.0..=1e7)?;
@@ -48,6 +50,25 @@ impl Parameters {
         }
         Ok(())
     }
+}
+
+fn check_cards(cards: &Cards) -> Result<(), ParameterError> {
+    check_range("box.count", cards.count, 1.0..=16.0)?;
+    check_range("box.board_spread_w", cards.board_spread_w, 0.0..=10.0)?;
+    check_range("box.leakage_spread", cards.leakage_spread, 0.0..=0.5)?;
+    check_range("box.ambient_spread_c", cards.ambient_spread_c, 0.0..=10.0)?;
+    check_range("box.chip_spread", cards.chip_spread, 0.0..=0.2)?;
+    check_range("box.unit_spread", cards.unit_spread, 0.0..=0.2)?;
+    check_range("box.gain_spread", cards.gain_spread, 0.0..=0.1)?;
+    check_range("box.offset_spread_w", cards.offset_spread_w, 0.0..=10.0)?;
+    check_range("box.neighbour_c_per_w", cards.neighbour_c_per_w, 0.0..=0.1)?;
+    for odd in &cards.odd {
+        check_range("box.odd.card", odd.card, 0.0..=f64::from(cards.count - 1))?;
+        check_range("box.odd.floor_w", odd.floor_w, 0.0..=200.0)?;
+        check_range("box.odd.dram_share", odd.dram_share, -0.5..=2.0)?;
+        check_range("box.odd.warmer_c", odd.warmer_c, 0.0..=40.0)?;
+    }
+    Ok(())
 }
 
 fn check_gpu(gpu: &Gpu) -> Result<(), ParameterError> {

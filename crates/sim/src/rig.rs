@@ -1,7 +1,7 @@
 //! The simulated GPU and meters on a virtual clock, read through the real meter drivers and channels.
 
 use crate::mishap::MishapKind;
-use crate::{Fault, Parameters, SimulatedGpu, SimulatedLaunch, Stated, TICK_S, emulator};
+use crate::{Air, Fault, Parameters, SimulatedGpu, SimulatedLaunch, Stated, TICK_S, emulator};
 use picojoule_gpu::{Control, CounterReading, Extras, GpuError, Launcher, NvmlChannel, Telemetry};
 use picojoule_meter::{Emulator, FIRST_BAUD, Link, MeterChannel, MeterFault};
 use picojoule_types::details::Stamp;
@@ -31,6 +31,28 @@ struct Port {
 struct Hardware {
     gpu: SimulatedGpu,
     ports: Vec<Port>,
+    breath: Option<Breath>,
+}
+
+/// A card's share in the air of its box.
+struct Breath {
+    air: Arc<Air>,
+    index: u32,
+    /// Since the last exchange.
+    ticks: u64,
+    load_j: f64,
+}
+
+impl Breath {
+    fn tick(&mut self, gpu: &mut SimulatedGpu) {
+        self.ticks += 1;
+        self.load_j += gpu.load_w() * TICK_S;
+        if self.ticks == ticks_in(1.0) {
+            gpu.set_neighbours_w(self.air.exchange(self.index, self.load_j));
+            self.ticks = 0;
+            self.load_j = 0.0;
+        }
+    }
 }
 
 /// The hardware, as NVML, the meters' links and the launcher each hold it.
@@ -43,8 +65,11 @@ impl Shared {
     }
 
     fn tick(&self) {
-        let Hardware { gpu, ports } = &mut *self.lock();
+        let Hardware { gpu, ports, breath } = &mut *self.lock();
         gpu.tick();
+        if let Some(breath) = breath {
+            breath.tick(gpu);
+        }
         for port in ports {
             let mut bytes = Vec::new();
             port.meter.transmit(gpu.now_s(), gpu.true_power_w(), port.host_baud, &mut bytes);
@@ -207,7 +232,7 @@ impl SimulatedRig {
     ///
     /// Each later `sitting` finds the same card with fresh noise, and the mishaps over.
     pub fn new(rig: &Rig, parameters: &Parameters, seed: u64, sitting: u32) -> Result<Self, MeterFault> {
-        let noise_seed = seed ^ (u64::from(sitting) << 40);
+        let noise_seed = seed ^ (u64::from(sitting) << 40) ^ (u64::from(parameters.place.unwrap_or(0)) << 52);
         let mishaps = if sitting == 0 { parameters.mishaps.clone() } else { Vec::new() };
         let gpu = SimulatedGpu::new(Parameters { mishaps, ..parameters.clone() }, seed, noise_seed);
         let device = gpu.device();
@@ -215,7 +240,7 @@ impl SimulatedRig {
         for config in &rig.meters {
             ports.push(plug_in(config, parameters, noise_seed)?);
         }
-        let hardware = Shared(Arc::new(Mutex::new(Hardware { gpu, ports })));
+        let hardware = Shared(Arc::new(Mutex::new(Hardware { gpu, ports, breath: None })));
         let mut meters = Vec::new();
         for (port, config) in rig.meters.iter().enumerate() {
             meters.push(Meter { config: config.clone(), channel: Some(connect(&hardware, port, config)?) });
@@ -235,6 +260,13 @@ impl SimulatedRig {
             series: Rc::default(),
             sampling: Rc::new(RefCell::new(sampling)),
         })
+    }
+
+    /// From now on a box's card warms its neighbours in `air`, and is warmed by them.
+    pub fn share(&self, air: &Arc<Air>) {
+        let mut hardware = self.hardware.lock();
+        let place = hardware.gpu.parameters().place;
+        hardware.breath = place.map(|index| Breath { air: air.clone(), index, ticks: 0, load_j: 0.0 });
     }
 
     /// What each meter that is still connected said about itself.

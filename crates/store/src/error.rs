@@ -22,6 +22,8 @@ pub enum StoreError {
     InUse(PathBuf),
     #[error("{} is not a run folder: it has no run.json", .0.display())]
     NotARun(PathBuf),
+    #[error("{} holds several runs, each in a folder of its own", .0.display())]
+    HoldsRuns(PathBuf),
     #[error("{} holds imported measurements, and no run", .0.display())]
     Imported(PathBuf),
     #[error("there is no table {}", .0.display())]

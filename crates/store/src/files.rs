@@ -34,6 +34,12 @@ pub const REPORT: &str = "report.html";
 pub const LATER_RAILS: &str = "later-rails.json";
 /// What NVML and a meter made of the same loads.
 pub const AGREEMENT: &str = "agreement.json";
+/// What each source measured while it was watched.
+pub const MONITOR: &str = "monitor.json";
+/// What an experiment found.
+pub const EXPERIMENT: &str = "experiment.json";
+/// How well the models predicted a list of launches.
+pub const VALIDATION: &str = "validation.json";
 /// The correction of NVML that follows from that.
 pub const CALIBRATION: &str = "calibration.json";
 /// One that was given to a fit, and is kept for later fits.

@@ -1,12 +1,12 @@
 //! Names and makes the folders that results go into.
 
 use crate::files::{self, write_failed};
-use crate::{StoreError, read_info};
+use crate::{StoreError, is_run, read_info};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 /// Where results go unless the user names a folder.
-const RUNS: &str = "runs";
+pub const RUNS: &str = "runs";
 
 /// The time as files state it: RFC 3339, UTC.
 pub fn now() -> String {
@@ -33,17 +33,33 @@ pub fn create_folder(folder: &Path) -> Result<(), StoreError> {
     std::fs::create_dir_all(folder).map_err(write_failed(folder))
 }
 
+/// The run folders directly within `folder`, in the order of their names, in which numbers count as numbers.
+pub fn runs_within(folder: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut runs: Vec<PathBuf> = entries.map(|entry| entry.path()).filter(|path| is_run(path)).collect();
+    runs.sort_by_key(|path| (path.as_os_str().len(), path.clone()));
+    runs
+}
+
+/// When the sweep in `folder` began, if it holds one.
+fn sweep_start(folder: &Path) -> Option<String> {
+    read_info(folder).ok().filter(|info| info.order.is_some()).map(|info| info.started)
+}
+
+fn latest(start: impl Fn(&Path) -> Option<String>) -> Option<PathBuf> {
+    let folders = std::fs::read_dir(RUNS).ok()?.flatten().map(|entry| entry.path());
+    folders.filter_map(|folder| Some((start(&folder)?, folder))).max().map(|(_, folder)| folder)
+}
+
 /// The sweep in `runs/` that began last.
 pub fn latest_sweep() -> Option<PathBuf> {
-    let mut sweeps = Vec::new();
-    for entry in std::fs::read_dir(RUNS).ok()?.flatten() {
-        if let Ok(info) = read_info(&entry.path())
-            && info.order.is_some()
-        {
-            sweeps.push((info.started, entry.path()));
-        }
-    }
-    sweeps.into_iter().max().map(|(_, folder)| folder)
+    latest(sweep_start)
+}
+
+/// The sweep of several cards in `runs/` that began last.
+pub fn latest_box() -> Option<PathBuf> {
+    let is_of_a_card = |run: &&PathBuf| run.file_name().is_some_and(|name| name.to_string_lossy().contains("gpu"));
+    latest(|folder| runs_within(folder).iter().filter(is_of_a_card).filter_map(|run| sweep_start(run)).max())
 }
 
 /// Fails if `folder` holds any of the files that an agreement is written as.

@@ -2,7 +2,7 @@
 
 use crate::StoreError;
 use crate::files::{self, BenchmarksFile};
-use picojoule_types::{Format, MeterSample, NvmlPower, NvmlSample, Plateau, Readings, Run, RunInfo};
+use picojoule_types::{Format, MeterSample, NvmlPower, NvmlSample, Plateau, Readings, Run, RunInfo, StoredAgreement};
 use serde::{Deserialize, de::DeserializeOwned};
 use std::{fmt::Display, fs, path::Path};
 
@@ -86,7 +86,12 @@ fn check(numbers: impl IntoIterator<Item = f64>, time_s: f64, before_s: Option<f
 pub fn read_info(folder: &Path) -> Result<RunInfo, StoreError> {
     let path = folder.join(files::RUN);
     if !path.try_exists().unwrap_or(folder.is_dir()) {
-        return Err(StoreError::NotARun(folder.to_owned()));
+        let holds_runs = !crate::runs_within(folder).is_empty();
+        return Err(if holds_runs {
+            StoreError::HoldsRuns(folder.to_owned())
+        } else {
+            StoreError::NotARun(folder.to_owned())
+        });
     }
     if crate::is_import(folder) {
         return Err(StoreError::Imported(folder.to_owned()));
@@ -94,6 +99,12 @@ pub fn read_info(folder: &Path) -> Result<RunInfo, StoreError> {
     let info = read_versioned(&path, Format::Run)?;
     read_json::<KnownMeters>(&path)?;
     Ok(info)
+}
+
+/// Reads what `agree` found, from its folder or its `agreement.json`. `None` if `path` is neither.
+pub fn read_agreement(path: &Path) -> Result<Option<StoredAgreement>, StoreError> {
+    let file = if path.ends_with(files::AGREEMENT) { path.to_owned() } else { path.join(files::AGREEMENT) };
+    if file.is_file() { read_versioned(&file, Format::Agreement).map(Some) } else { Ok(None) }
 }
 
 /// Reads a run with all its raw samples. A last line that its writer did not finish is left out.

@@ -3,6 +3,7 @@
 use crate::StoreError;
 use crate::columns::{COLUMNS, Kind};
 use crate::read::{damaged, read_bytes, read_versioned};
+use crate::table_columns::{TABLE_COLUMNS, from_details, take_cells};
 use picojoule_tabular::{Heading, Number, Sheet, SheetError, plain_name};
 use picojoule_types::{Format, Row, Status, Table};
 use polars_io::prelude::{CsvWriter, ParquetReader, SerReader, SerWriter};
@@ -19,8 +20,8 @@ const KEYWORD_COLUMNS: [&str; 5] = ["status", "flags", "sensor", "origin", "leve
 /// A spreadsheet saves ten digits or more.
 const SAME_SHARE: f64 = 1e-8;
 
-/// `path` is a run folder, a table file or a shipped table's name. A CSV or Parquet file holds only the rows, so it
-/// takes the rest from the JSON file beside it, if that has the same energies.
+/// `path` is a run folder, a table file or a shipped table's name. A CSV or Parquet file takes what it lacks from
+/// the JSON file beside it, if that has the same energies.
 pub fn read_table(path: &Path) -> Result<Table, StoreError> {
     let table = read_unchecked(path)?;
     let mut ids = HashSet::new();
@@ -44,6 +45,9 @@ fn read_unchecked(path: &Path) -> Result<Table, StoreError> {
         return Err(StoreError::NoSuchTable(path.to_owned()));
     }
     if path.is_dir() {
+        if !path.join("table.json").exists() && !crate::runs_within(path).is_empty() {
+            return Err(StoreError::HoldsRuns(path.to_owned()));
+        }
         return read_versioned(&path.join("table.json"), Format::Table);
     }
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
@@ -58,6 +62,14 @@ fn read_unchecked(path: &Path) -> Result<Table, StoreError> {
     let Ok(mut twin) = read_versioned::<Table>(&path.with_extension("json"), Format::Table) else { return Ok(table) };
     if twin.rows.len() != table.rows.len() || !twin.rows.iter().zip(&table.rows).all(has_same_energy) {
         return Ok(table);
+    }
+    if table
+        .board
+        .floor_w
+        .zip(twin.board.floor_w)
+        .is_some_and(|(own, its)| (own.value - its.value).abs() > SAME_SHARE * its.value.abs())
+    {
+        twin.board.floor_w = table.board.floor_w;
     }
     twin.warnings.add_all(table.warnings);
     Ok(twin)
@@ -123,26 +135,38 @@ fn from_csv(path: &Path, bytes: &[u8]) -> Result<Table, StoreError> {
     if !ENERGY_COLUMNS.iter().all(|name| sheet.column(name).is_some()) {
         return Err(bad_table(path, no_header));
     }
-    let columns: Vec<_> = COLUMNS.iter().filter_map(|&(name, kind)| Some((sheet.column(name)?, name, kind))).collect();
+    let columns: Vec<_> = COLUMNS
+        .iter()
+        .chain(TABLE_COLUMNS)
+        .filter_map(|&(name, kind)| Some((sheet.column(name)?, name, kind)))
+        .collect();
     let mut rows = Vec::<Row>::new();
+    let mut lines = Vec::new();
     for row in 0..sheet.rows.len() {
         let fields = fields(&sheet, row, &columns).map_err(bad)?;
         if let Some(found) = fields.get("format_version").and_then(Value::as_u64) {
             Format::Table.check(found).map_err(|newer| StoreError::Newer { path: path.to_owned(), newer })?;
         }
-        rows.push(serde_json::from_value(fields.into()).map_err(|error| bad(sheet.fault_in(row, error)))?);
+        rows.push(serde_json::from_value(fields.clone().into()).map_err(|error| bad(sheet.fault_in(row, error)))?);
+        lines.push(fields);
     }
     let first = rows.first().ok_or_else(|| bad_table(path, "it has no rows"))?;
     if rows.iter().any(|row| row.origin != first.origin) {
         return Err(bad_table(path, "it mixes simulated, imported or measured rows"));
     }
     let usual = |pick: fn(&Row) -> Option<f64>| picojoule_stats::median(rows.iter().filter_map(pick));
-    let table = Table {
-        sensor_uncertainty_percent: first.sensor_uncertainty_percent,
-        clock_mhz: usual(|row| row.clock_mhz),
-        temperature_c: usual(|row| row.temperature_c),
-        warnings: sheet.warnings.into_iter().collect(),
-        ..Table::new(first.origin, "an unnamed GPU".into(), first.sensor)
+    let mut table = match from_details(&lines) {
+        Some(details) => {
+            details.map_err(|error| bad_table(path, format!("its column `details` is damaged: {error}")))?
+        }
+        None => Table {
+            sensor_uncertainty_percent: first.sensor_uncertainty_percent,
+            clock_mhz: usual(|row| row.clock_mhz),
+            temperature_c: usual(|row| row.temperature_c),
+            ..Table::new(first.origin, "an unnamed GPU".into(), first.sensor)
+        },
     };
+    take_cells(&mut table, &lines[0]);
+    table.warnings.add_all(sheet.warnings);
     Ok(Table { rows, ..table })
 }

@@ -1,5 +1,5 @@
 //! `testbed none|KIND COMMAND...` runs a command on the testbed. `{rig}` stands for its rig file.
-//! The variables `HANG` and `MISCOMPUTE` may each name a kernel that does so.
+//! The variables `HANG` and `MISCOMPUTE` may each name a kernel that does so. With `BOX` set, it has eight cards.
 
 use picojoule_testbed::{Mishap, Options, Testbed};
 use std::{io, process::Command, process::ExitCode};
@@ -9,6 +9,9 @@ fn main() -> io::Result<ExitCode> {
     let mut arguments = std::env::args().skip(1);
     let meter_kind = arguments.next().ok_or_else(usage)?;
     let mut options = Options::new(if meter_kind == "none" { None } else { Some(&meter_kind) })?;
+    if std::env::var_os("BOX").is_some() {
+        options = options.as_a_box()?;
+    }
     if let Ok(kernel) = std::env::var("HANG") {
         options = options.hanging(&kernel);
     }

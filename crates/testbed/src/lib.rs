@@ -21,6 +21,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::{fs, io, process::Command, thread};
 
 const SIMULATED_RIG: &str = include_str!("../../../rigs/sim.toml");
+const BOX: &str = include_str!("../../../rigs/box.part");
 const LIBRARY: &str = "libpicojoule_standin.so";
 
 /// What the box holds when it starts.
@@ -30,19 +31,29 @@ pub struct Options {
     pub gpus: u64,
     /// What is wired to the first card.
     pub meter: Option<&'static MeterModel>,
-    /// The same for every card.
+    /// Of every card, or of their box.
     pub parameters: Parameters,
-    /// Of the first card. Each further one has the next.
+    /// Of the box. Without one, of the first card, and each further card has the next.
     pub seed: u64,
+}
+
+fn parameters(rig: &str) -> io::Result<Parameters> {
+    let mut rig: toml::Table = rig.parse().map_err(io::Error::other)?;
+    rig.remove("simulation").ok_or(io::ErrorKind::NotFound)?.try_into().map_err(io::Error::other)
 }
 
 impl Options {
     /// One GPU with the built-in simulated rig's parameters, and a meter of this kind.
     pub fn new(meter_kind: Option<&str>) -> io::Result<Self> {
         let meter = meter_kind.map(picojoule_meter::model).transpose().map_err(io::Error::other)?;
-        let mut rig: toml::Table = SIMULATED_RIG.parse().map_err(io::Error::other)?;
-        let simulation = rig.remove("simulation").ok_or(io::ErrorKind::NotFound)?;
-        Ok(Self { gpus: 1, meter, parameters: simulation.try_into().map_err(io::Error::other)?, seed: 1 })
+        Ok(Self { gpus: 1, meter, parameters: parameters(SIMULATED_RIG)?, seed: 1 })
+    }
+
+    /// The eight cards of `sim:box`, one of them odd. A wall meter sees them all.
+    pub fn as_a_box(mut self) -> io::Result<Self> {
+        self.parameters = parameters(&format!("{SIMULATED_RIG}{BOX}"))?;
+        self.gpus = self.parameters.card_count().into();
+        Ok(self)
     }
 
     /// Every launch of this kernel hangs.
@@ -55,6 +66,7 @@ impl Options {
             every_s: None,
             size: 0.0,
             kernel,
+            card: None,
         };
         self.parameters.mishaps.push(hang);
         self

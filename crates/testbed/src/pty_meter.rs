@@ -4,7 +4,7 @@ use crate::Options;
 use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
 use picojoule_meter::Emulator;
 use picojoule_sim::emulator;
-use picojoule_types::MeterConfig;
+use picojoule_types::{MeasuringPoint, MeterConfig};
 use serialport::{SerialPort, TTYPort};
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -16,6 +16,7 @@ pub struct PtyMeter {
     pub emulator: Box<dyn Emulator>,
     /// The port is still there, but nothing crosses it.
     pub is_mute: bool,
+    pub(crate) is_at_wall: bool,
     meter_end: File,
     /// Held open to read the baud rate that the host has set, which a pseudo-terminal ignores.
     host_end: TTYPort,
@@ -36,7 +37,7 @@ impl PtyMeter {
         // The noise is seeded by the port's name, which must not vary with the temporary folder.
         let unnamed = MeterConfig { port: String::new(), ..config.clone() };
         let emulator = emulator(&unnamed, &options.parameters.meter, options.seed).map_err(io::Error::other)?;
-        Ok(Self { emulator, is_mute: false, meter_end, host_end })
+        Ok(Self { emulator, is_mute: false, is_at_wall: config.point == MeasuringPoint::Wall, meter_end, host_end })
     }
 
     pub(crate) fn tick(&mut self, now_s: f64, power_w: f64) {

@@ -43,10 +43,15 @@ pub struct World {
     pub(crate) clock: SystemClock,
 }
 
+fn card(options: &Options, index: u64) -> SimulatedGpu {
+    let own_seed = options.seed + index;
+    let seed = if options.parameters.cards.is_some() { options.seed } else { own_seed };
+    SimulatedGpu::new(options.parameters.card(index as u32, seed), seed, own_seed)
+}
+
 impl World {
     pub(crate) fn new(options: &Options, meter: Option<PtyMeter>) -> Self {
-        let seeds = options.seed..options.seed + options.gpus;
-        let gpus = seeds.map(|seed| SimulatedGpu::new(options.parameters.clone(), seed, seed)).collect();
+        let gpus = (0..options.gpus).map(|index| card(options, index)).collect();
         Self {
             gpus,
             meter,
@@ -74,15 +79,21 @@ impl World {
 
     fn catch_up(&mut self) {
         let now_s = self.clock.now_s();
-        for (ordinal, gpu) in self.gpus.iter_mut().enumerate() {
-            while gpu.now_s() + TICK_S <= now_s {
-                gpu.tick();
-                if ordinal == 0
-                    && let Some(meter) = &mut self.meter
-                {
-                    meter.tick(gpu.now_s(), gpu.true_power_w());
-                }
-            }
+        while self.gpus.first().is_some_and(|gpu| gpu.now_s() + TICK_S <= now_s) {
+            self.tick();
+        }
+    }
+
+    fn tick(&mut self) {
+        for at in 0..self.gpus.len() {
+            let neighbours = [at.wrapping_sub(1), at + 1].into_iter().filter_map(|other| self.gpus.get(other));
+            let neighbours_w = neighbours.map(SimulatedGpu::load_w).sum();
+            self.gpus[at].set_neighbours_w(neighbours_w);
+            self.gpus[at].tick();
+        }
+        if let Some(meter) = &mut self.meter {
+            let metered = if meter.is_at_wall { &self.gpus[..] } else { &self.gpus[..1] };
+            meter.tick(self.gpus[0].now_s(), metered.iter().map(SimulatedGpu::true_power_w).sum());
         }
     }
 }

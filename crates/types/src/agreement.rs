@@ -1,7 +1,7 @@
 //! How a card's NVML readings compare with a meter: `agreement.json`.
 
-use crate::Estimate;
-use serde::{Serialize, Serializer, ser::SerializeMap};
+use crate::{Estimate, Origin, Record};
+use serde::{Deserialize, Serialize, Serializer, ser::SerializeMap};
 use std::{collections::BTreeMap, fmt};
 
 /// An estimate, or why the data cannot give one.
@@ -49,7 +49,7 @@ pub struct LoadError {
 }
 
 /// Where a gain's interval lies against the tolerance.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Judgement {
     /// Within it.
@@ -71,7 +71,7 @@ impl fmt::Display for Judgement {
 }
 
 /// What the meter read over the time that was compared.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MeterSummary {
     /// Its kind and port, or its log.
     pub name: String,
@@ -158,6 +158,53 @@ impl Serialize for ReadingAgreement {
         map.serialize_entry("intervals", &intervals)?;
         map.serialize_entry("unknown", &unknown)?;
         map.end()
+    }
+}
+
+/// What later commands read back from `agreement.json`.
+#[derive(Clone, Debug, Deserialize)]
+pub struct StoredAgreement {
+    /// Whether its readings came from hardware.
+    pub origin: Origin,
+    /// See [`Agreement::verdict`].
+    pub verdict: Judgement,
+    /// See [`Agreement::faults`].
+    #[serde(default)]
+    pub faults: Vec<String>,
+    /// `None` if NVML was examined alone.
+    pub meter: Option<MeterSummary>,
+    /// The quickest comes first.
+    pub readings: Vec<StoredReading>,
+    /// Who checked which card, and when.
+    #[serde(default)]
+    pub record: Record,
+    /// The card, if it is known.
+    pub gpu_uuid: Option<String>,
+}
+
+/// A [`ReadingAgreement`] as it was stored.
+#[derive(Clone, Debug, Deserialize)]
+pub struct StoredReading {
+    /// Which of NVML's readings this is.
+    pub name: String,
+    intervals: BTreeMap<String, [f64; 2]>,
+    #[serde(flatten)]
+    values: BTreeMap<String, StoredValue>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(untagged)]
+enum StoredValue {
+    Number(f64),
+    Other(serde::de::IgnoredAny),
+}
+
+impl StoredReading {
+    /// By a name of [`ReadingAgreement::quantities`]. `None` if it was not found.
+    pub fn quantity(&self, name: &str) -> Option<Estimate> {
+        let StoredValue::Number(value) = *self.values.get(name)? else { return None };
+        let [low, high] = *self.intervals.get(name)?;
+        Some(Estimate { value, low, high })
     }
 }
 

@@ -1,4 +1,4 @@
-//! What `compare` finds between two tables.
+//! What `compare` finds between two tables, or between two checks of NVML.
 
 use crate::{Estimate, Origin, Sensor};
 use serde::Serialize;
@@ -11,7 +11,9 @@ pub struct Comparison {
     pub a: Side,
     /// The table that is judged.
     pub b: Side,
-    /// Changed if any row is, and the same if all are.
+    /// What sets the two runs apart, before any figure is judged.
+    pub differences: Vec<Difference>,
+    /// Changed if any row or figure is, and the same if all rows are.
     pub verdict: Change,
     /// How far a ratio may be from 1 and count as the same.
     pub tolerance_percent: f64,
@@ -21,6 +23,8 @@ pub struct Comparison {
     pub relative: bool,
     /// What the intervals include, and what else sets the two apart.
     pub notes: Vec<String>,
+    /// The floor, leakage, and each row's throughput and latency; or each of NVML's figures.
+    pub figures: Vec<ComparedFigure>,
     /// Each row's own verdict.
     pub rows: Vec<ComparedRow>,
 }
@@ -40,6 +44,43 @@ pub struct Side {
     pub clock_mhz: Option<f64>,
     /// What its rows are stated at, if known.
     pub temperature_c: Option<f64>,
+}
+
+/// A condition that was not the same in both runs.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Difference {
+    /// Such as `driver`.
+    pub what: &'static str,
+    /// As it was in A.
+    pub a: String,
+    /// As it was in B.
+    pub b: String,
+}
+
+/// Something other than a row's energy that both runs measured.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ComparedFigure {
+    /// Such as `floor` or `latency`.
+    pub what: &'static str,
+    /// The row, or the reading of NVML. `None` for a figure of the whole card.
+    pub of: Option<String>,
+    /// Of `a` and `b`.
+    pub unit: &'static str,
+    /// Its value in A.
+    pub a: f64,
+    /// Its value in B.
+    pub b: f64,
+    /// Whether they differ by more than the tolerance.
+    pub verdict: Change,
+    /// What was allowed for, or why it cannot be told.
+    pub note: Option<String>,
+}
+
+impl ComparedFigure {
+    /// Such as `latency of fma.rn.f32`.
+    pub fn name(&self) -> String {
+        self.of.as_ref().map_or(self.what.into(), |of| format!("{} of {of}", self.what))
+    }
 }
 
 /// One row in both tables.
@@ -75,6 +116,34 @@ impl Comparison {
     /// How many rows got this verdict.
     pub fn count(&self, verdict: Change) -> usize {
         self.rows.iter().filter(|row| row.verdict == verdict).count()
+    }
+
+    /// The figures that a reader should see. Those of single rows are too many, and show only if they have changed.
+    pub fn notable_figures(&self) -> impl Iterator<Item = &ComparedFigure> {
+        self.figures.iter().filter(|it| self.rows.is_empty() || it.of.is_none() || it.verdict == Change::Changed)
+    }
+
+    /// The verdict and what it rests on, in a sentence.
+    pub fn summary(&self) -> String {
+        let mut parts = Vec::new();
+        let count = self.count(self.verdict);
+        if count > 0 {
+            parts.push(format!("the energy of {count} of {} rows", self.rows.len()));
+        }
+        let mut kinds: Vec<&str> = Vec::new();
+        for figure in self.figures.iter().filter(|figure| figure.verdict == self.verdict) {
+            if !kinds.contains(&figure.what) {
+                kinds.push(figure.what);
+            }
+        }
+        parts.extend(kinds.into_iter().map(String::from));
+        match self.verdict {
+            Change::Changed if parts.is_empty() => "Changed: the rows have moved against each other.".into(),
+            Change::Changed => format!("Changed: {}.", parts.join(", ")),
+            Change::Same => format!("The same: {}.", parts.join(", ")),
+            Change::CannotTell if parts.is_empty() => "Nothing could be compared.".into(),
+            Change::CannotTell => format!("No change is shown, but too little is known of {}.", parts.join(", ")),
+        }
     }
 }
 

@@ -17,6 +17,7 @@ mod estimate;
 mod figure;
 mod format;
 mod frozen;
+pub mod history;
 pub mod import;
 mod launch;
 mod meter;
@@ -40,13 +41,14 @@ mod window;
 
 pub use agreement::{
     Agreement, Alignment, Judgement, LoadError, MeterSummary, Plots, Quantity, ReadingAgreement, Series,
+    StoredAgreement, StoredReading,
 };
 pub use arch::{Arch, ArchError, release};
 pub use axis::{Axis, Data, narrow};
 pub use benchmark::{Benchmark, Companion, DEEPEST_COMPANION, Frame, MemoryLevel, Needs, Role, Verdict};
 pub use calibration::{CalibratedReading, Calibration};
 pub use clock::{Clock, SystemClock};
-pub use comparison::{Change, ComparedRow, Comparison, Side};
+pub use comparison::{Change, ComparedFigure, ComparedRow, Comparison, Difference, Side};
 pub use diagnostic::{Diagnostic, Warning, Warnings};
 pub use disturbance::Disturbance;
 pub use estimate::Estimate;
@@ -58,14 +60,15 @@ pub use meter::{MeasuringPoint, MeterConfig, MeterKind, ScpiConfig, Source};
 pub use method::{FitSettings, Method, MethodError, Setting, SweepSettings};
 pub use plateau::{IssueRate, Plateau, Purpose, VisitResidual};
 pub use record::{MeterRecord, Record, parse_day};
-pub use rig::{GpuChoice, Rig};
+pub use rig::{GpuChoice, GpuList, Rig};
 pub use row::{Flag, Row, Status};
 pub use run::{Order, Origin, Resumption, Run, RunInfo, SweepProfile};
 pub use sample::{
     MeterSample, NvmlPower, NvmlSample, POWER_CAP_REASON, RailPowers, Readings, Sensor, spoiling_reasons,
 };
 pub use table::{
-    Additivity, BoardModel, Disturbed, EventCost, LevelCost, LoopEnergy, MixResult, Table, TableSource, TimeSpent,
+    Additivity, BoardModel, Disturbed, EventCost, LevelCost, LoopEnergy, MergedCard, MixResult, Table, TableSource,
+    TimeSpent,
 };
 pub use texture::Texture;
 pub use total::{RailTotal, SourceTotal};

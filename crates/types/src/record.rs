@@ -4,7 +4,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use std::collections::BTreeMap;
 
 /// What is not known is `None`, and gets a blank on the page to be filled in by hand.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Record {
     /// When the card was measured, or the logs were compared. RFC 3339, UTC.
     pub date: String,
@@ -25,7 +25,7 @@ pub struct Record {
 }
 
 /// One meter in a record.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct MeterRecord {
     /// Its kind and port with what it says of itself, or its log.
     pub name: String,

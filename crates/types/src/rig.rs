@@ -51,6 +51,25 @@ pub enum GpuChoice {
     Uuid(String),
 }
 
+/// How a user picks several of a machine's GPUs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum GpuList {
+    /// Every one that CUDA sees.
+    All,
+    /// These, in this order.
+    Listed(Vec<GpuChoice>),
+}
+
+impl GpuChoice {
+    /// Whether this picks the card with that ordinal and UUID.
+    pub fn picks(&self, ordinal: usize, uuid: &str) -> bool {
+        match self {
+            Self::Index(index) => ordinal == *index as usize,
+            Self::Uuid(start) => uuid.to_lowercase().starts_with(&start.to_lowercase()),
+        }
+    }
+}
+
 impl Default for GpuChoice {
     fn default() -> Self {
         Self::Index(0)

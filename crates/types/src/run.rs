@@ -75,6 +75,9 @@ pub struct RunInfo {
     /// `None` if the card chose its own clock.
     #[serde(default)]
     pub locked_clock_mhz: Option<u32>,
+    /// How many other cards of its box were swept at the same time.
+    #[serde(default)]
+    pub cards_beside: u32,
     /// Each sitting after the first.
     #[serde(default)]
     pub resumed: Vec<Resumption>,

@@ -49,6 +49,9 @@ pub struct Table {
     /// The runs behind it: one, unless it was merged.
     #[serde(default)]
     pub sources: Vec<TableSource>,
+    /// In a merged table: every card that was given, in that order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cards: Vec<MergedCard>,
     /// The clock that the sweep locked. `None` if the card chose its own.
     pub locked_clock_mhz: Option<u32>,
     /// How long the sweep took. `None` for an imported table.
@@ -70,7 +73,7 @@ pub struct Table {
 }
 
 /// One run that a table was fitted to.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TableSource {
     /// The physical card, as in [`Device::uuid`].
     pub gpu_uuid: String,
@@ -82,6 +85,39 @@ pub struct TableSource {
     pub rig: String,
     /// What the run's order and operands were drawn from.
     pub seed: u64,
+    /// See [`crate::RunInfo::tools`].
+    #[serde(default)]
+    pub tools: BTreeMap<String, String>,
+    /// See [`crate::RunInfo::cards_beside`].
+    #[serde(default)]
+    pub cards_beside: u32,
+}
+
+/// How one card of a merged table stands among the others.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct MergedCard {
+    /// As in [`Device::uuid`].
+    pub uuid: String,
+    /// Its runs, by the names that they were given with.
+    pub runs: Vec<String>,
+    /// At its own temperature.
+    pub floor_w: Option<f64>,
+    /// See [`BoardModel::fast_leakage_w_per_c`].
+    pub leakage_w_per_c: Option<f64>,
+    /// What its rows are stated at.
+    pub temperature_c: Option<f64>,
+    /// Its working clock.
+    pub clock_mhz: Option<f64>,
+    /// Its typical row over the other cards'. That is its sensor's gain and its chip's voltage together.
+    pub gain: Option<f64>,
+    /// The rows that lie far from the other cards', once that gain is taken out.
+    pub outlying_rows: Vec<String>,
+    /// It is unlike the others.
+    pub odd: bool,
+    /// Neither is it odd, nor are all its sweeps to be repeated.
+    pub in_mean: bool,
+    /// Why it is not in the mean.
+    pub reasons: Vec<String>,
 }
 
 /// One loop as the sensor read it, at its highest rate, with nothing taken off.
@@ -228,6 +264,7 @@ impl Table {
             power_limit_w: None,
             loops: Vec::new(),
             sources: Vec::new(),
+            cards: Vec::new(),
             locked_clock_mhz: None,
             time: None,
             additivity: None,

@@ -14,8 +14,9 @@ pub struct TableVerdict {
 }
 
 /// What to do with a table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Advice {
     /// Every row that the card can run is sound.
     Use,

@@ -194,6 +194,11 @@ fn offered(plan: &Plan, options: &LogOptions) -> Vec<Channel> {
     channels
 }
 
+/// The GPUs that have a power column of their own.
+pub fn offered_gpus(plan: &Plan, options: &LogOptions) -> BTreeSet<u32> {
+    powers(plan, &offered(plan, options)).iter().filter_map(|channel| meaning::gpu_index(&channel.heading)).collect()
+}
+
 fn named(plan: &Plan, offered: &[Channel], names: &[String]) -> Result<Vec<Channel>, LogError> {
     let products = products(plan, offered);
     let mut chosen: Vec<Channel> = Vec::new();
@@ -228,7 +233,10 @@ fn named(plan: &Plan, offered: &[Channel], names: &[String]) -> Result<Vec<Chann
 fn of_the_board(plan: &Plan, readings: &[Channel], options: &LogOptions) -> Vec<Channel> {
     let at = |places: &[Place]| having(readings, |channel| places.contains(&place(&channel.heading)));
     let indices: BTreeSet<u32> = readings.iter().filter_map(|channel| meaning::gpu_index(&channel.heading)).collect();
-    let wanted_index = options.device.as_ref().and_then(|device| device.parse().ok());
+    let wanted_index = match &options.device {
+        Some(device) => device.parse().ok(),
+        None => indices.first().copied().filter(|_| options.takes_first_device),
+    };
     // Beside several GPUs, a total is no board's.
     if indices.len() > 1 || (!indices.is_empty() && wanted_index.is_some()) {
         return having(readings, |it| wanted_index.is_some() && meaning::gpu_index(&it.heading) == wanted_index);

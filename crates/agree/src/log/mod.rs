@@ -31,6 +31,8 @@ pub struct LogOptions {
     pub date_order: Option<DateOrder>,
     /// The GPU to take from a log of several, by index, UUID or serial number.
     pub device: Option<String>,
+    /// Without one, take the first of several.
+    pub takes_first_device: bool,
 }
 
 /// One reading over time.
@@ -57,6 +59,8 @@ pub struct Log {
     pub date_order_assumed: bool,
     /// The card's, if a column has it.
     pub gpu_uuid: Option<String>,
+    /// The GPUs that it has beside the one that was read, each as [`LogOptions::device`] would name it.
+    pub other_devices: Vec<String>,
     /// An `origin` column says that it came from the simulator.
     pub is_simulated: bool,
     /// What was assumed, mended or left out.

@@ -1,15 +1,18 @@
 //! Reads a table's rows, one at a time, into the readings that were chosen.
 
-use super::channels::{Channel, choose};
-use super::meaning::{is_called, is_known};
+use super::channels::{Channel, choose, offered_gpus};
+use super::meaning::{gpu_index, is_called, is_known};
 use super::plan::{Plan, TimeSource};
 use super::series::Collector;
 use super::{Log, LogError, LogNote, LogOptions, LogSetting, ambiguous};
 use picojoule_tabular::{ClockReader, DateOrder, Heading, Number, Quantity, Reader, Record, Source, Unit};
 use picojoule_tabular::{is_blank, is_summary};
+use std::collections::BTreeSet;
 
 /// Bench meters write "no data" as 9.91e37.
 const LARGEST_READING: f64 = 1e15;
+/// More than any machine has.
+const MOST_DEVICES: usize = 64;
 
 struct Rows<'a> {
     plan: &'a Plan,
@@ -23,6 +26,8 @@ struct Rows<'a> {
     held: Vec<Vec<Option<f64>>>,
     /// The device cells of the rows that are taken.
     device: Option<Vec<String>>,
+    /// Those of the rows that were passed over.
+    other_devices: BTreeSet<Vec<String>>,
     /// The first number that could be read two ways.
     doubtful: Option<LogNote>,
     is_simulated: bool,
@@ -51,6 +56,7 @@ pub fn read(source: Source, options: &LogOptions) -> Result<Log, LogError> {
         counts: vec![(0, 0); channels.len()],
         held: channels.iter().map(|channel| vec![None; channel.factor_labels.len()]).collect(),
         device: None,
+        other_devices: BTreeSet::new(),
         doubtful: None,
         is_simulated: false,
         last_cell_length: 0,
@@ -155,6 +161,9 @@ impl Rows<'_> {
         let first = self.device.get_or_insert_with(|| ids().map(String::from).collect());
         let differs = |(first, other): &(&String, &str)| !first.eq_ignore_ascii_case(other) && !other.is_empty();
         let Some((first, other)) = first.iter().zip(ids()).find(differs) else { return Ok(true) };
+        if self.options.takes_first_device {
+            return Ok(false);
+        }
         let cause = format!(
             "it has rows of several devices, such as `{}` and `{}`",
             first.escape_debug(),
@@ -210,6 +219,9 @@ impl Rows<'_> {
             return Ok(());
         };
         if !self.plan.devices.is_empty() && !self.is_of_the_device(record)? {
+            if self.options.takes_first_device && self.other_devices.len() <= MOST_DEVICES {
+                self.other_devices.insert(self.plan.devices.iter().map(|&column| record.cell(column).into()).collect());
+            }
             return Ok(());
         }
         if self.taken == 0 {
@@ -256,8 +268,22 @@ impl Rows<'_> {
         }
     }
 
+    /// By the first of their cells that sets them apart, or else by the indices in the columns' names.
+    fn other_device_names(&self) -> Vec<String> {
+        let own = self.device.as_deref().unwrap_or_default();
+        let name = |ids: &Vec<String>| ids.iter().zip(own).find(|(id, own)| id != own).map(|(id, _)| id.clone());
+        let mut names: BTreeSet<String> = self.other_devices.iter().filter_map(name).collect();
+        let taken: Vec<u32> = self.channels.iter().filter_map(|channel| gpu_index(&channel.heading)).collect();
+        if !taken.is_empty() && self.options.columns.is_empty() {
+            let indices = offered_gpus(self.plan, self.options).into_iter().filter(|index| !taken.contains(index));
+            names.extend(indices.map(|index| index.to_string()));
+        }
+        names.into_iter().collect()
+    }
+
     fn finish(self, mut notes: Vec<LogNote>) -> Result<Log, LogError> {
         self.check_counts()?;
+        let other_devices = self.other_device_names();
         for (channel, &(rows, missing)) in self.channels.iter().zip(&self.counts) {
             if missing == rows {
                 notes.push(LogNote::EmptyColumn(channel.stem().into()));
@@ -279,6 +305,7 @@ impl Rows<'_> {
             clock_drifts: false,
             date_order_assumed: self.clock.order_assumed,
             gpu_uuid: self.device.into_iter().flatten().find(|id| is_uuid(id)),
+            other_devices,
             is_simulated: self.is_simulated,
             notes,
         })

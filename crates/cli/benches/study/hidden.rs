@@ -6,6 +6,7 @@ use std::ops::Range;
 
 const WATTS: Range<f64> = 5.0..64.0;
 const PERIODS_S: Range<f64> = 2.0..45.0;
+const BLIPS_S: Range<f64> = 0.5..5.0;
 /// Of the time.
 const SHARES: Range<f64> = 0.05..0.7;
 /// Longer than any sweep that this is used for.
@@ -46,4 +47,12 @@ pub fn pattern(seed: u32) -> String {
             bursts
         }
     }
+}
+
+/// One burst in the first `within_s` of a sweep, which can meet a single visit.
+pub fn blip(seed: u32, within_s: f64) -> String {
+    let random = &mut ChaCha8Rng::seed_from_u64(seed.into());
+    let watts = evenly_in_logarithm(random, WATTS);
+    let for_s = evenly_in_logarithm(random, BLIPS_S);
+    mishap("hidden-load", random.random_range(0.0..within_s), for_s, watts)
 }

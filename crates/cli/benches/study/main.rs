@@ -1,8 +1,9 @@
 //! `cargo bench --bench study -- STUDY [SEEDS [RIG]]`: long studies of the sweep and the fit on the simulator.
 //!
-//! The studies are `quick`, `standard`, `long`, `thorough`, `hidden`, `hidden-standard`, `rigs` and `fixed`.
+//! The studies are `quick`, `standard`, `long`, `thorough`, `hidden`, `hidden-standard`, `blip`, `rigs`, `fixed` and `boxes`.
 //! `PICOJOULE_BINARY` names another build to study.
 
+mod boxes;
 mod hidden;
 mod summary;
 mod sweeps;
@@ -16,14 +17,17 @@ const RIGS: [(&str, &str); 3] = [
     ("sim:rtx-3090", include_str!("../../../../rigs/sim-rtx-3090.toml")),
 ];
 /// The name of each study that every rig gets, its flags, and its usual number of seeds.
-const PLANS: [(&str, &str, u32); 6] = [
+const PLANS: [(&str, &str, u32); 7] = [
     ("quick", "--profile quick", 200),
     ("standard", "", 50),
     ("long", "--profile quick --budget 2h", 20),
     ("thorough", "--profile thorough", 4),
     ("hidden", "--profile quick", 100),
     ("hidden-standard", "", 20),
+    ("blip", "--profile quick", 100),
 ];
+/// A quick sweep takes at least this long on every rig.
+const QUICK_S: f64 = 170.0;
 const WALL_METER: &str = "[[meter]]\nkind = 'watts-up'\nport = 'simulated'\npoint = 'wall'\n[simulation.gpu]";
 const UNTUNED_RIGS: [(&str, &[(&str, &str)]); 5] = [
     (
@@ -48,6 +52,14 @@ fn nvml_alone(changes: &[(&str, &str)]) -> String {
     let (head, rest) = SIM.split_once("[[meter]]").unwrap_or_default();
     let rig = head.to_owned() + rest.find("[simulation.gpu]").map_or("", |at| &rest[at..]);
     changes.iter().fold(rig, |rig, (from, to)| rig.replace(from, to))
+}
+
+fn mishaps(plan: &str, seed: u32) -> String {
+    match plan {
+        "hidden" | "hidden-standard" => hidden::pattern(seed),
+        "blip" => hidden::blip(seed, QUICK_S),
+        _ => String::new(),
+    }
 }
 
 /// Prints the study, and returns the mean of the seeds' median half-widths.
@@ -80,8 +92,7 @@ fn main() -> Result<(), Failure> {
     let is_wanted = |study: &str| wanted.as_deref().is_none_or(|name| name == study);
     for (plan, arguments, usual_seeds) in PLANS.into_iter().filter(|(plan, ..)| is_wanted(plan)) {
         for (name, text) in RIGS.into_iter().filter(|(name, _)| wanted_rig.as_deref().is_none_or(|rig| rig == *name)) {
-            let rig =
-                |seed| if plan.starts_with("hidden") { text.to_owned() + &hidden::pattern(seed) } else { text.into() };
+            let rig = |seed| text.to_owned() + &mishaps(plan, seed);
             study(&format!("{name}, {plan}"), rig, arguments, seeds.unwrap_or(usual_seeds))?;
         }
     }
@@ -89,6 +100,9 @@ fn main() -> Result<(), Failure> {
         let seeds = seeds.unwrap_or(10);
         study(&format!("{name}, quick"), |_| nvml_alone(changes), "--profile quick", 10 * seeds)?;
         study(&format!("{name}, standard"), |_| nvml_alone(changes), "", seeds)?;
+    }
+    if is_wanted("boxes") {
+        boxes::study(seeds.unwrap_or(100))?;
     }
     if is_wanted("fixed") {
         against_fixed_plans(seeds.unwrap_or(4))?;

@@ -65,6 +65,12 @@ pub fn print(name: &str, all: &[Swept], tried: u32) {
         100.0 * shared.iter().fold(0.0, |most: f64, error| most.max(error.abs())),
         shared.iter().filter(|error| error.abs() >= WRONG_AS_A_WHOLE).count(),
     );
+    for swept in all {
+        let error = median(sound(swept).map(Scored::error)).unwrap_or(0.0);
+        if error.abs() >= WRONG_AS_A_WHOLE {
+            println!("    seed {}: {:+.1} %", swept.seed, 100.0 * error);
+        }
+    }
     let accused = all.iter().filter(|swept| swept.table.warnings.has("hidden-load")).count();
     println!("  {accused} tables name a hidden load");
     print_worst_rows(all);

@@ -3,7 +3,7 @@
 use picojoule_types::{Estimate, Sensor, Table};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::{collections::HashMap, env, fs, thread};
+use std::{collections::HashMap, env, fs, path::Path, thread};
 
 pub type Failure = Box<dyn std::error::Error + Send + Sync>;
 
@@ -35,6 +35,7 @@ impl Scored {
 
 /// A sweep that ended with status 0.
 pub struct Swept {
+    pub seed: u32,
     pub table: Table,
     pub rows: Vec<Scored>,
 }
@@ -45,13 +46,18 @@ fn nvml_gain(rig: &str) -> Option<f64> {
     nvml.split_once("gain = ")?.1.split_whitespace().next()?.parse().ok()
 }
 
+pub fn picojoule(folder: &Path, arguments: &str) -> Command {
+    let mut command = Command::new(env::var_os("PICOJOULE_BINARY").unwrap_or(env!("CARGO_BIN_EXE_picojoule").into()));
+    command.args(arguments.split_whitespace()).current_dir(folder).stderr(Stdio::null());
+    command
+}
+
 /// `None` if it ended with the status 1 or 3.
 fn sweep(rig: &str, arguments: &str, seed: u32) -> Result<Option<Swept>, Failure> {
     let folder = tempfile::tempdir()?;
     fs::write(folder.path().join("rig.toml"), rig)?;
-    let mut sweep = Command::new(env::var_os("PICOJOULE_BINARY").unwrap_or(env!("CARGO_BIN_EXE_picojoule").into()));
-    sweep.args(format!("sweep --rig rig.toml --out run --json --seed {seed} {arguments}").split_whitespace());
-    let output = sweep.current_dir(&folder).stderr(Stdio::null()).output()?;
+    let arguments = format!("sweep --rig rig.toml --out run --json --seed {seed} {arguments}");
+    let output = picojoule(folder.path(), &arguments).output()?;
     if matches!(output.status.code(), Some(1 | 3)) {
         return Ok(None);
     }
@@ -73,22 +79,31 @@ fn sweep(rig: &str, arguments: &str, seed: u32) -> Result<Option<Swept>, Failure
             true_pj: *truth.get(&row.id).ok_or("a row has no truth")?,
         });
     }
-    Ok(Some(Swept { table, rows }))
+    Ok(Some(Swept { seed, table, rows }))
 }
 
 /// Those of `count` sweeps that ended with status 0. `rig` gives the rig file for a seed.
 pub fn sweeps(rig: impl Fn(u32) -> String + Sync, arguments: &str, count: u32) -> Result<Vec<Swept>, Failure> {
     let unscored = if rig(1).contains("\n[[simulation.mishaps]]") { TUNING_SEEDS_WITH_MISHAPS } else { TUNING_SEEDS };
+    Ok(for_seeds(unscored, count, |seed| sweep(&rig(seed), arguments, seed))?.into_iter().flatten().collect())
+}
+
+/// Does `job` on all cores, for `count` seeds after the `unscored` ones.
+pub fn for_seeds<T: Send>(
+    unscored: u32,
+    count: u32,
+    job: impl Fn(u32) -> Result<T, Failure> + Sync,
+) -> Result<Vec<T>, Failure> {
     let next = AtomicU32::new(unscored + 1);
     let work = || {
         let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         let own = seeds.take_while(|&seed| seed <= unscored + count);
-        own.map(|seed| sweep(&rig(seed), arguments, seed)).collect::<Vec<_>>()
+        own.map(&job).collect::<Vec<_>>()
     };
     let cores = thread::available_parallelism()?.get();
     let outcomes: Vec<_> = thread::scope(|scope| {
         let workers: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
         workers.into_iter().flat_map(|worker| worker.join().unwrap_or(vec![Err("a worker failed".into())])).collect()
     });
-    outcomes.into_iter().filter_map(Result::transpose).collect()
+    outcomes.into_iter().collect()
 }

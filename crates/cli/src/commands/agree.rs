@@ -1,10 +1,11 @@
 //! `agree`.
 
 use super::{Command, Context};
-use crate::flags::{PointName, RecordingFlags, parse_percent, parse_time};
+use crate::flags::{AtOnce, PointName, RecordingFlags, parse_percent, parse_time};
 use crate::output::{Output, banner, columns};
 use crate::remedy::Exit;
 use crate::terminal::Terminal;
+use crate::text::cards::each_in_full;
 use clap::{Args, ValueEnum};
 use picojoule_lab::Error;
 use picojoule_lab::agree::{self, DateOrder, LogOptions, LogRequest};
@@ -23,6 +24,8 @@ pub struct Flags {
     /// On a rig: take less than half the time, for wider intervals
     #[arg(long)]
     short: bool,
+    #[command(flatten)]
+    at_once: AtOnce,
     #[command(flatten)]
     record: RecordFlags,
     #[command(flatten)]
@@ -126,10 +129,12 @@ impl Flags {
                 DateOrderName::DayFirst => DateOrder::DayFirst,
                 DateOrderName::MonthFirst => DateOrder::MonthFirst,
             }),
-            device: self.recording.rig.gpu.as_ref().filter(|_| !is_meter).map(ToString::to_string),
+            device: self.recording.rig.one_gpu().filter(|_| !is_meter).map(ToString::to_string),
+            takes_first_device: false,
         };
         Some(LogRequest {
             nvml: (logs.nvml_log.clone()?, options(false, &logs.nvml_column, logs.nvml_unit, logs.nvml_time_unit)),
+            cards: self.recording.rig.gpu_list().cloned(),
             meter: logs
                 .meter_log
                 .clone()
@@ -156,17 +161,25 @@ impl Command for Flags {
             meter_serial: self.record.meter_serial.clone(),
             meter_due: self.record.meter_due.clone(),
         };
-        let report = match self.log_request() {
-            Some(request) => agree::from_logs(&request, &particulars, self.recording.out.as_deref())?,
-            None => {
-                agree::on_rig(&self.recording.setup()?, self.tolerance, self.short, &particulars, &mut Terminal::new())?
-            }
-        };
-        let mut quantities = report.agreement.readings.iter().flat_map(|reading| reading.quantities());
-        let has_figure = quantities.any(|(_, quantity)| quantity.is_ok());
-        let remedy = "The notes say what each figure lacks. Record again, with a load that starts, holds and stops.";
-        Ok(agreement(&report).require(has_figure, Exit::Input, "neither a gain nor any timing was found", remedy))
+        if let Some(request) = self.log_request() {
+            return Ok(render(&agree::from_logs(&request, &particulars, self.recording.out.as_deref())?));
+        }
+        let host = &mut Terminal::new();
+        if let Some(setup) = self.recording.box_setup(self.at_once, host)? {
+            return Ok(each_in_full(
+                &agree::over_cards(setup, self.tolerance, self.short, &particulars, host)?,
+                render,
+            ));
+        }
+        Ok(render(&agree::on_rig(&self.recording.setup()?, self.tolerance, self.short, &particulars, host)?))
     }
+}
+
+fn render(report: &agree::Report) -> Output {
+    let mut quantities = report.agreement.readings.iter().flat_map(|reading| reading.quantities());
+    let has_figure = quantities.any(|(_, quantity)| quantity.is_ok());
+    let remedy = "The notes say what each figure lacks. Record again, with a load that starts, holds and stops.";
+    agreement(report).require(has_figure, Exit::Input, "neither a gain nor any timing was found", remedy)
 }
 
 fn agreement(report: &agree::Report) -> Output {

@@ -7,19 +7,20 @@ use crate::remedy::Exit;
 use clap::Args;
 use picojoule_lab::Error;
 use picojoule_lab::tables::{CompareRequest, compare};
+use picojoule_report::figure_cells;
 use picojoule_types::{Change, ComparedRow, Comparison, Estimate, Side, figure};
 use std::path::{Path, PathBuf};
 
-/// Say of each row of two tables whether it is the same or has changed
+/// Say what has changed between two sweeps, or between two checks of NVML
 #[derive(Args)]
 pub struct Flags {
-    /// A run folder or a table file
+    /// A run folder, a table file, or the folder of an `agree`
     a: PathBuf,
     /// Another
     b: PathBuf,
-    /// How far two costs may differ and still count as the same
-    #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = |text: &str| parse_percent(text, 0.0..=100.0))]
-    tolerance: f64,
+    /// How far two figures may differ and still count as the same [default: 5%; for NVML's gain, 1%]
+    #[arg(long, value_name = "PERCENT", value_parser = |text: &str| parse_percent(text, 0.0..=100.0))]
+    tolerance: Option<f64>,
     /// Divide each ratio by the median, which takes out the sensors' gains
     #[arg(long)]
     relative: bool,
@@ -40,13 +41,23 @@ impl Flags {
 impl Command for Flags {
     fn run(&self, _: &Context) -> Result<Output, Error> {
         let found = compare(&self.a, &self.b, &self.request())?;
-        let has_pair = found.rows.iter().any(|row| row.a_pj.is_some() && row.b_pj.is_some());
+        let pairs = found.rows.iter().filter(|row| row.a_pj.is_some() && row.b_pj.is_some()).count();
+        let output = comparison(&found, self.out.as_deref());
+        if found.rows.is_empty() {
+            let remedy = "Give two runs that have found some of the same figures.";
+            return Ok(output.require(
+                found.figures.iter().any(|figure| figure.of.is_some()),
+                Exit::Input,
+                "no figure is in both",
+                remedy,
+            ));
+        }
         let remedy = "Give two tables that have measured some of the same rows.";
-        Ok(comparison(&found, self.out.as_deref()).require(
-            has_pair,
+        Ok(output.require(pairs > 0, Exit::Input, "no row has a cost in both tables", remedy).require(
+            pairs > 1 || !self.relative,
             Exit::Input,
-            "no row has a cost in both tables",
-            remedy,
+            "a single row cannot change relative to itself",
+            "Leave out --relative, or give tables that share more rows.",
         ))
     }
 }
@@ -78,21 +89,52 @@ fn cells(row: &ComparedRow) -> [String; 8] {
     ]
 }
 
+/// Such as `3 same, 1 changed, 0 cannot tell`.
+fn counts(verdicts: impl Iterator<Item = Change> + Clone) -> String {
+    let count = |verdict| format!("{} {verdict}", verdicts.clone().filter(|own| *own == verdict).count());
+    [Change::Same, Change::Changed, Change::CannotTell].map(count).join(", ")
+}
+
+fn row_lines(comparison: &Comparison) -> Vec<String> {
+    let mut lines = vec![String::new()];
+    let headings = ["id", ">A pJ", ">B pJ", ">B/A", ">95 % interval", "1/2       1         2", "verdict", "notes"];
+    lines.extend(columns(headings, comparison.rows.iter().map(cells)));
+    lines.push(format!(
+        "\nEnergy: {}, at a tolerance of {} %. The median of B/A is {}.",
+        counts(comparison.rows.iter().map(|row| row.verdict)),
+        figure(Some(comparison.tolerance_percent)),
+        figure(comparison.median_ratio)
+    ));
+    let speeds = comparison.figures.iter().filter(|figure| figure.of.is_some()).map(|figure| figure.verdict);
+    if speeds.clone().next().is_some() {
+        lines.push(format!("Throughput and latency: {}.", counts(speeds)));
+    }
+    lines
+}
+
 fn comparison(comparison: &Comparison, out: Option<&Path>) -> Output {
     let describe = |letter, side: &Side| {
         format!("{letter}: {} ({}: {}, by {})", side.name, banner(side.origin), side.gpu, side.sensor)
     };
     let mut lines = vec![describe('A', &comparison.a), describe('B', &comparison.b), String::new()];
-    let headings = ["id", ">A pJ", ">B pJ", ">B/A", ">95 % interval", "1/2       1         2", "verdict", "notes"];
-    lines.extend(columns(headings, comparison.rows.iter().map(cells)));
-    let counts = [Change::Same, Change::Changed, Change::CannotTell].map(|it| format!("{} {it}", comparison.count(it)));
-    lines.push(format!(
-        "\n{}, at a tolerance of {} %. The median of B/A is {}.",
-        counts.join(", "),
-        figure(Some(comparison.tolerance_percent)),
-        figure(comparison.median_ratio)
-    ));
+    if comparison.differences.is_empty() {
+        lines.push("Nothing is known to differ between the runs.".into());
+    } else {
+        let differences = comparison.differences.iter().map(|it| [it.what.to_owned(), it.a.clone(), it.b.clone()]);
+        lines.extend(columns(["what differs", "A", "B"], differences));
+    }
+    if comparison.notable_figures().next().is_some() {
+        lines.push(String::new());
+        lines.extend(columns(
+            ["figure", ">A", ">B", "", "verdict", "notes"],
+            comparison.notable_figures().map(figure_cells),
+        ));
+    }
+    if !comparison.rows.is_empty() {
+        lines.extend(row_lines(comparison));
+    }
     lines.extend(comparison.notes.iter().cloned());
+    lines.push(format!("\n{}", comparison.summary()));
     lines.extend(out.map(|path| format!("The picture is in {}", path.display())));
     Output::new(lines, comparison).answer_is_no(comparison.verdict == Change::Changed)
 }

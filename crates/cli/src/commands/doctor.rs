@@ -5,9 +5,10 @@ use crate::flags::RigFlags;
 use crate::output::Output;
 use crate::remedy::{Diagnosis, Exit, METERS_MISS, sharing};
 use crate::terminal::Terminal;
+use crate::text::cards::each_in_full;
 use clap::Args;
 use picojoule_lab::Error;
-use picojoule_lab::doctor::{Check, Finding, doctor};
+use picojoule_lab::doctor::{Check, Finding, doctor, over_cards};
 use serde::Serialize;
 use serde_json::json;
 
@@ -23,7 +24,14 @@ pub struct Flags {
 
 impl Command for Flags {
     fn run(&self, _: &Context) -> Result<Output, Error> {
-        Ok(render(&doctor(&self.rig.spec()?, self.fix, &Terminal::new())))
+        let host = &mut Terminal::new();
+        let Some(rig) = self.rig.cards(None, host)? else {
+            return Ok(render(&doctor(&self.rig.spec()?, self.fix, host)));
+        };
+        let output = each_in_full(&over_cards(rig, self.fix, host), |checks| render(checks));
+        let is_ready = output.status() == Exit::Done;
+        let verdict = if is_ready { "All cards are ready to sweep." } else { "Not all cards are ready to sweep." };
+        Ok(output.with_field("ready", is_ready).with_line(verdict))
     }
 }
 

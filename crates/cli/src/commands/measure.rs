@@ -7,7 +7,8 @@ use crate::remedy::Exit;
 use crate::terminal::Terminal;
 use crate::text::power::{note, point, tenths};
 use clap::Args;
-use picojoule_lab::measure::{Repeats, Report, Request, measure};
+use picojoule_lab::cards::card_name;
+use picojoule_lab::measure::{CardEnergy, Energy, Repeats, Report, Request, measure};
 use picojoule_lab::{Error, Host};
 use picojoule_types::figure;
 use std::{ffi::OsString, time::Duration};
@@ -33,14 +34,11 @@ pub struct Flags {
 impl Command for Flags {
     fn run(&self, context: &Context) -> Result<Output, Error> {
         let calibration = self.calibration.calibration.clone();
-        let request = Request {
-            with_gpu: self.sources.with_gpu() || calibration.is_some(),
-            repeats: Repeats { count: self.repeat, pause_s: self.pause.as_secs_f64() },
-            calibration,
-        };
         let mut terminal = Terminal::new();
-        let mut report =
-            measure(&self.sources.spec()?, &mut program(&self.command, context.json), &request, &mut terminal)?;
+        let watches = self.sources.watches(calibration.is_some(), &mut terminal)?;
+        let request =
+            Request { repeats: Repeats { count: self.repeat, pause_s: self.pause.as_secs_f64() }, calibration };
+        let mut report = measure(watches, &mut program(&self.command, context.json), &request, &mut terminal)?;
         for warning in report.warnings.iter() {
             terminal.warn(warning);
         }
@@ -52,19 +50,23 @@ impl Command for Flags {
     }
 }
 
+fn energy_cells(name: String, source: &Energy, best: Option<&str>) -> [String; 6] {
+    let interval = source.interval_j.map(|[low, high]| format!("{} to {}", figure(Some(low)), figure(Some(high))));
+    let note = note(&source.name, best, source.shared, source.calibrated);
+    [name, point(source.point), figure(source.energy_j), interval.unwrap_or("-".into()), tenths(source.mean_w), note]
+}
+
+/// The source of a card that is in the sum.
+fn card_cells(card: &CardEnergy) -> Option<[String; 6]> {
+    let source =
+        card.sources.iter().find(|source| Some(&source.name) == card.best.as_ref()).or(card.sources.first())?;
+    Some(energy_cells(format!("  {}: {}", card_name(card.index), source.name), source, None))
+}
+
 fn measurement(report: &Report, was_interrupted: bool) -> Output {
-    let rows = report.sources.iter().map(|source| {
-        let interval = source.interval_j.map(|[low, high]| format!("{} to {}", figure(Some(low)), figure(Some(high))));
-        let note = note(&source.name, report.best.as_deref(), source.shared, source.calibrated);
-        [
-            source.name.clone(),
-            point(source.point),
-            figure(source.energy_j),
-            interval.unwrap_or("-".into()),
-            tenths(source.mean_w),
-            note,
-        ]
-    });
+    let mut rows =
+        report.sources.iter().map(|source| energy_cells(source.name.clone(), source, report.best.as_deref()));
+    let rows = rows.next().into_iter().chain(report.cards.iter().filter_map(card_cells)).chain(rows);
     let runs = report.counted_runs;
     let mut lines = vec![banner_on(report.origin, report.gpu.as_ref())];
     lines.push(format!("{runs} run(s) of {:.3} s, idle power included", report.time_s));

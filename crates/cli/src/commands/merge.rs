@@ -8,10 +8,10 @@ use clap::Args;
 use picojoule_lab::{Error, tables::merge};
 use std::path::PathBuf;
 
-/// Make one table from the runs of several cards of one model
+/// Make one table from the runs of several cards of one model, and name the odd ones
 #[derive(Args)]
 pub struct Flags {
-    /// Run folders, or their table.json
+    /// Run folders, their table.json, or the folder of a box
     #[arg(required = true, value_name = "RUN")]
     runs: Vec<PathBuf>,
     /// The folder to write to, which must be new or empty
@@ -21,6 +21,7 @@ pub struct Flags {
 
 impl Command for Flags {
     fn run(&self, _: &Context) -> Result<Output, Error> {
-        Ok(table(&merge(&self.runs, &self.out)?, Exit::Input))
+        let merged = merge(&self.runs, &self.out)?;
+        Ok(table(&merged, Exit::Input).answer_is_no(merged.table.cards.iter().any(|card| card.odd)))
     }
 }

@@ -24,6 +24,7 @@ mod recipe;
 mod report;
 mod roofline;
 mod run;
+mod runs;
 mod setup;
 mod sweep;
 mod tune;
@@ -53,6 +54,7 @@ const GROUPS: &[(&str, &[Entry])] = &[
             entry::<report::Flags>("report"),
             entry::<compare::Flags>("compare"),
             entry::<merge::Flags>("merge"),
+            entry::<runs::Flags>("runs"),
             entry::<fit::Flags>("fit"),
         ],
     ),

@@ -1,15 +1,16 @@
 //! `sweep`.
 
 use super::{Command, Context};
-use crate::flags::{CalibrationFlag, Only, RecordingFlags, Settings, parse_time};
+use crate::flags::{AtOnce, CalibrationFlag, Only, RecordingFlags, Settings, parse_time};
 use crate::output::{Output, banner, columns};
 use crate::remedy::Exit;
 use crate::terminal::Terminal;
+use crate::text::cards;
 use crate::text::table::{table, value};
 use clap::{Args, ValueEnum, value_parser};
-use picojoule_lab::sweep::{self, ClockChoice, ClockSweep, DryRun, Request};
+use picojoule_lab::sweep::{self, BoxRequest, ClockChoice, ClockSweep, DryRun, Request};
 use picojoule_lab::tables::Outcome;
-use picojoule_lab::{Error, Setup};
+use picojoule_lab::{Error, Setup, cards::BoxSetup, catalogue::Catalogue};
 use picojoule_stats::median;
 use picojoule_types::{Axis, Data, SweepProfile, figure};
 use serde_json::json;
@@ -103,6 +104,11 @@ pub struct Flags {
     #[arg(long, value_name = "MHZ", num_args = 0.., value_delimiter = ',', value_parser = value_parser!(u32).range(1..))]
     lock_clocks: Option<Vec<u32>>,
     #[command(flatten)]
+    at_once: AtOnce,
+    /// Of several cards, put this before each one's folder name, such as node1-
+    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+    prefix: String,
+    #[command(flatten)]
     axes: Axes,
     #[command(flatten)]
     calibration: CalibrationFlag,
@@ -115,6 +121,14 @@ impl Flags {
     fn clocks_mhz(&self) -> Vec<u32> {
         let mut seen = std::collections::HashSet::new();
         self.lock_clocks.iter().flatten().copied().filter(|mhz| seen.insert(*mhz)).collect()
+    }
+
+    /// `turns` is how many groups of cards follow each other.
+    fn plan(&self, setup: &Setup, catalogue: &Catalogue, turns: usize, host: &mut Terminal) -> Result<Output, Error> {
+        let sweeps = self.clocks_mhz().len().max(1);
+        let mut request = self.request();
+        request.budget_s = request.budget_s.map(|all_s| all_s / sweeps as f64);
+        Ok(dry_run(&sweep::dry_run(setup, catalogue, &request, host)?, sweeps, turns))
     }
 
     fn request(&self) -> Request {
@@ -144,14 +158,26 @@ impl Flags {
 impl Command for Flags {
     fn run(&self, context: &Context) -> Result<Output, Error> {
         let catalogue = context.catalogue()?;
-        let setup = Setup { calibration: self.calibration.calibration.clone(), ..self.recording.setup()? };
-        let mut request = self.request();
+        let calibration = self.calibration.calibration.clone();
+        let request = self.request();
         let clocks_mhz = self.clocks_mhz();
         let host = &mut Terminal::new();
+        if let Some(setup) = self.recording.box_setup(self.at_once, host)? {
+            if self.dry_run {
+                let turns = setup.turns();
+                return self.plan(&setup.into_first()?, &catalogue, turns, host);
+            }
+            let request = BoxRequest { each: request, clocks_mhz, prefix: self.prefix.clone() };
+            return Ok(cards::sweeps(&sweep::over_cards(
+                BoxSetup { calibration, ..setup },
+                &catalogue,
+                &request,
+                host,
+            )?));
+        }
+        let setup = Setup { calibration, ..self.recording.setup()? };
         if self.dry_run {
-            let sweeps = clocks_mhz.len().max(1);
-            request.budget_s = request.budget_s.map(|all_s| all_s / sweeps as f64);
-            return Ok(dry_run(&sweep::dry_run(&setup, &catalogue, &request, host)?, sweeps));
+            return self.plan(&setup, &catalogue, 1, host);
         }
         if clocks_mhz.len() > 1 {
             return Ok(clocks(&sweep::over_clocks(&setup, &catalogue, &request, &clocks_mhz, host)?));
@@ -168,7 +194,7 @@ fn duration(seconds: f64) -> String {
 }
 
 /// `sweeps` is how many clocks the plan is run at.
-fn dry_run(plan: &DryRun, sweeps: usize) -> Output {
+fn dry_run(plan: &DryRun, sweeps: usize, turns: usize) -> Output {
     let outline = &plan.outline;
     let mut lines = vec![format!(
         "The plan for {} loops on {}, by {}. Nothing was measured.\n",
@@ -177,8 +203,11 @@ fn dry_run(plan: &DryRun, sweeps: usize) -> Output {
     let parts =
         outline.parts.iter().map(|part| [part.name.to_owned(), part.plateaus.to_string(), duration(part.duration_s)]);
     lines.extend(columns(["part", ">plateaus", ">time"], parts));
-    let each = if sweeps > 1 { format!(", at {sweeps} clocks") } else { String::new() };
-    let total_s = outline.duration_s * sweeps as f64;
+    let mut each = if sweeps > 1 { format!(", at {sweeps} clocks") } else { String::new() };
+    if turns > 1 {
+        each += &format!(", with the cards in {turns} turns");
+    }
+    let total_s = outline.duration_s * (sweeps * turns) as f64;
     lines.push(format!(
         "\nAbout {} of device time{each}, if a plateau takes {:.2} s.",
         duration(total_s),

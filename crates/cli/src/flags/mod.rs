@@ -5,8 +5,11 @@ mod kernel;
 pub use kernel::{Basis, Kernel, KernelFlags, Tracing};
 
 use clap::{Args, ValueEnum};
-use picojoule_lab::{Destination, Error, RigSpec, Setup, parse_gpu_choice};
-use picojoule_types::{GpuChoice, MeasuringPoint, MeterConfig};
+use picojoule_lab::{
+    BoxRig, Destination, Error, Host, RigSpec, Setup, USUAL_SEED, Watches, parse_gpu_choice, parse_gpu_list,
+};
+use picojoule_lab::{cards::BoxSetup, errors::BenchError};
+use picojoule_types::{GpuChoice, GpuList, MeasuringPoint, MeterConfig};
 use std::ffi::OsString;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
@@ -73,19 +76,32 @@ pub struct Only {
 
 #[derive(Args)]
 pub struct CalibrationFlag {
-    /// Correct NVML with this card's calibration.json, from `agree`
+    /// Correct NVML with this card's calibration.json, from `agree`. For several cards, {gpu} in its name stands for the index
     #[arg(long, value_name = "FILE")]
     pub calibration: Option<PathBuf>,
 }
 
 #[derive(Args)]
 pub struct RigFlags {
-    /// A rig file, or a simulated rig: sim, sim:h100, sim:h200 or sim:rtx-3090 [default: the first GPU, NVML alone]
+    /// A rig file, or a simulated rig: sim, sim:box, sim:h100, sim:h200 or sim:rtx-3090 [default: the first GPU, NVML alone]
     #[arg(long)]
     pub rig: Option<PathBuf>,
-    /// The GPU, by CUDA's index or by UUID
-    #[arg(long, value_parser = parse_gpu_choice)]
-    pub gpu: Option<GpuChoice>,
+    /// The GPU, by CUDA's index or by UUID. doctor, sweep, agree, measure and monitor also take `all`, or a list as in 0,2
+    #[arg(long, value_parser = parse_gpus)]
+    gpu: Option<Gpus>,
+}
+
+#[derive(Clone)]
+enum Gpus {
+    One(GpuChoice),
+    Several(GpuList),
+}
+
+fn parse_gpus(text: &str) -> Result<Gpus, String> {
+    match parse_gpu_list(text)? {
+        Some(list) => Ok(Gpus::Several(list)),
+        None => parse_gpu_choice(text).map(Gpus::One),
+    }
 }
 
 #[derive(Args)]
@@ -104,8 +120,27 @@ pub struct RecordingFlags {
 }
 
 impl RigFlags {
+    /// `None` also if several are named.
+    pub fn one_gpu(&self) -> Option<&GpuChoice> {
+        if let Some(Gpus::One(choice)) = &self.gpu { Some(choice) } else { None }
+    }
+
+    pub fn gpu_list(&self) -> Option<&GpuList> {
+        if let Some(Gpus::Several(list)) = &self.gpu { Some(list) } else { None }
+    }
+
+    /// Fails if several cards are named.
     pub fn spec(&self) -> Result<RigSpec, Error> {
-        Ok(RigSpec::load(self.rig.as_deref(), self.gpu.clone())?)
+        if self.gpu_list().is_some() {
+            return Err(BenchError::OneGpuOnly.into());
+        }
+        Ok(RigSpec::load(self.rig.as_deref(), self.one_gpu().cloned())?)
+    }
+
+    /// `None` unless several cards are named.
+    pub fn cards(&self, seed: Option<u64>, host: &dyn Host) -> Result<Option<BoxRig>, Error> {
+        let find = |list| BoxRig::find(self.rig.as_deref(), list, seed.unwrap_or(USUAL_SEED), host);
+        Ok(self.gpu_list().map(find).transpose()?)
     }
 }
 
@@ -113,6 +148,23 @@ impl RecordingFlags {
     pub fn setup(&self) -> Result<Setup, Error> {
         Ok(Setup { seed: self.seed, out: self.out.clone(), jit: self.jit, ..Setup::new(self.rig.spec()?) })
     }
+
+    /// `None` unless several cards are named.
+    pub fn box_setup(&self, at_once: AtOnce, host: &dyn Host) -> Result<Option<BoxSetup>, Error> {
+        let Some(rig) = self.rig.cards(self.seed, host)? else { return Ok(None) };
+        let at_once = if at_once.one_at_a_time { Some(1) } else { at_once.at_once.map(usize::from) };
+        Ok(Some(BoxSetup { rig, seed: self.seed, out: self.out.clone(), jit: self.jit, calibration: None, at_once }))
+    }
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct AtOnce {
+    /// Of several cards, work on only this many side by side [default: all]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    at_once: Option<u16>,
+    /// The same as --at-once 1, so that no card warms another
+    #[arg(long, conflicts_with = "at_once")]
+    one_at_a_time: bool,
 }
 
 fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
@@ -160,8 +212,13 @@ impl Sources {
         Ok(self.rig.spec()?.with_meters(&self.meter)?)
     }
 
-    pub fn with_gpu(&self) -> bool {
-        self.meter.is_empty() || self.rig.rig.is_some() || self.rig.gpu.is_some()
+    /// `needs_gpu` has NVML read even where only meters are named.
+    pub fn watches(&self, needs_gpu: bool, host: &mut dyn Host) -> Result<Watches, Error> {
+        if let Some(cards) = self.rig.cards(None, host)? {
+            return Ok(Watches::of_box(cards.with_meters(&self.meter)?, host)?);
+        }
+        let with_gpu = needs_gpu || self.meter.is_empty() || self.rig.rig.is_some() || self.rig.gpu.is_some();
+        Ok(Watches::of_rig(&self.spec()?, with_gpu, host)?)
     }
 }
 

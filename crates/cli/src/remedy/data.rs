@@ -22,7 +22,9 @@ pub fn store(error: &StoreError) -> Remedy {
         }
         StoreError::NotOurs { .. } => input("Choose another name for the output, or add --force to replace that file."),
         StoreError::IsFolder(_) => input("Name a file in it."),
-        StoreError::Agreement(_) => input("Open that page. For a table, give the folder that a sweep wrote."),
+        StoreError::Agreement(_) => input(
+            "Open that page, or compare it with another `agree`. For a table, give the folder that a sweep wrote.",
+        ),
         StoreError::CutShort { .. } => input(
             "Copy the run folder again. Its tables were left as they are. To fit what is left, move table.json away first.",
         ),
@@ -33,9 +35,11 @@ pub fn store(error: &StoreError) -> Remedy {
         StoreError::NoSuchTable(_) => {
             input(&format!("Check the path, or name a shipped table: {}.", picojoule_lab::shipped_tables().join(", ")))
         }
-        StoreError::NotARun(_) => {
-            input("Give the folder that a sweep wrote. At several clocks, that is one such as 1200MHz in it.")
-        }
+        StoreError::NotARun(_) => input("Give the folder that a sweep wrote."),
+        StoreError::HoldsRuns(_) => input(
+            "Give one of the folders in it, such as gpu0 or 1200MHz. To resume them all, repeat the --gpu or --lock-clocks \
+             that they began with.",
+        ),
         StoreError::WrongFile { format: Format::Calibration, .. } => {
             input("Give --calibration the calibration.json that `picojoule agree` wrote.")
         }
@@ -94,7 +98,7 @@ fn log(which: &str, error: &LogError) -> Remedy {
                 "Choose one with --meter-column and its name in the log, or keep only its rows.".into()
             }
             LogSetting::Device => {
-                "Choose the card with --gpu and its index, UUID or serial number, as the log has it.".into()
+                "Choose the card with --gpu and its index, UUID or serial number, as the log has it. --gpu all adds them up.".into()
             }
         },
     })
@@ -136,6 +140,12 @@ pub fn merge(error: &MergeError) -> Remedy {
     input(match error {
         MergeError::UnlikeTables { .. } => {
             "Merge the runs of one model of GPU at one clock. `picojoule compare` sets unlike ones side by side."
+        }
+        MergeError::RunsContradict { .. } => {
+            "`picojoule compare` shows what differs. Merge only the run that you trust, or sweep that card again."
+        }
+        MergeError::AllOdd(_) => {
+            "`picojoule compare` sets two of them side by side. Add more cards, so that most agree."
         }
         MergeError::AllSpoiled => "`picojoule report` says why for each. Mend that, and sweep again.",
         MergeError::MixedOrigins { .. } => "Leave the simulated runs out.",

@@ -10,7 +10,7 @@ use picojoule_lab::Error;
 use picojoule_lab::errors::Sharing;
 use picojoule_types::Diagnostic;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exit {
     Done = 0,
     AnswerIsNo = 1,
@@ -74,6 +74,7 @@ fn remedy(error: &Error) -> Remedy {
             "Resume with the card, driver, tools, recipes and flags that it began with, or start anew with another --out.",
         ),
         Error::NothingToResume => input("Name the run's folder with --out."),
+        Error::NotOneCard(_) => input("Choose one with --gpu and its UUID, as `picojoule runs` lists it."),
         Error::CommandFailed(_) => {
             (Exit::AnswerIsNo, "Make sure that it succeeds, and can be run several times over.".into())
         }

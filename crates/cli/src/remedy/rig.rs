@@ -33,6 +33,11 @@ pub fn bench(error: &BenchError) -> Remedy {
             "Correct the rig file. It may set name, gpu and nvml_poll_ms, and for each meter a [[meter]] with kind, port, \
              point and rails.",
         ),
+        BenchError::GpuListedTwice { .. } => input("Name each card once after --gpu."),
+        BenchError::OneGpuOnly => input("Give --gpu one index or UUID."),
+        BenchError::MeterOfWhichCard { .. } => {
+            input("Put it into a rig file, whose `gpu` says which card it is wired to. `picojoule setup` writes one.")
+        }
         BenchError::NewerRig { .. } => input("Update picojoule."),
         BenchError::NoPowerSource => system("Use a rig file with a meter on the cables and the slot, or another GPU."),
         BenchError::RigBusy { .. } => system("Wait for it to finish, or choose another GPU with --gpu."),

@@ -3,8 +3,9 @@
 use crate::output::{Output, banner, columns};
 use crate::remedy::Exit;
 use picojoule_lab::tables::Outcome;
+use picojoule_report::{CARD_HEADINGS, card_cells};
 use picojoule_stats::median;
-use picojoule_types::{Estimate, Exception, LevelCost, Row, Sensor, Status, Table, TableVerdict, figure};
+use picojoule_types::{Estimate, Exception, LevelCost, MergedCard, Row, Sensor, Status, Table, TableVerdict, figure};
 use std::collections::BTreeSet;
 
 /// A longer table is summed up by family.
@@ -85,6 +86,21 @@ fn verdict_lines(verdict: &TableVerdict) -> Vec<String> {
     lines
 }
 
+fn card_lines(cards: &[MergedCard]) -> Vec<String> {
+    if cards.is_empty() {
+        return Vec::new();
+    }
+    let in_mean = cards.iter().filter(|card| card.in_mean).count();
+    let mut lines = vec![format!("The mean is of {in_mean} of {} cards.", cards.len())];
+    for card in cards.iter().filter(|card| !card.in_mean) {
+        lines.push(format!("  {} is left out: {}.", card.runs.join(", "), card.reasons.join("; ")));
+    }
+    lines.push(String::new());
+    lines.extend(columns(CARD_HEADINGS, cards.iter().map(card_cells)));
+    lines.push(String::new());
+    lines
+}
+
 fn level_cells(cost: &LevelCost) -> [String; 5] {
     let confirmed = cost.confirmed.map_or("", |confirmed| if confirmed { "yes" } else { "NO" });
     [
@@ -121,6 +137,7 @@ pub fn table(outcome: &Outcome, if_empty: Exit) -> Output {
         if table.sensor == Sensor::Unstated { "sensor not stated".into() } else { format!("by {}", table.sensor) };
     let mut lines = vec![format!("{}: {}, {}", banner(table.origin), table.gpu, sensor)];
     lines.extend(table.verdict.iter().flat_map(verdict_lines));
+    lines.extend(card_lines(&table.cards));
     lines.push(format!(
         "Marginal energy per thread and instruction, at {} MHz and {} °C",
         whole(table.clock_mhz),

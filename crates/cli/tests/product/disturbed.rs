@@ -159,6 +159,13 @@ fn a_blip_between_two_references_is_warned_of_and_kept_out_of_the_rows() {
 }
 
 #[test]
+fn a_load_on_one_of_a_rows_two_visits_is_found_by_where_its_line_meets_the_axis() {
+    let (workdir, table) = sweep_through(false, "kind = 'hidden-load'; at_s = 24.521096; for_s = 2.5; size = 30");
+    assert!(row(&table, "and.b32").visits > 2);
+    assert!(workdir.ratios("run").iter().all(|ratio| (ratio / NVML_GAIN - 1.0).abs() < 0.2));
+}
+
+#[test]
 fn patience_runs_out_and_the_run_is_resumed() {
     let workdir = Workdir::new();
     write_rig(&workdir, false, "kind = 'other-process'; at_s = 20; for_s = 9999; size = 40");

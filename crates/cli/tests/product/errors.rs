@@ -106,6 +106,9 @@ fn a_faulty_rig_file() {
 fn the_example_rigs_are_valid_however_they_were_saved() {
     let workdir = Workdir::new();
     for example in fs::read_dir(repository().join("rigs")).unwrap().flatten() {
+        if !example.file_name().to_string_lossy().ends_with(".toml") {
+            continue;
+        }
         let text = fs::read_to_string(example.path()).unwrap().replace('\n', "\r\n");
         workdir.write(
             "rig.toml",

@@ -4,6 +4,7 @@
 mod agree_live;
 mod agree_logs;
 mod analyze;
+mod boxes;
 mod cap;
 mod catalogue;
 mod clocks;
@@ -13,6 +14,7 @@ mod errors;
 mod experiments;
 mod gpu_check;
 mod h200;
+mod history;
 mod import;
 mod instrument;
 mod kernels;

@@ -3,10 +3,15 @@
 use crate::estimate::around;
 use picojoule_stats::{mean, mean_half_width, sample_deviation};
 use picojoule_types::{BoardModel, Estimate, LevelCost, Row, Table};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-/// Each card's tables.
-pub struct Cards<'a>(Vec<Vec<&'a Table>>);
+/// Of the table of one run.
+pub fn uuid(table: &Table) -> &str {
+    table.sources.first().map_or("", |source| &source.gpu_uuid)
+}
+
+/// Each card's tables, in the order in which the cards first come.
+pub struct Cards<'a>(pub Vec<Vec<&'a Table>>);
 
 /// One table's estimate.
 struct Figure {
@@ -38,11 +43,14 @@ struct Pooled {
 
 impl<'a> Cards<'a> {
     pub fn new(tables: &[&'a Table]) -> Self {
-        let mut by_card: BTreeMap<Option<&str>, Vec<&Table>> = BTreeMap::new();
+        let mut by_card: Vec<Vec<&Table>> = Vec::new();
         for table in tables {
-            by_card.entry(table.sources.first().map(|source| source.gpu_uuid.as_str())).or_default().push(table);
+            match by_card.iter_mut().find(|own| uuid(own[0]) == uuid(table)) {
+                Some(own) => own.push(table),
+                None => by_card.push(vec![table]),
+            }
         }
-        Self(by_card.into_values().collect())
+        Self(by_card)
     }
 
     pub fn count(&self) -> usize {

@@ -1,9 +1,13 @@
 //! Which tables may be merged.
 
-use picojoule_types::{Origin, Table};
+use super::cards::uuid;
+use crate::compare::compare;
+use picojoule_types::{Change, FitSettings, Origin, Table};
 
 /// Cards of one model boost to clocks this far apart. Further, they were set differently.
 const CLOCK_SPREAD: f64 = 0.05;
+/// Two runs of one card may differ by this share, beyond their noise.
+const REPEAT_TOLERANCE: f64 = 0.05;
 
 /// Why tables do not merge. Each table is called by the name that it was given with.
 #[derive(Debug, thiserror::Error, strum::AsRefStr)]
@@ -40,6 +44,19 @@ pub enum MergeError {
         /// What the first has.
         expected: String,
     },
+    /// Two runs of one card differ by more than chance, so one of them is wrong or the card has changed.
+    #[error("{name} and {first} are of one card, and contradict each other. {how}")]
+    RunsContradict {
+        /// The later of the two.
+        name: String,
+        /// The earlier.
+        first: String,
+        /// What has changed.
+        how: String,
+    },
+    /// No card is like the others.
+    #[error("every card is unlike the others. {}", .0.join("; "))]
+    AllOdd(Vec<String>),
     /// A run would count double.
     #[error("{name} is the same run as {first}")]
     SameRunTwice {
@@ -88,13 +105,37 @@ fn check_is_new_run((name, table): &Named, earlier: &[Named]) -> Result<(), Merg
     }
 }
 
+pub fn is_same_clock(a_mhz: f64, b_mhz: f64) -> bool {
+    (a_mhz / b_mhz).ln().abs() <= FitSettings::default().clock_tolerance()
+}
+
+/// Cards may choose different clocks of themselves. One card, or a lock, may not.
 fn check_alike((name, table): &Named, (first_name, first): &Named) -> Result<(), MergeError> {
+    let is_chosen = uuid(table) != uuid(first) && table.locked_clock_mhz.or(first.locked_clock_mhz).is_none();
+    let are_apart = |own_mhz: f64, first_mhz: f64| {
+        if is_chosen { (own_mhz / first_mhz - 1.0).abs() > CLOCK_SPREAD } else { !is_same_clock(own_mhz, first_mhz) }
+    };
     let (what, found, expected) = match table.clock_mhz.zip(first.clock_mhz) {
         _ if table.gpu != first.gpu => ("the GPU", table.gpu.clone(), first.gpu.clone()),
-        Some((own_mhz, first_mhz)) if (own_mhz / first_mhz - 1.0).abs() > CLOCK_SPREAD => {
+        Some((own_mhz, first_mhz)) if are_apart(own_mhz, first_mhz) => {
             ("the clock", format!("{own_mhz} MHz"), format!("{first_mhz} MHz"))
         }
         _ => return Ok(()),
     };
     Err(MergeError::UnlikeTables { name: name.clone(), what, found, first: first_name.clone(), expected })
+}
+
+/// Holds each card's runs against its first.
+pub fn check_repeats(tables: &[&Named]) -> Result<(), MergeError> {
+    for (at, named @ (name, table)) in tables.iter().enumerate() {
+        let Some(earlier @ (first, before)) = tables[..at].iter().find(|(_, other)| uuid(other) == uuid(table)) else {
+            continue;
+        };
+        check_alike(named, earlier)?;
+        let found = compare((first, before), (name, table), REPEAT_TOLERANCE, false);
+        if found.verdict == Change::Changed {
+            return Err(MergeError::RunsContradict { name: name.clone(), first: first.clone(), how: found.summary() });
+        }
+    }
+    Ok(())
 }

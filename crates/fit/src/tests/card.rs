@@ -103,6 +103,7 @@ fn info() -> RunInfo {
         order: None,
         method: Method::default(),
         locked_clock_mhz: None,
+        cards_beside: 0,
         resumed: Vec::new(),
         finished: None,
     }

@@ -3,14 +3,16 @@
 use super::{assert_near, energy};
 use crate::warning::FitWarning;
 use crate::{compare, merge};
-use picojoule_types::{Change, ComparedRow, Diagnostic, FitSettings, Origin, Row, Sensor, Status, Table, TableSource};
+use picojoule_types::{
+    Change, ComparedRow, Diagnostic, Estimate, FitSettings, Origin, Row, Sensor, Status, Table, TableSource,
+};
 
 /// One run on a card. Each row is known to ±0.5 pJ, of which 0.3 pJ is noise, and the sensor's gain to 3 %.
 fn table(card: &str, seed: u64, costs_pj: &[f64]) -> Table {
     let mut table = Table::new(Origin::Hardware, "GPU".into(), Sensor::Meter);
     table.sensor_uncertainty_percent = Some(3.0);
     table.clock_mhz = Some(1400.0);
-    table.sources.push(TableSource { gpu_uuid: card.into(), started: "".into(), driver: None, rig: "".into(), seed });
+    table.sources.push(TableSource { gpu_uuid: card.into(), seed, ..TableSource::default() });
     for (at, &cost_pj) in costs_pj.iter().enumerate() {
         table.rows.push(Row {
             status: Status::Ok,
@@ -61,6 +63,60 @@ fn a_relative_comparison_takes_out_what_all_rows_share() {
 }
 
 #[test]
+fn a_relative_comparison_is_the_same_either_way_round_and_blames_no_row_without_a_majority() {
+    use Change::{CannotTell, Changed, Same};
+    for (before, after, due) in [
+        (&[30.0, 40.0][..], &[30.1, 60.0][..], &[CannotTell, CannotTell][..]),
+        (&[30.0, 40.0, 50.0, 60.0], &[30.1, 40.1, 75.0, 90.0], &[CannotTell; 4]),
+        (&[30.0, 40.0, 50.0, 60.0], &[30.1, 40.1, 50.2, 90.0], &[Same, Same, Same, Changed]),
+    ] {
+        let [a, b] = [table("x", 1, before), table("x", 2, after)];
+        let [there, back] = [compare(("a", &a), ("b", &b), 0.05, true), compare(("b", &b), ("a", &a), 0.05, true)];
+        assert_eq!([verdicts(&there.rows), verdicts(&back.rows)], [due, due]);
+        assert_eq!([there.verdict, back.verdict], [Changed; 2]);
+        assert_near(there.rows[0].ratio.unwrap().value * back.rows[0].ratio.unwrap().value, 1.0, 1e-12);
+    }
+}
+
+fn card(uuid: &str, floor_w: f64, temperature_c: f64) -> Table {
+    let mut table = table(uuid, 1, &[30.0, 40.0, 50.0]);
+    let exactly = |value| Some(Estimate { value, low: value, high: value });
+    table.board.floor_w = exactly(floor_w);
+    table.board.fast_leakage_w_per_c = exactly(0.5);
+    Table { temperature_c: Some(temperature_c), ..table }
+}
+
+fn odd_ones(cards: &[(f64, f64)]) -> Vec<usize> {
+    let tables = cards.iter().enumerate().map(|(at, &(floor_w, degrees_c))| card(&at.to_string(), floor_w, degrees_c));
+    let merged = merge(&named(tables)).unwrap();
+    (0..cards.len()).filter(|&at| merged.cards[at].odd).collect()
+}
+
+#[test]
+fn odd_cards_are_named_however_few_the_others_are() {
+    assert_eq!(odd_ones(&[(118.0, 61.0), (83.0, 50.0)]), [0]);
+    assert_eq!(odd_ones(&[(83.0, 50.0), (85.0, 52.0), (118.0, 61.0)]), [2]);
+    assert_eq!(odd_ones(&[(83.0, 50.0), (118.0, 61.0), (85.0, 52.0), (117.0, 60.0)]), [1, 3]);
+    assert_eq!(
+        odd_ones(&[(83.0, 50.0), (84.0, 50.0), (82.0, 51.0), (83.0, 49.0), (98.0, 50.0), (140.0, 55.0)]),
+        [4, 5]
+    );
+    // What four sound A100s drew under one load, less the 120 W of that load.
+    assert!(odd_ones(&[(63.0, 53.0), (59.0, 50.0), (67.0, 49.0), (73.0, 58.0)]).is_empty());
+}
+
+#[test]
+fn runs_at_other_clocks_or_that_contradict_each_other_are_not_averaged() {
+    let first = table("x", 1, &[10.0]);
+    let merged = |other: Table| merge(&named([first.clone(), other]));
+    let slower = |uuid| Table { clock_mhz: Some(1350.0), ..table(uuid, 2, &[10.0]) };
+    assert_eq!(merged(table("x", 2, &[13.0])).unwrap_err().code(), "runs-contradict");
+    assert_eq!(merged(slower("x")).unwrap_err().code(), "unlike-tables");
+    assert_eq!(merged(Table { locked_clock_mhz: Some(1350), ..slower("y") }).unwrap_err().code(), "unlike-tables");
+    assert_eq!(merged(slower("y")).unwrap().cards[1].reasons, ["it ran at 1350 MHz, and the others at 1400 MHz"]);
+}
+
+#[test]
 fn a_row_that_is_missing_or_reaches_zero_gets_no_ratio() {
     let rows = compared(&table("x", 1, &[0.2, 0.2, 30.0]), &table("x", 2, &[0.4, 9.0]), false);
     assert_eq!(verdicts(&rows), [Change::CannotTell, Change::Changed, Change::CannotTell]);
@@ -87,7 +143,7 @@ fn cards_that_agree_by_chance_keep_their_noise() {
 
 #[test]
 fn a_card_counts_once_however_many_runs_it_has() {
-    let merged = merge(&named([table("x", 1, &[8.0]), table("x", 2, &[10.0]), table("y", 1, &[15.0])])).unwrap();
+    let merged = merge(&named([table("x", 1, &[8.8]), table("x", 2, &[9.2]), table("y", 1, &[15.0])])).unwrap();
     assert_near(energy(&merged, "0").value, 12.0, 1e-12);
 }
 

@@ -166,7 +166,7 @@ pub fn setup(request: &Request, host: &mut dyn Host) -> Result<Report, Error> {
     let run = match record_run(&recording, experiment, false, host) {
         // The folder is about to go, so the error must not point to it.
         Err(Error::Stopped { cause, .. }) => return Err(*cause),
-        recorded => recorded?.1,
+        recorded => recorded?.run,
     };
 
     let step = load_step(&run);

@@ -1,8 +1,10 @@
 //! A calibration sweep: measures the energy of each instruction, and writes a run folder.
 
+mod cards;
 mod clocks;
 mod resume;
 
+pub use cards::{BoxRequest, BoxSweep, CardSweep, over_cards};
 pub use clocks::{ClockSweep, over_clocks};
 pub use picojoule_bench::ClockChoice;
 pub use picojoule_sweep::{Outline, Request};
@@ -69,7 +71,7 @@ pub(crate) fn sweep_selection(
         order.budget_s = Some((within_s - began.elapsed().as_secs_f64() - closing_s).max(0.0).floor());
         Plan::check_budget(&order, &method, sensing)?;
     }
-    let plan = request.plan(&order, method, setup.seed(), selection, sensing);
+    let plan = request.plan(&order, method, setup.order_seed(), selection, sensing);
     recording.info.order = Some(order);
     recording.info.method = method;
     recording.info.locked_clock_mhz = locked_clock_mhz;

@@ -6,7 +6,9 @@ use crate::recording::Recording;
 use crate::tables::{self, Outcome, Refit};
 use crate::{Error, Host, RigSpec, Setup};
 use picojoule_bench::{Bench, resting_clock_mhz};
-use picojoule_store::{RunWriter, claim, clear_false_start, is_run, latest_sweep, now, read_calibration, read_run};
+use picojoule_store::{
+    RunWriter, StoreError, claim, clear_false_start, is_run, latest_sweep, now, read_calibration, read_run, runs_within,
+};
 use picojoule_sweep::resume::{self, ResumeError};
 use picojoule_sweep::{Loading, Selection};
 use picojoule_types::{GpuChoice, Method, Resumption, Run, RunInfo};
@@ -21,6 +23,9 @@ pub fn resume(
 ) -> Result<Option<Outcome>, Error> {
     let folder = given.out.clone().or_else(latest_sweep).ok_or(Error::NothingToResume)?;
     if !is_run(&folder) {
+        if !runs_within(&folder).is_empty() {
+            return Err(StoreError::HoldsRuns(folder).into());
+        }
         if folder.is_dir() {
             clear_false_start(&folder, &claim(&folder)?)?;
         }
@@ -54,10 +59,12 @@ impl Sitting<'_> {
 
     /// The rig that is given, or else the run's own.
     fn rig(&self, info: &RunInfo) -> Result<RigSpec, Error> {
-        let first = match &info.rig_file {
+        let mut first = match &info.rig_file {
             Some(text) => RigSpec::parse(text, &info.rig.name)?,
             None => RigSpec::load(None, None)?,
         };
+        // In a box, a card has only some of its file's meters.
+        first.rig.meters.retain(|meter| info.rig.meters.iter().any(|own| own.port == meter.port));
         let given = &self.given.rig;
         // The folder may have come from anywhere, so it does not get to choose a program to run.
         let program = first.rig.meters.iter().find(|meter| meter.kind.as_str() == "command");
@@ -76,7 +83,14 @@ impl Sitting<'_> {
         let order = self.require(resume::continued_order(info, self.request, self.given.seed, self.given.jit))?;
         self.require(resume::check_method(&info.method, &self.method))?;
         let out = Some(self.folder.to_owned());
-        let setup = Setup { seed: Some(info.seed), out, jit: order.jit, ..Setup::new(self.rig(info)?) };
+        let setup = Setup {
+            rig: self.rig(info)?,
+            seed: Some(info.seed),
+            out,
+            jit: order.jit,
+            calibration: None,
+            ..*self.given
+        };
         let clock = info.locked_clock_mhz.filter(|_| !self.is_over).map(ClockChoice::Mhz);
         let resting_mhz = if clock.is_some() { resting_clock_mhz(&setup.rig, host)? } else { None };
         let mut bench = Bench::open(&setup.rig, info.seed, info.resumed.len() as u32 + 1, host)?;
@@ -101,11 +115,12 @@ impl Sitting<'_> {
         }
 
         let (_, lock) = lock(&mut recording, clock, resting_mhz)?;
-        let plan = self.request.plan(&order, info.method, info.seed, &selection, sensing);
+        let plan = self.request.plan(&order, info.method, setup.order_seed(), &selection, sensing);
         let info = &mut run.info;
         let picojoule_version = recording.info.picojoule_version.clone();
         info.resumed.push(Resumption { started: now(), command_line: host.command_line(), picojoule_version });
         info.warnings.add_all(recording.info.warnings.clone());
+        info.cards_beside = info.cards_beside.max(setup.cards_beside);
         info.order = Some(order);
         info.finished = None;
         let writer = RunWriter::reopen(self.folder, info, &run.plateaus)?;

@@ -24,7 +24,7 @@ fn begin(out: Option<&Path>) -> Result<Validation, Error> {
 fn publish(validation: &Validation) -> Result<(), Error> {
     let Some(out) = &validation.out else { return Ok(()) };
     create_folder(out)?;
-    write_json(&out.join("validation.json"), validation)?;
+    write_json(&out.join(picojoule_store::files::VALIDATION), validation)?;
     replace(&out.join("features.csv"), feature_table(validation).as_bytes())?;
     Ok(replace(&out.join(files::REPORT), picojoule_report::validation_page(validation).as_bytes())?)
 }

@@ -1,6 +1,7 @@
 //! Measures the suite's launches on a rig. What has been measured is in the folder at every moment.
 
-use crate::recording::{USUAL_SEED, calibration_of, stale_calibration};
+use crate::USUAL_SEED;
+use crate::recording::{calibration_of, stale_calibration};
 use crate::{Error, Host, Partial, Progress, RigSpec};
 use picojoule_bench::{Bench, BenchError, Repeat, SETTLE_S};
 use picojoule_kernel::Loaded;

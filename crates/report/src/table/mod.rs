@@ -1,5 +1,6 @@
 //! The page of a table: a sweep's, a merged or an imported one.
 
+mod cards;
 mod costs;
 mod course;
 mod detail;
@@ -8,6 +9,7 @@ mod residuals;
 mod rows;
 mod summary;
 
+pub use cards::{CARD_HEADINGS, card_cells};
 pub use summary::describe_fit;
 
 use crate::chart::Picture;
@@ -31,6 +33,7 @@ struct TablePage<'a> {
     is_imported: bool,
     is_heat_removed: bool,
     summary: Facts,
+    cards: Option<Grid>,
     costs: Picture,
     hierarchy: Option<Hierarchy>,
     events: Option<Grid>,
@@ -51,6 +54,7 @@ impl<'a> TablePage<'a> {
             is_imported,
             is_heat_removed: !is_imported || table.board.fast_leakage_w_per_c.is_some(),
             summary: summary::facts(table),
+            cards: cards::grid(table),
             costs: costs::picture(table),
             hierarchy: Hierarchy::new(table),
             additivity: table.additivity.as_ref().map(Mixes::new),

@@ -23,6 +23,9 @@ impl<'a> Provenance<'a> {
         facts.add("Driver", format!("{driver}, for CUDA {}", gpu.cuda_version));
         facts.add("Power limit", info.power_limit_w.map_or("unknown".into(), |limit_w| format!("{limit_w:.0} W")));
         facts.add("Clock", info.locked_clock_mhz.map_or("as found".into(), |mhz| format!("locked to {mhz} MHz")));
+        if info.cards_beside > 0 {
+            facts.add("Swept beside", format!("{} other card(s)", info.cards_beside));
+        }
         facts.add("Tools", describe_tools(info));
         facts.add("Rig", format!("{}; NVML polled every {} ms", info.rig.name, info.rig.nvml_poll_ms));
         if let Some(calibration) = &info.calibration {

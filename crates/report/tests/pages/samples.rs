@@ -2,14 +2,15 @@
 
 use picojoule_report::*;
 use picojoule_types::analysis::{BlockSummary, Count, KernelAnalysis};
+use picojoule_types::history::HistoryPoint;
 use picojoule_types::import::{HoldResidual, Import, ImportInfo, Imported, Measurements};
 use picojoule_types::prediction::{Part, Prediction, Term, Uncovered, Utilisation};
 use picojoule_types::roofline::{EnergyRoof, Group, NotDrawn, Point, Roof, RoofSource, Roofline};
 use picojoule_types::validation::{ALL_FAMILIES, Miss, Predictor, Score, ScoredLaunch, Validation};
 use picojoule_types::{
-    Additivity, Agreement, Arch, Change, ComparedRow, Comparison, Device, Estimate, Flag, Judgement, LevelCost,
-    MemoryLevel, MixResult, Origin, Plots, ReadingAgreement, Row, Sensor, Series, Side, Status, Table, TableSource,
-    Warning, Warnings,
+    Additivity, Agreement, Arch, Change, ComparedFigure, ComparedRow, Comparison, Device, Difference, Estimate, Flag,
+    Judgement, LevelCost, MemoryLevel, MergedCard, MixResult, Origin, Plots, ReadingAgreement, Row, Sensor, Series,
+    Side, Status, Table, TableSource, Warning, Warnings,
 };
 
 pub struct Samples {
@@ -48,6 +49,17 @@ impl Samples {
         table.rows = self.each(|name, value| row(&table, name, value));
         table.levels = self.each(|_, value| level(value));
         table.sources = self.each(|name, _| source(name));
+        table.cards = self.each(|uuid, value| {
+            let runs = vec![uuid.clone()];
+            MergedCard {
+                uuid,
+                runs,
+                floor_w: Some(value),
+                outlying_rows: self.texts(),
+                odd: true,
+                ..MergedCard::default()
+            }
+        });
         let mixes =
             self.each(|id, value| MixResult { id, measured_w: value, predicted_w: value, error_percent: value });
         table.additivity = Some(Additivity { error_percent: self.value, context_percent: self.value, mixes });
@@ -94,8 +106,32 @@ impl Samples {
             median_ratio: Some(self.value),
             relative: false,
             notes: self.texts(),
+            differences: self.each(|name, _| Difference { what: "driver", a: name.clone(), b: name }),
+            figures: self.each(|name, b| {
+                let note = Some(name.clone());
+                ComparedFigure { what: "gain", of: Some(name), unit: "", a: 1.0, b, verdict: Change::Changed, note }
+            }),
             rows: self.each(compared_row),
         }
+    }
+
+    fn history_page(&self) -> String {
+        let points = self.each(|name, value| {
+            let estimate = Some(Estimate { value, low: value, high: value });
+            let rows_pj: std::collections::BTreeMap<_, _> =
+                self.each(|id, energy_pj| (id, energy_pj)).into_iter().collect();
+            HistoryPoint {
+                started: name.clone(),
+                days: value,
+                driver: Some(name),
+                floor_w: estimate,
+                gain: estimate,
+                rows_over_first: rows_pj.clone(),
+                rows_pj,
+                ..HistoryPoint::default()
+            }
+        });
+        history_page(&self.name, Origin::Simulated, &points, &self.warnings())
     }
 
     fn record(&self) -> picojoule_types::Record {
@@ -204,6 +240,7 @@ impl Samples {
             ("agreement", agreement_page(&self.agreement(), &self.record(), None, Origin::Simulated, &self.texts())),
             ("prediction", prediction_page(&self.prediction())),
             ("validation", validation_page(&self.validation())),
+            ("history", self.history_page()),
             ("cap", self.cap_page()),
             ("roofline", roofline_page(&self.roofline())),
         ]
@@ -253,7 +290,13 @@ fn level(value: f64) -> LevelCost {
 }
 
 fn source(name: String) -> TableSource {
-    TableSource { gpu_uuid: name.clone(), started: name.clone(), driver: Some(name.clone()), rig: name, seed: 1 }
+    TableSource {
+        gpu_uuid: name.clone(),
+        started: name.clone(),
+        driver: Some(name.clone()),
+        rig: name,
+        ..TableSource::default()
+    }
 }
 
 fn import_info(name: &str) -> ImportInfo {

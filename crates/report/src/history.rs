@@ -1,0 +1,119 @@
+//! The page of one card over time.
+
+use crate::chart::{LineChart, Picture, Spacing};
+use crate::grid::{Cell, Column, Grid, Sortable, SortableRow};
+use crate::page::{Cautions, or_dash};
+use askama::Template;
+use picojoule_stats::median;
+use picojoule_types::history::HistoryPoint;
+use picojoule_types::{Origin, Series, Warnings, figure};
+use std::collections::BTreeSet;
+
+/// Those of [`history_cells`]. A column of numbers starts with `>`.
+pub const HISTORY_HEADINGS: [&str; 7] =
+    ["started", "driver", ">MHz", ">°C", ">floor W", ">NVML's gain", ">rows over their first"];
+/// So many of the rows that have moved most get a colour.
+const MOST_COLOURED: usize = 4;
+const OTHER_ROWS: &str = "other core rows";
+
+#[derive(Template)]
+#[template(path = "history.html")]
+struct HistoryPage<'a> {
+    title: String,
+    cautions: Cautions,
+    floor: Option<Picture>,
+    gain: Option<Picture>,
+    costs: Option<Picture>,
+    runs: Grid,
+    rows: Sortable<'a>,
+}
+
+/// One run's line in a history. Its rows are summed up by their median.
+pub fn history_cells(point: &HistoryPoint) -> [String; 7] {
+    [
+        point.started.clone(),
+        or_dash(point.driver.clone()),
+        or_dash(point.clock_mhz.map(|mhz| format!("{mhz:.0}"))),
+        or_dash(point.temperature_c.map(|degrees| format!("{degrees:.0}"))),
+        or_dash(point.floor_w.map(|floor| format!("{:.1}", floor.value))),
+        or_dash(point.gain.map(|gain| format!("{:.3}", gain.value))),
+        or_dash(median(point.rows_over_first.values().copied()).map(|ratio| format!("{ratio:.3}"))),
+    ]
+}
+
+fn series(name: &str, points: &[HistoryPoint], pick: impl Fn(&HistoryPoint) -> Option<f64>) -> Series {
+    Series { name: name.into(), points: points.iter().filter_map(|point| Some((point.days, pick(point)?))).collect() }
+}
+
+/// Its dots are coloured by driver, so that a step shows its cause.
+fn by_driver(
+    x_title: &str,
+    y_title: &str,
+    points: &[HistoryPoint],
+    pick: fn(&HistoryPoint) -> Option<f64>,
+) -> Option<Picture> {
+    let name = |point: &HistoryPoint| format!("driver {}", point.driver.as_deref().unwrap_or("unknown"));
+    let names: BTreeSet<String> = points.iter().map(name).collect();
+    let dots: Vec<Series> =
+        names.iter().map(|own| series(own, points, |point| pick(point).filter(|_| name(point) == *own))).collect();
+    let coloured: Vec<&str> = names.iter().map(String::as_str).collect();
+    let lines = [series(y_title, points, pick)];
+    LineChart { x_title, y_title, spacing: Spacing::Linear, lines: &lines, dots: &dots, coloured: &coloured }.picture()
+}
+
+fn furthest(line: &Series) -> f64 {
+    line.points.iter().map(|(_, ratio)| ratio.ln().abs()).fold(0.0, f64::max)
+}
+
+fn costs(x_title: &str, ids: &BTreeSet<&str>, points: &[HistoryPoint]) -> Option<Picture> {
+    let mut moved: Vec<Series> =
+        ids.iter().map(|&id| series(id, points, |point| point.rows_over_first.get(id).copied())).collect();
+    moved.sort_by(|a, b| furthest(b).total_cmp(&furthest(a)));
+    let others = moved.split_off(MOST_COLOURED.min(moved.len()));
+    let broken = others.into_iter().flat_map(|line| line.points.into_iter().chain([(f64::NAN, f64::NAN)]));
+    let lines = [vec![Series { name: OTHER_ROWS.into(), points: broken.collect() }], moved.clone()].concat();
+    let coloured: Vec<&str> = moved.iter().map(|line| line.name.as_str()).collect();
+    let y_title = "Energy over its first figure";
+    LineChart { x_title, y_title, spacing: Spacing::Linear, lines: &lines, dots: &moved, coloured: &coloured }.picture()
+}
+
+fn row<'a>(id: &'a str, points: &[HistoryPoint]) -> SortableRow<'a> {
+    let mut costs_pj = points.iter().filter_map(|point| point.rows_pj.get(id).copied());
+    let ratio = points.iter().rev().find_map(|point| point.rows_over_first.get(id).copied());
+    let ratio = ratio.map(|ratio| Cell::sorted_by(ratio, format!("{ratio:.3}"))).unwrap_or_default();
+    let cells = vec![Cell::number(costs_pj.clone().next()), Cell::number(costs_pj.next_back()), ratio];
+    SortableRow { id, cells, keywords: String::new(), detail: None }
+}
+
+/// An HTML page of the floor, NVML's gain and the core rows of the card `uuid`, against time.
+pub fn history_page(uuid: &str, origin: Origin, points: &[HistoryPoint], warnings: &Warnings) -> String {
+    let first_day = points.first().and_then(|point| point.started.get(..10)).unwrap_or("the first run");
+    let x_title = format!("Days since {first_day}");
+    let ids: BTreeSet<&str> = points.iter().flat_map(|point| point.rows_pj.keys()).map(String::as_str).collect();
+    let mut runs = Grid::with_headings(&HISTORY_HEADINGS);
+    for point in points {
+        runs.add(history_cells(point));
+    }
+    let mut warnings: Vec<String> = warnings.iter().map(ToString::to_string).collect();
+    let clocks: BTreeSet<String> =
+        points.iter().filter(|point| point.clock_mhz.is_some()).map(|point| figure(point.clock_mhz)).collect();
+    if clocks.len() > 1 {
+        warnings.push(format!(
+            "The sweeps ran at {} MHz, and costs move with the clock.",
+            Vec::from_iter(clocks).join(", ")
+        ));
+    }
+    let page = HistoryPage {
+        title: format!("History of {uuid}"),
+        cautions: Cautions::new(Some(origin), &warnings),
+        floor: by_driver(&x_title, "Floor, W", points, |point| Some(point.floor_w?.value)),
+        gain: by_driver(&x_title, "NVML's gain", points, |point| Some(point.gain?.value)),
+        costs: costs(&x_title, &ids, points),
+        runs,
+        rows: Sortable {
+            columns: ["First, pJ", "Latest, pJ", "Latest over first"].map(Column::number).into(),
+            rows: ids.iter().map(|id| row(id, points)).collect(),
+        },
+    };
+    page.to_string()
+}

@@ -1,0 +1,72 @@
+//! The columns that let `table.csv` and `table.parquet` stand alone. They are of the whole table, and not of one row.
+
+use crate::columns::Kind;
+use picojoule_types::{Arch, Estimate, Table, TableSource};
+use serde_json::{Map, Value};
+
+/// In the first row only: the rest of `table.json`, without its rows and loops.
+const DETAILS: &str = "details";
+
+/// They follow the rows' own columns.
+pub const TABLE_COLUMNS: &[(&str, Kind)] = &[
+    ("gpu", Kind::Text),
+    ("gpu_uuid", Kind::List),
+    ("arch", Kind::Text),
+    ("started", Kind::Text),
+    ("driver", Kind::Text),
+    ("floor_w", Kind::Number),
+    ("floor_low_w", Kind::Number),
+    ("floor_high_w", Kind::Number),
+    (DETAILS, Kind::Text),
+];
+
+/// What is the same in every row.
+pub fn table_cells(table: &Table) -> Map<String, Value> {
+    let mut uuids: Vec<&str> = table.sources.iter().map(|source| source.gpu_uuid.as_str()).collect();
+    uuids.dedup();
+    let latest = table.sources.iter().max_by_key(|source| &source.started);
+    let floor = table.board.floor_w;
+    let cells: [(&str, Value); 8] = [
+        ("gpu", table.gpu.clone().into()),
+        ("gpu_uuid", uuids.join(";").into()),
+        ("arch", table.arch.map(|arch| arch.to_string()).into()),
+        ("started", latest.map(|source| source.started.clone()).into()),
+        ("driver", latest.and_then(|source| source.driver.clone()).into()),
+        ("floor_w", floor.map(|floor| floor.value).into()),
+        ("floor_low_w", floor.map(|floor| floor.low).into()),
+        ("floor_high_w", floor.map(|floor| floor.high).into()),
+    ];
+    cells.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+}
+
+/// The lists of ids are left out, so that it fits a spreadsheet's cell.
+pub fn details_cell(table: &Table) -> (String, Value) {
+    let mut rest = Table { rows: Vec::new(), loops: Vec::new(), cards: Vec::new(), ..table.clone() };
+    for verdict in rest.verdict.iter_mut() {
+        verdict.except.clear();
+    }
+    (DETAILS.into(), serde_json::to_string(&rest).ok().into())
+}
+
+/// The table without its rows, from whichever row has the details. `None` if a user has deleted those.
+pub fn from_details(rows: &[Map<String, Value>]) -> Option<serde_json::Result<Table>> {
+    Some(serde_json::from_str(rows.iter().find_map(|cells| cells.get(DETAILS)?.as_str())?))
+}
+
+/// Fills `table` in from a row's cells. The floor goes by its column, which a user may have corrected.
+pub fn take_cells(table: &mut Table, cells: &Map<String, Value>) {
+    let text = |name: &str| cells.get(name)?.as_str().map(String::from);
+    let number = |name: &str| cells.get(name)?.as_f64();
+    table.gpu = text("gpu").unwrap_or(table.gpu.clone());
+    table.arch = table.arch.or(text("arch").and_then(|arch| arch.parse::<Arch>().ok()));
+    if let Some(value) = number("floor_w") {
+        let [low, high] = ["floor_low_w", "floor_high_w"].map(|name| number(name).unwrap_or(value));
+        table.board.floor_w = Some(Estimate { value, low: low.min(value), high: high.max(value) });
+    }
+    if table.sources.is_empty() {
+        let uuids = cells.get("gpu_uuid").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str);
+        let started = text("started").unwrap_or_default();
+        let source = TableSource { started, driver: text("driver"), ..TableSource::default() };
+        table.sources = uuids.map(|uuid| TableSource { gpu_uuid: uuid.into(), ..source.clone() }).collect();
+    }
+}
