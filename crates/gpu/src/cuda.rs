@@ -170,10 +170,24 @@ impl Context {
         let value = match arg {
             Arg::U32(value) => Ok(u64::from(*value)),
             Arg::Bytes(bytes) => return Some(Ok(bytes.clone())),
+            Arg::Structure(bytes, members) => return self.bytes_of_structure(*bytes, members),
             Arg::Buffer(id) => Ok(*self.buffers.get(id.0)?),
             Arg::Texture(id, texture) => self.textures.handle(*self.buffers.get(id.0)?, *texture),
         };
         Some(value.map(|value| value.to_le_bytes().to_vec()))
+    }
+
+    fn bytes_of_structure(&mut self, bytes: u64, members: &[(u64, Arg)]) -> Option<Result<Vec<u8>, DriverError>> {
+        let mut whole = Vec::new();
+        for (offset, member) in members {
+            whole.resize(*offset as usize, 0);
+            match self.bytes_of(member)? {
+                Ok(own) => whole.extend(own),
+                Err(error) => return Some(Err(error)),
+            }
+        }
+        whole.resize(bytes as usize, 0);
+        Some(Ok(whole))
     }
 
     pub fn feed(&mut self, launch: &Launch, count: u32, leave: u32) -> Result<Vec<f64>, GpuError> {

@@ -82,7 +82,8 @@ pub fn count(
         })
     };
     let places: Vec<usize> = lines.launches.iter().map(|(_, entry)| place_of(entry)).collect();
-    let models = BTreeMap::from([(None, Model::new(DeviceProfile { cold_start: None, ..profile.clone() }, None)?)]);
+    let models =
+        BTreeMap::from([(None, Model::new(DeviceProfile { cold_start: None, ..profile.clone() }, None, &[])?)]);
     let modeller = ListModeller { models: &models, basis: &Basis::default(), folder: list.parent().unwrap_or(list) };
     let counted: Vec<_> = modeller.model_each(&distinct, demand).into_iter().collect::<Result<_, _>>()?;
 

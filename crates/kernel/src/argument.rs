@@ -210,7 +210,7 @@ pub struct LaunchSpec {
     pub block: [u32; 3],
     /// Dynamic shared memory for each block.
     pub shared_bytes: u32,
-    /// One for each of the kernel's parameters, in their order.
+    /// One for each of the kernel's parameters, in their order, or for a structure one for each member.
     pub arguments: Vec<ArgumentSpec>,
 }
 

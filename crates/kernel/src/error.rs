@@ -20,6 +20,12 @@ fn in_brackets(place: &Option<String>) -> String {
 pub enum KernelError {
     #[error("{}: {problem}", path.display())]
     BadKernelFile { path: PathBuf, problem: String },
+    #[error("{}: {log}", path.display())]
+    NotCompiled { path: PathBuf, log: String },
+    #[error("the variable `{name}`: {problem}")]
+    BadConstant { name: String, problem: String },
+    #[error("the default configuration leaves every buffer as it was, so no other can be checked against it")]
+    NothingComputed,
     #[error("argument {index}: {problem}")]
     BadArgument { index: usize, problem: String },
     #[error("{file}: {}", one_a_line(objections))]
@@ -53,6 +59,10 @@ pub enum KernelWarning {
     Overrun { line: u32, buffer: String, size_bytes: u64 },
     #[error("The printf on line {line} prints nothing when emulated.")]
     PrintfSkipped { line: u32 },
+    #[error("`{name}` is in constant memory and was given no value, so it is zero. Give --constant {name}=TYPE:VALUE.")]
+    ConstantUnset { name: String },
+    #[error("The clock on line {line} counts warp instructions when emulated, and says nothing about time.")]
+    ClockEmulated { line: u32 },
     #[error("Only the first {listed} values of argument {arg} are listed; --out saves them all.")]
     ValuesCut { listed: usize, arg: usize },
     #[error("`{function}` is not counted, because {reason}.")]

@@ -1,6 +1,6 @@
 //! A user's kernels: PTX, CUDA C++, a cubin, or a program that holds PTX.
 
-use crate::{KernelError, Objection, RunError};
+use crate::{Constant, KernelError, Objection, RunError};
 use picojoule_ptx::check::{find_kernel, target_of};
 use picojoule_ptx::{Function, Module, cubin_signatures, is_cubin, parse};
 use picojoule_tabular::{decode, read_bytes};
@@ -11,18 +11,26 @@ use std::{cmp::Reverse, collections::HashSet, ffi::OsString, fs::File, path::Pat
 
 /// The largest module in NVIDIA's cuRAND has 3.4 MiB.
 const LARGEST_MODULE_BYTES: u64 = 128 << 20;
+pub(crate) const MOST_COMPLAINTS: usize = 10;
 /// ELF, an archive, a fatbin and a Windows program.
 const PROGRAM_MAGIC: [&[u8]; 4] = [b"\x7FELF", b"!<arch>", b"\x50\xED\x55\xBA", b"MZ\x90"];
 
+/// The variable that is added to a source to hold the address of a template's instance.
+const INSTANCE: &str = "picojoule_instance";
+
 /// A file of kernels, and how to get at its PTX.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct KernelFile {
-    /// Its kind is told by its first bytes, and CUDA C++ by the ending `.cu`.
+    /// Its kind is told by its first bytes, and CUDA C++ by the ending `.cu` or `.cuh`.
     pub path: PathBuf,
     /// To compile for, or to choose among a program's modules by.
     pub arch: Option<Arch>,
     /// Passed on when it is CUDA C++.
     pub nvcc_flags: Vec<OsString>,
+    /// A template's instance to compile as well, such as `fill<4>`. See [`Self::with_kernel`].
+    pub instance: Option<String>,
+    /// Values for its variables.
+    pub constants: Vec<Constant>,
 }
 
 /// One module of a file, parsed. A program can hold many.
@@ -46,6 +54,16 @@ impl Unit {
         Err(KernelError::BadLaunch { file: self.name.clone(), objections })
     }
 
+    /// Fails if a statement could not be read.
+    pub fn refuse_unread(&self) -> Result<(), KernelError> {
+        let mut objections = Vec::new();
+        for unread in self.module.diagnostics.iter().take(MOST_COMPLAINTS) {
+            let cause = format!("column {}: {}", unread.position.column, unread.message);
+            objections.push(Objection { line: unread.position.line, cause, fix: "Correct the statement.".into() });
+        }
+        self.refuse(objections)
+    }
+
     /// The interpreter's `error`, with the line of source that it comes from.
     pub fn blame(&self, error: RunError, is_emulation: bool) -> KernelError {
         let mut instructions = self.module.functions.iter().flat_map(|function| &function.instructions);
@@ -56,6 +74,11 @@ impl Unit {
 }
 
 impl KernelFile {
+    /// The same, with the instance if `kernel` names one of a template.
+    pub fn with_kernel(self, kernel: Option<&str>) -> Self {
+        Self { instance: kernel.filter(|name| name.contains('<')).map(String::from), ..self }
+    }
+
     fn fault(&self, problem: impl Into<String>) -> KernelError {
         KernelError::BadKernelFile { path: self.path.clone(), problem: problem.into() }
     }
@@ -85,6 +108,9 @@ impl KernelFile {
     ) -> Result<T, KernelError> {
         match work(Tool::find(tool)?) {
             Ok(output) => Ok(output),
+            Err(error @ ToolError::Failed { tool: "nvcc", .. }) => {
+                Err(KernelError::NotCompiled { path: self.path.clone(), log: error.to_string() })
+            }
             Err(error @ ToolError::Failed { .. }) => Err(self.fault(error.to_string())),
             Err(error) => Err(error.into()),
         }
@@ -92,7 +118,7 @@ impl KernelFile {
 
     /// Whether it is CUDA C++, which nvcc must compile.
     pub fn is_source(&self) -> bool {
-        self.path.extension().is_some_and(|end| end.eq_ignore_ascii_case("cu"))
+        self.path.extension().is_some_and(|end| end.eq_ignore_ascii_case("cu") || end.eq_ignore_ascii_case("cuh"))
     }
 
     /// As [`Self::load`], with each module's PTX rewritten. A cubin stays as it is.
@@ -148,7 +174,10 @@ impl KernelFile {
             return Ok(Unit { name, module, ptx: String::new(), cubin: Some(bytes) });
         }
         if self.is_source() {
-            let ptx = self.through("nvcc", |tool| tool.compile(&self.path, self.arch, &self.nvcc_flags))?;
+            let added =
+                self.instance.as_ref().map(|name| format!("\n__device__ void *{INSTANCE} = (void *)({name});\n"));
+            let added = added.unwrap_or_default();
+            let ptx = self.through("nvcc", |tool| tool.compile(&self.path, &added, self.arch, &self.nvcc_flags))?;
             return self.unit(format!("the PTX of {name}"), ptx);
         }
         self.unit(name, bytes)
@@ -156,11 +185,32 @@ impl KernelFile {
 
     /// Reads, compiles or extracts the file's modules. Those that suit `self.arch` best come first.
     pub fn load(&self) -> Result<Vec<Unit>, KernelError> {
-        if self.is_program()? { self.load_program() } else { Ok(vec![self.load_module()?]) }
+        let mut units = if self.is_program()? { self.load_program()? } else { vec![self.load_module()?] };
+        for constant in &self.constants {
+            self.set(constant, &mut units)?;
+        }
+        Ok(units)
+    }
+
+    fn set(&self, constant: &Constant, units: &mut [Unit]) -> Result<(), KernelError> {
+        let fault = |problem| KernelError::BadConstant { name: constant.name.clone(), problem };
+        if units.iter().all(|unit| constant.find(&unit.module).is_none()) {
+            return Err(fault(format!("the PTX of {} has none of that name", self.path.display())));
+        }
+        for unit in units {
+            if let Some(variable) = constant.find(&unit.module) {
+                let ptx = constant.written_into(&unit.ptx, variable).map_err(fault)?;
+                *unit = self.unit(unit.name.clone(), ptx.into())?;
+            }
+        }
+        Ok(())
     }
 
     /// The kernel that `name` means among this file's `units`, or the only one.
     pub fn choose<'u>(&self, units: &'u [Unit], name: Option<&str>) -> Result<(&'u Unit, &'u Function), KernelError> {
+        let mut variables = units.iter().flat_map(|unit| &unit.module.variables);
+        let instance = variables.find(|each| each.name == INSTANCE).and_then(|each| each.references.first());
+        let name = instance.filter(|_| name == self.instance.as_deref()).map(|each| each.symbol.as_str()).or(name);
         let all = kernels_of(units);
         let kernels: Vec<&Function> = all.iter().map(|(_, kernel)| *kernel).collect();
         let file = self.path.display().to_string();

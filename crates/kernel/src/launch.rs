@@ -3,7 +3,7 @@
 use crate::{KernelError, Objection, Unit};
 use picojoule_gpu::{GpuError, Launcher};
 use picojoule_ptx::check::{Destination, check_header, check_launch, check_shared, parse_version};
-use picojoule_ptx::{Argument, Contents, Function, KernelLaunch, SmLimits};
+use picojoule_ptx::{Argument, Contents, Function, KernelLaunch, Place, SmLimits, places};
 use picojoule_types::{Arg, BufferId, Device, Launch, Module, ModuleId};
 
 /// The most that any GPU gives a block.
@@ -28,6 +28,19 @@ pub(crate) fn check(
     unit.refuse(objections)
 }
 
+/// Joins the members of each structure.
+fn by_parameter(kernel: &Function, places: &[Place], args: &[Arg]) -> Vec<Arg> {
+    let placed: Vec<_> = places.iter().zip(args).collect();
+    let mut joined = Vec::new();
+    for own in placed.chunk_by(|(a, _), (b, _)| a.parameter == b.parameter) {
+        let (place, first) = own[0];
+        let members = own.iter().map(|(place, arg)| (place.offset_bytes, (*arg).clone())).collect();
+        let bytes = kernel.parameters[place.parameter].size_bytes.unwrap_or(8);
+        joined.push(if place.is_whole { first.clone() } else { Arg::Structure(bytes, members) });
+    }
+    joined
+}
+
 /// Checks the launch, and puts its module and buffers on the card.
 pub fn load(
     launcher: &mut dyn Launcher,
@@ -37,7 +50,12 @@ pub fn load(
 ) -> Result<Loaded, KernelError> {
     check(unit, kernel, &given, Some(launcher.device()))?;
     match launcher.load(&Module { ptx: unit.ptx.clone(), cubin: unit.cubin.clone() }) {
-        Ok(module) => Ok(Loaded::new(launcher, module, &kernel.name, given)?),
+        Ok(module) => {
+            let places = places(kernel, &given.arguments).unwrap_or_default();
+            let mut loaded = Loaded::new(launcher, module, &kernel.name, given)?;
+            loaded.launch.args = by_parameter(kernel, &places, &loaded.launch.args);
+            Ok(loaded)
+        }
         Err(error @ GpuError::Load { .. }) => {
             let arch = launcher.device().arch;
             let fix = format!(

@@ -1,8 +1,8 @@
 //! Runs a user's kernel once for its results, on a GPU or on the interpreter.
 
-use crate::{
-    ArgumentSpec, KernelError, KernelFile, KernelWarning, LaunchSpec, Number, Objection, Results, Unit, launch,
-};
+use crate::analyze::resources::{arch_for, assemble};
+use crate::file::MOST_COMPLAINTS;
+use crate::{ArgumentSpec, KernelError, KernelFile, KernelWarning, LaunchSpec, Number, Results, Unit, launch};
 use picojoule_gpu::Launcher;
 use picojoule_ptx::{Function, KernelLaunch, emulate};
 use picojoule_types::{Launch, Warnings};
@@ -11,7 +11,6 @@ use std::path::PathBuf;
 
 /// A buffer's values beyond these are only in its file.
 const MOST_VALUES_LISTED: usize = 1 << 22;
-const MOST_COMPLAINTS: usize = 10;
 
 /// A launch that has passed every check that needs no GPU.
 pub struct Checked<'a> {
@@ -77,6 +76,9 @@ impl<'a> Checked<'a> {
         unit.refuse(spec.mistyped(kernel))?;
         let checked = Self { file, unit, kernel, spec, seed };
         launch::check(unit, kernel, &checked.fresh_launch()?, None)?;
+        if unit.cubin.is_none() {
+            unit.refuse(assemble(unit, arch_for(unit, file.arch), Some(&kernel.name)).objections)?;
+        }
         Ok(checked)
     }
 
@@ -98,17 +100,20 @@ impl<'a> Checked<'a> {
             let problem = "it is a cubin, and only PTX can be emulated".into();
             return Err(KernelError::BadKernelFile { path: self.file.path.clone(), problem });
         }
-        let mut objections = Vec::new();
-        for unread in unit.module.diagnostics.iter().take(MOST_COMPLAINTS) {
-            let cause = format!("column {}: {}", unread.position.column, unread.message);
-            objections.push(Objection { line: unread.position.line, cause, fix: "Correct the statement.".into() });
-        }
-        unit.refuse(objections)?;
+        unit.refuse_unread()?;
         let emulation = emulate(&unit.module, self.kernel, &self.fresh_launch()?, most_steps);
         let emulation = emulation.map_err(|error| unit.blame(error, true))?;
+        let mut warnings = Warnings::from_iter(crate::constants::unset(&unit.module, self.kernel));
+        warnings.add_all(emulation.skipped_calls.iter().map(|&line| KernelWarning::PrintfSkipped { line }));
+        let instructions = unit.module.functions.iter().flat_map(|function| &function.instructions);
+        let is_clock = |name: &&str| name.starts_with("%clock") || name.starts_with("%globaltimer");
+        let mut executed = instructions.zip(&emulation.counts).filter(|(_, [warps, _])| *warps > 0);
+        if let Some((instruction, _)) = executed.find(|(each, _)| each.read().iter().any(is_clock)) {
+            warnings.add(KernelWarning::ClockEmulated { line: instruction.position.line });
+        }
         Ok(Execution {
             steps: emulation.counts.iter().map(|[warps, _]| warps).sum(),
-            warnings: emulation.skipped_calls.iter().map(|&line| KernelWarning::PrintfSkipped { line }).collect(),
+            warnings,
             results: emulation.buffers,
             ..Execution::default()
         })
@@ -122,6 +127,7 @@ impl<'a> Checked<'a> {
             results: loaded.download(launcher)?,
             time_s,
             launch: Some(loaded.launch),
+            warnings: crate::constants::unset(&self.unit.module, self.kernel).into_iter().collect(),
             ..Execution::default()
         })
     }

@@ -89,7 +89,8 @@ impl Live<'_> {
 
 fn trade_off(advice: &Advice) -> TradeOff {
     let temperature = advice.temperatures();
-    TradeOff { verdict: describe(advice), lines: advice.curves(false), dots: advice.curves(true), temperature }
+    let setting = if advice.clock_mhz.is_some() { "Clock, MHz" } else { "Power limit, W" };
+    TradeOff { setting, verdict: describe(advice), lines: advice.curves(false), dots: advice.curves(true), temperature }
 }
 
 fn save(advice: &Advice, probed: &[Point], most_slowdown: f64, out: &Path) -> Result<(), Error> {

@@ -2,7 +2,7 @@
 
 pub use picojoule_kernel::analyze::{Report as Analysis, Subject};
 pub use picojoule_kernel::instrument::{CountsProfile as Counts, Options as CounterOptions, Report as Instrumentation};
-pub use picojoule_kernel::{ArgumentSpec, KernelFile, LaunchSpec, Override, parse_override, parse_sizes};
+pub use picojoule_kernel::{ArgumentSpec, Constant, KernelFile, LaunchSpec, Override, parse_override, parse_sizes};
 
 use crate::{Destination, Error};
 use picojoule_kernel::analyze::Analyzer;
@@ -37,7 +37,7 @@ pub struct AnalysisFiles {
 /// ```
 /// use picojoule_lab::kernel::{KernelFile, LaunchSpec, Subject, analyze};
 ///
-/// let file = KernelFile { path: "../../examples/saxpy.ptx".into(), arch: None, nvcc_flags: Vec::new() };
+/// let file = KernelFile { path: "../../examples/saxpy.ptx".into(), ..KernelFile::default() };
 /// let arguments = vec!["f32:2".parse()?, "buf:f32:64=1".parse()?, "buf:f32:64=3".parse()?];
 /// let launch = LaunchSpec { grid: [2, 1, 1], block: [32, 1, 1], shared_bytes: 0, arguments };
 /// let subject = Subject { file, kernel: None, launch: Some(launch), overrides: Default::default() };

@@ -2,7 +2,7 @@
 
 pub use picojoule_roofline::Request;
 
-use crate::{Destination, Error, predict::table_of};
+use crate::{Destination, Error, predict::tables_of};
 use picojoule_types::roofline::Roofline;
 
 const KIND: &str = "a roofline";
@@ -26,7 +26,7 @@ pub fn roofline(request: &Request, outputs: &[(Form, Destination)]) -> Result<Ro
         out.check_apart_from(&request.exports)?;
         out.check(KIND)?;
     }
-    let found = picojoule_roofline::roofline(request, table_of(&request.basis)?.as_ref())?;
+    let found = picojoule_roofline::roofline(request, request.basis.nearest(&tables_of(&request.basis)?))?;
     for (form, out) in outputs.iter().filter(|_| !found.points.is_empty()) {
         match form {
             Form::Svg => out.write(KIND, &picojoule_report::roofline_picture(&found))?,

@@ -177,7 +177,7 @@ fn energy(bench: &mut Bench, first: &Execution, deadline_s: f64, host: &mut dyn 
 /// use picojoule_lab::run::{Request, Where, run};
 /// use picojoule_lab::kernel::{KernelFile, LaunchSpec};
 ///
-/// let file = KernelFile { path: "../../examples/saxpy.ptx".into(), arch: None, nvcc_flags: Vec::new() };
+/// let file = KernelFile { path: "../../examples/saxpy.ptx".into(), ..KernelFile::default() };
 /// let arguments = vec!["f32:2".parse()?, "buf:f32:64=1".parse()?, "buf:f32:64=3".parse()?];
 /// let launch = LaunchSpec { grid: [2, 1, 1], block: [32, 1, 1], shared_bytes: 0, arguments };
 /// let place = Where::Emulator { most_steps: 1000 };

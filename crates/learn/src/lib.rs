@@ -28,6 +28,10 @@ pub enum LearnError {
     NotCalibrated(String),
     #[error("advice comes from sweeps, from one log of telemetry, or from a command")]
     MixedSources,
+    #[error("a sweep over clocks serves only to advise a clock")]
+    ClocksForLimits,
+    #[error("--at is for a sweep over clocks, and this is one over limits")]
+    LimitsForClocks,
     #[error("a model needs one log of telemetry for each sweep, in the same order, and one workload in each")]
     UnpairedLogs,
     #[error("scoring probes needs --task-column, naming a column that tells workloads apart")]

@@ -12,6 +12,18 @@ pub enum CapWarning {
     SimulatedSweep,
     #[error("Line {0} lacks a figure, and is left out.")]
     LineLacksFigure(u64),
+    #[error(
+        "A run at {setting} {unit} took only {time}, far less than the others allow. It is left out as unfinished."
+    )]
+    RunTooShort { setting: f64, unit: &'static str, time: f64 },
+    #[error("At {setting} {unit} it seems to save {:.1} %, which is within the noise. More repeats would settle that.", 100.0 * saving)]
+    WithinNoise { setting: f64, unit: &'static str, saving: f64 },
+    #[error(
+        "Some clocks of --at lie outside those that were measured. Their figures are guesses, and none is advised."
+    )]
+    ClocksOutside,
+    #[error("Two clocks cannot show where the voltage starts to rise. Measure a third between them.")]
+    TwoClocks,
     #[error("{0} row(s) repeat a workload's limit, and are averaged.")]
     RepeatsAveraged(usize),
     #[error(

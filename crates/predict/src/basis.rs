@@ -5,6 +5,15 @@ use picojoule_tabular::{TYPED_FILE_BYTES, read_text};
 use picojoule_types::Table;
 use std::path::{Path, PathBuf};
 
+/// The clock that a launch is to run at.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Clock {
+    /// This one.
+    Mhz(f64),
+    /// The one at which it takes least energy.
+    Best,
+}
+
 /// Where the constants and the costs come from. At least one is needed.
 #[derive(Clone, Debug, Default)]
 pub struct Basis {
@@ -12,10 +21,12 @@ pub struct Basis {
     pub table: Option<PathBuf>,
     /// A built-in profile's name, or a profile's file.
     pub device: Option<String>,
-    /// In place of the profile's.
-    pub clock_mhz: Option<u32>,
-    /// The launches follow each other for seconds, so a card that starts slowly has reached its clock.
-    pub is_sustained: bool,
+    /// In place of the profile's or the table's.
+    pub clock: Option<Clock>,
+    /// Likewise.
+    pub power_limit_w: Option<f64>,
+    /// The launch is timed in a short burst, before a card that starts slowly has reached its clock.
+    pub starts_cold: bool,
     /// Estimate registers without ptxas.
     pub skips_ptxas: bool,
 }
@@ -38,18 +49,33 @@ impl Basis {
         Ok(Some(DeviceProfile::parse(&DeviceProfile::text_of(name)?, name)?))
     }
 
-    /// `table` is the one that this names, once it has been read.
-    pub fn model<'t>(&self, table: Option<&'t Table>) -> Result<Model<'t>, PredictError> {
+    /// Of the `tables` that this names, the one that is nearest to its clock. Without a clock, that of the highest.
+    pub fn nearest<'t>(&self, tables: &'t [Table]) -> Option<&'t Table> {
+        let distance = |table: &Table| match self.clock {
+            Some(Clock::Mhz(mhz)) => (table.clock_mhz.unwrap_or(0.0) - mhz).abs(),
+            _ => -table.clock_mhz.unwrap_or(0.0),
+        };
+        tables.iter().min_by(|a, b| distance(a).total_cmp(&distance(b)))
+    }
+
+    /// `tables` are those that this names, once they have been read: none, one, or one for each clock.
+    pub fn model<'t>(&self, tables: &'t [Table]) -> Result<Model<'t>, PredictError> {
+        let table = self.nearest(tables);
         let mut profile = match self.named_profile()? {
             Some(profile) => profile,
             None => DeviceProfile::of_table(table.ok_or(PredictError::NoBasis)?)?,
         };
-        if self.is_sustained || self.clock_mhz.is_some() {
+        if !self.starts_cold {
             profile.cold_start = None;
+        } else if profile.cold_start.is_none() {
+            return Err(PredictError::NoColdStart(profile.name));
         }
-        if let Some(clock_mhz) = self.clock_mhz {
-            profile.clock_mhz = clock_mhz.into();
+        let own_limit_w = table.and_then(|table| table.power_limit_w).unwrap_or(f64::MAX).min(profile.power_limit_w);
+        profile.power_limit_w = self.power_limit_w.unwrap_or(own_limit_w);
+        match self.clock {
+            Some(Clock::Mhz(mhz)) => Model::new(profile.at_clock(mhz), table, tables),
+            Some(Clock::Best) => Err(PredictError::NoBestClock),
+            None => Model::new(profile, table, tables),
         }
-        Model::new(profile, table)
     }
 }

@@ -1,7 +1,7 @@
 //! Shares a launch's time and energy out by class, level of memory, loop and line.
 
 use crate::code::Op;
-use crate::energy::Spent;
+use crate::energy::{Spent, opcode};
 use crate::time::Timing;
 use picojoule_ptx::{Module, class_of};
 use picojoule_types::MemoryLevel::{self, Dram, L2, Local};
@@ -14,8 +14,6 @@ pub struct Breakdown<'a> {
     /// By operation, if there is a table.
     pub spent: Option<&'a [Spent<'a>]>,
     pub time_s: f64,
-    /// What the power limit leaves of the work's energy.
-    pub work_scale: f64,
 }
 
 impl Breakdown<'_> {
@@ -31,7 +29,7 @@ impl Breakdown<'_> {
             part.warp_instructions += op.warps * op.issued();
             part.time_s += self.timing.op_shares[at] * self.time_s;
             if let Some(spent) = self.spent {
-                *part.energy_j.get_or_insert(0.0) += spent[at].total().value * self.work_scale;
+                *part.energy_j.get_or_insert(0.0) += spent[at].total().value;
             }
         }
         let mut parts: Vec<Part> = parts.into_iter().map(|(name, part)| Part { name, ..part }).collect();
@@ -41,6 +39,15 @@ impl Breakdown<'_> {
 
     pub fn by_class(&self) -> Vec<Part> {
         self.parts(|op| class_of(&op.instruction.opcode).into())
+    }
+
+    pub fn by_opcode(&self) -> Vec<Part> {
+        self.parts(opcode)
+    }
+
+    /// Each is named by its line's number.
+    pub fn by_ptx_line(&self) -> Vec<Part> {
+        self.parts(|op| op.instruction.position.line.to_string())
     }
 
     pub fn by_line(&self) -> Vec<Part> {
@@ -69,14 +76,14 @@ impl Breakdown<'_> {
             let first = totals.level.map(|level| (level, totals.first_level_bytes(), spent.own));
             let others = [
                 (Local, spill_bytes, spent.spills),
-                (L2, totals.l2_bytes + spill_bytes * memory.local_miss_share, spent.l2),
+                (L2, totals.l2_bytes + 128.0 * memory.spilled_lines(op).iter().sum::<f64>(), spent.l2),
                 (Dram, totals.dram_bytes, spent.dram),
             ];
             for (level, bytes, cost) in first.into_iter().chain(others).filter(|(_, bytes, _)| *bytes > 0.0) {
                 let part = levels.entry(level).or_insert(LevelPart { level, bytes: 0.0, energy_j: None });
                 part.bytes += bytes;
                 if self.spent.is_some() {
-                    *part.energy_j.get_or_insert(0.0) += cost.value * self.work_scale;
+                    *part.energy_j.get_or_insert(0.0) += cost.value;
                 }
             }
         }

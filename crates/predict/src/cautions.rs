@@ -3,7 +3,7 @@
 use crate::code::{Kind, Op};
 use crate::energy::Spent;
 use crate::prices::{Price, Prices};
-use crate::{DeviceProfile, PredictWarning, time::Timing};
+use crate::{DeviceProfile, PredictWarning, time::Timing, unsampled::tile_bytes};
 use picojoule_types::prediction::Prediction;
 use picojoule_types::{Flag, MemoryLevel, Origin, Row, Table, Warnings, figure, with_prefix};
 use std::collections::BTreeSet;
@@ -20,7 +20,8 @@ fn percent(share: f64) -> String {
 /// The line of the first sleep or bulk copy that is executed, and whose length is not known.
 pub fn unknown_length(timing: &Timing) -> Option<u32> {
     let has_length = |op: &Op| op.kind == Kind::Sleep || (op.kind == Kind::AsyncCopy && op.has("bulk"));
-    let op = timing.code.ops.iter().find(|op| has_length(op) && op.threads > 0.0 && op.constant.is_none())?;
+    let is_known = |op: &Op| op.constant.is_some() || (op.has("tensor") && tile_bytes(&timing.code).is_some());
+    let op = timing.code.ops.iter().find(|op| has_length(op) && op.threads > 0.0 && !is_known(op))?;
     Some(op.instruction.position.line)
 }
 
@@ -30,7 +31,7 @@ fn of_clock(timing: &Timing, profile: &DeviceProfile) -> String {
     };
     format!(
         "The launch is timed in a short burst, which this card runs at {:.0} MHz. After {} s of unbroken work it runs \
-         at {:.0} MHz, and the launch takes about {}; for that, give --clock {2:.0}.",
+         at {:.0} MHz, and the launch takes about {}; for that, leave out --cold-start.",
         start.clock_mhz,
         start.boosts_after_s,
         profile.clock_mhz,
@@ -43,10 +44,15 @@ pub fn of_time(timing: &Timing, profile: &DeviceProfile) -> Vec<String> {
     let mut found = vec![of_clock(timing, profile), "What fits in L2 is still there from the launch before.".into()];
     if timing.residency.registers_are_estimated {
         let registers = timing.residency.registers;
-        found.push(format!("Without ptxas's report, {registers} registers a thread and no spills are estimated."));
+        found.push(format!(
+            "Without ptxas's report, the instructions, {registers} registers a thread and no spills are estimated."
+        ));
     }
-    if timing.residency.spill_bytes > 0 {
-        found.push("Spills are spread evenly over the code, since ptxas does not say where they are.".into());
+    if !timing.has_machine_code && !timing.residency.registers_are_estimated {
+        found.push("The instructions are estimated, as nvdisasm could not show ptxas's by their lines.".into());
+    }
+    if timing.residency.spill_bytes > 0 && !timing.has_machine_code {
+        found.push("Spills are spread evenly over the code.".into());
     }
     if timing.imbalance.is_some() {
         found.push(format!(
@@ -80,7 +86,7 @@ pub fn of_energy(timing: &Timing, prices: &Prices) -> Vec<String> {
     let lanes = 32.0 * timing.code.warp_instructions();
     let threads: f64 = timing.code.ops.iter().map(|op| op.threads).sum();
     if prices.lane_share.is_none() && threads < 0.8 * lanes {
-        found.push("Idle lanes cost nothing. A sweep with --lanes measures what they do cost.".into());
+        found.push("Idle lanes cost what they do on an RTX 3090. A sweep with --lanes measures this card's.".into());
     }
     for level in [MemoryLevel::Shared, MemoryLevel::L1, MemoryLevel::L2, MemoryLevel::Dram] {
         let bytes: f64 = timing.memory.totals.iter().map(|totals| totals.bytes_at(level)).sum();
@@ -102,10 +108,6 @@ pub fn of_table(table: &Table, profile: &DeviceProfile) -> Warnings {
     }
     if !profile.describes(table) {
         found.add(PredictWarning::TableOfAnotherGpu { table_gpu: table.gpu.clone(), gpu: profile.name.clone() });
-    } else if let Some(table_mhz) = table.clock_mhz
-        && (table_mhz / profile.clock_mhz - 1.0).abs() > 0.05
-    {
-        found.add(PredictWarning::TableAtAnotherClock { table_mhz, mhz: profile.clock_mhz });
     }
     if let Some(why) = table.why_spoiled() {
         found.add(PredictWarning::SpoiledTable { why: why.into() });

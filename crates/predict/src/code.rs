@@ -62,7 +62,7 @@ pub struct Op<'m> {
     pub writes: SmallVec<[u32; 2]>,
     /// The register or variable in its address, and the offset from that.
     pub address: Option<(u32, i64)>,
-    /// The length of a sleep or a copy, if it is a literal or a register that only ever holds one.
+    /// The length of a sleep or a copy, or what a barrier expects, if it is a literal or a register that only ever holds one.
     pub constant: Option<u64>,
     pub work: Work,
     /// The assembler emits nothing for it. What needs its result waits for its sources.
@@ -71,6 +71,13 @@ pub struct Op<'m> {
     pub fused_opcode: Option<String>,
     /// The bytes that each lane loads, after taking in its neighbours.
     pub widened_bytes: Option<u8>,
+    /// By ptxas's machine code: the share of its executions that is left of it, and the instructions that go with each.
+    /// Helpers compute, and controls only steer.
+    pub own_share: f64,
+    pub helpers: f64,
+    pub controls: f64,
+    /// It works only on indices and addresses, whose bits seldom change.
+    pub is_bookkeeping: bool,
     /// The spill stores and loads that go with it.
     pub spills: [f64; 2],
     /// Instructions are reordered within a stretch, into the order of their ranks.
@@ -127,6 +134,7 @@ fn constant(function: &Function, instruction: &Instruction) -> Option<u64> {
     let operand = match instruction.stem() {
         "nanosleep" => instruction.operands.first()?,
         "cp" => instruction.operands.get(2)?,
+        "mbarrier" if instruction.has_modifier("expect_tx") => instruction.operands.last()?,
         _ => return None,
     };
     let Some(register) = operand.name() else { return literal(operand) };
@@ -213,6 +221,10 @@ impl<'m> Code<'m> {
                 is_removed: false,
                 fused_opcode: None,
                 widened_bytes: None,
+                own_share: 1.0,
+                helpers: 0.0,
+                controls: 0.0,
+                is_bookkeeping: false,
                 spills: [0.0; 2],
                 stretch: 0,
                 rank: 0,
@@ -260,6 +272,12 @@ impl<'m> Code<'m> {
         let (first_site, first) = self.starts[function];
         let at = first + site - first_site;
         if self.ops.get(at)?.site == site { Some(at) } else { None }
+    }
+
+    /// How often warps enter the function that holds an operation.
+    pub fn calls(&self, op: usize) -> f64 {
+        let function = self.starts.partition_point(|(_, first)| *first <= op) - 1;
+        self.ops[self.starts[function].1].warps
     }
 
     /// Of the whole launch, as the PTX has them.

@@ -1,8 +1,8 @@
 //! What a launch uses of each cost. It is `energy.rs` turned round, so that a table can be fitted to launches.
 
-use crate::code::Kind;
-use crate::energy::{opcode, paid_words};
-use crate::prices::{paid_level, same_memory};
+use crate::energy::{HELPER, helper_threads, opcode, weighted_threads};
+use crate::events::{Events, is_stored};
+use crate::prices::same_memory;
 use crate::time::Timing;
 use crate::work::multiply_adds;
 use picojoule_ptx::class_of;
@@ -31,7 +31,7 @@ pub enum Charge {
 pub struct Demand {
     /// How many SMs issue, on average.
     pub busy_sms: f64,
-    /// It spills registers, at places that ptxas does not report.
+    /// It spills registers, and no machine code says where.
     pub spills: bool,
     /// How many of each the whole launch has, and what its cost may be pooled with. A count of words lies below zero
     /// where sectors bring more than is asked for.
@@ -65,33 +65,38 @@ impl Demand {
         self.add_words(to, is_stored, words);
     }
 
+    fn add_instructions(&mut self, opcode: String, threads: f64, machine_instructions: f64) {
+        let pooling = instruction_pooling(&opcode, machine_instructions);
+        self.counts.entry(Charge::Instruction(opcode)).or_insert((0.0, pooling)).0 += threads;
+    }
+
     pub(crate) fn new(timing: &Timing) -> Self {
-        let spills = timing.residency.spill_bytes > 0;
+        let spills = timing.residency.spill_bytes > 0 && !timing.has_machine_code;
         let mut demand = Self { busy_sms: timing.busy_sms, spills, counts: BTreeMap::new() };
+        let events = Events::default();
+        let lanes = f64::from(WARP_SIZE);
         for (op, totals) in timing.code.ops.iter().zip(&timing.memory.totals) {
             if op.is_removed || op.warps == 0.0 {
                 continue;
             }
-            let spills = op.threads * op.spill_accesses();
-            demand.add_words(L1, false, spills);
-            demand.pass_on(L1, L2, false, spills * timing.memory.local_miss_share);
+            demand.add_instructions(HELPER.into(), helper_threads(op), 1.0);
+            demand.add_words(L1, false, lanes * op.warps * op.spill_accesses());
+            for (lines, is_stored) in timing.memory.spilled_lines(op).into_iter().zip([true, false]) {
+                demand.pass_on(L1, L2, is_stored, lanes * lines);
+            }
             let opcode = opcode(op);
-            let Some(level) = totals.level.map(|first| same_memory(paid_level(&opcode, first))) else {
-                let threads = if op.kind == Kind::Branch { op.warps * f64::from(WARP_SIZE) } else { op.threads };
-                let pooling = instruction_pooling(&opcode, op.work.instructions);
-                demand.counts.entry(Charge::Instruction(opcode)).or_insert((0.0, pooling)).0 += threads;
+            let Some(level) = totals.level.map(same_memory) else {
+                if !op.kind.is_access() {
+                    let own_instructions = op.work.instructions - op.helpers - op.controls;
+                    demand.add_instructions(opcode, weighted_threads(op, None), own_instructions);
+                }
                 continue;
             };
-            let is_stored = matches!(op.kind, Kind::Store | Kind::Atomic);
-            let words = paid_words(op, totals, level);
-            let l2_words = totals.l2_bytes / WORD_BYTES;
-            if level == L2 {
-                demand.add_words(L2, is_stored, words.max(l2_words));
-            } else {
-                demand.add_words(level, is_stored && level != L1, words);
-                demand.pass_on(L1, L2, is_stored, l2_words);
-            }
-            demand.pass_on(L2, Dram, is_stored, totals.dram_bytes / WORD_BYTES);
+            let is_stored = is_stored(op);
+            let words = lanes * totals.lane_words * events.plain_requests(op, totals, totals.lane_words);
+            demand.add_words(level, is_stored && level != L1, words);
+            demand.pass_on(L1, L2, is_stored, events.l2_bytes(op, totals) / WORD_BYTES);
+            demand.pass_on(L2, Dram, is_stored, events.dram_bytes(op, totals) / WORD_BYTES);
         }
         // What passes straight through a level leaves only rounding there.
         let largest = demand.counts.values().map(|(count, _)| count.abs()).fold(0.0, f64::max);

@@ -1,6 +1,7 @@
 //! The energy of each operation's instructions and bytes, in joules.
 
 use crate::code::{Kind, Op};
+use crate::events::is_stored;
 use crate::prices::{Cost, Price, Prices, paid_level};
 use crate::time::Timing;
 use crate::traffic::Totals;
@@ -10,12 +11,22 @@ use picojoule_types::{Row, WARP_SIZE, published};
 use std::collections::BTreeMap;
 
 const JOULES_PER_PJ: f64 = 1e-12;
-const SPILLS: [&str; 2] = ["st.local.b32", "ld.local.b32"];
+const LINE_BYTES: f64 = 128.0;
+/// These three are from an RTX 3090. What is left of a row's cost where few bits change, as in an address...
+const BOOKKEEPING_SHARE: f64 = 0.6;
+/// ...what an instruction that only steers costs beside that...
+const CONTROL_SHARE: f64 = 0.28;
+/// ...and the share of a cost that goes with the lanes that take part.
+const USUAL_LANE_SHARE: f64 = 0.69;
+
+/// The row that prices the instructions which ptxas adds.
+pub const HELPER: &str = "add.s32";
 
 #[derive(Clone, Default)]
 pub struct Spent<'t> {
     /// Of the instruction, which for an access takes in its first level.
     pub own: Cost,
+    pub helpers: Cost,
     pub spills: Cost,
     pub l2: Cost,
     pub dram: Cost,
@@ -25,7 +36,19 @@ pub struct Spent<'t> {
 
 impl Spent<'_> {
     pub fn total(&self) -> Cost {
-        self.own.plus(self.spills).plus(self.l2).plus(self.dram)
+        self.on_chip().plus(self.dram)
+    }
+
+    /// What follows the chip's voltage.
+    pub fn on_chip(&self) -> Cost {
+        self.own.plus(self.helpers).plus(self.spills).plus(self.l2)
+    }
+
+    pub fn scale(&mut self, on_chip: f64, in_dram: f64) {
+        for cost in [&mut self.own, &mut self.helpers, &mut self.spills, &mut self.l2] {
+            *cost = cost.times(on_chip);
+        }
+        self.dram = self.dram.times(in_dram);
     }
 }
 
@@ -41,37 +64,39 @@ fn lane_bytes(row: &Row) -> Option<f64> {
     Some(row.energy_pj? / row.energy_pj_per_byte?).filter(|bytes| bytes.is_finite() && *bytes > 0.0)
 }
 
-/// Threads' instructions at full cost. Lanes that sit out save only their share.
-fn weighted_threads(op: &Op, price: &Price, prices: &Prices) -> f64 {
+/// Threads' instructions at full cost. Lanes that sit out save only their share, and addresses cost less than data.
+pub fn weighted_threads(op: &Op, lane_share: Option<f64>) -> f64 {
     let whole = op.warps * f64::from(WARP_SIZE);
-    let share = price.row.and_then(|row| row.lane_share).or(prices.lane_share).unwrap_or(1.0).clamp(0.0, 1.0);
-    if op.kind == Kind::Branch {
-        return whole;
-    }
-    whole - share * (whole - op.threads)
+    let share = if op.kind == Kind::Branch { 0.0 } else { lane_share.unwrap_or(USUAL_LANE_SHARE).clamp(0.0, 1.0) };
+    (whole - share * (whole - op.threads)) * op.own_share * if op.is_bookkeeping { BOOKKEEPING_SHARE } else { 1.0 }
 }
 
-/// The words that an access moves, each for one lane, at the level that it is paid at.
-pub fn paid_words(op: &Op, totals: &Totals, level: MemoryLevel) -> f64 {
-    if level == L2 {
-        return op.threads * totals.plain_wavefronts / op.warps;
-    }
-    // An atomic's row already holds its read and its write.
-    let passes = if op.kind == Kind::Atomic { 2.0 } else { 1.0 };
-    f64::from(WARP_SIZE) * totals.wavefronts / passes
+/// The instructions that go with an operation, as so many threads' of [`HELPER`].
+pub fn helper_threads(op: &Op) -> f64 {
+    (op.helpers + CONTROL_SHARE * op.controls) * BOOKKEEPING_SHARE * op.warps * f64::from(WARP_SIZE)
 }
 
 fn access<'t>(op: &Op, totals: &Totals, level: MemoryLevel, price: &Price, prices: &Prices) -> Spent<'t> {
-    let is_stored = matches!(op.kind, Kind::Store | Kind::Atomic);
+    let events = &prices.events;
     let row_words = price.row.and_then(lane_bytes).map_or(1.0, |bytes| (bytes / 4.0).max(1.0));
-    let words = paid_words(op, totals, level);
-    let l2 = match level {
-        // The row has paid for one pass of its own bytes through L2.
-        L2 => prices.byte(L2, is_stored).times((totals.l2_bytes - 4.0 * words).max(0.0)),
-        _ => prices.step(L1, L2, is_stored).times(totals.l2_bytes),
-    };
-    let dram = prices.step(L2, Dram, is_stored).times(totals.dram_bytes);
-    Spent { own: price.pj.times(words / row_words), l2, dram, ..Spent::default() }
+    let mut own_pj = price.pj;
+    let mut l2_pj_per_byte = prices.step(L1, L2, is_stored(op));
+    let mut l2_bytes = events.l2_bytes(op, totals);
+    if level == L2 {
+        // Its row holds both levels.
+        let l1_share = (prices.byte(L1, false).value * 4.0 * row_words / price.pj.value).min(1.0);
+        own_pj = price.pj.times(l1_share);
+        l2_pj_per_byte = price.pj.times((1.0 - l1_share) / (4.0 * row_words));
+    }
+    if op.kind == Kind::Atomic && level == L2 {
+        l2_bytes = l2_bytes.max(4.0 * totals.lane_words * op.threads);
+    }
+    Spent {
+        own: own_pj.times(f64::from(WARP_SIZE) * events.plain_requests(op, totals, row_words)),
+        l2: l2_pj_per_byte.times(l2_bytes),
+        dram: prices.step(L2, Dram, is_stored(op)).times(events.dram_bytes(op, totals)),
+        ..Spent::default()
+    }
 }
 
 /// A product without a row costs what a similar one does for each multiply-add, or else a published figure.
@@ -89,8 +114,8 @@ fn tensor_pj(op: &Op, price: &Price) -> Option<Cost> {
 
 /// By operation.
 pub fn spent<'t>(timing: &Timing, prices: &Prices<'t>) -> Vec<Spent<'t>> {
-    let missed_pj = prices.step(L1, L2, false).times(4.0 * timing.memory.local_miss_share);
-    let [store_pj, load_pj] = SPILLS.map(|opcode| prices.of(opcode, Some(Local)).pj.plus(missed_pj));
+    let spill_pj = prices.of("ld.local.b32", Some(Local)).pj.times(WARP_SIZE.into());
+    let helper_pj = prices.of(HELPER, None).pj;
     let mut known: BTreeMap<(String, Option<MemoryLevel>), Price> = BTreeMap::new();
     let mut all = Vec::with_capacity(timing.code.ops.len());
     for (op, totals) in timing.code.ops.iter().zip(&timing.memory.totals) {
@@ -102,20 +127,24 @@ pub fn spent<'t>(timing: &Timing, prices: &Prices<'t>) -> Vec<Spent<'t>> {
         let mut price =
             *known.entry((opcode.clone(), totals.level)).or_insert_with(|| prices.of(&opcode, totals.level));
         price.pj = tensor_pj(op, &price).unwrap_or(price.pj);
-        let pj = match totals.level {
+        if op.kind == Kind::Branch && !price.kind.is_covered() {
+            price = Price { pj: helper_pj.times(BOOKKEEPING_SHARE * CONTROL_SHARE), row: None, ..price };
+        }
+        let lane_share = price.row.and_then(|row| row.lane_share).or(prices.lane_share);
+        let mut spent = match totals.level {
             Some(first) => access(op, totals, paid_level(&opcode, first), &price, prices),
-            None => Spent { own: price.pj.times(weighted_threads(op, &price, prices)), ..Spent::default() },
+            None if op.kind.is_access() => Spent::default(),
+            None => Spent { own: price.pj.times(weighted_threads(op, lane_share)), ..Spent::default() },
         };
-        let spills_pj = store_pj.times(op.spills[0]).plus(load_pj.times(op.spills[1])).times(op.threads);
+        spent.helpers = helper_pj.times(helper_threads(op));
+        spent.spills = spill_pj.times(op.warps * op.spill_accesses());
+        for (lines, is_stored) in timing.memory.spilled_lines(op).into_iter().zip([true, false]) {
+            spent.l2 = spent.l2.plus(prices.step(L1, L2, is_stored).times(lines * LINE_BYTES));
+        }
+        spent.scale(JOULES_PER_PJ, JOULES_PER_PJ);
         // An access that no thread makes has no level to look a row up by, and costs nothing.
         let is_never_made = op.kind.is_access() && totals.level.is_none();
-        all.push(Spent {
-            own: pj.own.times(JOULES_PER_PJ),
-            spills: spills_pj.times(JOULES_PER_PJ),
-            l2: pj.l2.times(JOULES_PER_PJ),
-            dram: pj.dram.times(JOULES_PER_PJ),
-            priced: if is_never_made { None } else { Some((opcode, price)) },
-        });
+        all.push(Spent { priced: if is_never_made { None } else { Some((opcode, price)) }, ..spent });
     }
     all
 }

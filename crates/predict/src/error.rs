@@ -21,6 +21,10 @@ pub enum PredictError {
     DoesNotFit { gpu: String, lacks: &'static str },
     #[error("neither a table nor a device says which GPU to predict for")]
     NoBasis,
+    #[error("the best clock is that of least energy, and needs one launch and a table")]
+    NoBestClock,
+    #[error("the profile of {0} has no cold start")]
+    NoColdStart(String),
     #[error("{}: {problem}", path.display())]
     BadLaunchList { path: std::path::PathBuf, problem: String },
     #[error("the suite has no family, kernel or launch `{0}`")]

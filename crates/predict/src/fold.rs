@@ -55,28 +55,39 @@ fn is_real_move(op: &Op, uses: &Uses) -> bool {
     uses.writers[*to as usize].len() > 1 && !op.has("pred") && op.reads.iter().all(is_shared)
 }
 
-/// By operation: whether its result may differ between the threads of a warp.
-fn varying(code: &Code, uses: &Uses) -> Vec<bool> {
-    let starts = |op: &Op| op.instruction.read().iter().any(|name| name.starts_with("%tid") || *name == "%laneid");
-    let mut is_varying: Vec<bool> = code.ops.iter().map(starts).collect();
-    let mut found: Vec<usize> = (0..is_varying.len()).filter(|&at| is_varying[at]).collect();
+/// By operation: whether its result follows from that of one which `starts`.
+fn following(code: &Code, uses: &Uses, starts: impl Fn(&Op) -> bool) -> Vec<bool> {
+    let mut follows: Vec<bool> = code.ops.iter().map(starts).collect();
+    let mut found: Vec<usize> = (0..follows.len()).filter(|&at| follows[at]).collect();
     while let Some(at) = found.pop() {
         for &register in &code.ops[at].writes {
             for &reader in &uses.readers[register as usize] {
-                if !is_varying[reader] {
-                    is_varying[reader] = true;
+                if !follows[reader] {
+                    follows[reader] = true;
                     found.push(reader);
                 }
             }
         }
     }
-    is_varying
+    follows
+}
+
+fn mark_bookkeeping(code: &mut Code, uses: &Uses) {
+    let scrambles = |op: &Op| op.instruction.stem() == "xor" && !op.has("pred");
+    let is_whole =
+        |op: &Op| ["integer", "logic and bits", "compare and select"].contains(&class_of(&op.instruction.opcode));
+    let is_real = |op: &Op| ["f16", "f32", "f64"].into_iter().any(|ty| op.has(ty)) && !op.has("param");
+    let has_data = following(code, uses, |op| op.kind.is_access() || scrambles(op) || is_real(op));
+    for (op, has_data) in code.ops.iter_mut().zip(has_data) {
+        op.is_bookkeeping = !has_data && is_whole(op);
+    }
 }
 
 /// A branch that threads of a warp may take differently gets a pair of instructions to bring them together again.
 fn add_reconvergence(code: &mut Code, uses: &Uses) {
     let mut joins = BTreeSet::new();
-    for (at, is_varying) in varying(code, uses).into_iter().enumerate() {
+    let differs = |op: &Op| op.instruction.read().iter().any(|name| name.starts_with("%tid") || *name == "%laneid");
+    for (at, is_varying) in following(code, uses, differs).into_iter().enumerate() {
         let Some(join) = code.ops[at].target else { continue };
         if is_varying && join > at && code.ops[join].kind != Kind::Branch && joins.insert(join) {
             code.ops[at].work.instructions += 2.0;
@@ -291,7 +302,12 @@ pub fn fold(code: &mut Code, aligned_bytes: &[u8], profile: &DeviceProfile) {
     remove_the_unused(code, &uses);
     fuse(code, &uses, profile);
     merge_loads(code, aligned_bytes);
-    add_reconvergence(code, &uses);
+    mark_bookkeeping(code, &uses);
+}
+
+/// The instructions that ptxas adds, for when its machine code is not at hand.
+pub fn add_the_usual(code: &mut Code) {
+    add_reconvergence(code, &Uses::of(code));
     if let Some(first) = code.ops.iter_mut().skip(code.entry).find(|op| !op.is_removed) {
         first.work.instructions += OPENING_INSTRUCTIONS;
     }

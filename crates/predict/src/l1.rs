@@ -21,6 +21,8 @@ pub struct Lookup {
     pub again: f64,
     /// The most bytes that the block has brought in since it last used one of the latter.
     pub distance_bytes: f64,
+    /// The lines that all those lie in.
+    pub lines: f64,
     /// The latest request that brought in a sector which this one finds.
     pub filler: Option<u32>,
 }
@@ -28,8 +30,16 @@ pub struct Lookup {
 pub struct Lookups {
     /// By request.
     pub all: Vec<Lookup>,
-    /// Each request and sector that was fresh.
-    pub fresh: Vec<(u32, u64)>,
+    pub fresh: Vec<Fresh>,
+}
+
+/// A sector that the block touches for the first time.
+#[derive(Clone, Copy)]
+pub struct Fresh {
+    pub request: u32,
+    pub sector: u64,
+    /// How many times the block has gone round any loop by then.
+    pub trip: u32,
 }
 
 struct Cache<'a> {
@@ -37,6 +47,7 @@ struct Cache<'a> {
     sample: &'a Sample,
     capacity_bytes: f64,
     filled_bytes: f64,
+    trip: u32,
     /// By sector and whether it is written: the fills at its last use, and who brought it in.
     sectors: FxHashMap<(u64, bool), (f64, u32)>,
     /// The loops that the leading warp is in, and the fills when it entered each.
@@ -72,21 +83,26 @@ impl Cache<'_> {
             }
             if request.first_address.is_none() {
                 lookup.fresh = request.sectors.len() as f64;
+                lookup.lines = lookup.fresh;
                 self.filled_bytes += lookup.fresh * SECTOR_BYTES;
                 continue;
             }
             let is_written = request.traffic != Traffic::GlobalLoad;
             let passes_through = is_written || op.has("cg") || op.has("cv") || op.is_ordered();
+            let mut last_line = None;
             for &sector in &trace.sectors[request.sectors.start as usize..request.sectors.end as usize] {
                 let (used_at, filler) = self.sectors.entry((sector, is_written)).or_insert((NEVER, number));
                 let distance_bytes = self.filled_bytes - *used_at;
                 let is_gone = distance_bytes > self.capacity_bytes;
                 // Random indices may be drawn from a narrower range than real ones, and meet again too soon.
                 let is_by_chance = is_gone && self.sample.is_scattered(step.site as usize);
+                if (passes_through || is_gone) && last_line.replace(sector / 4) != Some(sector / 4) {
+                    lookup.lines += 1.0;
+                }
                 if *used_at == NEVER || is_by_chance {
                     lookup.fresh += 1.0;
                     *filler = number;
-                    self.found.fresh.push((number, sector));
+                    self.found.fresh.push(Fresh { request: number, sector, trip: self.trip });
                 } else if passes_through || is_gone {
                     lookup.again += 1.0;
                     *filler = number;
@@ -112,6 +128,7 @@ pub fn look_up(code: &Code, sample: &Sample, capacity_bytes: f64) -> Lookups {
         sample,
         capacity_bytes,
         filled_bytes: 0.0,
+        trip: 0,
         sectors: FxHashMap::default(),
         open: Vec::new(),
         found,
@@ -119,6 +136,8 @@ pub fn look_up(code: &Code, sample: &Sample, capacity_bytes: f64) -> Lookups {
     let Some(leader) = warps.iter().max_by_key(|steps| steps.len()) else { return cache.found };
     for (turn, leading) in leader.iter().enumerate() {
         cache.follow_loops(leading.site as usize);
+        let op = &code.ops[leading.site as usize];
+        cache.trip += u32::from(op.target.is_some_and(|target| target <= leading.site as usize));
         for step in warps.iter().filter_map(|steps| steps.get(turn)) {
             cache.look_up(step);
         }

@@ -1,15 +1,10 @@
 //! How much of what leaves L1 comes from DRAM, by the working set of blocks that run close together in time.
 
-use crate::l1::{Lookups, SECTOR_BYTES};
+use crate::l1::{Fresh, Lookups, SECTOR_BYTES};
 use crate::motion::{Motion, RUN_BLOCKS};
 use crate::sample::Sample;
 use picojoule_ptx::{Access, Area, Counts, Traffic};
 use std::collections::{BTreeMap, BTreeSet};
-
-/// Below this share of L2 a launch's data stays there from one launch to the next, and above all of L2 none does.
-/// Large chips keep copies in both halves of the cache.
-const SAFE_SHARE: f64 = 0.5;
-pub const USABLE_SHARE: f64 = (1.0 + SAFE_SHARE) / 2.0;
 
 /// Accesses to one buffer that move alike from block to block.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,6 +17,8 @@ struct Key {
 #[derive(Default)]
 struct Stream {
     sectors: Vec<u64>,
+    /// The same, each with the trip in which DRAM gets or gives it.
+    fetches: Vec<(u32, u64)>,
     /// That one whole block touches.
     block_bytes: f64,
     /// The share of those that the next block along each axis adds.
@@ -36,8 +33,8 @@ pub struct Fate {
     /// An earlier block left them in L1.
     pub l1_share: f64,
     pub dram_share: f64,
-    /// DRAM moves 64 bytes at a time, so a lone sector costs two.
-    pub dram_waste: f64,
+    /// Of those that reach DRAM, the share that does so without its neighbour.
+    pub lone_share: f64,
     /// All that the launch touches of the buffer.
     pub buffer_bytes: f64,
 }
@@ -58,8 +55,18 @@ pub struct Room {
     pub resident_blocks: f64,
     pub l1_bytes: f64,
     pub l2_bytes: f64,
+    /// With up to so many bytes, a launch's data stays in L2 from one launch to the next. With more than all, none does.
+    pub safe_l2_bytes: f64,
     /// The blocks that each SM runs.
     pub blocks_per_sm: f64,
+    /// DRAM gives a single sector, and not its neighbour too.
+    pub fetches_single_sectors: bool,
+}
+
+impl Room {
+    pub fn usable_l2_bytes(&self) -> f64 {
+        f64::midpoint(self.safe_l2_bytes, self.l2_bytes)
+    }
 }
 
 impl Stream {
@@ -75,6 +82,8 @@ impl Stream {
     fn measure(&mut self, motion: Motion, limit_bytes: f64, blocks: f64) {
         self.sectors.sort_unstable();
         self.sectors.dedup();
+        self.fetches.sort_unstable();
+        self.fetches.dedup();
         self.novelty = motion.slopes.map(|slope| slope.map_or(1.0, |slope| self.novelty_at(slope)));
         if let Some(places) = motion.places_in_run {
             let run_bytes = (places as f64 * self.block_bytes).min(limit_bytes);
@@ -100,15 +109,15 @@ impl Stream {
         growth * self.block_bytes
     }
 
-    fn waste(&self, motion: Motion) -> f64 {
+    fn lone_share(&self, motion: Motion) -> f64 {
         let is_filled_in = motion.slopes.iter().flatten().any(|slope| (1..64).contains(&slope.unsigned_abs()));
-        let pairs = self.sectors.chunk_by(|a, b| a / 2 == b / 2).count() as f64;
-        let runs = self.sectors.chunk_by(|a, b| a + 1 == *b).count() as f64;
+        let pairs = self.fetches.chunk_by(|a, b| (a.0, a.1 / 2) == (b.0, b.1 / 2)).count() as f64;
+        let runs = self.fetches.chunk_by(|a, b| (a.0, a.1 + 1) == *b).count() as f64;
         // The ends of a long run are a neighbouring block's.
-        match self.sectors.len() as f64 {
-            0.0 => 2.0,
-            sectors if is_filled_in || sectors >= 2.0 * runs => 1.0,
-            sectors => 2.0 * pairs / sectors,
+        match self.fetches.len() as f64 {
+            0.0 => 1.0,
+            sectors if is_filled_in || sectors >= 2.0 * runs => 0.0,
+            sectors => 2.0 * pairs / sectors - 1.0,
         }
     }
 }
@@ -234,9 +243,9 @@ impl Streams<'_> {
     }
 
     fn fates(&self, evicted: f64) -> BTreeMap<Key, Fate> {
-        let Room { grid, l2_bytes, blocks_per_sm, resident_blocks, .. } = *self.room;
+        let Room { grid, blocks_per_sm, resident_blocks, .. } = *self.room;
         let blocks: f64 = grid.iter().product();
-        let usable_bytes = USABLE_SHARE * l2_bytes;
+        let usable_bytes = self.room.usable_l2_bytes();
         // Blocks that run at once share what they read, even if it does not stay.
         let together = largest(resident_blocks, blocks, |blocks| self.working_set(blocks, 1.0) <= usable_bytes);
         let held_share = largest(1e-12, 1.0, |share| self.working_set(blocks, share) <= usable_bytes);
@@ -255,7 +264,7 @@ impl Streams<'_> {
             let fate = Fate {
                 l1_share: self.kept_in_l1(key, stream, buffer_bytes) * (1.0 - first_visits).max(0.0),
                 dram_share: evicted * (dram_bytes / (stream.block_bytes * blocks).max(1.0)).max(by_chance).min(1.0),
-                dram_waste: stream.waste(key.motion),
+                lone_share: stream.lone_share(key.motion),
                 buffer_bytes,
             };
             fates.insert(*key, fate);
@@ -265,7 +274,7 @@ impl Streams<'_> {
 
     /// One block's part of L2, if the resident blocks do not all fit.
     fn block_share_bytes(&self) -> f64 {
-        let usable_bytes = USABLE_SHARE * self.room.l2_bytes;
+        let usable_bytes = self.room.usable_l2_bytes();
         let resident_bytes = self.working_set(self.room.resident_blocks, 1.0);
         if resident_bytes <= usable_bytes {
             return f64::MAX;
@@ -283,9 +292,12 @@ pub fn fates(sample: &Sample, counts: &Counts, lookups: &Lookups, room: &Room, o
             all.entry(*key).or_default().block_bytes += weight * lookup.fresh * SECTOR_BYTES;
         }
     }
-    for &(number, sector) in &lookups.fresh {
-        if let Some((key, _)) = keys[number as usize] {
-            all.entry(key).or_default().sectors.push(sector);
+    for &Fresh { request, sector, trip } in &lookups.fresh {
+        if let Some((key, _)) = keys[request as usize] {
+            let stream = all.entry(key).or_default();
+            stream.sectors.push(sector);
+            // What is written waits in L2 for its neighbour.
+            stream.fetches.push((if room.fetches_single_sectors && !key.is_written { trip } else { 0 }, sector));
         }
     }
     let limits: BTreeMap<_, _> = all.keys().map(|key| (key.region, most_bytes(sample, counts, key.region))).collect();
@@ -294,8 +306,8 @@ pub fn fates(sample: &Sample, counts: &Counts, lookups: &Lookups, room: &Room, o
         stream.measure(key.motion, limits[&key.region], blocks);
     }
     let streams = Streams { all, limits, room };
-    let filled = (streams.working_set(blocks, 1.0) + other_bytes) / room.l2_bytes;
-    let evicted = ((filled - SAFE_SHARE) / (1.0 - SAFE_SHARE)).clamp(0.0, 1.0);
+    let beyond_bytes = streams.working_set(blocks, 1.0) + other_bytes - room.safe_l2_bytes;
+    let evicted = (beyond_bytes / (room.l2_bytes - room.safe_l2_bytes)).clamp(0.0, 1.0);
     let fates = streams.fates(evicted);
     Fates {
         evicted,

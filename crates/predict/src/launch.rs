@@ -1,14 +1,15 @@
 //! A launch's time, power and energy, without running it.
 
 use crate::{
-    Basis, DeviceProfile, Model, Modelled, PredictError, PredictWarning, Subject, is_unmodelled, ordinary_paths,
+    Basis, Clock, DeviceProfile, Model, Modelled, PredictError, PredictWarning, Subject, is_unmodelled, listing,
+    ordinary_paths,
 };
 use picojoule_kernel::analyze::{self, dynamic, resources, resources::Assembled};
 use picojoule_kernel::instrument::{Measured, Settled};
 use picojoule_kernel::{KernelError, KernelFile, LaunchSpec, Override, Unit};
 use picojoule_ptx::{Counts, Function, Guess, KernelLaunch};
 use picojoule_types::analysis::Resources;
-use picojoule_types::{Table, Warnings, prediction::Prediction};
+use picojoule_types::{Arch, Table, Warnings, prediction::Prediction};
 use std::collections::BTreeMap;
 
 /// A launch to predict.
@@ -55,7 +56,7 @@ fn cautions(unit: &Unit, counts: &Counts, given: &BTreeMap<u32, Override>, may_b
         }
     }
     found.extend(dynamic::listed(&addresses, "the addresses depend on data, which is taken to be random."));
-    found.extend(dynamic::listed(&ordinary, "a test for extreme values is taken to find ordinary ones."));
+    found.extend(dynamic::listed(&ordinary, "values are taken to be ordinary and unequal, and a wait to end at once."));
     let unmodelled = counts.unmodelled.iter().copied().filter(|instruction| is_unmodelled(instruction)).collect();
     let loop_lines: Vec<u32> = if counts.assumptions.is_empty() { Vec::new() } else { given.keys().copied().collect() };
     found.extend(dynamic::notes(&Counts { unmodelled, footprints: Vec::new(), ..counts.clone() }, given, &loop_lines));
@@ -116,10 +117,13 @@ impl<'a> UserLaunch<'a> {
             settled.counts = analyze::count(unit, kernel, &launch, &settled.overrides)?;
         }
         let subject = Subject { module: &unit.module, kernel, launch: &launch, overrides: &settled.overrides };
-        let modelled = match model.time(subject, &settled.counts, resources) {
+        let mut modelled = match model.time(subject, &settled.counts, resources) {
             Err(PredictError::Run(error)) => return Err(unit.blame(error, false).into()),
             other => other?,
         };
+        if self.measured.is_some() {
+            modelled.allow_for_uneven_trips();
+        }
         let mut cautions = cautions(unit, &settled.counts, overrides, settled.is_exact);
         cautions.assumptions.splice(..0, settled.notes);
         if settled.is_uneven {
@@ -127,16 +131,31 @@ impl<'a> UserLaunch<'a> {
         }
         Ok(then(&modelled, &settled.counts, cautions))
     }
+
+    /// As [`Self::model`], at the clock that `first` finds best.
+    fn at_best_clock<T>(
+        &self,
+        first: &Model,
+        basis: &Basis,
+        tables: &[Table],
+        mut resources: impl FnMut() -> Option<Resources>,
+        then: impl FnOnce(&Modelled, &Counts, Cautions) -> T,
+    ) -> Result<T, PredictError> {
+        let best_mhz = self.model(first, &mut resources, |modelled, _, _| modelled.best_clock_mhz())?;
+        let clock = Some(Clock::Mhz(best_mhz.ok_or(PredictError::NoBestClock)?));
+        self.model(&Basis { clock, ..basis.clone() }.model(tables)?, resources, then)
+    }
 }
 
 /// What ptxas says of `kernel`, or of all kernels, for the profile's architecture or the nearest that it can do.
 pub fn assemble(unit: &Unit, profile: &DeviceProfile, kernel: Option<&str>, basis: &Basis) -> Assembled {
     if basis.skips_ptxas {
-        return Ok(BTreeMap::new());
+        return Assembled::default();
     }
     let own = resources::arch_for(unit, None);
-    let arch = if own.number >= profile.arch.number { own } else { profile.arch };
-    resources::assemble(unit, arch, kernel)
+    // Of those that toolkits still know, an A100's SM holds as many warps as a V100's.
+    let card = if profile.arch.number == 70 { Arch::new(80) } else { profile.arch };
+    resources::assemble_and_list(unit, if own.number >= card.number { own } else { card }, kernel)
 }
 
 /// What is amiss with a module, whatever its launch.
@@ -154,43 +173,55 @@ pub fn doubts(unit: &Unit, profile: &DeviceProfile) -> Warnings {
     found
 }
 
-/// Predicts a launch, and shows its counts to `look`. `table` is the basis's, and `measured` replaces the assumptions.
+/// Predicts a launch, and shows its counts to `look`. `tables` are the basis's, and `measured` replaces the assumptions.
 pub fn predict(
     request: &Request,
-    table: Option<&Table>,
+    tables: &[Table],
     measured: Option<&Measured>,
     look: impl FnOnce(&Counts),
 ) -> Result<Prediction, PredictError> {
-    let model = request.basis.model(table)?;
+    let wants_best = request.basis.clock == Some(Clock::Best);
+    let model = Basis { clock: request.basis.clock.filter(|_| !wants_best), ..request.basis.clone() }.model(tables)?;
     let profile = model.profile();
     let mut file = request.file.clone();
     file.arch = file.arch.or(measured.and_then(Measured::arch)).or(Some(profile.arch.max(resources::OLDEST_ARCH)));
     let units = file.load()?;
     let (unit, kernel) = file.choose(&units, request.kernel.as_deref())?;
     let given = UserLaunch { unit, kernel, launch: &request.launch, overrides: &request.overrides, measured };
-    let mut refusal = None;
-    let mut prediction = std::thread::scope(|scope| {
-        let assembler = scope.spawn(|| assemble(unit, profile, Some(&kernel.name), &request.basis));
-        let resources = || resources_of(assembler.join().ok()?, &kernel.name, &mut refusal);
-        given.model(&model, resources, |modelled, counts, cautions| {
+    let mut assembled = Assembled::default();
+    let predicted = std::thread::scope(|scope| {
+        let mut assembler = Some(scope.spawn(|| assemble(unit, profile, Some(&kernel.name), &request.basis)));
+        let mut resources = || {
+            if let Some(assembler) = assembler.take() {
+                assembled = assembler.join().unwrap_or_default();
+            }
+            assembled.kernels.get(&kernel.name).cloned()
+        };
+        let finish = |modelled: &Modelled, counts: &Counts, cautions| {
             look(counts);
             with_cautions(modelled.predict(request.time_s), cautions)
-        })
-    })?;
+        };
+        let predicted = if wants_best {
+            given.at_best_clock(&model, &request.basis, tables, &mut resources, finish)
+        } else {
+            given.model(&model, &mut resources, finish)
+        };
+        // What ptxas says of a faulty line is worth more than what follows from it.
+        resources();
+        predicted
+    });
+    refuse_faulty(unit, &assembled)?;
+    let mut prediction = predicted?;
+    prediction.listing = listing::of(&prediction, &file, unit, kernel);
     prediction.warnings.add_all(doubts(unit, profile));
-    prediction.warnings.add_all(refusal);
+    prediction.warnings.add_all(assembled.failure.map(|why| PredictWarning::RegistersUnknown { why }));
     Ok(prediction)
 }
 
-/// Leaves a warning in `refusal` if ptxas gave none.
-fn resources_of(assembled: Assembled, kernel: &str, refusal: &mut Option<PredictWarning>) -> Option<Resources> {
-    match assembled {
-        Ok(mut all) => all.remove(kernel),
-        Err(why) => {
-            *refusal = Some(PredictWarning::RegistersUnknown { why });
-            None
-        }
-    }
+/// Fails on a line that ptxas rejects, or that could not be read and that ptxas has not vouched for.
+pub fn refuse_faulty(unit: &Unit, assembled: &Assembled) -> Result<(), KernelError> {
+    unit.refuse(assembled.objections.clone())?;
+    if assembled.kernels.is_empty() { unit.refuse_unread() } else { Ok(()) }
 }
 
 fn with_cautions(mut prediction: Prediction, cautions: Cautions) -> Prediction {

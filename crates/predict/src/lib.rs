@@ -2,19 +2,25 @@
 
 #![warn(missing_docs)]
 
+mod against;
 mod basis;
 mod breakdown;
 mod cautions;
+mod clocks;
 mod code;
 pub mod coverage;
 mod demand;
 mod energy;
 mod error;
+mod events;
 mod fold;
 mod index;
 mod l1;
 mod l2;
 mod launch;
+mod listing;
+mod machine;
+mod machine_blocks;
 mod model;
 mod motion;
 mod network;
@@ -37,7 +43,8 @@ pub mod validate;
 mod warning;
 mod work;
 
-pub use basis::Basis;
+pub use against::difference;
+pub use basis::{Basis, Clock};
 pub use demand::{Charge, Demand};
 pub use error::PredictError;
 pub use index::{Index, Listing, Match};

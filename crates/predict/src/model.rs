@@ -1,18 +1,22 @@
 //! The steps from a launch's counts to its prediction: first the time, then the energy.
 
 use crate::breakdown::Breakdown;
+use crate::clocks::ClockCurve;
 use crate::prices::Prices;
 use crate::time::{self, Timing};
-use crate::{Demand, DeviceProfile, PredictError, PredictWarning, cautions, energy, ordinary_paths, total};
+use crate::total::{Bill, Costs};
+use crate::{Demand, DeviceProfile, PredictError, PredictWarning, cautions, energy, ordinary_paths, serial};
 use picojoule_ptx::{Counts, Function, Instruction, KernelLaunch, Module, Override};
 use picojoule_types::analysis::Resources;
 use picojoule_types::prediction::Prediction;
-use picojoule_types::{Estimate, Table, Warnings};
+use picojoule_types::{Table, Warnings, with_prefix};
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-/// The time is taken to be right within this factor, and within its square if the counts rest on assumptions.
+/// On public kernels, nine times in ten are right within this factor if nothing was guessed...
 const TIME_FACTOR: f64 = 1.5;
+/// ...and within this one otherwise.
+const GUESSED_TIME_FACTOR: f64 = 2.25;
 /// A time is no longer exact if the scheduled block ran the code of less than this share of the instructions...
 const LEAST_EXACT_SEEN_SHARE: f64 = 0.9;
 /// ...or if the longest block is this many times the average.
@@ -44,22 +48,6 @@ pub fn is_unmodelled(instruction: &Instruction) -> bool {
     !instruction.has_modifier("m16n16k16")
 }
 
-/// What a table says of energy.
-struct Costs<'t> {
-    prices: Prices<'t>,
-    floor_w: Estimate,
-}
-
-impl<'t> Costs<'t> {
-    fn new(table: &'t Table) -> Result<Self, PredictError> {
-        let has_rows = table.rows.iter().any(|row| row.energy().is_some());
-        match table.board.floor_w {
-            Some(floor_w) if has_rows => Ok(Self { prices: Prices::new(table), floor_w }),
-            _ => Err(PredictError::TableLacksCosts),
-        }
-    }
-}
-
 /// A GPU's speed, and perhaps its costs.
 pub struct Model<'t> {
     profile: DeviceProfile,
@@ -71,6 +59,8 @@ pub struct Modelled<'a> {
     model: &'a Model<'a>,
     subject: Subject<'a>,
     timing: Timing<'a>,
+    /// What one warp may take, where only a loop's average trips are known.
+    longest_possible_s: f64,
     /// Nothing had to be guessed at.
     pub is_exact: bool,
 }
@@ -88,11 +78,15 @@ fn is_exact(counts: &Counts, timing: &Timing) -> bool {
 
 impl<'t> Model<'t> {
     /// Without a `table` it predicts time alone. Fails on a table that has no floor, or no row with a cost.
-    pub fn new(mut profile: DeviceProfile, table: Option<&'t Table>) -> Result<Self, PredictError> {
+    ///
+    /// `sweeps` are the same card's tables at several clocks, if there are such.
+    pub fn new(profile: DeviceProfile, table: Option<&'t Table>, sweeps: &[Table]) -> Result<Self, PredictError> {
         let Some(table) = table else { return Ok(Self { profile, costs: None }) };
+        let has_rows = table.rows.iter().any(|row| row.energy().is_some());
+        let floor_w = table.board.floor_w.filter(|_| has_rows).ok_or(PredictError::TableLacksCosts)?;
+        let costs = Costs { prices: Prices::new(table), floor_w, clocks: ClockCurve::new(sweeps, &profile) };
         // A table's costs are those of a card under steady load.
-        profile.cold_start = None;
-        Ok(Self { profile, costs: Some(Costs::new(table)?) })
+        Ok(Self { profile: DeviceProfile { cold_start: None, ..profile }, costs: Some(costs) })
     }
 
     /// The constants that its times follow from.
@@ -119,7 +113,7 @@ impl<'t> Model<'t> {
     ) -> Result<Modelled<'a>, PredictError> {
         let timing = time::time(&subject, counts, &self.profile, resources)?;
         let is_exact = is_exact(counts, &timing);
-        Ok(Modelled { model: self, subject, timing, is_exact })
+        Ok(Modelled { model: self, subject, timing, longest_possible_s: 0.0, is_exact })
     }
 }
 
@@ -134,10 +128,33 @@ impl Modelled<'_> {
         Demand::new(&self.timing)
     }
 
+    /// For counts from a profile, which has each loop's average trips and not its most.
+    pub(crate) fn allow_for_uneven_trips(&mut self) {
+        let Timing { code, memory, .. } = &self.timing;
+        let profile = &self.model.profile;
+        let cycles = serial::longest_possible_cycles(code, memory, self.subject.overrides, profile);
+        self.longest_possible_s = cycles / profile.cycles_per_s();
+    }
+
+    /// The clock at which it takes least energy. `None` without a table.
+    pub fn best_clock_mhz(&self) -> Option<f64> {
+        let costs = self.model.costs.as_ref()?;
+        let spent = energy::spent(&self.timing, &costs.prices);
+        Some(Bill::new(costs, &self.model.profile, &self.timing, &spent).best_clock_mhz())
+    }
+
     fn of_time(&self, measured_s: Option<f64>) -> Prediction {
         let timing = &self.timing;
         let profile = &self.model.profile;
-        let factor = if self.is_exact { TIME_FACTOR } else { TIME_FACTOR.powi(2) };
+        let factor = if self.is_exact { TIME_FACTOR } else { GUESSED_TIME_FACTOR };
+        let mut assumptions = cautions::of_time(timing, profile);
+        if self.longest_possible_s > timing.time_s * factor {
+            assumptions.push(format!(
+                "The profile does not say how a loop's trips are spread. If one warp makes very many, the launch takes \
+                 up to {}. Supply the buffers to settle that.",
+                with_prefix(self.longest_possible_s, "s")
+            ));
+        }
         let mut warnings = self.model.warnings();
         warnings.add_all(cautions::of_sample(timing));
         Prediction {
@@ -146,36 +163,43 @@ impl Modelled<'_> {
             constants: profile.source.clone(),
             time_s: measured_s.unwrap_or(timing.time_s),
             time_low_s: measured_s.unwrap_or(timing.warm_time_s / factor),
-            time_high_s: measured_s.unwrap_or(timing.time_s * factor),
+            time_high_s: measured_s.unwrap_or((timing.time_s * factor).max(self.longest_possible_s)),
             time_is_measured: measured_s.is_some(),
             modelled_time_s: timing.time_s,
             bottleneck: timing.bottleneck.clone(),
             occupancy: timing.residency.clone(),
             utilisation: timing.utilisation.clone(),
-            assumptions: cautions::of_time(timing, profile),
+            clock_mhz: profile.first_clock_mhz(),
+            assumptions,
             warnings,
             ..Prediction::default()
         }
     }
 
-    fn add_breakdown(&self, prediction: &mut Prediction, spent: Option<&[energy::Spent]>, work_scale: f64) {
+    fn add_breakdown(&self, prediction: &mut Prediction, spent: Option<&[energy::Spent]>) {
         let time_s = prediction.time_s;
-        let parts = Breakdown { module: self.subject.module, timing: &self.timing, spent, time_s, work_scale };
+        let parts = Breakdown { module: self.subject.module, timing: &self.timing, spent, time_s };
         prediction.by_class = parts.by_class();
         prediction.by_level = parts.by_level();
         prediction.by_loop = parts.by_loop();
+        prediction.by_opcode = parts.by_opcode();
+        prediction.by_ptx_line = parts.by_ptx_line();
         prediction.by_line = parts.by_line();
         prediction.uncovered = parts.uncovered();
     }
 
-    fn add_energy(&self, prediction: &mut Prediction, Costs { prices, floor_w }: &Costs) {
+    fn add_energy(&self, prediction: &mut Prediction, costs: &Costs) {
+        let prices = &costs.prices;
         let table = prices.table;
         prediction.origin = Some(table.origin);
         prediction.table_source = table.imported.as_ref().map(|imported| imported.source.clone());
-        let spent = energy::spent(&self.timing, prices);
-        let work_scale = total::add_energy(prediction, &self.timing, &spent, table, *floor_w, &self.model.profile);
+        let mut spent = energy::spent(&self.timing, prices);
+        let [on_chip, in_dram] = Bill::new(costs, &self.model.profile, &self.timing, &spent).add_to(prediction);
+        for each in &mut spent {
+            each.scale(on_chip, in_dram);
+        }
         prediction.assumptions.extend(cautions::of_energy(&self.timing, prices));
-        self.add_breakdown(prediction, Some(&spent), work_scale);
+        self.add_breakdown(prediction, Some(&spent));
         let uncovered_share: f64 = prediction.uncovered.iter().map(|each| each.share).sum();
         prediction.coverage = Some((1.0 - uncovered_share).max(0.0));
         let doubts = cautions::of_rows(prediction, table, &spent);
@@ -187,7 +211,7 @@ impl Modelled<'_> {
         let mut prediction = self.of_time(measured_s);
         match &self.model.costs {
             Some(costs) => self.add_energy(&mut prediction, costs),
-            None => self.add_breakdown(&mut prediction, None, 1.0),
+            None => self.add_breakdown(&mut prediction, None),
         }
         if let Some(measured_s) = measured_s {
             let ratio = measured_s / self.timing.time_s;

@@ -26,18 +26,20 @@ fn can_be_guarded(arm: &[Op]) -> bool {
     true
 }
 
-fn guard_short_branches(ops: &mut [Op]) {
+fn guard_short_branches(ops: &mut [Op], has_machine_code: bool) {
     for at in 0..ops.len() {
         let Some(target) = ops[at].target else { continue };
         let is_conditional = ops[at].instruction.stem() == "bra" && ops[at].instruction.guard.is_some();
-        if !is_conditional || target <= at || !can_be_guarded(&ops[at + 1..target]) {
+        let is_gone =
+            |op: &Op| if has_machine_code { op.own_share == 0.0 } else { can_be_guarded(&ops[at + 1..target]) };
+        if !is_conditional || target <= at || !is_gone(&ops[at]) {
             continue;
         }
         let predicate = ops[at].reads.last().copied();
         for op in &mut ops[at + 1..target] {
             op.reads.extend(predicate);
         }
-        ops[at].is_removed = true;
+        ops[at].is_removed = ops[at].helpers + ops[at].controls == 0.0;
         ops[at].kind = Kind::Compute;
         ops[target].jumps_to_it = ops[target].jumps_to_it.map(|jumps| jumps.saturating_sub(1));
     }
@@ -172,8 +174,8 @@ fn rank(ops: &mut [Op], window: usize, profile: &DeviceProfile) {
 }
 
 /// Gives each operation its stretch and its rank.
-pub fn arrange(code: &mut Code, registers: u64, profile: &DeviceProfile) {
-    guard_short_branches(&mut code.ops);
+pub fn arrange(code: &mut Code, registers: u64, has_machine_code: bool, profile: &DeviceProfile) {
+    guard_short_branches(&mut code.ops, has_machine_code);
     mark_stretches(&mut code.ops);
     let window = (registers as usize).clamp(WINDOW.start, WINDOW.end);
     for stretch in code.ops.chunk_by_mut(|a, b| a.stretch == b.stretch) {

@@ -1,5 +1,6 @@
 //! What a table says that an instruction, and a byte at each level, costs.
 
+use crate::events::Events;
 use crate::index::{Index, Listing, Match};
 use picojoule_ptx::{UNKNOWN_CLASS, class_of};
 use picojoule_stats::median;
@@ -51,6 +52,7 @@ pub struct Prices<'t> {
     median_pj: f64,
     /// Of the rows that have one.
     pub lane_share: Option<f64>,
+    pub events: Events,
 }
 
 pub fn is_store(opcode: &str) -> bool {
@@ -60,11 +62,8 @@ pub fn is_store(opcode: &str) -> bool {
 /// The level whose rows price an access that goes to `first`. Stores, and loads that ask to, pass L1 by.
 pub fn paid_level(opcode: &str, first: MemoryLevel) -> MemoryLevel {
     let passes = |word: &str| ["cg", "cv", "volatile", "relaxed", "acquire", "bulk"].contains(&word);
-    if first == MemoryLevel::L1 && (is_store(opcode) || opcode.split('.').any(passes)) {
-        MemoryLevel::L2
-    } else {
-        first
-    }
+    let is_cached = matches!(first, MemoryLevel::L1 | MemoryLevel::Local);
+    if is_cached && (is_store(opcode) || opcode.split('.').any(passes)) { MemoryLevel::L2 } else { first }
 }
 
 /// The level whose rows stand in for those of `level`.
@@ -101,15 +100,16 @@ impl<'t> Prices<'t> {
             by_level,
             median_pj: median(plain_pj).unwrap_or(published::INSTRUCTION_PJ),
             lane_share: median(table.rows.iter().filter_map(|row| row.lane_share)),
+            events: Events::of(table),
         }
     }
 
     /// Among the rows of `level`, and then among those that stand in for them.
     fn find(&self, opcode: &str, level: Option<MemoryLevel>) -> (Match, Option<&'t Row>) {
         let mut levels = vec![level, level.map(same_memory)];
-        // A table books stores to the stack to L2, where its card writes them through.
-        if level == Some(MemoryLevel::Local) && is_store(opcode) {
-            levels.push(Some(MemoryLevel::L2));
+        // A product that reads its factors from shared memory has its row at that level.
+        if level.is_none() && class_of(opcode) == "tensor" {
+            levels.push(Some(MemoryLevel::Shared));
         }
         levels.dedup();
         let found = levels.iter().filter_map(|level| Some(self.by_level.get(level)?.find(opcode)));

@@ -37,6 +37,8 @@ pub struct DeviceProfile {
     pub dram_reached_share: f64,
     /// `None` for a card that runs at `clock_mhz` from its first launch.
     pub cold_start: Option<ColdStart>,
+    /// The chip's voltage at each clock, if that is published.
+    pub voltage: Option<Voltages>,
     /// The width of each pipe.
     pub lanes: Lanes,
     /// How long results take.
@@ -44,6 +46,19 @@ pub struct DeviceProfile {
     /// Where these figures come from, in words.
     #[serde(skip)]
     pub source: String,
+    /// The card's own clock under load, whatever `clock_mhz` has been set to.
+    #[serde(skip)]
+    pub top_clock_mhz: f64,
+}
+
+/// A line through these points, which is flat below the first.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Voltages {
+    /// Rising.
+    pub clock_mhz: Vec<f64>,
+    /// One for each.
+    pub volts: Vec<f64>,
 }
 
 /// Some cards reach their clock only after a while of unbroken work, which a tuner's few launches never are.
@@ -157,7 +172,7 @@ impl DeviceProfile {
         Format::Device.check(stated_version(text).unwrap_or(0)).map_err(|newer| fault(newer.to_string()))?;
         let profile: Self = toml::from_str(text).map_err(|error| fault(error.to_string().trim_end().into()))?;
         profile.check().map_err(fault)?;
-        Ok(Self { source: format!("the profile {name}"), ..profile })
+        Ok(Self { source: format!("the profile {name}"), top_clock_mhz: profile.clock_mhz, ..profile })
     }
 
     /// The ranges are wide, and catch a figure in the wrong unit.
@@ -179,6 +194,13 @@ impl DeviceProfile {
         check_range("each of lanes", &plain_lanes, 0.1, 1e3)?;
         check_range("each of the tensor lanes", &[lanes.tensor_fp16, lanes.tensor_fp16_into_fp32], 1.0, 1e5)?;
         check_range("each of latency_cycles", &latencies, 1.0, 1e4)?;
+        if let Some(Voltages { clock_mhz, volts }) = &self.voltage {
+            check_range("voltage.clock_mhz", clock_mhz, 50.0, 1e4)?;
+            check_range("voltage.volts", volts, 0.3, 2.0)?;
+            if clock_mhz.len() < 2 || clock_mhz.len() != volts.len() || !clock_mhz.is_sorted_by(|a, b| a < b) {
+                return Err("voltage needs two rising clocks or more, and volts for each".into());
+            }
+        }
         if SmLimits::of(self.arch.number).is_none() {
             return Err(format!("the SM of {} is not known", self.arch));
         }
@@ -204,6 +226,7 @@ impl DeviceProfile {
             l2_bytes_per_cycle: like.l2_bytes_per_cycle * f64::from(device.sm_count) / f64::from(like.sm_count),
             dram_gb_per_s: device.dram_bytes_per_s.map_or(like.dram_gb_per_s, |peak| peak / 1e9),
             cold_start: None,
+            voltage: like.voltage.clone().filter(|_| like.arch.number == device.arch.number),
             ..like
         })
     }
@@ -212,8 +235,8 @@ impl DeviceProfile {
     pub fn of_table(table: &Table) -> Result<Self, PredictError> {
         if let Some(imported) = &table.imported {
             let own = Self::parse(&imported.profile, "of the table")?;
+            let own = own.clone().at_clock(table.clock_mhz.unwrap_or(own.clock_mhz));
             let profile = Self {
-                clock_mhz: table.clock_mhz.unwrap_or(own.clock_mhz),
                 // The table has none if its measurements passed the profile's.
                 power_limit_w: table.power_limit_w.unwrap_or(HIGHEST_LIMIT_W),
                 cold_start: None,
@@ -223,9 +246,11 @@ impl DeviceProfile {
             return Ok(profile);
         }
         let like = Self::like(table.device.as_ref().ok_or(PredictError::TableLacksDevice)?)?;
+        let like = like.clone().at_clock(table.clock_mhz.unwrap_or(like.clock_mhz));
+        let is_locked = table.locked_clock_mhz.is_some();
         let mut profile = Self {
             source: format!("the table, and {} for what it lacks", like.source),
-            clock_mhz: table.clock_mhz.unwrap_or(like.clock_mhz),
+            top_clock_mhz: if is_locked { like.top_clock_mhz.max(like.clock_mhz) } else { like.clock_mhz },
             power_limit_w: table.power_limit_w.unwrap_or(like.power_limit_w),
             ..like
         };
@@ -278,6 +303,23 @@ impl DeviceProfile {
                 _ => {}
             }
         }
+    }
+
+    /// The same card at another clock. What DRAM adds to a latency takes as many nanoseconds as before.
+    pub fn at_clock(mut self, clock_mhz: f64) -> Self {
+        let Latencies { l2, dram, .. } = &mut self.latency_cycles;
+        *dram = (*l2 + (*dram - *l2) * clock_mhz / self.clock_mhz).clamp(1.0, 1e4);
+        Self { clock_mhz, cold_start: None, ..self }
+    }
+
+    /// The share of L2 that data can fill without losing any. Large chips from Ampere on keep copies in both its halves.
+    pub(crate) fn safe_l2_share(&self) -> f64 {
+        if is_large(self.arch) && self.arch.number >= 80 { 0.5 } else { 0.85 }
+    }
+
+    /// An RTX 3090 does, where Turing and the chips with HBM fetch two.
+    pub(crate) fn fetches_single_sectors(&self) -> bool {
+        self.arch.number >= 86 && !is_large(self.arch)
     }
 
     /// The clock that a launch begins at.

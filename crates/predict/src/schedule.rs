@@ -4,8 +4,9 @@
 //! memory and L1, and the SM's share of L2 and DRAM serve whoever comes first.
 
 use crate::code::{Code, Kind, Op};
+use crate::traffic::{Memory, dram_load_bytes};
 use crate::work::Pipe;
-use crate::{DeviceProfile, sample::Sample, traffic::Memory};
+use crate::{DeviceProfile, sample::Sample};
 use picojoule_ptx::Step;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
@@ -220,7 +221,8 @@ impl<'a> Sm<'a> {
                 moved = moved.max(reserve(&mut self.l2, start, served.l2_bytes / self.share.l2));
             }
             if served.dram_bytes > 0.0 {
-                moved = moved.max(reserve(&mut self.dram, start, served.dram_bytes / self.share.dram));
+                let load_bytes = dram_load_bytes(served.dram_bytes, served.lone_bytes);
+                moved = moved.max(reserve(&mut self.dram, start, load_bytes / self.share.dram));
             }
             done = done.max(self.arrival(block, number, start, moved));
             // Nobody waits for a store, until the stores under way fill the queues.
@@ -236,7 +238,8 @@ impl<'a> Sm<'a> {
         let spills = op.spill_accesses();
         if spills > 0.0 {
             let queued = reserve(&mut self.load_store, start, spills * 32.0 / self.profile.lanes.load_store);
-            let missed = reserve(&mut self.l2, queued, spills * 128.0 * self.memory.local_miss_share / self.share.l2);
+            let l2_bytes = self.memory.spill_load_bytes(op) / op.warps.max(1.0);
+            let missed = reserve(&mut self.l2, queued, l2_bytes / self.share.l2);
             start = start.max(queued - QUEUED_CYCLES).max(missed - self.profile.latency_cycles.dram);
         }
         for &(pipe, cycles) in &op.work.pipes {
@@ -275,8 +278,7 @@ impl<'a> Sm<'a> {
             Kind::CommitCopies => warp.copies.push_back(0.0),
             // The group that is still open is waited for only by `wait_all`.
             Kind::AwaitCopies(left) => free = warp.await_copies(left + usize::from(!op.has("wait_all")), free),
-            // A long sequence holds its warp for most of its length.
-            _ if op.work.instructions > 4.0 => free = free.max(done - self.profile.latency_cycles.alu),
+            _ if op.work.is_sequence => free = free.max(done - self.profile.latency_cycles.alu),
             _ => {}
         }
         warp.set_results(op, Wait { until: done, cause: step.site });

@@ -1,16 +1,25 @@
-//! Loops that the recorded block never enters. However few warps run one, each must go through it in order.
+//! Loops that few warps run, or run for far longer than the others. Each must still go through it in order.
 
 use crate::DeviceProfile;
 use crate::code::{Code, Kind, Loop};
 use crate::schedule::BRANCH_CYCLES;
+use crate::traffic::Memory;
+use picojoule_ptx::{Counts, Override};
 use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
 
-/// For a lone warp whose loads all hit L1, each time that it enters.
-fn cycles(code: &Code, own: &Loop, profile: &DeviceProfile) -> f64 {
+/// A warp that makes this many times the average trips is timed by itself.
+const UNEQUAL: f64 = 2.0;
+/// Where only the average is known, one warp may make this many times as many, as in a graph with hubs.
+const MOST_UNEQUAL: f64 = 1000.0;
+
+/// For a lone warp that makes the average trips, each time that it enters.
+fn cycles(code: &Code, memory: &Memory, own: &Loop, profile: &DeviceProfile) -> f64 {
     let entries = (code.ops[own.head].warps / own.trips).max(1.0);
-    let mut ops: Vec<_> = code.ops[own.span.clone()].iter().filter(|op| op.warps > 0.0).collect();
-    for stretch in ops.chunk_by_mut(|a, b| a.stretch == b.stretch) {
-        stretch.sort_by_key(|op| op.rank);
+    let all = code.ops.iter().zip(&memory.totals).take(own.span.end).skip(own.span.start);
+    let mut ops: Vec<_> = all.filter(|(op, _)| op.warps > 0.0).collect();
+    for stretch in ops.chunk_by_mut(|a, b| a.0.stretch == b.0.stretch) {
+        stretch.sort_by_key(|(op, _)| op.rank);
     }
     let mut ready_at = FxHashMap::<u32, f64>::default();
     let mut now = 0.0;
@@ -18,12 +27,14 @@ fn cycles(code: &Code, own: &Loop, profile: &DeviceProfile) -> f64 {
     // The second trip also waits for what the first left it.
     for _ in 0..2 {
         total = 0.0;
-        for op in &ops {
+        for (op, totals) in &ops {
             let start = op.reads.iter().filter_map(|register| ready_at.get(register)).copied().fold(now, f64::max);
             let (next, latency) = match op.kind {
                 _ if op.is_removed => (now, 0.0),
                 Kind::Branch => (start + BRANCH_CYCLES, 0.0),
-                Kind::Load | Kind::Atomic => (start + op.issued(), profile.latency_cycles.l1),
+                Kind::Load | Kind::Atomic => {
+                    (start + op.issued(), totals.latency_cycles.max(profile.latency_cycles.l1))
+                }
                 _ => (start + op.issued(), op.work.latency_cycles),
             };
             for &register in &op.writes {
@@ -36,10 +47,33 @@ fn cycles(code: &Code, own: &Loop, profile: &DeviceProfile) -> f64 {
     total
 }
 
-/// `weights` are the sample's, which are zero for what it lacks.
-pub fn longest_unsampled_cycles(code: &Code, weights: &[f64], profile: &DeviceProfile) -> f64 {
-    let is_missed = |own: &Loop| weights[own.head] == 0.0 && code.ops[own.head].warps > 0.0;
-    let is_in_missed = |own: &Loop| own.parent.is_some_and(|id| is_missed(&code.loops[id]));
-    let outermost = code.loops.iter().filter(|own| is_missed(own) && !is_in_missed(own));
-    outermost.map(|own| cycles(code, own, profile)).fold(0.0, f64::max)
+/// The longest that one warp spends in such a loop. `weights` are the sample's, which are zero for what it lacks.
+pub fn longest_cycles(code: &Code, memory: &Memory, counts: &Counts, weights: &[f64], profile: &DeviceProfile) -> f64 {
+    let mut longest: f64 = 0.0;
+    for own in code.loops.iter().filter(|own| code.ops[own.head].warps > 0.0) {
+        let most_trips = counts.most_trips.get(&code.ops[own.head].site).map_or(0.0, |&trips| trips as f64);
+        let ratio = (most_trips / own.trips).max(1.0);
+        if ratio > UNEQUAL || weights[own.head] == 0.0 {
+            longest = longest.max(ratio * cycles(code, memory, own, profile));
+        }
+    }
+    longest
+}
+
+/// The longest that one warp may spend in a loop of which `overrides` give only the average trips.
+pub fn longest_possible_cycles(
+    code: &Code,
+    memory: &Memory,
+    overrides: &BTreeMap<u32, Override>,
+    profile: &DeviceProfile,
+) -> f64 {
+    let mut longest: f64 = 0.0;
+    for op in
+        code.ops.iter().filter(|op| matches!(overrides.get(&op.instruction.position.line), Some(Override::Trips(_))))
+    {
+        let Some(own) = op.within.map(|id| &code.loops[id]) else { continue };
+        let entries = code.ops[own.head].warps / own.trips;
+        longest = longest.max(entries.min(MOST_UNEQUAL) * cycles(code, memory, own, profile));
+    }
+    longest
 }

@@ -4,9 +4,9 @@ use crate::code::{Code, Kind};
 use crate::l2::Room;
 use crate::sample::Sample;
 use crate::schedule::{SCHEDULERS, Schedule, Scheduler, Share};
-use crate::traffic::{self, Memory, Stack};
+use crate::traffic::{self, Memory, Stack, dram_load_bytes, l2_load_bytes};
 use crate::work::Pipe;
-use crate::{DeviceProfile, PredictError, Subject, fold::fold, order::arrange, registers, serial};
+use crate::{DeviceProfile, PredictError, Subject, fold, machine, order::arrange, registers, serial};
 use picojoule_ptx::{Counts, Function, SmLimits};
 use picojoule_types::analysis::Resources;
 use picojoule_types::prediction::{Residency, Utilisation};
@@ -15,6 +15,9 @@ use picojoule_types::prediction::{Residency, Utilisation};
 pub const LAUNCH_S: f64 = 3e-6;
 const L2_BYTES_PER_SM_CYCLE: f64 = 64.0;
 const DRAM: &str = "DRAM bandwidth";
+const L2: &str = "L2 bandwidth";
+/// How sharply latency gives way to bandwidth. Chains of loads on an RTX 3090 take 1.17 times as long where the two meet.
+const SHARPNESS: f64 = 4.0;
 const LEAST_L1_BYTES: f64 = 16_384.0;
 /// A resource that is this busy is the bottleneck.
 const SATURATED: f64 = 0.7;
@@ -26,6 +29,10 @@ pub struct Timing<'m> {
     pub time_s: f64,
     /// The same on a card that is already at its full clock.
     pub warm_time_s: f64,
+    /// Of that, what DRAM alone needs, and what the chip would without it.
+    dram_s: f64,
+    chip_s: f64,
+    pub has_machine_code: bool,
     /// By operation, adding up to 1.
     pub op_shares: Vec<f64>,
     pub residency: Residency,
@@ -57,18 +64,18 @@ fn bounds(code: &Code, memory: &Memory, blocks: f64, profile: &DeviceProfile) ->
         }
         pipes[Pipe::LoadStore as usize] += totals.pipe_cycles + spills * 32.0 / profile.lanes.load_store;
         issued += op.warps * op.issued();
-        l2_bytes += totals.l2_bytes + spills * 128.0 * memory.local_miss_share;
-        dram_bytes += totals.dram_bytes;
+        l2_bytes += l2_load_bytes(op, totals) + memory.spill_load_bytes(op);
+        dram_bytes += dram_load_bytes(totals.dram_bytes, totals.lone_bytes);
     }
     let busiest_sm_share = (blocks / f64::from(profile.sm_count)).ceil() / blocks;
-    let busy_sms = blocks.min(profile.sm_count.into());
-    let l2_bytes_per_sm = (profile.l2_bytes_per_cycle / busy_sms).min(L2_BYTES_PER_SM_CYCLE);
+    let moved_bytes: f64 = memory.totals.iter().map(|totals| totals.l2_bytes).sum();
+    let port_cycles = moved_bytes / blocks.min(profile.sm_count.into()) / L2_BYTES_PER_SM_CYCLE;
     let mut all: Vec<_> = Pipe::NAMES.into_iter().zip(pipes.map(|cycles| cycles * busiest_sm_share)).collect();
     all.extend([
         ("instruction issue", issued * busiest_sm_share / SCHEDULERS as f64),
-        ("L2 bandwidth", l2_bytes / (l2_bytes_per_sm * busy_sms)),
+        (L2, (l2_bytes / profile.l2_bytes_per_cycle).max(port_cycles)),
         (DRAM, dram_bytes / profile.dram_bytes_per_cycle()),
-        ("atomics on one address", memory.totals.iter().map(|totals| totals.contention).fold(0.0, f64::max)),
+        ("atomics on one address", memory.contention()),
         ("starting blocks", blocks),
     ]);
     all.sort_by(|a, b| b.1.total_cmp(&a.1));
@@ -103,7 +110,7 @@ enum Last {
     /// The last wave of ordinary blocks.
     Waves,
     LongestBlock,
-    /// A loop that the sample lacks.
+    /// A loop in one warp.
     SerialLoop,
 }
 
@@ -114,21 +121,37 @@ struct Duration {
     schedule: Schedule,
 }
 
-/// `scheduler` has an average block's weights.
-fn duration(scheduler: Scheduler, room: &Room, resident: u64, bound_cycles: f64) -> Duration {
-    let Scheduler { code, sample, profile, .. } = scheduler;
-    let (cycles, schedule) = scheduled_cycles(&scheduler, room.blocks_per_sm, resident, bound_cycles);
-    let cycles = (cycles / sample.seen_share.max(0.1)).max(bound_cycles);
+/// A little more than the larger, where the two are near each other.
+fn soft_max(a: f64, b: f64) -> f64 {
+    (a.powf(SHARPNESS) + b.powf(SHARPNESS)).powf(1.0 / SHARPNESS)
+}
+
+fn bound_cycles(bounds: &[Bound], is_wanted: impl Fn(&str) -> bool) -> f64 {
+    bounds.iter().find(|bound| is_wanted(bound.resource)).map_or(0.0, |bound| bound.cycles)
+}
+
+/// `scheduler` has an average block's weights, and an even share of the bandwidth.
+fn duration(scheduler: Scheduler, counts: &Counts, room: &Room, resident: u64, bounds: &[Bound]) -> Duration {
+    let Scheduler { code, sample, memory, profile, .. } = scheduler;
+    let port = Share { l2: L2_BYTES_PER_SM_CYCLE, dram: L2_BYTES_PER_SM_CYCLE };
+    // In one wave all SMs want their bytes at once. Later they fall out of step, and one can use what another leaves.
+    let is_in_step = room.blocks_per_sm <= resident as f64;
+    let own = Scheduler { share: if is_in_step { scheduler.share } else { port }, ..scheduler };
+    let is_shared = |resource: &str| [L2, DRAM].contains(&resource);
+    let (cycles, schedule) =
+        scheduled_cycles(&own, room.blocks_per_sm, resident, bound_cycles(bounds, |it| !is_shared(it)));
+    let cycles = cycles / sample.seen_share.max(0.1);
+    let cycles = if is_in_step { cycles } else { soft_max(cycles, bound_cycles(bounds, is_shared)) };
+    let cycles = cycles.max(bounds[0].cycles);
     let mut duration = Duration { cycles, last: Last::Waves, schedule };
     if let Some(longest) = &sample.longest {
         // By its end it has the GPU to itself.
-        let share = Share { l2: L2_BYTES_PER_SM_CYCLE, dram: L2_BYTES_PER_SM_CYCLE };
-        let schedule = Scheduler { weights: &longest.weights, share, ..scheduler }.one_wave(1);
+        let schedule = Scheduler { weights: &longest.weights, share: port, ..scheduler }.one_wave(1);
         if schedule.block_cycles > duration.cycles {
             duration = Duration { cycles: schedule.block_cycles, last: Last::LongestBlock, schedule };
         }
     }
-    let serial_cycles = serial::longest_unsampled_cycles(code, &sample.weights, profile);
+    let serial_cycles = serial::longest_cycles(code, memory, counts, &sample.weights, profile);
     if serial_cycles > duration.cycles {
         duration.cycles = serial_cycles;
         duration.last = Last::SerialLoop;
@@ -145,6 +168,13 @@ fn seconds(cycles: f64, dram_cycles: f64, profile: &DeviceProfile) -> [f64; 3] {
 }
 
 impl Timing<'_> {
+    /// About what it takes at `share` of the clock that it was modelled at. DRAM keeps its own.
+    pub fn time_at_s(&self, share: f64) -> f64 {
+        let stretch =
+            soft_max(self.chip_s / share, self.dram_s) / soft_max(self.chip_s, self.dram_s).max(f64::MIN_POSITIVE);
+        LAUNCH_S + (self.time_s - LAUNCH_S) * stretch
+    }
+
     /// Of the time, what goes to the operations that are `wanted`.
     fn share_of(&self, wanted: fn(Kind) -> bool) -> f64 {
         self.code.ops.iter().zip(&self.op_shares).filter(|(op, _)| wanted(op.kind)).map(|(_, share)| share).sum()
@@ -162,7 +192,7 @@ impl Timing<'_> {
 
     fn has_bank_conflicts(&self) -> bool {
         let wavefronts: f64 = self.memory.totals.iter().map(|totals| totals.wavefronts).sum();
-        let plain: f64 = self.memory.totals.iter().map(|totals| totals.plain_wavefronts).sum();
+        let plain: f64 = self.memory.totals.iter().map(|totals| totals.needed_wavefronts).sum();
         wavefronts > 1.5 * plain
     }
 
@@ -233,7 +263,7 @@ pub fn time<'m>(
     let mut code = Code::new(counts, profile)?;
     let most_resident = limits.occupancy(warps, None, shared_bytes).blocks_per_sm.min(blocks_per_sm as u64);
     let mut sample = Sample::take(subject, counts, &code, most_resident)?;
-    fold(&mut code, &sample.aligned_bytes(), profile);
+    fold::fold(&mut code, &sample.aligned_bytes(), profile);
 
     let resources = resources();
     let (registers, spill_bytes) = match &resources {
@@ -244,8 +274,15 @@ pub fn time<'m>(
     if occupancy.blocks_per_sm == 0 {
         return Err(PredictError::DoesNotFit { gpu: profile.name.clone(), lacks: occupancy.limited_by });
     }
-    arrange(&mut code, registers, profile);
-    registers::spread_spills(&mut code, spill_bytes);
+    let has_machine_code =
+        resources.as_ref().is_some_and(|known| machine::apply(&mut code, &known.machine_code, profile));
+    if !has_machine_code {
+        fold::add_the_usual(&mut code);
+    }
+    arrange(&mut code, registers, has_machine_code, profile);
+    if !has_machine_code {
+        registers::spread_spills(&mut code, spill_bytes);
+    }
     sample.reorder(&code);
 
     let resident = occupancy.blocks_per_sm.min(blocks_per_sm as u64);
@@ -255,7 +292,9 @@ pub fn time<'m>(
         resident_blocks: blocks.min(resident as f64 * sms),
         l1_bytes: (profile.l1_kib * 1024.0 - carved_bytes as f64).max(LEAST_L1_BYTES),
         l2_bytes: profile.l2_mib * f64::from(1 << 20),
+        safe_l2_bytes: profile.l2_mib * f64::from(1 << 20) * profile.safe_l2_share(),
         blocks_per_sm,
+        fetches_single_sectors: profile.fetches_single_sectors(),
     };
     let memory = traffic::follow(&code, &sample, counts, &room, stack(subject.kernel, resources.as_ref()), profile);
 
@@ -263,13 +302,18 @@ pub fn time<'m>(
     let share = bandwidth_share(blocks, blocks_per_sm, profile);
     let scheduler =
         Scheduler { code: &code, sample: &sample, memory: &memory, profile, share, weights: &sample.weights };
-    let Duration { cycles, last, schedule } = duration(scheduler, &room, resident, bounds[0].cycles);
-    let dram_cycles = bounds.iter().find(|bound| bound.resource == DRAM).map_or(0.0, |bound| bound.cycles);
+    let Duration { cycles, last, schedule } = duration(scheduler, counts, &room, resident, &bounds);
+    let dram_cycles = bound_cycles(&bounds, |resource| resource == DRAM);
+    let chip_cycles = (cycles.powf(SHARPNESS) - dram_cycles.powf(SHARPNESS)).max(0.0).powf(1.0 / SHARPNESS);
+    let chip_cycles = chip_cycles.max(bound_cycles(&bounds, |resource| resource != DRAM));
     let [first_s, time_s, warm_time_s] = seconds(cycles, dram_cycles, profile);
     let booked_cycles = schedule.op_cycles.iter().sum::<f64>().max(f64::MIN_POSITIVE);
     let mut timing = Timing {
         time_s,
         warm_time_s,
+        dram_s: dram_cycles / profile.cycles_per_s(),
+        chip_s: chip_cycles / profile.cycles_per_s(),
+        has_machine_code,
         op_shares: schedule.op_cycles.iter().map(|cycles| cycles / booked_cycles).collect(),
         residency: Residency {
             blocks_per_sm: resident,

@@ -1,93 +1,217 @@
-//! The floor over the launch's time, plus its work, within the power limit.
+//! The floor over the launch's time, plus its work, at the clock that the power limit allows.
 
-use crate::DeviceProfile;
+use crate::clocks::{ClockCurve, Grounds, Scale};
 use crate::energy::Spent;
-use crate::prices::Cost;
+use crate::prices::{Cost, Prices};
 use crate::time::Timing;
+use crate::{DeviceProfile, PredictWarning};
 use picojoule_types::prediction::{Prediction, Term};
 use picojoule_types::{Estimate, MemoryLevel, Table};
 
-/// The share of the limit that must lie above the resting power for a launch to be slowed in place of scaled.
-const LEAST_HEADROOM: f64 = 0.2;
+/// On public kernels, nine in ten have their work's energy right within this share, beyond what the rows are known to.
+const WORK_DOUBT: f64 = 0.25;
+/// DRAM is as good as awake from a few times this share of its peak rate on...
+const WAKING_SHARE: f64 = 0.1;
+/// ...and that is this share of what a full stream draws. Both are from an RTX 3090.
+const AWAKE_SHARE: f64 = 0.08;
 
-/// The launch reaches L2 or DRAM, and the table has no cost for that level.
-fn has_unmeasured_traffic(spent: &[Spent], table: &Table) -> bool {
-    let lacks = |level| table.levels.iter().all(|cost| cost.level != level);
-    let reaches_l2 = spent.iter().any(|each| each.l2.value > 0.0);
-    let reaches_dram = spent.iter().any(|each| each.dram.value > 0.0);
-    (reaches_l2 && lacks(MemoryLevel::L2)) || (reaches_dram && lacks(MemoryLevel::Dram))
+/// What a table says of energy.
+pub struct Costs<'t> {
+    pub prices: Prices<'t>,
+    pub floor_w: Estimate,
+    pub clocks: ClockCurve,
 }
 
-/// Fills in the power and the energy, and stretches the time if the limit holds the card back.
-/// Returns what is left of every cost, which is less than all only if the time cannot give it room.
-pub fn add_energy(
-    prediction: &mut Prediction,
-    timing: &Timing,
-    spent: &[Spent],
-    table: &Table,
-    floor: Estimate,
-    profile: &DeviceProfile,
-) -> f64 {
-    let floor_w = Cost::from(floor);
-    // Unlike a row, it may lie below zero.
-    let activity_w = table.board.activity_w_per_sm.map(|each| Cost { value: each.value, doubt: each.half_width() });
-    let activity_w = activity_w.unwrap_or_default().times(timing.busy_sms);
-    let resting_w = floor_w.plus(activity_w);
-    let mut instructions = Cost::default();
-    let mut work = Cost::default();
-    for (spent, totals) in spent.iter().zip(&timing.memory.totals) {
-        work = work.plus(spent.total());
-        if totals.level.is_none() {
-            instructions = instructions.plus(spent.own);
+/// A launch's costs at its table's clock.
+pub struct Bill<'a> {
+    costs: &'a Costs<'a>,
+    profile: &'a DeviceProfile,
+    timing: &'a Timing<'a>,
+    instructions: Cost,
+    caches: Cost,
+    dram: Cost,
+    /// It reaches L2 or DRAM, and the table has no cost for that level.
+    has_unmeasured_traffic: bool,
+}
+
+/// A launch at one clock.
+#[derive(Clone, Copy)]
+struct Running {
+    scale: Scale,
+    time_s: f64,
+    floor_w: Cost,
+    activity_w: Cost,
+    awake_w: Cost,
+    work: Cost,
+}
+
+impl Running {
+    fn resting_w(&self) -> Cost {
+        self.floor_w.plus(self.activity_w).plus(self.awake_w)
+    }
+
+    fn energy_j(&self) -> f64 {
+        self.resting_w().value * self.time_s + self.work.value
+    }
+
+    fn power_w(&self) -> f64 {
+        self.energy_j() / self.time_s
+    }
+}
+
+impl<'a> Bill<'a> {
+    pub fn new(costs: &'a Costs<'a>, profile: &'a DeviceProfile, timing: &'a Timing<'a>, spent: &[Spent]) -> Self {
+        let lacks = |level| costs.prices.table.levels.iter().all(|cost| cost.level != level);
+        let [instructions, caches, dram] = [Cost::default(); 3];
+        let mut bill = Self { costs, profile, timing, instructions, caches, dram, has_unmeasured_traffic: false };
+        for (spent, totals) in spent.iter().zip(&timing.memory.totals) {
+            let own = if totals.level.is_some() { &mut bill.caches } else { &mut bill.instructions };
+            *own = own.plus(spent.own);
+            bill.instructions = bill.instructions.plus(spent.helpers);
+            bill.caches = bill.caches.plus(spent.spills).plus(spent.l2);
+            bill.dram = bill.dram.plus(spent.dram);
+            bill.has_unmeasured_traffic |= spent.l2.value > 0.0 && lacks(MemoryLevel::L2) && lacks(MemoryLevel::Dram);
+            bill.has_unmeasured_traffic |= spent.dram.value > 0.0 && lacks(MemoryLevel::Dram);
+        }
+        bill
+    }
+
+    fn table(&self) -> &Table {
+        self.costs.prices.table
+    }
+
+    /// Another card's clocks say nothing of this one's voltage.
+    fn table_mhz(&self) -> f64 {
+        self.table().clock_mhz.filter(|_| self.profile.describes(self.table())).unwrap_or(self.profile.clock_mhz)
+    }
+
+    /// What DRAM draws for being awake, beyond what its rows hold.
+    fn awake_w(&self, time_s: f64) -> Cost {
+        let peak_bytes_per_s = self.profile.dram_bytes_per_cycle() * self.profile.cycles_per_s();
+        let bytes: f64 = self.timing.memory.totals.iter().map(|totals| totals.dram_bytes).sum();
+        let busy_share = (bytes / time_s / peak_bytes_per_s).min(1.0);
+        let awake_share = -(-busy_share / WAKING_SHARE).exp_m1();
+        if let Some(full_w) = self.table().board.dram_awake_w {
+            return Cost::from(full_w).times(awake_share);
+        }
+        let full_w = AWAKE_SHARE * self.costs.prices.byte(MemoryLevel::Dram, false).value * 1e-12 * peak_bytes_per_s;
+        Cost { value: full_w, doubt: full_w / 2.0 }.times((awake_share - busy_share).max(0.0))
+    }
+
+    fn at(&self, clock_mhz: f64, time_s: f64) -> Running {
+        let scale = self.costs.clocks.scale(clock_mhz, self.table_mhz());
+        // Unlike a row, it may lie below zero.
+        let activity_w =
+            self.table().board.activity_w_per_sm.map(|each| Cost { value: each.value, doubt: each.half_width() });
+        Running {
+            scale,
+            time_s,
+            floor_w: Cost::from(self.costs.floor_w).times(scale.floor),
+            activity_w: activity_w.unwrap_or_default().times(self.timing.busy_sms * scale.floor),
+            awake_w: self.awake_w(time_s),
+            work: self.instructions.plus(self.caches).times(scale.cost).plus(self.dram),
         }
     }
-    // Costs do not quite add up, by twice the error that the table's mixed kernels had.
-    let mixing_share = table.additivity.as_ref().map_or(0.0, |additivity| 2.0 * additivity.error_percent / 100.0);
-    let work_doubt_j = work.doubt.hypot(work.value * mixing_share);
 
-    let limit_w = table.power_limit_w.unwrap_or(f64::MAX).min(profile.power_limit_w);
-    let headroom_w = limit_w - resting_w.value;
-    // Near its floor a card lowers that too, and another card's costs say nothing of when this one throttles.
-    let may_be_slowed =
-        !prediction.time_is_measured && profile.describes(table) && headroom_w > LEAST_HEADROOM * limit_w;
-    // Nor does a cost that only stands in, so that leaves the time as it is, and widens its interval.
-    let is_slowed = may_be_slowed && !has_unmeasured_traffic(spent, table);
-    prediction.power_capped = work.value > headroom_w * prediction.time_s;
-    let stretch = (work.value / headroom_w / prediction.time_s).max(1.0);
-    if may_be_slowed {
-        prediction.time_high_s *= stretch;
+    fn modelled_at(&self, clock_mhz: f64) -> Running {
+        self.at(clock_mhz, self.timing.time_at_s(clock_mhz / self.profile.clock_mhz))
     }
-    if is_slowed {
+
+    fn limit_w(&self) -> f64 {
+        self.profile.power_limit_w
+    }
+
+    /// Of the clocks that the costs are known at, the one at which it takes least energy within the limit.
+    pub fn best_clock_mhz(&self) -> f64 {
+        let [lowest_mhz, top_mhz] = self.costs.clocks.known_mhz;
+        let clocks_mhz =
+            [top_mhz].into_iter().chain(self.costs.clocks.below_mhz(top_mhz).filter(|mhz| *mhz >= lowest_mhz));
+        let allowed = clocks_mhz.map(|mhz| self.modelled_at(mhz)).filter(|it| it.power_w() <= self.limit_w());
+        allowed.min_by(|a, b| a.energy_j().total_cmp(&b.energy_j())).map_or(lowest_mhz, |it| it.scale.clock_mhz)
+    }
+
+    /// The highest clock that keeps it within the limit, if there is one.
+    fn throttled(&self) -> Option<Running> {
+        let lower = self.costs.clocks.below_mhz(self.profile.clock_mhz);
+        lower.map(|mhz| self.modelled_at(mhz)).find(|it| it.power_w() <= self.limit_w())
+    }
+
+    /// Of the energy, without that of the time.
+    fn doubt_j(&self, running: &Running) -> f64 {
+        // Costs do not quite add up, by twice the error that the table's mixed kernels had.
+        let mixing_share = self.table().additivity.as_ref().map_or(0.0, |it| 2.0 * it.error_percent / 100.0);
+        let work_j = running.work.doubt.hypot(running.work.value * mixing_share.max(WORK_DOUBT));
+        let unscaled = self.at(self.table_mhz(), running.time_s);
+        let clock_j = (running.energy_j() - unscaled.energy_j()) * self.costs.clocks.doubt(running.scale.clock_mhz);
+        work_j.hypot(running.resting_w().doubt * running.time_s).hypot(clock_j)
+    }
+
+    fn of_clock(&self, scale: Scale) -> Option<String> {
+        let grounds = match self.costs.clocks.grounds {
+            _ if (scale.clock_mhz - self.table_mhz()).abs() < 1.0 => return None,
+            Grounds::Sweeps => "the sweeps at several clocks",
+            Grounds::PublishedVoltages => "the card's published voltages",
+            Grounds::UsualVoltages => "the voltages of a usual card; a sweep at several clocks measures this one's",
+        };
+        let Scale { clock_mhz, cost, floor } = scale;
+        Some(format!(
+            "At {clock_mhz:.0} MHz, costs on the chip are {cost:.2} and the floor {floor:.2} times the table's, by {grounds}."
+        ))
+    }
+
+    /// Lowers the clock if the limit holds the card back, and stretches the time to match.
+    fn within_limit(&self, prediction: &mut Prediction) -> Running {
+        let free = self.at(self.profile.clock_mhz, prediction.time_s);
+        prediction.power_capped = free.power_w() > self.limit_w();
+        if !prediction.power_capped {
+            return free;
+        }
+        prediction.bottleneck =
+            format!("the power limit of {:.0} W, and below it {}", self.limit_w(), self.timing.bottleneck);
+        // Another card's costs say nothing of when this one throttles.
+        let may_be_slowed = !prediction.time_is_measured && self.profile.describes(self.table());
+        let Some(throttled) = self.throttled().filter(|_| may_be_slowed) else { return free };
+        let stretch = throttled.time_s / free.time_s;
+        prediction.time_high_s *= stretch;
+        // Nor does a cost that only stands in, so that leaves the time as it is, and widens its interval.
+        if self.has_unmeasured_traffic {
+            return free;
+        }
         prediction.time_s *= stretch;
         prediction.time_low_s *= stretch;
+        prediction.clock_mhz = throttled.scale.clock_mhz;
+        let clock_mhz = prediction.clock_mhz;
+        prediction
+            .assumptions
+            .push(format!("The limit lowers the clock to {clock_mhz:.0} MHz, and the voltage with it."));
+        throttled
     }
-    let time_s = prediction.time_s;
-    let energy_j = (resting_w.value * time_s + work.value).min(limit_w * time_s);
-    let own_doubt_j = work_doubt_j.hypot(resting_w.doubt * time_s);
-    let doubt_j = |other_s: f64| own_doubt_j.hypot(resting_w.value * (other_s - time_s));
-    prediction.energy_j = Some(energy_j);
-    prediction.energy_low_j = Some((energy_j - doubt_j(prediction.time_low_s)).max(0.0));
-    prediction.energy_high_j = Some((energy_j + doubt_j(prediction.time_high_s)).min(limit_w * prediction.time_high_s));
-    prediction.power_w = Some((energy_j / time_s).min(limit_w));
-    prediction.sensor_uncertainty_percent = table.sensor_uncertainty_percent;
 
-    let scale = energy_j / (resting_w.value * time_s + work.value).max(f64::MIN_POSITIVE);
-    if prediction.power_capped {
-        prediction.bottleneck = format!("the power limit of {limit_w:.0} W, and below it {}", timing.bottleneck);
-        let slowed =
-            "The limit slows the launch at unchanged costs. A real card also lowers its voltage, and loses less.";
-        if is_slowed {
-            prediction.assumptions.push(slowed.into());
-        } else {
-            prediction.warnings.add(crate::PredictWarning::ScaledToLimit { scale });
+    /// Fills in the power and the energy. Returns the factors on the costs on the chip, and on those in DRAM.
+    pub fn add_to(&self, prediction: &mut Prediction) -> [f64; 2] {
+        let running = self.within_limit(prediction);
+        let Running { scale, time_s, .. } = running;
+        let left = (self.limit_w() / running.power_w()).min(1.0);
+        if left < 1.0 {
+            prediction.warnings.add(PredictWarning::ScaledToLimit { scale: left });
         }
+        let energy_j = running.energy_j() * left;
+        let doubt_j = |other_s: f64| self.doubt_j(&running).hypot(running.resting_w().value * (other_s - time_s));
+        prediction.energy_j = Some(energy_j);
+        prediction.energy_low_j = Some((energy_j - doubt_j(prediction.time_low_s)).max(0.0));
+        let most_j = (self.limit_w() * prediction.time_high_s).max(energy_j);
+        prediction.energy_high_j = Some((energy_j + doubt_j(prediction.time_high_s)).min(most_j));
+        prediction.power_w = Some((energy_j / time_s).min(self.limit_w()));
+        prediction.sensor_uncertainty_percent = self.table().sensor_uncertainty_percent;
+        prediction.assumptions.extend(self.of_clock(scale));
+        let terms = [
+            ("floor", running.floor_w.value * time_s),
+            ("active SMs", running.activity_w.value * time_s),
+            ("instructions", self.instructions.value * scale.cost),
+            ("memory", self.caches.value * scale.cost + self.dram.value),
+            ("DRAM awake", running.awake_w.value * time_s),
+        ];
+        prediction.terms = terms.map(|(name, energy_j)| Term { name, energy_j: energy_j * left }).into();
+        [scale.cost * left, left]
     }
-    let terms = [
-        ("floor", floor_w.value * time_s * scale),
-        ("active SMs", activity_w.value * time_s * scale),
-        ("instructions", instructions.value * scale),
-        ("memory", (work.value - instructions.value) * scale),
-    ];
-    prediction.terms = terms.map(|(name, energy_j)| Term { name, energy_j }).into();
-    scale
 }

@@ -12,13 +12,36 @@ use rustc_hash::FxHashMap;
 const WAVEFRONT_BYTES: f64 = 128.0;
 /// L1 looks up this many lines in a cycle.
 const LINES_PER_CYCLE: f64 = 4.0;
+/// These three are from the probes of an RTX 3090. L2 takes a line's store, whole or not, in the time of so many
+/// bytes that are read; and likewise an atomic.
+const STORED_LINE_BYTES: f64 = 176.0;
+const ATOMIC_LINE_BYTES: f64 = 218.0;
+/// DRAM moves lone sectors this many times as slowly as a stream.
+const LONE_SLOWDOWN: f64 = 3.9;
+
+/// The bytes of a stream that would keep DRAM as busy.
+pub fn dram_load_bytes(bytes: f64, lone_bytes: f64) -> f64 {
+    bytes + (LONE_SLOWDOWN - 1.0) * lone_bytes
+}
+
+/// The bytes that would keep L2 as busy if they were read.
+pub fn l2_load_bytes(op: &Op, totals: &Totals) -> f64 {
+    match op.kind {
+        Kind::Store => STORED_LINE_BYTES * totals.l2_lines,
+        Kind::Atomic => ATOMIC_LINE_BYTES * totals.l2_lines,
+        _ => totals.l2_bytes,
+    }
+}
 
 /// What one request of the sample takes.
 #[derive(Clone, Copy, Default)]
 pub struct Served {
     pub pipe_cycles: f64,
     pub l2_bytes: f64,
+    pub l2_lines: f64,
     pub dram_bytes: f64,
+    /// Those of them that are in lone sectors.
+    pub lone_bytes: f64,
     /// When nothing else is in the way.
     pub latency_cycles: f64,
     /// See [`Lookup::filler`].
@@ -31,13 +54,24 @@ pub struct Totals {
     /// Where they go first.
     pub level: Option<MemoryLevel>,
     pub pipe_cycles: f64,
-    /// Passes through the banks, and those that a full, coalesced request of its width takes.
+    /// Executions in which some thread takes part.
+    pub requests: f64,
+    /// What each lane moves, in words of four bytes.
+    pub lane_words: f64,
+    /// Passes through the banks, and those of them that no conflict forces.
     pub wavefronts: f64,
-    pub plain_wavefronts: f64,
+    pub needed_wavefronts: f64,
+    /// That L1 looks up.
+    pub sectors: f64,
     pub l2_bytes: f64,
+    pub l2_lines: f64,
     pub dram_bytes: f64,
-    /// The longest queue of atomic operations on one address.
+    pub lone_bytes: f64,
+    /// The mean, when nothing else is in the way.
+    pub latency_cycles: f64,
+    /// The longest queue of atomic operations on one address, and that address if all blocks share it.
     pub contention: f64,
+    pub common_address: Option<u64>,
 }
 
 pub struct Memory {
@@ -49,9 +83,31 @@ pub struct Memory {
     pub local_miss_share: f64,
 }
 
+impl Memory {
+    /// The longest queue of atomic operations on one address. An unrolled loop has several that aim at it.
+    pub fn contention(&self) -> f64 {
+        let mut queues: FxHashMap<Result<u64, usize>, f64> = FxHashMap::default();
+        for (at, totals) in self.totals.iter().enumerate() {
+            *queues.entry(totals.common_address.ok_or(at)).or_default() += totals.contention;
+        }
+        queues.into_values().fold(0.0, f64::max)
+    }
+
+    /// Of an operation's spills in the whole launch, the lines that are stored to L2 and those that are loaded from it.
+    pub fn spilled_lines(&self, op: &Op) -> [f64; 2] {
+        [op.warps * op.spills[0], op.warps * op.spills[1] * self.local_miss_share]
+    }
+
+    /// The bytes that would keep L2 as busy as those.
+    pub fn spill_load_bytes(&self, op: &Op) -> f64 {
+        let [stored, loaded] = self.spilled_lines(op);
+        STORED_LINE_BYTES * stored + WAVEFRONT_BYTES * loaded
+    }
+}
+
 impl Totals {
     pub fn first_level_bytes(&self) -> f64 {
-        self.wavefronts * WAVEFRONT_BYTES
+        if self.sectors > 0.0 { self.sectors * SECTOR_BYTES } else { self.needed_wavefronts * WAVEFRONT_BYTES }
     }
 
     /// That pass through `level`.
@@ -104,6 +160,7 @@ fn first_level(area: Area) -> MemoryLevel {
 /// What one request asks of the levels beyond L1.
 struct Misses {
     l2_sectors: f64,
+    l2_lines: f64,
     dram_sectors: f64,
     /// The chance that it waits for L2, and then that it waits for DRAM too.
     l2_chance: f64,
@@ -121,11 +178,13 @@ struct Server<'a> {
 }
 
 impl Server<'_> {
-    fn local_misses(&self, passes: f64) -> Misses {
-        let l2_sectors = 4.0 * passes * self.local_miss_share;
+    fn local_misses(&self, op: &Op, passes: f64) -> Misses {
+        // Stores go through to L2, although loads find them in L1.
+        let l2_lines = if op.kind == Kind::Load { passes * self.local_miss_share } else { passes };
         Misses {
-            l2_sectors,
-            dram_sectors: l2_sectors * self.local_dram_share,
+            l2_sectors: 4.0 * l2_lines,
+            l2_lines,
+            dram_sectors: 4.0 * passes * self.local_miss_share * self.local_dram_share,
             l2_chance: self.local_miss_share,
             dram_chance: self.local_dram_share,
         }
@@ -140,6 +199,7 @@ impl Server<'_> {
         }
         Misses {
             l2_sectors,
+            l2_lines: lookup.lines * l2_sectors / (lookup.fresh + lookup.again).max(1.0),
             dram_sectors: dram_sectors.min(l2_sectors),
             l2_chance: if lookup.again > 0.0 { 1.0 } else { f64::from(lookup.fresh > 0.0) * (1.0 - l1_share) },
             dram_chance: dram_sectors / l2_sectors.max(1e-9),
@@ -154,7 +214,7 @@ impl Server<'_> {
             Area::Shared | Area::Constant => {
                 return Served { pipe_cycles, latency_cycles: cycles.shared, ..Served::default() };
             }
-            Area::Local => self.local_misses(passes),
+            Area::Local => self.local_misses(op, passes),
             Area::Global(_) => self.global_misses(op, lookup, fate),
         };
         let latency_cycles = if !self.waits_for_l2.next(misses.l2_chance) {
@@ -165,10 +225,13 @@ impl Server<'_> {
             cycles.l2
         };
         let directions = if op.kind == Kind::Atomic { 2.0 } else { 1.0 };
+        let dram_bytes = misses.dram_sectors * SECTOR_BYTES * directions;
         Served {
             pipe_cycles,
             l2_bytes: misses.l2_sectors * SECTOR_BYTES,
-            dram_bytes: misses.dram_sectors * SECTOR_BYTES * fate.dram_waste.max(1.0) * directions,
+            l2_lines: misses.l2_lines,
+            dram_bytes,
+            lone_bytes: dram_bytes * fate.lone_share,
             latency_cycles,
             filler: lookup.filler,
         }
@@ -218,10 +281,16 @@ fn queued_operations(op: &Op, request: &Request, lanes: u8) -> f64 {
 fn add_request(total: &mut Totals, op: &Op, request: &Request, served: &Served, times: f64) {
     total.level = total.level.max(Some(first_level(request.area)));
     total.pipe_cycles += times * served.pipe_cycles;
-    total.wavefronts += times * wavefronts(op, request);
-    total.plain_wavefronts += times * f64::from(op.widened_bytes.unwrap_or(request.lane_bytes).div_ceil(4));
+    total.lane_words = op.widened_bytes.unwrap_or(request.lane_bytes).div_ceil(4).into();
+    let passes = wavefronts(op, request);
+    total.wavefronts += times * passes;
+    total.needed_wavefronts += times * passes.min(total.lane_words);
+    total.sectors += times * if request.area == Area::Local { 4.0 * passes } else { request.sectors.len() as f64 };
     total.l2_bytes += times * served.l2_bytes;
+    total.l2_lines += times * served.l2_lines;
     total.dram_bytes += times * served.dram_bytes;
+    total.lone_bytes += times * served.lone_bytes;
+    total.latency_cycles += times * served.latency_cycles / op.warps.max(1.0);
 }
 
 /// Totals for the accesses that the sample lacks, and nothing for the others.
@@ -233,7 +302,7 @@ fn lacking(code: &Code, sample: &Sample, counts: &Counts, profile: &DeviceProfil
     let mut totals = vec![Totals::default(); code.ops.len()];
     for (at, op) in code.ops.iter().enumerate() {
         if op.kind.is_access() && !op.is_removed && op.threads > 0.0 && !is_sampled[at] {
-            totals[at] = unsampled::totals(op, counts, profile);
+            totals[at] = unsampled::totals(op, code, counts, profile);
         }
     }
     totals
@@ -275,7 +344,7 @@ pub fn follow(
     let mut server = Server {
         profile,
         local_miss_share: beyond(room.l1_bytes, resident),
-        local_dram_share: beyond(l2::USABLE_SHARE * room.l2_bytes, room.resident_blocks),
+        local_dram_share: beyond(room.usable_l2_bytes(), room.resident_blocks),
         block_share_bytes: fates.block_share_bytes,
         waits_for_l2: Dither(0.5),
         waits_for_dram: Dither(0.5),
@@ -284,11 +353,12 @@ pub fn follow(
     let mut served = vec![Served::default(); trace.requests.len()];
     for step in sample.steps() {
         let op = &code.ops[step.site as usize];
-        if op.is_removed {
+        if op.is_removed || !op.kind.is_access() || step.requests.is_empty() {
             continue;
         }
         let total = &mut totals[step.site as usize];
         let times = sample.weights[step.site as usize] * blocks;
+        total.requests += times;
         for number in step.requests.clone().map(|number| number as usize) {
             let request = &trace.requests[number];
             let fate = &fates.all[number];
@@ -297,6 +367,8 @@ pub fn follow(
             if op.kind == Kind::Atomic && matches!(request.area, Area::Global(_)) {
                 let in_buffer = fate.buffer_bytes / SECTOR_BYTES * f64::from(request.distinct_addresses.min(8));
                 let addresses = common.get(&step.site).copied().unwrap_or(in_buffer).max(1.0);
+                total.common_address =
+                    total.common_address.or(request.first_address.filter(|_| common.contains_key(&step.site)));
                 total.contention += times * queued_operations(op, request, step.lanes) / addresses;
             }
         }

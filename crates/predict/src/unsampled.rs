@@ -1,6 +1,6 @@
 //! Accesses that the sample lacks: those of other blocks, and those whose addresses the interpreter does not follow.
 
-use crate::code::Op;
+use crate::code::{Code, Op};
 use crate::{DeviceProfile, l1::SECTOR_BYTES, traffic::Totals};
 use picojoule_ptx::{Counts, Traffic, element_type, matrix_shape};
 use picojoule_types::MemoryLevel;
@@ -21,8 +21,23 @@ fn fragment_bytes(op: &Op) -> Option<f64> {
     Some(elements as f64 * f64::from(op.instruction.modifiers().find_map(element_type)?.bits) / 8.0)
 }
 
+fn is_tensor_copy(op: &Op) -> bool {
+    op.instruction.stem() == "cp" && op.has("tensor") && !op.has("prefetch")
+}
+
+/// What one copy by a tensor map moves. The map is not in the PTX, but a barrier is told how many bytes to expect.
+pub fn tile_bytes(code: &Code) -> Option<f64> {
+    let expected = code.ops.iter().filter(|op| op.instruction.stem() == "mbarrier");
+    let bytes: f64 = expected.filter_map(|op| Some(op.constant? as f64 * op.threads)).sum();
+    let awaited = code.ops.iter().filter(|op| is_tensor_copy(op) && op.instruction.opcode.contains("mbarrier"));
+    Some(bytes / awaited.map(|op| op.threads).sum::<f64>()).filter(|each| each.is_finite() && *each > 0.0)
+}
+
 /// In the whole launch.
-fn moved_bytes(op: &Op) -> f64 {
+fn moved_bytes(op: &Op, code: &Code) -> f64 {
+    if is_tensor_copy(op) {
+        return op.threads * tile_bytes(code).unwrap_or(0.0);
+    }
     if let Some(bytes) = fragment_bytes(op) {
         return op.warps * bytes;
     }
@@ -45,24 +60,30 @@ fn first_level(op: &Op) -> MemoryLevel {
 }
 
 /// From the count where that has it, and otherwise coalesced. Nothing goes to DRAM yet.
-pub fn totals(op: &Op, counts: &Counts, profile: &DeviceProfile) -> Totals {
+pub fn totals(op: &Op, code: &Code, counts: &Counts, profile: &DeviceProfile) -> Totals {
     let mut counted_wavefronts = None;
     let mut counted_sectors = None;
     for access in counts.accesses.iter().filter(|access| std::ptr::eq(access.instruction, op.instruction)) {
         let counted = if access.traffic == Traffic::Shared { &mut counted_wavefronts } else { &mut counted_sectors };
         *counted.get_or_insert(0.0) += access.cost as f64;
     }
-    let bytes = moved_bytes(op);
+    let bytes = moved_bytes(op, code);
     let level = first_level(op);
-    let plain_wavefronts = op.warps.max(bytes / 128.0);
-    let wavefronts = counted_wavefronts.unwrap_or(plain_wavefronts);
-    let global_bytes = counted_sectors.map_or(bytes, |sectors| sectors * SECTOR_BYTES);
+    // A long copy counts as so many requests of the widest kind.
+    let requests = op.warps.max(bytes / 512.0);
+    let needed_wavefronts = op.warps.max(bytes / 128.0);
+    let wavefronts = counted_wavefronts.unwrap_or(needed_wavefronts);
+    let sectors = if level == MemoryLevel::L1 { counted_sectors.unwrap_or(bytes / SECTOR_BYTES) } else { 0.0 };
     Totals {
         level: Some(level),
         pipe_cycles: wavefronts.max(op.warps * 32.0 / profile.lanes.load_store),
+        requests,
+        lane_words: (needed_wavefronts / requests).round(),
         wavefronts,
-        plain_wavefronts,
-        l2_bytes: if level == MemoryLevel::L1 { global_bytes } else { 0.0 },
+        needed_wavefronts: needed_wavefronts.min(wavefronts),
+        sectors,
+        l2_bytes: sectors * SECTOR_BYTES,
+        l2_lines: sectors / 4.0,
         ..Totals::default()
     }
 }

@@ -21,8 +21,6 @@ pub enum PredictWarning {
     SimulatedTable,
     #[error("The table is from another GPU: its costs are those of {table_gpu}, and the time is for {gpu}.")]
     TableOfAnotherGpu { table_gpu: String, gpu: String },
-    #[error("The table was measured at {table_mhz:.0} MHz, and the time is for {mhz:.0} MHz.")]
-    TableAtAnotherClock { table_mhz: f64, mhz: f64 },
     #[error("The table is not to be relied on. {why}")]
     SpoiledTable { why: String },
     #[error("The table has {count} warning(s) of its own; `picojoule report` shows them.")]

@@ -7,6 +7,8 @@ use smallvec::{SmallVec, smallvec};
 const SPECIAL_CYCLES: f64 = 18.0;
 const SPECIAL_REGISTER_CYCLES: f64 = 25.0;
 const TENSOR_CYCLES: f64 = 17.0;
+/// More instructions than this are a sequence.
+const LONGEST_SHORT: f64 = 4.0;
 const HALF_CYCLES: f64 = 6.0;
 /// A predicate takes longer to reach a branch than a register takes to reach the next instruction.
 const PREDICATE_CYCLES: f64 = 12.0;
@@ -44,10 +46,12 @@ pub struct Work {
     /// The cycles for which it holds the whole SM's pipe.
     pub pipes: SmallVec<[(Pipe, f64); 2]>,
     pub latency_cycles: f64,
+    /// So long that it holds its warp for most of its length.
+    pub is_sequence: bool,
 }
 
 #[derive(Clone, Copy)]
-enum Unit {
+pub enum Unit {
     Alu,
     Multiply,
     Fp32,
@@ -62,6 +66,9 @@ enum Unit {
 type Expansion = SmallVec<[(Unit, f64); 4]>;
 
 impl Unit {
+    pub const ALL: [Self; 8] =
+        [Self::Alu, Self::Multiply, Self::Fp32, Self::Fp64, Self::Fp16, Self::Special, Self::Shuffle, Self::Control];
+
     /// Its pipe, lanes and latency.
     fn on(self, DeviceProfile { lanes, latency_cycles: cycles, .. }: &DeviceProfile) -> (Option<Pipe>, f64, f64) {
         match self {
@@ -197,23 +204,34 @@ fn matrix_product(instruction: &Instruction, profile: &DeviceProfile) -> Option<
         instructions: if instruction.stem() == "wmma" { (products / per_instruction).ceil() } else { 1.0 },
         pipes: smallvec![(Pipe::Tensor, cycles)],
         latency_cycles: TENSOR_CYCLES + 4.0 * cycles,
+        is_sequence: false,
     })
 }
 
 impl Work {
-    /// A memory access's pipe and latency follow from its addresses, and are not in here.
-    pub fn of(instruction: &Instruction, profile: &DeviceProfile) -> Self {
-        if let Some(work) = matrix_product(instruction, profile) {
-            return work;
-        }
+    fn of_expansion(expansion: impl IntoIterator<Item = (Unit, f64)>, profile: &DeviceProfile) -> Self {
         let mut work = Self::default();
-        for (unit, count) in expansion(instruction) {
+        for (unit, count) in expansion {
             let (pipe, lanes, latency_cycles) = unit.on(profile);
             work.instructions += count;
             work.pipes.extend(pipe.map(|pipe| (pipe, count * 32.0 / lanes)));
             // About half of a sequence lies on its longest chain.
             work.latency_cycles += latency_cycles * (count + 1.0) / 2.0;
         }
+        Self { is_sequence: work.instructions > LONGEST_SHORT, ..work }
+    }
+
+    /// So many instructions on each of [`Unit::ALL`].
+    pub fn of_units(counts: [f64; Unit::ALL.len()], profile: &DeviceProfile) -> Self {
+        Self::of_expansion(Unit::ALL.into_iter().zip(counts).filter(|(_, count)| *count > 0.0), profile)
+    }
+
+    /// A memory access's pipe and latency follow from its addresses, and are not in here.
+    pub fn of(instruction: &Instruction, profile: &DeviceProfile) -> Self {
+        if let Some(work) = matrix_product(instruction, profile) {
+            return work;
+        }
+        let mut work = Self::of_expansion(expansion(instruction), profile);
         match instruction.stem() {
             "mov" if reads_a_special_register(instruction) => work.latency_cycles = SPECIAL_REGISTER_CYCLES,
             "setp" => work.latency_cycles = work.latency_cycles.max(PREDICATE_CYCLES),

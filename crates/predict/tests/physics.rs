@@ -58,7 +58,7 @@ impl Case {
         let (grid, block, overrides) = ([self.blocks, 1, 1], [self.threads, 1, 1], &BTreeMap::new());
         let (kernel, launch) =
             (&module.functions[0], &KernelLaunch { grid, block, shared_bytes: self.shared_bytes, arguments });
-        let (model, counts) = (Model::new(profile.clone(), None)?, count(&module, kernel, launch, overrides)?);
+        let (model, counts) = (Model::new(profile.clone(), None, &[])?, count(&module, kernel, launch, overrides)?);
         let subject = Subject { module: &module, kernel, launch, overrides };
         Ok(model.time(subject, &counts, || self.resources.clone())?.predict(None))
     }
@@ -78,8 +78,15 @@ impl Case {
     fn with(self, registers: u64, spill_bytes: u64) -> Self {
         let [spill_store_bytes, spill_load_bytes, stack_bytes] = [spill_bytes; 3];
         let arch = "sm_80".into();
-        let resources =
-            Resources { arch, registers, shared_bytes: 0, stack_bytes, spill_store_bytes, spill_load_bytes };
+        let resources = Resources {
+            arch,
+            registers,
+            shared_bytes: 0,
+            stack_bytes,
+            spill_store_bytes,
+            spill_load_bytes,
+            machine_code: Vec::new(),
+        };
         Self { resources: Some(resources), ..self }
     }
 }

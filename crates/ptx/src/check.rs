@@ -1,7 +1,7 @@
 //! What can be seen to be wrong with a launch before it is made.
 
 use crate::program::Program;
-use crate::{Argument, Function, KernelLaunch, Module, Problem, RunError, Variable};
+use crate::{Argument, Function, KernelLaunch, Module, Problem, RunError, Variable, places};
 
 const MOST_THREADS: u64 = 1024;
 const LARGEST_BLOCK: [u32; 3] = [1024, 1024, 64];
@@ -131,7 +131,7 @@ pub fn check_header(module: &Module, destination: Option<Destination>) -> Vec<Ob
 
 fn check_address_size(module: &Module) -> Option<Objection> {
     let cause = match module.address_size {
-        Some(64) => return None,
+        _ if module.has_wide_pointers() => return None,
         Some(bits) => {
             format!("`.address_size {bits}` cuts every pointer from a 64-bit host short, which ends in error 700")
         }
@@ -231,7 +231,7 @@ fn check_argument(index: usize, parameter: &Variable, argument: &Argument, point
         Argument::Scalar(given) => {
             let cause = format!("argument {index} has {} bytes, but {declared}", given.len());
             let fix = "Give each parameter a value of its own size, in order. A pointer takes a `buf:`, and a \
-                       structure takes `bytes:`.";
+                       structure takes one --arg for each member, or `bytes:`.";
             Some(object(position.line, cause, fix))
         }
     }
@@ -240,9 +240,10 @@ fn check_argument(index: usize, parameter: &Variable, argument: &Argument, point
 /// Objections to a launch's shape, and to its arguments where pointers take `pointer_bytes`.
 pub fn check_launch(kernel: &Function, launch: &KernelLaunch, pointer_bytes: u64) -> Vec<Objection> {
     let mut found = check_shape(kernel, launch);
-    if kernel.parameters.len() == launch.arguments.len() {
-        for (index, (parameter, argument)) in kernel.parameters.iter().zip(&launch.arguments).enumerate() {
-            found.extend(check_argument(index, parameter, argument, pointer_bytes));
+    let places = places(kernel, &launch.arguments).unwrap_or_default();
+    for (index, (place, argument)) in places.iter().zip(&launch.arguments).enumerate() {
+        if place.is_whole {
+            found.extend(check_argument(index, &kernel.parameters[place.parameter], argument, pointer_bytes));
         }
     }
     found
@@ -257,10 +258,12 @@ fn check_shape(kernel: &Function, launch: &KernelLaunch) -> Vec<Objection> {
     }
     let wanted = kernel.parameters.len();
     let given = launch.arguments.len();
-    if wanted != given {
+    if places(kernel, &launch.arguments).is_none() {
+        let has_structure = kernel.parameters.iter().any(|parameter| parameter.type_name == "b8");
+        let members = if has_structure { " A structure takes one for each member." } else { "" };
         let list: Vec<String> = kernel.parameters.iter().map(described).collect();
         let cause = format!("`{}` has {wanted} parameter(s), but {given} argument(s) were given", kernel.name);
-        let fix = format!("Give one --arg for each, in order: {}.", list.join(", "));
+        let fix = format!("Give one --arg for each, in order: {}.{members}", list.join(", "));
         found.push(object(kernel.position.line, cause, fix));
     }
     found

@@ -86,6 +86,8 @@ pub struct Counts<'m> {
     pub external_calls: Vec<&'m Instruction>,
     /// The heads of loops whose needed results follow no line or period, and that are too long to step through.
     pub irregular_loops: Vec<&'m Instruction>,
+    /// By the site of a loop's head: the most trips that any warp was seen to make on end.
+    pub most_trips: BTreeMap<usize, u64>,
     /// The first `trap` that was reached. Its threads are counted as if they had exited.
     pub trap: Option<&'m Instruction>,
     /// Names that are not declared. The results of their instructions are unknown.
@@ -206,6 +208,7 @@ pub(crate) fn tally<'m>(program: &Program<'m>, machine: &Machine) -> Counts<'m> 
         unmodelled: unmodelled.iter().copied().map(instruction).collect(),
         external_calls: external.iter().copied().map(instruction).collect(),
         irregular_loops: lost.iter().copied().map(instruction).collect(),
+        most_trips: machine.most_trips.clone(),
         trap: trap.map(instruction),
         diagnostics: program.diagnostics.clone(),
         is_too_large_to_follow: false,

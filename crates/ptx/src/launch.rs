@@ -11,7 +11,7 @@ pub struct KernelLaunch {
     pub block: [u32; 3],
     /// Dynamic shared memory.
     pub shared_bytes: u32,
-    /// One for each of the kernel's parameters, in order.
+    /// One for each of the kernel's parameters, in order, or for a structure one for each member.
     pub arguments: Vec<Argument>,
 }
 

@@ -28,6 +28,7 @@ pub mod instrument;
 mod launch;
 mod machine;
 mod occupancy;
+mod places;
 mod program;
 mod semantics;
 pub mod spelling;
@@ -43,6 +44,7 @@ pub use flow::{Block, Flow, Loop};
 pub use launch::{Argument, Contents, KernelLaunch, Override, Problem, RunError, Texels};
 pub use machine::{Guess, Seen, Sighting, Traffic};
 pub use occupancy::{Occupancy, SmLimits};
+pub use places::{Place, places};
 pub use semantics::{Format, matrix::element_type, matrix::shape as matrix_shape, numbers};
 pub use syntax::{
     Diagnostic, Function, Guard, Instruction, Label, Module, Operand, Position, Reference, Variable, parse,

@@ -11,6 +11,8 @@ const COLOURED: [&str; 3] = ["energy saved", "slowdown", "temperature"];
 
 /// One workload under its power limits. A series is named `energy saved`, `slowdown` or `temperature`.
 pub struct TradeOff {
+    /// What was varied, with its unit.
+    pub setting: &'static str,
     /// The advice, in a sentence.
     pub verdict: String,
     /// Percent against watts, both measured and expected.
@@ -42,8 +44,7 @@ fn within(all_series: &[Series], range_percent: f64) -> Vec<Series> {
     kept
 }
 
-fn against_limit(y_title: &str, lines: &[Series], dots: &[Series]) -> Option<Picture> {
-    let x_title = "Power limit, W";
+fn against_limit(x_title: &str, y_title: &str, lines: &[Series], dots: &[Series]) -> Option<Picture> {
     LineChart { x_title, y_title, spacing: Spacing::Linear, lines, dots, coloured: &COLOURED }.picture()
 }
 
@@ -56,13 +57,13 @@ fn section(trade_off: &TradeOff, most_percent: f64) -> Section<'_> {
     let temperature = std::slice::from_ref(&trade_off.temperature);
 
     let mut pictures = Vec::new();
-    pictures.extend(against_limit("% of the default's", &lines, &dots));
-    pictures.extend(against_limit("°C", temperature, temperature));
+    pictures.extend(against_limit(trade_off.setting, "% of the default's", &lines, &dots));
+    pictures.extend(against_limit(trade_off.setting, "°C", temperature, temperature));
     Section { verdict: &trade_off.verdict, pictures }
 }
 
 /// An HTML page with the advice and the charts of each workload. `most_percent` is the allowed slowdown.
 pub fn cap_page(sections: &[TradeOff], most_percent: f64, origin: Option<Origin>, warnings: &Warnings) -> String {
     let sections = sections.iter().map(|trade_off| section(trade_off, most_percent)).collect();
-    CapPage { title: "Power limits", cautions: Cautions::new(origin, warnings), sections }.to_string()
+    CapPage { title: "Power limits and clocks", cautions: Cautions::new(origin, warnings), sections }.to_string()
 }

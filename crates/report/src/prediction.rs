@@ -3,10 +3,11 @@
 use crate::grid::{Column, Grid, columns};
 use crate::page::{Cautions, Facts, amount};
 use askama::Template;
-use picojoule_types::prediction::{Part, Prediction, Residency};
+use picojoule_types::prediction::{Cheaper, Difference, ListedLine, Part, Prediction, Residency};
 use picojoule_types::with_prefix;
 
 const MOST_PARTS: usize = 100;
+const MOST_LINES: usize = 5000;
 
 #[derive(Template)]
 #[template(path = "prediction.html")]
@@ -20,7 +21,10 @@ struct PredictionPage<'a> {
     by_class: Parts,
     by_level: Grid,
     by_loop: Parts,
+    by_opcode: Parts,
     by_line: Parts,
+    listing: Vec<Line<'a>>,
+    unlisted: usize,
     uncovered: Grid,
 }
 
@@ -36,6 +40,24 @@ impl Bar {
         let percent = if share.is_nan() { 0.0 } else { 100.0 * share.clamp(0.0, 1.0) };
         Self { name, percent, label }
     }
+}
+
+/// One line of the kernel's text. Its bar is its energy, or without a table its time.
+struct Line<'a> {
+    listed: &'a ListedLine,
+    bar: Bar,
+}
+
+fn listing(prediction: &Prediction) -> Vec<Line<'_>> {
+    let cost = |listed: &ListedLine| listed.part.as_ref().map(|part| part.energy_j.unwrap_or(part.time_s));
+    let unit = if prediction.energy_j.is_some() { "J" } else { "s" };
+    let dearest = prediction.listing.iter().filter_map(cost).fold(0.0, f64::max);
+    let mut lines = Vec::new();
+    for listed in prediction.listing.iter().take(MOST_LINES) {
+        let label = cost(listed).map(|cost| with_prefix(cost, unit)).unwrap_or_default();
+        lines.push(Line { listed, bar: Bar::new("", cost(listed).unwrap_or(0.0) / dearest, label) });
+    }
+    lines
 }
 
 struct Parts {
@@ -81,6 +103,16 @@ fn describe_occupancy(occupancy: &Residency) -> String {
     )
 }
 
+fn describe_difference(Difference { cheaper, difference, low, high, unit, other }: &Difference) -> String {
+    let signed = |value: f64| format!("{}{}", if value < 0.0 { "-" } else { "+" }, with_prefix(value.abs(), unit));
+    let verdict = match cheaper {
+        Cheaper::This => "so this one is cheaper",
+        Cheaper::Other => "so that one is cheaper",
+        Cheaper::CannotTell => "so it cannot be told which is cheaper",
+    };
+    format!("{} takes {} ({} to {}), {verdict}", other.kernel, signed(*difference), signed(*low), signed(*high))
+}
+
 /// The headline figures as names and values, for a page or a terminal.
 pub fn prediction_facts(prediction: &Prediction) -> Vec<(&'static str, String)> {
     let mut facts = Facts::default();
@@ -88,11 +120,15 @@ pub fn prediction_facts(prediction: &Prediction) -> Vec<(&'static str, String)> 
     if let Some(source) = &prediction.table_source {
         facts.add("Costs", format!("imported from {source}"));
     }
+    facts.add("Clock", format!("{:.0} MHz", prediction.clock_mhz));
     facts.add("Time", describe_time(prediction));
     if let Some(power_w) = prediction.power_w {
         facts.add("Power", format!("{power_w:.0} W"));
     }
     facts.add("Energy", describe_energy(prediction).as_deref().unwrap_or("not known without a table"));
+    if let Some(difference) = &prediction.against {
+        facts.add("Against", describe_difference(difference));
+    }
     if let Some(share) = prediction.coverage {
         // Rounded down, so that 100 % means all.
         let percent = (1e3 * share).floor() / 10.0;
@@ -150,6 +186,9 @@ pub fn prediction_page(prediction: &Prediction) -> String {
         by_class: Parts::new("Class", &prediction.by_class),
         by_level: level_grid(prediction),
         by_loop: Parts::new("Loop, without those inside it", &prediction.by_loop),
+        by_opcode: Parts::new("Opcode", &prediction.by_opcode),
+        listing: listing(prediction),
+        unlisted: prediction.listing.len().saturating_sub(MOST_LINES),
         by_line: Parts::new("Line", &prediction.by_line),
         uncovered: uncovered_grid(prediction),
     };

@@ -50,9 +50,9 @@ pub fn predicted(
     let mut flops = BTreeMap::<String, f64>::new();
     let mut request = request.clone();
     // The roofs are those of the full clock.
-    request.basis.is_sustained = true;
+    request.basis.starts_cold = false;
     let mut has_shapeless = false;
-    let prediction = predict::predict(&request, table, None, |counts| {
+    let prediction = predict::predict(&request, table.map_or(&[], std::slice::from_ref), None, |counts| {
         for each in &counts.executions {
             let Some((precision, own)) = flops_of(&each.instruction.opcode) else {
                 has_shapeless |= each.instruction.has_modifier("mma");
@@ -78,7 +78,7 @@ pub fn predicted(
         kernel: prediction.kernel.clone(),
         grid,
         block,
-        clock_hz: request.basis.clock_mhz.map(|mhz| f64::from(mhz) * 1e6),
+        clock_hz: request.basis.clock.map(|_| prediction.clock_mhz * 1e6),
         time_s: Some(time_s),
         work: flops.into_iter().map(|(precision, flops)| (precision, rate(flops))).collect(),
         traffic: [Dram, L2, L1].map(|level| (level, rate(bytes(level)))).into(),

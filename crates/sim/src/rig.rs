@@ -301,6 +301,7 @@ impl SimulatedRig {
         match arg {
             Arg::U32(value) => u64::from(*value),
             Arg::Bytes(bytes) => bytes.iter().take(8).rev().fold(0, |value, &byte| value << 8 | u64::from(byte)),
+            Arg::Structure(_, members) => members.first().map_or(0, |(_, first)| self.value_of(first)),
             Arg::Buffer(id) | Arg::Texture(id, _) => self.buffers.borrow().get(id.0).copied().unwrap_or(0),
         }
     }

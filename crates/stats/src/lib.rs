@@ -12,6 +12,7 @@
 
 #![warn(missing_docs)]
 
+mod blend;
 mod distribution;
 mod line;
 mod moments;
@@ -20,6 +21,7 @@ mod order;
 mod ranks;
 mod sparse;
 
+pub use blend::{Guess, Slack, blend};
 pub use distribution::{Z95, chi_squared_quantile, f_quantile, mean_half_width, normal_quantile, t95};
 pub use line::{Line, Sums};
 pub use moments::{deviation, mean, r_squared, sample_deviation};

@@ -78,3 +78,5 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> Result<(), StoreError>
     let text = serde_json::to_string_pretty(value).map_err(io::Error::other).map_err(write_failed(path))?;
     replace(path, (text + "\n").as_bytes())
 }
+/// The rows of a sweep at several clocks.
+pub const CLOCKS: &str = "clocks.csv";

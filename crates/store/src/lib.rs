@@ -41,7 +41,7 @@ pub use journal::{RunWriter, SampleWriter, check_vacant, write_info};
 pub use listing::{Listing, list_runs};
 pub use rails::read_rails;
 pub use read::{read_agreement, read_info, read_json, read_run};
-pub use read_table::read_table;
+pub use read_table::{read_table, read_tables_by_clock};
 pub use recipes::read_recipes;
 pub use shipped::shipped_tables;
 pub use stored::{read_model, read_stored, write_model};

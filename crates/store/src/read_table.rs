@@ -2,6 +2,7 @@
 
 use crate::StoreError;
 use crate::columns::{COLUMNS, Kind};
+use crate::files::CLOCKS;
 use crate::read::{damaged, read_bytes, read_versioned};
 use crate::table_columns::{TABLE_COLUMNS, from_details, take_cells};
 use picojoule_tabular::{Heading, Number, Sheet, SheetError, plain_name};
@@ -35,6 +36,17 @@ pub fn read_table(path: &Path) -> Result<Table, StoreError> {
         }
     }
     Ok(table)
+}
+
+/// As [`read_table`], and for the folder of a sweep at several clocks, or its `clocks.csv`, the table of each.
+pub fn read_tables_by_clock(path: &Path) -> Result<Vec<Table>, StoreError> {
+    let list = if path.ends_with(CLOCKS) { path.to_owned() } else { path.join(CLOCKS) };
+    let folder = list.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    let runs = if list.is_file() { crate::runs_within(folder) } else { Vec::new() };
+    if runs.is_empty() {
+        return Ok(vec![read_table(path)?]);
+    }
+    runs.iter().map(|run| read_table(run)).collect()
 }
 
 fn read_unchecked(path: &Path) -> Result<Table, StoreError> {

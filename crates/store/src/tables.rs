@@ -73,7 +73,7 @@ pub fn write_table(folder: &Path, table: &Table) -> Result<(), StoreError> {
 
 /// `clocks.csv`: the rows of every table, one table after another.
 pub fn write_clock_tables(folder: &Path, tables: &[&Table]) -> Result<(), StoreError> {
-    write_csv(&folder.join("clocks.csv"), &tables.iter().flat_map(|table| lines(table)).collect::<Vec<_>>())
+    write_csv(&folder.join(crate::files::CLOCKS), &tables.iter().flat_map(|table| lines(table)).collect::<Vec<_>>())
 }
 
 /// The simulator's hidden costs by id. Only tests and benchmarks read them back.

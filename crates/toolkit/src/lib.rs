@@ -6,6 +6,7 @@ mod assembler;
 mod cache;
 mod choose;
 mod cuobjdump;
+mod fatbin;
 mod find;
 mod ncu;
 mod nvcc;

@@ -35,9 +35,9 @@ impl Stage {
     }
 
     /// A copy, because nvcc would follow a link and use the true name.
-    fn copy(&mut self, source: &Path) -> io::Result<PathBuf> {
+    fn copy(&mut self, source: &Path, added: &str) -> io::Result<PathBuf> {
         let copy = self.folder.path().join("source.cu");
-        fs::write(&copy, fs::read(source)?)?;
+        fs::write(&copy, [fs::read(source)?, added.into()].concat())?;
         let name = source.file_name().unwrap_or_default().to_string_lossy().replace(['"', '\\', '\n'], "_");
         self.names.push((copy.display().to_string(), name));
         Ok(copy)
@@ -98,13 +98,19 @@ fn value_of<'f>(spellings: [&str; 2], flag: &'f OsStr, before: &mut Vec<OsString
 }
 
 impl Tool {
-    /// With nvcc: the PTX of a source file, with line numbers. Without `arch`, for nvcc's own default.
-    pub fn compile(&self, source: &Path, arch: Option<Arch>, flags: &[OsString]) -> Result<Vec<u8>, ToolError> {
+    /// With nvcc: the PTX of a source file and the text `added` to it, with line numbers. Without `arch`, for nvcc's default.
+    pub fn compile(
+        &self,
+        source: &Path,
+        added: &str,
+        arch: Option<Arch>,
+        flags: &[OsString],
+    ) -> Result<Vec<u8>, ToolError> {
         let source = path::absolute(source)?;
         let mut stage = Stage::new()?;
         let out = stage.folder.path().join("source.ptx");
         let mut arguments: Vec<OsString> = vec!["-ptx".into(), "-lineinfo".into(), "-o".into(), out.clone().into()];
-        arguments.push(stage.copy(&source)?.into());
+        arguments.push(stage.copy(&source, added)?.into());
         arguments.extend(stage.include(source.parent().unwrap_or(&source))?);
         arguments.extend(arch.map(|arch| format!("-arch={arch}").into()));
         arguments.extend(stage.flags(flags)?);

@@ -21,32 +21,51 @@ impl Tool {
         Ok(fs::read(scratch.path().join("module.cubin"))?)
     }
 
-    /// With ptxas: what it reports of assembling `kernel`, or all kernels.
-    pub fn resource_report(&self, ptx: &str, arch: Arch, kernel: Option<&str>) -> Result<String, ToolError> {
-        let Some(cache) = Cache::from_environment() else {
-            return self.assemble_verbosely(ptx, arch, kernel);
-        };
-        let key = Cache::key(&[ptx, &arch.to_string(), kernel.unwrap_or(""), &self.version]);
-        if let Some(bytes) = cache.read(&key, "usage")
+    /// With ptxas: what it reports of assembling `kernel`, or all kernels. With an `nvdisasm`, the machine code
+    /// follows, each instruction under its line of the PTX.
+    pub fn resource_report(
+        &self,
+        ptx: &str,
+        arch: Arch,
+        kernel: Option<&str>,
+        nvdisasm: Option<&Tool>,
+    ) -> Result<String, ToolError> {
+        let cache = Cache::from_environment();
+        let lister = nvdisasm.map_or("", |tool| &tool.version);
+        let key = Cache::key(&[ptx, &arch.to_string(), kernel.unwrap_or(""), &self.version, lister]);
+        if let Some(bytes) = cache.as_ref().and_then(|cache| cache.read(&key, "usage"))
             && let Ok(report) = String::from_utf8(bytes)
         {
             return Ok(report);
         }
-        let report = self.assemble_verbosely(ptx, arch, kernel)?;
-        drop(cache.write(&key, "usage", report.as_bytes()));
+        let scratch = tempfile::tempdir()?;
+        let mut report = self.assemble_verbosely(ptx, arch, kernel, &scratch)?;
+        let arguments = ["-c", "-gp", "module.cubin"].map(OsStr::new);
+        match nvdisasm.map(|tool| tool.run_in(scratch.path(), &arguments)) {
+            Some(Ok(listing)) => report += &listing,
+            // One that is older than ptxas cannot read the cubin, and the registers still hold.
+            Some(Err(ToolError::Failed { .. })) | None => {}
+            Some(Err(error)) => return Err(error),
+        }
+        drop(cache.map(|cache| cache.write(&key, "usage", report.as_bytes())));
         Ok(report)
     }
 
-    fn assemble_verbosely(&self, ptx: &str, arch: Arch, kernel: Option<&str>) -> Result<String, ToolError> {
-        let scratch = tempfile::tempdir()?;
+    fn assemble_verbosely(
+        &self,
+        ptx: &str,
+        arch: Arch,
+        kernel: Option<&str>,
+        scratch: &tempfile::TempDir,
+    ) -> Result<String, ToolError> {
         fs::write(scratch.path().join("module.ptx"), ptx)?;
         let log_path = scratch.path().join("log");
         let mut command = Command::new(&self.path);
-        command.args(["-v", "-arch", &arch.to_string(), "-o", "module.cubin", "module.ptx"]);
+        command.args(["-v", "-lineinfo", "-arch", &arch.to_string(), "-o", "module.cubin", "module.ptx"]);
         if let Some(kernel) = kernel {
             command.args(["-e", kernel]);
         }
-        command.current_dir(&scratch);
+        command.current_dir(scratch);
         command.stdout(Stdio::null());
         command.stderr(fs::File::create(&log_path)?);
 

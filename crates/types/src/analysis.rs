@@ -168,6 +168,24 @@ pub struct Resources {
     pub spill_store_bytes: u64,
     /// Those that are read back, counted alike.
     pub spill_load_bytes: u64,
+    /// With the functions that it calls. Empty unless it was asked for, and nvdisasm could read it.
+    #[serde(skip)]
+    pub machine_code: Vec<MachineInstruction>,
+}
+
+/// One instruction that ptxas made of a kernel.
+#[derive(Clone, Debug, PartialEq)]
+pub struct MachineInstruction {
+    /// The line of the PTX that it comes from.
+    pub line: u32,
+    /// With its modifiers, such as `IMAD.WIDE`.
+    pub mnemonic: String,
+    /// It has a predicate.
+    pub is_guarded: bool,
+    /// The place of the instruction that it branches to or calls.
+    pub target: Option<usize>,
+    /// It calls one of ptxas's own routines, such as that for a division. Those are not listed.
+    pub calls_routine: bool,
 }
 
 /// How much of an SM a launch can fill.

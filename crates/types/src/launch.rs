@@ -87,6 +87,8 @@ pub enum Arg {
     Buffer(BufferId),
     /// The handle of a texture object over a buffer on the card.
     Texture(BufferId, Texture),
+    /// A structure of so many bytes, and each member with its offset.
+    Structure(u64, Vec<(u64, Arg)>),
 }
 
 /// One call of a kernel that is already on the card.

@@ -37,6 +37,7 @@ mod texture;
 mod total;
 pub mod validation;
 mod verdict;
+pub mod voltage;
 mod window;
 
 pub use agreement::{

@@ -16,6 +16,8 @@ pub struct Prediction {
     pub origin: Option<Origin>,
     /// Whose measurements an imported table was fitted to.
     pub table_source: Option<String>,
+    /// The SMs' clock, after what a power limit takes from it.
+    pub clock_mhz: f64,
     /// Of one launch.
     pub time_s: f64,
     /// The lower end of the time's interval.
@@ -56,6 +58,16 @@ pub struct Prediction {
     pub by_loop: Vec<Part>,
     /// The work by line.
     pub by_line: Vec<Part>,
+    /// The work by opcode.
+    pub by_opcode: Vec<Part>,
+    /// The work by the PTX's lines, each named by its number.
+    #[serde(skip)]
+    pub by_ptx_line: Vec<Part>,
+    /// The kernel's text.
+    #[serde(skip)]
+    pub listing: Vec<ListedLine>,
+    /// If it was held against another launch.
+    pub against: Option<Difference>,
     /// What keeps the coverage below 1.
     pub uncovered: Vec<Uncovered>,
     /// What was guessed about the launch, in words.
@@ -63,6 +75,46 @@ pub struct Prediction {
     /// Reasons to trust it less than its intervals say.
     #[serde(flatten)]
     pub warnings: Warnings,
+}
+
+/// One line of a kernel's text.
+#[derive(Clone, Debug)]
+pub struct ListedLine {
+    /// From 1.
+    pub number: u32,
+    /// As it is written.
+    pub text: String,
+    /// `None` if it executes nothing.
+    pub part: Option<Part>,
+}
+
+/// Which of two launches costs less.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Cheaper {
+    /// The one that was predicted.
+    This,
+    /// The one that it was held against.
+    Other,
+    /// The interval of their difference holds zero.
+    CannotTell,
+}
+
+/// What another launch costs beyond the one that was predicted.
+#[derive(Clone, Debug, Serialize)]
+pub struct Difference {
+    /// By the whole interval.
+    pub cheaper: Cheaper,
+    /// Below zero if the other is cheaper.
+    pub difference: f64,
+    /// The lower end of its interval.
+    pub low: f64,
+    /// The upper end.
+    pub high: f64,
+    /// `J`, or without a table `s`.
+    pub unit: &'static str,
+    /// The other's own.
+    pub other: Box<Prediction>,
 }
 
 /// How a launch fills an SM.

@@ -10,16 +10,19 @@ use picojoule_lab::cap::{self, Advice, Live, Record, Request, Scores, describe};
 use picojoule_types::figure;
 use std::{ffi::OsString, path::PathBuf};
 
-/// Find the power limit that saves most energy within a slowdown
+/// Find the power limit or the clock that saves most energy within a slowdown
 #[derive(Args)]
 #[command(group = ArgGroup::new("source").args(["data", "telemetry", "command"]).required(true).multiple(true))]
 pub struct Flags {
     /// How much slower the work may get
     #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = |text: &str| parse_percent(text, 0.0..=1000.0))]
     max_slowdown: f64,
-    /// Measured sweeps: power_limit, time, and power or energy
+    /// Measured sweeps: power_limit or clock_mhz, time, and power or energy
     #[arg(long, value_name = "CSV", num_args = 1..)]
     data: Vec<PathBuf>,
+    /// For a sweep over clocks: also give its time and power at these
+    #[arg(long, value_name = "MHZ,...", value_delimiter = ',', requires = "data", value_parser = parse_mhz)]
+    at: Vec<f64>,
     /// The names of a sweep's columns, if it has no header
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     columns: Vec<String>,
@@ -62,6 +65,11 @@ pub struct Flags {
     command: Vec<OsString>,
 }
 
+fn parse_mhz(text: &str) -> Result<f64, String> {
+    let mhz = text.trim().parse().ok().filter(|mhz| (50.0..=1e4).contains(mhz));
+    mhz.ok_or_else(|| "write a clock in MHz, from 50 to 10000".into())
+}
+
 impl Flags {
     fn request(&self) -> Request {
         Request {
@@ -72,6 +80,7 @@ impl Flags {
             limit_w: self.limit.map(f64::from),
             history: self.history.clone(),
             probes: self.probes.map(usize::from),
+            at_mhz: self.at.clone(),
         }
     }
 }
@@ -106,7 +115,15 @@ fn percent(share: f64) -> String {
 fn advice(advice: &Advice) -> Output {
     let mut lines: Vec<String> =
         advice.origin.map(|origin| banner_on(origin, advice.gpu.as_ref())).into_iter().collect();
-    if advice.workloads.is_empty() {
+    if !advice.curve.is_empty() {
+        let rows = advice.curve.iter().map(|it| {
+            let kind = if it.is_measured { "measured" } else { "fitted" };
+            let [power, time] = [it.power_w, it.time_s].map(|value| figure(Some(value)));
+            [format!("{:.0}", it.clock_mhz), power, time, percent(it.saving), percent(it.slowdown), kind.into()]
+        });
+        lines.extend(columns([">clock, MHz", ">W", ">time, s", ">energy saved", ">slowdown", ""], rows));
+        lines.push(format!("\nAdvice, {}", describe(advice)));
+    } else if advice.workloads.is_empty() {
         let rows = advice.effects.iter().map(|it| {
             let kind = if it.is_measured { "measured" } else { "expected" };
             [

@@ -29,7 +29,7 @@ impl Flags {
     fn files(&self) -> Vec<KernelFile> {
         self.files
             .iter()
-            .map(|path| KernelFile { path: path.clone(), arch: self.arch, nvcc_flags: Vec::new() })
+            .map(|path| KernelFile { path: path.clone(), arch: self.arch, ..KernelFile::default() })
             .collect()
     }
 }

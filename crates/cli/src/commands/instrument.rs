@@ -47,7 +47,12 @@ pub struct Flags {
 
 impl Command for Flags {
     fn run(&self, _: &Context) -> Result<Output, Error> {
-        let file = KernelFile { path: self.file.clone(), arch: self.arch, nvcc_flags: self.nvcc_flag.clone() };
+        let file = KernelFile {
+            path: self.file.clone(),
+            arch: self.arch,
+            nvcc_flags: self.nvcc_flag.clone(),
+            ..KernelFile::default()
+        };
         let options = CounterOptions {
             kernels: self.kernel.clone(),
             most_threads: self.max_threads,

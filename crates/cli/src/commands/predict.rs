@@ -5,7 +5,7 @@ use crate::flags::{Basis, Force, Kernel};
 use crate::output::{Output, banner, columns, warning_lines};
 use clap::Args;
 use picojoule_lab::Error;
-use picojoule_lab::kernel::{Override, parse_override};
+use picojoule_lab::kernel::{KernelFile, Override, parse_override, parse_sizes};
 use picojoule_lab::predict::{Request, predict};
 use picojoule_report::{part_cells, prediction_facts};
 use picojoule_types::prediction::{Part, Prediction};
@@ -38,11 +38,37 @@ pub struct Flags {
     /// A profile from `run --count`, whose counts replace the assumptions
     #[arg(long, value_name = "FILE", requires = "grid", conflicts_with = "assume")]
     profile: Option<PathBuf>,
+    /// Say whether this or another kernel is cheaper, with the same arguments: its name, or its file
+    #[arg(long, value_name = "KERNEL", conflicts_with_all = ["time", "profile", "assume"], help_heading = "Against another")]
+    against: Option<PathBuf>,
+    /// The other's blocks [default: the same]
+    #[arg(long, value_name = "X[,Y,Z]", value_parser = parse_sizes, requires = "against", help_heading = "Against another")]
+    against_grid: Option<[u32; 3]>,
+    /// The other's threads in a block [default: the same]
+    #[arg(long, value_name = "X[,Y,Z]", value_parser = parse_sizes, requires = "against", help_heading = "Against another")]
+    against_block: Option<[u32; 3]>,
     /// Also write the prediction as a page
     #[arg(long, visible_alias = "out", value_name = "FILE.html")]
     html: Option<PathBuf>,
     #[command(flatten)]
     force: Force,
+}
+
+impl Flags {
+    fn other(&self, own: &Request) -> Option<Request> {
+        let against = self.against.as_ref()?;
+        let mut other = own.clone();
+        other.launch.grid = self.against_grid.unwrap_or(own.launch.grid);
+        other.launch.block = self.against_block.unwrap_or(own.launch.block);
+        // No kernel's name has a dot or a slash.
+        if against.is_file() || against.to_string_lossy().contains(['.', '/']) {
+            other.file = KernelFile { path: against.clone(), ..other.file };
+        } else {
+            other.kernel = Some(against.to_string_lossy().into_owned());
+            other.file = other.file.with_kernel(other.kernel.as_deref());
+        }
+        Some(other)
+    }
 }
 
 impl Command for Flags {
@@ -56,7 +82,7 @@ impl Command for Flags {
             time_s: self.time,
         };
         let page = self.html.as_ref().map(|path| self.force.at(path));
-        Ok(prediction(&predict(&request, self.profile.as_deref(), page.as_ref())?))
+        Ok(prediction(&predict(&request, self.other(&request).as_ref(), self.profile.as_deref(), page.as_ref())?))
     }
 }
 

@@ -6,7 +6,7 @@ use crate::output::{Output, banner_on, columns, warning_lines};
 use crate::terminal::Terminal;
 use clap::{Args, ValueEnum, value_parser};
 use picojoule_lab::Error;
-use picojoule_lab::kernel::{ArgumentSpec, KernelFile};
+use picojoule_lab::kernel::{ArgumentSpec, Constant, KernelFile};
 use picojoule_lab::tune::{self, LiveRequest, Objective, Order, Parameter, Replay, Scores, Template, Trial, Tuning};
 use picojoule_types::figure;
 use std::{ffi::OsString, path::PathBuf, time::Duration};
@@ -40,7 +40,7 @@ pub struct Flags {
     trials: u32,
     #[arg(long, default_value_t = 1, value_name = "N")]
     seed: u64,
-    /// A parameter and its values, the default first, such as TILE=16,8,32; may be repeated
+    /// A parameter and its values, the default first, such as TILE=16,8,32; may be repeated. `clock_mhz` locks the card's clock, which needs root
     #[arg(long, value_name = "NAME=A,B", help_heading = "The space")]
     param: Vec<Parameter>,
     /// Such as 'BX * BY <= 1024'; may be repeated
@@ -61,6 +61,9 @@ pub struct Flags {
     /// One per parameter of the kernel, as for `run`
     #[arg(long, value_name = "TYPE:VALUE")]
     arg: Vec<ArgumentSpec>,
+    /// A value for a __constant__ variable, as for `run`
+    #[arg(long, value_name = "NAME=TYPE:VALUE")]
+    constant: Vec<Constant>,
     /// A flag for nvcc; may be repeated
     #[arg(long, value_name = "FLAG", allow_hyphen_values = true)]
     nvcc_flag: Vec<OsString>,
@@ -94,9 +97,11 @@ impl Flags {
         Ok(LiveRequest {
             file: KernelFile {
                 path: self.file.clone().unwrap_or_default(),
-                arch: None,
                 nvcc_flags: self.nvcc_flag.clone(),
-            },
+                constants: self.constant.clone(),
+                ..KernelFile::default()
+            }
+            .with_kernel(self.kernel.as_deref()),
             kernel: self.kernel.clone(),
             template: Template {
                 parameters: self.param.clone(),

@@ -1,7 +1,7 @@
 //! The flags that name a kernel, its launch, and the GPU to predict it for.
 
 use clap::Args;
-use picojoule_lab::kernel::{ArgumentSpec, CounterOptions, KernelFile, LaunchSpec, parse_sizes};
+use picojoule_lab::kernel::{ArgumentSpec, Constant, CounterOptions, KernelFile, LaunchSpec, parse_sizes};
 use picojoule_lab::predict;
 use picojoule_types::Arch;
 use std::collections::BTreeSet;
@@ -23,7 +23,7 @@ pub struct KernelFlags {
     /// A flag for nvcc, such as -DTILE=16; may be repeated
     #[arg(long, value_name = "FLAG", allow_hyphen_values = true)]
     nvcc_flag: Vec<OsString>,
-    /// The kernel, if the file has several
+    /// The kernel, if the file has several, or a template's instance such as 'fill<4>'
     #[arg(long, value_name = "NAME", help_heading = "The launch")]
     pub kernel: Option<String>,
     /// Blocks
@@ -35,9 +35,12 @@ pub struct KernelFlags {
     /// Dynamic shared memory
     #[arg(long, value_name = "BYTES", requires = "grid", help_heading = "The launch")]
     shared: Option<u32>,
-    /// One per parameter, in order: i32:-5, u64:9, f32:2.5, bytes:HEX, or buf:TYPE:COUNT[=random|VALUE|@FILE]
+    /// One per parameter or structure's member, in order: i32:-5, u64:9, f32:2.5, bytes:HEX, or buf:TYPE:COUNT[=random|VALUE|@FILE]
     #[arg(long, value_name = "TYPE:VALUE", requires = "grid", help_heading = "The launch")]
     arg: Vec<ArgumentSpec>,
+    /// A value for a __constant__ variable, such as scale=f32:2.5 or filter=buf:f32:9=@FILE; may be repeated
+    #[arg(long, value_name = "NAME=TYPE:VALUE", help_heading = "The launch")]
+    constant: Vec<Constant>,
 }
 
 impl Kernel {
@@ -48,7 +51,8 @@ impl Kernel {
 
 impl KernelFlags {
     pub fn file(&self, path: PathBuf) -> KernelFile {
-        KernelFile { path, arch: self.arch, nvcc_flags: self.nvcc_flag.clone() }
+        let file = KernelFile { path, arch: self.arch, nvcc_flags: self.nvcc_flag.clone(), ..KernelFile::default() };
+        KernelFile { constants: self.constant.clone(), ..file }.with_kernel(self.kernel.as_deref())
     }
 
     pub fn launch(&self) -> LaunchSpec {
@@ -64,12 +68,26 @@ pub struct Basis {
     table: Option<PathBuf>,
     #[arg(long, value_name = "NAME|FILE", help = format!("A profile for the constants: a file, or {}", predict::DeviceProfile::names().join(", ")))]
     device: Option<String>,
-    /// The clock that the launch runs at, in place of the profile's or the table's
-    #[arg(long, value_name = "MHZ", value_parser = clap::value_parser!(u32).range(50..=10_000))]
-    clock: Option<u32>,
-    /// Estimate the registers, instead of waiting for ptxas
+    /// The clock that the launch runs at, in place of the profile's or the table's. `predict` also takes `best`, for least energy
+    #[arg(long, value_name = "MHZ|best", value_parser = parse_clock)]
+    clock: Option<predict::Clock>,
+    /// A power limit in place of the card's. The clock and the voltage fall to meet it
+    #[arg(long, value_name = "WATTS", requires = "table", value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    power_limit: Option<u32>,
+    /// The launch is timed in a short burst, on a card whose profile says that it starts at a lower clock
+    #[arg(long, conflicts_with_all = ["table", "clock"])]
+    cold_start: bool,
+    /// Estimate the instructions and registers, instead of waiting for ptxas
     #[arg(long)]
     no_ptxas: bool,
+}
+
+fn parse_clock(text: &str) -> Result<predict::Clock, String> {
+    match text.parse::<u32>() {
+        Ok(mhz @ 50..=10_000) => Ok(predict::Clock::Mhz(mhz.into())),
+        _ if text == "best" => Ok(predict::Clock::Best),
+        _ => Err("write whole MHz from 50 to 10000, or `best`".into()),
+    }
 }
 
 impl Basis {
@@ -77,8 +95,9 @@ impl Basis {
         predict::Basis {
             table: self.table.clone(),
             device: self.device.clone(),
-            clock_mhz: self.clock,
-            is_sustained: false,
+            clock: self.clock,
+            power_limit_w: self.power_limit.map(f64::from),
+            starts_cold: self.cold_start,
             skips_ptxas: self.no_ptxas,
         }
     }

@@ -179,9 +179,12 @@ pub fn learning(error: &LearnError) -> Remedy {
         LearnError::NotCalibrated(_) => {
             "Measure the kernels of `picojoule model propose` on it, and run `picojoule model calibrate`."
         }
-        LearnError::MixedSources | LearnError::UnpairedLogs | LearnError::NoTaskColumn | LearnError::NothingToApply => {
-            "`picojoule cap --help` says what goes with what."
-        }
+        LearnError::ClocksForLimits
+        | LearnError::LimitsForClocks
+        | LearnError::MixedSources
+        | LearnError::UnpairedLogs
+        | LearnError::NoTaskColumn
+        | LearnError::NothingToApply => "`picojoule cap --help` says what goes with what.",
     })
 }
 

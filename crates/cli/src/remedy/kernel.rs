@@ -54,6 +54,13 @@ pub fn kernel(error: &KernelError) -> Remedy {
         KernelError::BadKernelFile { .. } => {
             input("Check the path. Give PTX text, a .cu file that nvcc compiles, or a program built with PTX in it.")
         }
+        KernelError::NotCompiled { .. } => input(
+            "Correct the source. Give a header's folder as --nvcc-flag=-IDIR, and a macro as --nvcc-flag=-DNAME=VALUE.",
+        ),
+        KernelError::BadConstant { .. } => {
+            input("Give --constant the name of a `__constant__` variable, and a value that fits it.")
+        }
+        KernelError::NothingComputed => input("Give its inputs some contents, as in buf:u32:1024=random or =@FILE."),
         KernelError::BadArgument { .. } => {
             input("After @, give a file with COUNT numbers as text, or with their raw little-endian bytes.")
         }
@@ -109,6 +116,8 @@ pub fn prediction(error: &PredictError) -> Remedy {
             "Give --table, or --device or a column `device` with one of {}.",
             DeviceProfile::names().join(", ")
         )),
+        PredictError::NoBestClock => input("Give --clock in MHz, or use `predict` with --table."),
+        PredictError::NoColdStart(_) => input("Leave out --cold-start, or add [cold_start] to a copy of the profile."),
         PredictError::BadLaunchList { .. } => {
             input("Give a CSV with the columns file, kernel, grid, block, args, and time_ms or energy_j.")
         }

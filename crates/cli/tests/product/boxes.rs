@@ -55,7 +55,7 @@ fn a_box_is_swept_side_by_side_and_merge_leaves_its_odd_card_out() {
     let odd: Vec<usize> = (0..8).filter(|&card| merged["cards"][card]["odd"] == true).collect();
     assert_eq!(odd, [5]);
     let reasons = merged["cards"][5]["reasons"].to_string();
-    assert!(reasons.contains("its floor is 2") && reasons.contains("DRAM rows cost"), "{reasons}");
+    assert!(reasons.contains("its floor is 2") && reasons.contains("dram rows cost"), "{reasons}");
     let others = json(
         0,
         &mut workdir.command("merge box/gpu0 box/gpu1 box/gpu2 box/gpu3 box/gpu4 box/gpu6 box/gpu7 --out sound"),

@@ -321,7 +321,7 @@ fn a_total_under_the_table_and_headers_in_words_change_no_row() {
         let workdir = Workdir::new();
         workdir.write("m.csv", text);
         exits(0, &mut workdir.command(FIT));
-        workdir.read("t/table.csv")
+        workdir.table("t").rows
     };
     let typed = probes().replace("rate:ld.global.b32-dram", "Rate: Ld.Global.B32 DRAM");
     assert_eq!(rows(typed + "Total,2500,18000,1045,1745,1.4e13,3.5e11,1.05e13,1.2e12,3.5e11\n"), rows(probes()));

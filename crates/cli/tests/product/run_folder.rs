@@ -175,6 +175,8 @@ fn a_damaged_or_newer_run_is_refused_and_its_table_kept() {
     fails(&mut workdir.command("fit run"), 2, "nvml.csv is damaged", "Restore");
     workdir.write("run/run.json", "{\"format_version\": 2}");
     fails(&mut workdir.command("fit run"), 2, "format version 2", "Update");
-    fails(&mut workdir.command("fit ."), 2, "not a run folder", "sweep");
+    fails(&mut workdir.command("fit ."), 2, "holds several runs", "one of the folders");
+    std::fs::create_dir(workdir.path("empty")).unwrap();
+    fails(&mut workdir.command("fit empty"), 2, "not a run folder", "sweep");
     assert_eq!(workdir.read("run/table.csv"), table);
 }

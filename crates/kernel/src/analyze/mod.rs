@@ -65,7 +65,7 @@ pub fn count<'u>(
     launch: &KernelLaunch,
     overrides: &BTreeMap<u32, Override>,
 ) -> Result<Counts<'u>, KernelError> {
-    let pointer_bytes = if unit.module.address_size == Some(64) { 8 } else { 4 };
+    let pointer_bytes = if unit.module.has_wide_pointers() { 8 } else { 4 };
     unit.refuse(check_launch(kernel, launch, pointer_bytes))?;
     picojoule_ptx::count(&unit.module, kernel, launch, overrides).map_err(|error| unit.blame(error, false))
 }
@@ -117,23 +117,25 @@ impl<'a> Analyzer<'a> {
         if self.subject.kernel.is_some() || self.subject.launch.is_some() || kernels_of(&self.units).len() == 1 {
             self.add_chosen(&mut report)?;
         } else {
-            self.add_outlines(&mut report);
+            self.add_outlines(&mut report)?;
         }
         Ok(report)
     }
 
-    fn add_outlines(&self, report: &mut Report) {
+    fn add_outlines(&self, report: &mut Report) -> Result<(), KernelError> {
         let mut assembled = match &self.units[..] {
             [unit] if resources::is_quick_to_assemble(unit) => {
                 resources::assemble(unit, resources::arch_for(unit, self.subject.file.arch), None)
             }
-            _ => Ok(BTreeMap::new()),
+            _ => resources::Assembled::default(),
         };
         for (unit, kernel) in kernels_of(&self.units) {
+            unit.refuse(assembled.objections.clone())?;
             let mut analysis = structure::describe(unit, kernel, None, false);
             resources::attach(&mut analysis, &mut assembled);
             report.kernels.push(analysis);
         }
+        Ok(())
     }
 
     fn count<'u>(&self, unit: &'u Unit, kernel: &Function) -> Result<Option<Counted<'u>>, KernelError> {
@@ -156,9 +158,11 @@ impl<'a> Analyzer<'a> {
             let assembler = scope.spawn(|| resources::assemble(unit, arch, Some(&kernel.name)));
             (self.count(unit, kernel), assembler.join())
         });
+        let mut assembled = assembled.unwrap_or_default();
+        unit.refuse(assembled.objections.clone())?;
         let counted = counted?;
         let mut analysis = structure::describe(unit, kernel, counted.as_ref().map(|counted| &counted.counts), true);
-        resources::attach(&mut analysis, &mut assembled.unwrap_or(Ok(BTreeMap::new())));
+        resources::attach(&mut analysis, &mut assembled);
         if let (Some(Counted { counts, launch, may_be_exact, notes }), Some(spec)) = (counted, &self.subject.launch) {
             analysis.notes.extend(notes);
             dynamic::attach(&mut analysis, unit, &counts, &self.subject.overrides, may_be_exact);

@@ -1,13 +1,18 @@
 //! The configurations of a kernel: parameters, the constraints on them, and the launch that follows.
 
 mod expression;
+mod inputs;
 mod variant;
+
+pub use inputs::{is_unchanged, with_random_inputs};
 
 use crate::{ArgumentSpec, KernelError, LaunchSpec};
 use expression::{Expression, Scope, fault};
 use serde_json::{Map, Value};
 use std::collections::HashSet;
 
+/// The parameter of this name is the clock that the card is locked to.
+pub const CLOCK: &str = "clock_mhz";
 const MOST_CONFIGURATIONS: usize = 200_000;
 const MOST_COMBINATIONS: usize = 20_000_000;
 

@@ -1,7 +1,7 @@
 //! One configuration's code, and whether it computes what another does.
 
 use super::expression::words;
-use super::{Configuration, Template};
+use super::{CLOCK, Configuration, Template};
 use crate::{ArgumentSpec, Element, KernelError, KernelFile, Results, Unit};
 use picojoule_tabular::{TYPED_FILE_BYTES, read_text};
 use picojoule_types::Arch;
@@ -21,6 +21,11 @@ fn defined(ptx: &str, configuration: &Configuration) -> String {
 }
 
 impl Configuration {
+    /// The clock that it is to run at, if that is a parameter.
+    pub fn clock_mhz(&self) -> Option<u32> {
+        Some(u32::try_from(self.values.get(CLOCK)?.as_i64()?).unwrap_or(0))
+    }
+
     /// Compiles or edits the file with these values. `arch` is for a file that names none.
     pub fn build(&self, file: &KernelFile, arch: Arch) -> Result<Vec<Unit>, KernelError> {
         let mut file = KernelFile { arch: file.arch.or(Some(arch)), ..file.clone() };
@@ -49,7 +54,7 @@ impl Template {
     pub fn unused(&self, file: &KernelFile) -> Vec<&str> {
         let Ok(source) = read_text(&file.path, TYPED_FILE_BYTES) else { return Vec::new() };
         let texts = [&source, &self.grid, &self.block, &self.shared_bytes];
-        let is_used = |name: &str| texts.iter().any(|text| words(text).any(|(word, _)| word == name));
+        let is_used = |name: &str| name == CLOCK || texts.iter().any(|text| words(text).any(|(word, _)| word == name));
         self.parameters.iter().map(|parameter| parameter.name.as_str()).filter(|name| !is_used(name)).collect()
     }
 }

@@ -4,7 +4,7 @@ mod suite;
 
 pub use suite::Suite;
 
-use crate::predict::{Basis, table_of};
+use crate::predict::{Basis, tables_of};
 use crate::recording::check_out;
 use crate::{Error, Host, Partial};
 use picojoule_predict::validate::{add_scores, feature_table, list};
@@ -32,11 +32,11 @@ fn publish(validation: &Validation) -> Result<(), Error> {
 /// Scores a CSV list of launches and their measured times or energies. Writes nothing without a folder `out`.
 pub fn from_list(path: &Path, basis: &Basis, out: Option<&Path>) -> Result<Validation, Error> {
     let mut validation = begin(out)?;
-    let table = table_of(basis)?;
+    let tables = tables_of(basis)?;
     validation.measured_by = format!("the list {}", path.display());
     let (entries, warnings) = list::read(path)?;
     validation.warnings.add_all(warnings);
-    add_scores(&mut validation, &entries, basis, table.as_ref(), path.parent().unwrap_or(path))?;
+    add_scores(&mut validation, &entries, basis, &tables, path.parent().unwrap_or(path))?;
     publish(&validation)?;
     Ok(validation)
 }
@@ -50,12 +50,12 @@ pub fn on_rig(
 ) -> Result<Partial<Validation>, Error> {
     let folder = out.map_or_else(|| new_folder(&format!("validate-{}", now())), Path::to_owned);
     let mut validation = begin(Some(&folder))?;
-    let basis = Basis { is_sustained: true, ..basis.clone() };
-    let table = table_of(&basis)?;
+    let basis = Basis { starts_cold: false, ..basis.clone() };
+    let tables = tables_of(&basis)?;
     // Minutes of measuring are not spent on a table that cannot predict.
-    basis.model(table.as_ref())?;
-    let Partial { result: entries, stopped } = suite.measure(table.as_ref(), &folder, &mut validation, host)?;
-    add_scores(&mut validation, &entries, &basis, table.as_ref(), &folder)?;
+    basis.model(&tables)?;
+    let Partial { result: entries, stopped } = suite.measure(basis.nearest(&tables), &folder, &mut validation, host)?;
+    add_scores(&mut validation, &entries, &basis, &tables, &folder)?;
     publish(&validation)?;
     Ok(Partial { result: validation, stopped })
 }

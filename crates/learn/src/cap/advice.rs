@@ -2,7 +2,8 @@
 
 use super::read_sweeps::{Workload, read_sweeps};
 use super::read_telemetry::read_telemetry;
-use super::{Effect, Point, Prober, ProbingScore, Sweep, Telemetry, TelemetryModel, TelemetryScore};
+use super::support::Noise;
+use super::{AtClock, Effect, Point, Prober, ProbingScore, Sweep, Telemetry, TelemetryModel, TelemetryScore};
 use crate::warning::CapWarning;
 use crate::{LearnError, cap};
 use picojoule_tabular::Cell;
@@ -35,6 +36,8 @@ pub struct Request {
     pub history: Vec<PathBuf>,
     /// How many limits may be tried beyond the default.
     pub probes: Option<usize>,
+    /// For a sweep over clocks: those that its curve is to have too.
+    pub at_mhz: Vec<f64>,
 }
 
 /// A limit, and what it should save and cost.
@@ -42,6 +45,8 @@ pub struct Request {
 pub struct Advice {
     /// These three are `None` for a table of several workloads, each of which has its own.
     pub cap_w: Option<f64>,
+    /// In its place, for a sweep over clocks.
+    pub clock_mhz: Option<f64>,
     /// Of the energy, as a fraction.
     pub saving: Option<f64>,
     /// The added time, as a fraction.
@@ -60,6 +65,8 @@ pub struct Advice {
     pub labels: BTreeMap<String, String>,
     /// Every limit that was weighed, from the lowest.
     pub effects: Vec<Effect>,
+    /// Likewise every clock.
+    pub curve: Vec<AtClock>,
     /// Each workload's own, where a table has several.
     pub workloads: Vec<Advice>,
     /// The command's run under the advised limit: its seconds and watts.
@@ -91,8 +98,12 @@ impl Advice {
     }
 
     fn series(&self, name: &str, pick: fn(&Effect) -> Option<f64>, measured_only: bool) -> Series {
-        let effects = self.effects.iter().filter(|effect| effect.is_measured || !measured_only);
-        Series { name: name.into(), points: effects.filter_map(|effect| Some((effect.cap_w, pick(effect)?))).collect() }
+        let all = self.effects.iter().copied().chain(self.curve.iter().map(AtClock::effect));
+        let effects = all.filter(|effect| effect.is_measured || !measured_only);
+        Series {
+            name: name.into(),
+            points: effects.filter_map(|effect| Some((effect.cap_w, pick(&effect)?))).collect(),
+        }
     }
 
     /// The saving and the slowdown against the limit, in percent.
@@ -109,24 +120,78 @@ impl Advice {
     }
 }
 
-fn read_all(paths: &[PathBuf], request: &Request, warnings: &mut Warnings) -> Result<Vec<Vec<Workload>>, LearnError> {
+/// By file.
+fn read_any(paths: &[PathBuf], request: &Request, warnings: &mut Warnings) -> Result<Vec<Vec<Workload>>, LearnError> {
     paths.iter().map(|path| Ok(read_sweeps(path, &request.columns, warnings)?)).collect()
 }
 
-fn from_sweep(Workload { labels, sweep }: Workload, request: &Request, history: &[&Sweep]) -> Advice {
-    if let Some(probes) = request.probes
-        && let Some(prober) = Prober::replay(history, &sweep, probes, request.most_slowdown)
-    {
-        return Advice { labels, ..Advice::of_probes(&prober, probes.min(sweep.points.len() - 1), history.len()) };
+/// As [`read_any`], for what knows only limits.
+fn read_all(paths: &[PathBuf], request: &Request, warnings: &mut Warnings) -> Result<Vec<Vec<Workload>>, LearnError> {
+    let all = read_any(paths, request, warnings)?;
+    if all.iter().flatten().any(|workload| workload.is_of_clocks) { Err(LearnError::ClocksForLimits) } else { Ok(all) }
+}
+
+/// The best of the `effects` whose saving lies beyond the noise.
+fn best_supported(effects: &[Effect], sweep: &Sweep, noise: &Noise, request: &Request) -> Option<Effect> {
+    let nearest = |effect: &Effect| sweep.points.partition_point(|point| point.cap_w < effect.cap_w);
+    let supported: Vec<Effect> =
+        effects.iter().filter(|effect| noise.supports(effect, nearest(effect))).copied().collect();
+    cap::best(&supported, request.most_slowdown)
+}
+
+fn from_effects(effects: Vec<Effect>, workload: &Workload, request: &Request, warnings: &mut Warnings) -> Advice {
+    let chosen = best_supported(&effects, &workload.sweep, &workload.noise, request);
+    if let Some(seeming) = cap::best(&effects, request.most_slowdown).filter(|it| chosen.is_none() && it.saving > 0.0) {
+        let unit = if workload.is_of_clocks { "MHz" } else { "W" };
+        warnings.add(CapWarning::WithinNoise { setting: seeming.cap_w, unit, saving: seeming.saving });
     }
-    let effects = sweep.effects();
-    let chosen = cap::best(&effects, request.most_slowdown);
-    Advice { labels, ..Advice::new(effects, chosen, "the measured sweep".into()) }
+    Advice { labels: workload.labels.clone(), ..Advice::new(effects, chosen, "the measured sweep".into()) }
+}
+
+fn from_clocks(workload: &Workload, request: &Request, warnings: &mut Warnings) -> Advice {
+    let points = &workload.sweep.points;
+    let curve = cap::clocks::curve(&workload.sweep, &request.at_mhz).unwrap_or_default();
+    let is_within = |it: &&AtClock| {
+        points.iter().any(|at| at.cap_w <= it.clock_mhz) && points.iter().any(|at| at.cap_w >= it.clock_mhz)
+    };
+    let effects: Vec<Effect> = curve.iter().filter(is_within).map(AtClock::effect).collect();
+    if effects.len() < curve.len() && !warnings.has(CapWarning::ClocksOutside.as_ref()) {
+        warnings.add(CapWarning::ClocksOutside);
+    }
+    if points.len() == 2 && !warnings.has(CapWarning::TwoClocks.as_ref()) {
+        warnings.add(CapWarning::TwoClocks);
+    }
+    let advice = from_effects(effects, workload, request, warnings);
+    Advice { cap_w: None, clock_mhz: advice.cap_w, effects: Vec::new(), curve, ..advice }
+}
+
+fn from_sweep(
+    workload: Workload,
+    request: &Request,
+    history: &[&Sweep],
+    warnings: &mut Warnings,
+) -> Result<Advice, LearnError> {
+    let sweep = &workload.sweep;
+    match (workload.is_of_clocks, request.probes) {
+        (true, None) => return Ok(from_clocks(&workload, request, warnings)),
+        (true, Some(_)) => return Err(LearnError::ClocksForLimits),
+        (false, _) if !request.at_mhz.is_empty() => return Err(LearnError::LimitsForClocks),
+        (false, _) => {}
+    }
+    if let Some(probes) = request.probes
+        && let Some(prober) = Prober::replay(history, sweep, probes, request.most_slowdown)
+    {
+        let advice = Advice::of_probes(&prober, probes.min(sweep.points.len() - 1), history.len());
+        return Ok(Advice { labels: workload.labels, ..advice });
+    }
+    Ok(from_effects(sweep.effects(), &workload, request, warnings))
 }
 
 fn from_sweeps(request: &Request, history: &[&Sweep], warnings: &mut Warnings) -> Result<Advice, LearnError> {
-    let workloads = read_all(&request.data, request, warnings)?.into_iter().flatten();
-    let mut workloads: Vec<Advice> = workloads.map(|workload| from_sweep(workload, request, history)).collect();
+    let mut workloads = Vec::new();
+    for workload in read_any(&request.data, request, warnings)?.into_iter().flatten() {
+        workloads.push(from_sweep(workload, request, history, warnings)?);
+    }
     let only = if workloads.len() == 1 { workloads.pop() } else { None };
     Ok(only.unwrap_or(Advice { basis: "each workload's own sweep".into(), workloads, ..Advice::default() }))
 }
@@ -165,12 +230,16 @@ fn from_telemetry(
 pub fn describe(advice: &Advice) -> String {
     let labels: String = advice.labels.iter().map(|(name, value)| format!("{name} {value}, ")).collect();
     let [cap_w, saving, slowdown] = [advice.cap_w, advice.saving, advice.slowdown].map(Option::unwrap_or_default);
+    let (what, setting) = match advice.clock_mhz {
+        Some(mhz) => ("clock", format!("{mhz:.0} MHz")),
+        None => ("limit", format!("{cap_w:.0} W")),
+    };
     let verdict = if advice.leave_alone {
-        format!("leave the limit at {cap_w:.0} W")
+        format!("leave the {what} at {setting}")
     } else {
         let saves = if advice.is_measured { "saves" } else { "should save" };
         format!(
-            "a limit of {cap_w:.0} W {saves} {:.1} % of the energy, with {:+.1} % time",
+            "a {what} of {setting} {saves} {:.1} % of the energy, with {:+.1} % time",
             100.0 * saving,
             100.0 * slowdown
         )

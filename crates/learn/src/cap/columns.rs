@@ -26,6 +26,10 @@ pub const CLOCK: Figure = Figure(
     &["clocks_current_sm", "clocks_sm", "clocks_current_graphics", "frequency", "pclk", "smclk", "procclk"],
     Quantity::Other,
 );
+pub const SET_CLOCK: Figure = Figure(
+    &["clock", "sm_clock", "core_clock", "clocks_current_sm", "clocks_sm", "frequency", "nvml_gr_clock"],
+    Quantity::Other,
+);
 /// They leave a name's meaning as it is, which `peak`, `idle` or `std` do not.
 const PLAIN_WORDS: [&str; 12] =
     ["mean", "average", "avg", "median", "total", "instant", "gpu", "board", "wall", "c", "mhz", "percent"];

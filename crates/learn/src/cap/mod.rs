@@ -1,13 +1,16 @@
-//! The power limit that saves most energy within a slowdown.
+//! The power limit or the clock that saves most energy within a slowdown.
 
 pub mod advice;
+mod clocks;
 mod columns;
 mod labels;
 mod probe;
 mod read_sweeps;
 mod read_telemetry;
+mod support;
 mod telemetry;
 
+pub use clocks::AtClock;
 pub use probe::{Prober, ProbingScore, score_probing};
 pub use telemetry::{Telemetry, TelemetryModel, TelemetryScore, rule_of_thumb, score_telemetry};
 
@@ -16,7 +19,7 @@ use serde::Serialize;
 /// One run of a workload, or the mean of several, under one limit.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Point {
-    /// The limit that was set.
+    /// The limit that was set, or in a sweep over clocks, the MHz.
     pub cap_w: f64,
     /// In seconds, or in any unit that all of a sweep share.
     pub time: f64,

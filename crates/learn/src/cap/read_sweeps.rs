@@ -1,7 +1,8 @@
 //! Measured sweeps over power limits, from users' tables.
 
-use super::columns::{CURRENT, ENERGY, LIMIT, POWER, TEMPERATURE, TIME, VOLTAGE, is_known, powers_w, watts};
+use super::columns::{CURRENT, ENERGY, LIMIT, POWER, SET_CLOCK, TEMPERATURE, TIME, VOLTAGE, is_known, powers_w, watts};
 use super::labels::labels;
+use super::support::{Noise, has_crashed};
 use super::{Point, Sweep};
 use crate::warning::{CapWarning, left_out};
 use picojoule_tabular::{Heading, Quantity, Sheet, SheetError};
@@ -13,6 +14,45 @@ pub struct Workload {
     /// The cells that tell it from the others.
     pub labels: BTreeMap<String, String>,
     pub sweep: Sweep,
+    pub noise: Noise,
+    /// Its points are clocks, and no limits.
+    pub is_of_clocks: bool,
+}
+
+const CLOCKS_MHZ: std::ops::RangeInclusive<f64> = 50.0..=10_000.0;
+/// A card has fewer.
+const MOST_CLOCKS: usize = 500;
+
+/// The column of clocks, unless the table is one of limits.
+fn clock_column(sheet: &Sheet) -> Option<usize> {
+    let varies = |column: usize| sheet.texts(column).collect::<BTreeSet<_>>().len() > 1;
+    SET_CLOCK.find(sheet).filter(|_| !LIMIT.find(sheet).is_some_and(varies))
+}
+
+fn setting_column(sheet: &Sheet) -> Result<usize, SheetError> {
+    clock_column(sheet).map_or_else(|| LIMIT.require(sheet), Ok)
+}
+
+fn clocks_mhz(sheet: &Sheet, column: usize) -> Result<Vec<f64>, SheetError> {
+    let clocks_mhz = sheet.numbers(column)?.0;
+    match clocks_mhz.iter().position(|mhz| !mhz.is_nan() && !CLOCKS_MHZ.contains(mhz)) {
+        Some(row) => Err(sheet.bad_cell(row, column, "and a clock is given in MHz, from 50 to 10000")),
+        None => Ok(clocks_mhz.into_iter().map(f64::round).collect()),
+    }
+}
+
+/// Leaves out the runs that cannot have finished.
+fn workload(labels: BTreeMap<String, String>, all: &[Point], is_of_clocks: bool, warnings: &mut Warnings) -> Workload {
+    let (crashed, runs): (Vec<Point>, Vec<Point>) = all.iter().partition(|run| has_crashed(run, all));
+    for run in crashed {
+        warnings.add(CapWarning::RunTooShort {
+            setting: run.cap_w,
+            unit: if is_of_clocks { "MHz" } else { "W" },
+            time: run.time,
+        });
+    }
+    let sweep = Sweep::new(runs.clone());
+    Workload { labels, noise: Noise::of(&runs, &sweep), sweep, is_of_clocks }
 }
 
 fn open(path: &Path, names: &[String]) -> Result<Sheet, SheetError> {
@@ -29,9 +69,10 @@ fn open(path: &Path, names: &[String]) -> Result<Sheet, SheetError> {
 
 /// One for each row, with NaN for what it lacks.
 fn points(sheet: &Sheet, warnings: &mut Warnings) -> Result<Vec<Point>, SheetError> {
-    let limit = LIMIT.require(sheet)?;
+    let setting = setting_column(sheet)?;
     let time = TIME.require(sheet)?;
-    let limits_w = watts(sheet, limit, warnings)?;
+    let limits_w =
+        if clock_column(sheet).is_some() { clocks_mhz(sheet, setting)? } else { watts(sheet, setting, warnings)? };
     let times = sheet.amounts(time, Quantity::Time)?;
     let powers_w = match (powers_w(sheet, warnings)?, ENERGY.find(sheet)) {
         (Some(powers_w), _) => powers_w,
@@ -78,7 +119,7 @@ pub fn read_sweeps(path: &Path, names: &[String], warnings: &mut Warnings) -> Re
     if crate::model::is_simulated(&sheet) {
         warnings.add(CapWarning::SimulatedSweep);
     }
-    let mut used = vec![LIMIT.require(&sheet)?, TIME.require(&sheet)?];
+    let mut used = vec![setting_column(&sheet)?, TIME.require(&sheet)?];
     used.extend([POWER, ENERGY, TEMPERATURE].iter().filter_map(|figure| figure.find(&sheet)));
     if POWER.find(&sheet).is_none() {
         used.extend([VOLTAGE, CURRENT].iter().filter_map(|figure| figure.find(&sheet)));
@@ -93,11 +134,15 @@ pub fn read_sweeps(path: &Path, names: &[String], warnings: &mut Warnings) -> Re
         }
     }
     check_names_are_whole(&sheet, &runs)?;
-    let run_count: usize = runs.values().map(Vec::len).sum();
+    let distinct = |points: &[Point]| points.iter().map(|point| point.cap_w.to_bits()).collect::<BTreeSet<_>>().len();
+    let repeats: usize = runs.values().map(|own| own.len() - distinct(own)).sum();
+    let is_of_clocks = clock_column(&sheet).is_some();
+    if is_of_clocks && runs.values().any(|own| distinct(own) > MOST_CLOCKS) {
+        return Err(sheet.fault("a workload has over 500 clocks; give the clock that was set, and not each reading"));
+    }
     let workloads: Vec<Workload> =
-        runs.into_iter().map(|(labels, runs)| Workload { labels, sweep: Sweep::new(runs) }).collect();
+        runs.into_iter().map(|(labels, own)| workload(labels, &own, is_of_clocks, warnings)).collect();
     let sweeps = workloads.iter().map(|workload| &workload.sweep.points);
-    let repeats = run_count - sweeps.clone().map(Vec::len).sum::<usize>();
     if repeats > 0 {
         warnings.add(CapWarning::RepeatsAveraged(repeats));
     }
@@ -106,7 +151,7 @@ pub fn read_sweeps(path: &Path, names: &[String], warnings: &mut Warnings) -> Re
         warnings.add(CapWarning::DefaultsDiffer);
     }
     if sweeps.clone().all(|points| points.len() < 2) {
-        return Err(sheet.fault("it has no workload under two limits or more"));
+        return Err(sheet.fault("it has no workload under two limits or clocks or more"));
     }
     Ok(workloads)
 }

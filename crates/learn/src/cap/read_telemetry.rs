@@ -16,6 +16,8 @@ const FEW_ROWS: usize = 10;
 const HIGH: f64 = 0.95;
 /// Work whose heavy phases draw this many times its mean is not described by means.
 const BURSTY: f64 = 1.25;
+const MOST_GPUS: usize = 16;
+const LEAST_JUMP_C: f64 = 2.0;
 const DEVICE_NAMES: [&str; 18] = [
     "gpu_index",
     "gpu_idx",
@@ -51,7 +53,19 @@ fn tells_gpus_apart(sheet: &Sheet, column: usize) -> bool {
     (2..sheet.rows.len()).contains(&count) && (is_index || is_id)
 }
 
+/// Whether it jumps from row to row by more than a chip can warm, and is back a round later.
+fn has_temperatures_by_turns(sheet: &Sheet) -> bool {
+    let Some(Ok((degrees_c, _))) = TEMPERATURE.find(sheet).map(|column| sheet.numbers(column)) else { return false };
+    let usual_step_c =
+        |rows: usize| mean(degrees_c.windows(rows + 1).map(|run| (run[rows] - run[0]).abs()).filter(|it| !it.is_nan()));
+    let Some(step_c) = usual_step_c(1).filter(|step_c| *step_c >= LEAST_JUMP_C) else { return false };
+    (2..=MOST_GPUS.min(degrees_c.len() / 3)).filter_map(usual_step_c).any(|round_c| round_c < step_c / 3.0)
+}
+
 fn has_several_gpus(sheet: &Sheet) -> bool {
+    if has_temperatures_by_turns(sheet) {
+        return true;
+    }
     if !sheet.has_names {
         return (0..sheet.headings.len()).any(|column| tells_gpus_apart(sheet, column));
     }

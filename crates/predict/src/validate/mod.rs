@@ -31,7 +31,7 @@ pub fn mismatches(table: &Table, device: &Device, is_on_meters_scale: bool) -> W
     found
 }
 
-fn models<'t>(entries: &[Entry], basis: &Basis, table: Option<&'t Table>) -> Result<Models<'t>, PredictError> {
+fn models<'t>(entries: &[Entry], basis: &Basis, tables: &'t [Table]) -> Result<Models<'t>, PredictError> {
     let entries_choose = basis.device.is_none() && entries.iter().any(|entry| entry.device.is_some());
     let mut models = Models::new();
     for entry in entries {
@@ -39,7 +39,7 @@ fn models<'t>(entries: &[Entry], basis: &Basis, table: Option<&'t Table>) -> Res
             continue;
         }
         let own = Basis { device: basis.device.clone().or(entry.device.clone()), ..basis.clone() };
-        match own.model(table) {
+        match own.model(tables) {
             Ok(model) => models.insert(entry.device.clone(), model),
             Err(error) if entries_choose => {
                 return Err(PredictError::InLaunch { name: entry.name.clone(), cause: Box::new(error) });
@@ -102,10 +102,11 @@ pub fn add_scores(
     validation: &mut Validation,
     entries: &[Entry],
     basis: &Basis,
-    table: Option<&Table>,
+    tables: &[Table],
     folder: &Path,
 ) -> Result<(), PredictError> {
-    let models = models(entries, basis, table)?;
+    let models = models(entries, basis, tables)?;
+    let table = basis.nearest(tables);
     let others = table.map(OtherModels::new);
     validation.gpu = distinct(&models, |profile| &profile.name);
     validation.constants = distinct(&models, |profile| &profile.source);

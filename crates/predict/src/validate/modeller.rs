@@ -1,7 +1,7 @@
 //! Models each launch of a list, reading and assembling every file once.
 
 use super::list::{Entry, beside};
-use crate::launch::assemble;
+use crate::launch::{assemble, refuse_faulty};
 use crate::{Basis, Model, PredictError, UserLaunch};
 use picojoule_kernel::analyze::resources::{Assembled, OLDEST_ARCH};
 use picojoule_kernel::{KernelFile, Unit};
@@ -34,7 +34,7 @@ pub struct ListedLaunch<'a> {
 impl ListedLaunch<'_> {
     /// What ptxas says of its kernel. `None` if that was skipped, is absent or failed.
     pub fn resources(&self) -> Option<Resources> {
-        self.assembled.as_ref().ok()?.get(&self.given.kernel.name).cloned()
+        self.assembled.kernels.get(&self.given.kernel.name).cloned()
     }
 }
 
@@ -56,6 +56,7 @@ impl ListModeller<'_> {
     ) -> Result<T, PredictError> {
         let (unit, kernel) = file.choose(units, entry.kernel.as_deref())?;
         let own = whole.clone().unwrap_or_else(|| assemble(unit, model.profile(), Some(&kernel.name), self.basis));
+        refuse_faulty(unit, &own)?;
         let given = UserLaunch { unit, kernel, launch: &entry.launch, overrides: &entry.overrides, measured: None };
         visit(&ListedLaunch { entry, model, given, assembled: &own })
     }
@@ -70,7 +71,8 @@ impl ListModeller<'_> {
         let model = &self.models[&first.device];
         let profile = model.profile();
         let path = beside(self.folder, Path::new(&first.file));
-        let file = KernelFile { path, arch: Some(profile.arch.max(OLDEST_ARCH)), nvcc_flags: Vec::new() };
+        let file = KernelFile { path, arch: Some(profile.arch.max(OLDEST_ARCH)), ..KernelFile::default() };
+        let file = file.with_kernel(first.kernel.as_deref());
         let Ok(units) = file.load() else {
             // An error cannot be cloned, so each entry gets its own.
             return entries.iter().filter_map(|(at, _)| Some((*at, Err(file.load().err()?.into())))).collect();
@@ -94,7 +96,8 @@ impl ListModeller<'_> {
     ) -> Vec<Result<T, PredictError>> {
         let mut files: BTreeMap<_, Vec<(usize, &Entry)>> = BTreeMap::new();
         for (at, entry) in entries.iter().enumerate() {
-            files.entry((&entry.file, &entry.device)).or_default().push((at, entry));
+            let instance = entry.kernel.as_ref().filter(|name| name.contains('<'));
+            files.entry((&entry.file, &entry.device, instance)).or_default().push((at, entry));
         }
         let mut results: Vec<_> = files.par_iter().flat_map(|(_, own)| self.model_file(own, &visit)).collect();
         results.sort_by_key(|(at, _)| *at);

@@ -90,7 +90,7 @@ fn refusal(module: &Module, options: &Options) -> Option<&'static str> {
         Some("its module has no header for sm_20 or later")
     } else if (options.counts_warps || is_tracing) && !has_active_masks(module) {
         Some("warps can be told apart only from PTX ISA 6.2 and sm_30 on")
-    } else if is_tracing && module.address_size != Some(64) {
+    } else if is_tracing && !module.has_wide_pointers() {
         Some("a trace needs 64-bit addresses")
     } else {
         None

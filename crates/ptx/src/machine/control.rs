@@ -15,6 +15,8 @@ const ASSUMED_RECURSION: usize = 8;
 #[allow(clippy::large_enum_variant)]
 enum Passed {
     Value(Value),
+    /// Its elements, and the bytes of each.
+    Vector(Vec<Value>, u64),
     /// It lies in the warp's local memory.
     Memory {
         at: u64,
@@ -58,6 +60,10 @@ impl<'p> Machine<'p> {
     fn fetch(&self, warp: &Warp, slot: Slot, active: u32, site: usize) -> Passed {
         match slot {
             Slot::Value(source) => Passed::Value(self.read(warp, source, active, site)),
+            Slot::Vector { first, lanes, bytes } => {
+                let read = |register| self.read(warp, Source::Register(register), active, site);
+                Passed::Vector((first..first + lanes).map(read).collect(), bytes)
+            }
             Slot::Memory { offset, bytes } => {
                 Passed::Memory { at: warp.frame.base + offset, bytes: bytes.min(Space::WINDOW_BYTES) }
             }
@@ -82,6 +88,21 @@ impl<'p> Machine<'p> {
             }
             (Passed::Memory { at, bytes }, Slot::Memory { offset, .. }) => {
                 warp.private.copy(at, base + offset, bytes, active);
+            }
+            (Passed::Vector(values, bytes), Slot::Memory { offset, .. }) => {
+                for (value, lane) in values.into_iter().zip(0..) {
+                    warp.private.store(base + offset + lane * bytes, bytes, active, value);
+                }
+            }
+            (passed, Slot::Vector { first, lanes, bytes }) => {
+                for lane in 0..lanes {
+                    let value = match &passed {
+                        Passed::Value(value) => value.clone(),
+                        Passed::Vector(values, _) => values.get(lane as usize).cloned().unwrap_or_default(),
+                        Passed::Memory { at, .. } => warp.private.load(at + u64::from(lane) * bytes, bytes, active),
+                    };
+                    warp.frame.write(first + lane, active, value);
+                }
             }
             _ => {}
         }

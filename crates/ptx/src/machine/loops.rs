@@ -144,6 +144,8 @@ impl Machine<'_> {
             if let Some(trial) = &run.trial {
                 self.close_axis(warp, run.id, trial, 1);
             }
+            let most = self.most_trips.entry(routine.loops[run.id].site).or_default();
+            *most = run.trips.saturating_add(1).max(*most);
         }
     }
 

@@ -1,7 +1,7 @@
 //! Buffers, variables, shared memory and the kernel's parameters.
 
 use crate::program::{Program, Space};
-use crate::{Argument, Contents, KernelLaunch};
+use crate::{Argument, Contents, KernelLaunch, places};
 use std::borrow::Cow;
 
 /// A filled buffer that is larger than this becomes unknown when it is written, instead of being spelled out.
@@ -138,12 +138,18 @@ impl<'l> Memory<'l> {
         }
         let mut parameters = Vec::new();
         let mut next = layout.first_buffer();
-        let declared = &program.module.functions[program.kernel].parameters;
-        for (index, (parameter, argument)) in declared.iter().zip(&launch.arguments).enumerate() {
-            parameters.resize(parameters.len().next_multiple_of(parameter.align_bytes.clamp(1, 1 << 12) as usize), 0);
-            let end = parameters.len() + parameter.size_bytes.unwrap_or(8).min(1 << 16) as usize;
-            match argument {
-                Argument::Scalar(bytes) => parameters.extend(bytes),
+        let kernel = &program.module.functions[program.kernel];
+        let mut starts = Vec::new();
+        for parameter in &kernel.parameters {
+            let start = parameters.len().next_multiple_of(parameter.align_bytes.clamp(1, 1 << 12) as usize);
+            parameters.resize(start + parameter.size_bytes.unwrap_or(8).min(1 << 16) as usize, 0);
+            starts.push(start..parameters.len());
+        }
+        let places = places(kernel, &launch.arguments).unwrap_or_default();
+        for (index, (place, argument)) in places.iter().zip(&launch.arguments).enumerate() {
+            let address = next.to_le_bytes();
+            let value = match argument {
+                Argument::Scalar(bytes) => &bytes[..],
                 Argument::Buffer { bytes, contents } => {
                     let contents = match contents {
                         Contents::Unknown => absent(),
@@ -152,11 +158,14 @@ impl<'l> Memory<'l> {
                     };
                     let region = Region::new(format!("argument {index}"), Space::Global, next, *bytes, contents);
                     regions.push(Region { argument: Some(index), ..region });
-                    parameters.extend(next.to_le_bytes());
                     next = layout.after(next.saturating_add(*bytes));
+                    &address
                 }
+            };
+            let room = parameters[starts[place.parameter].clone()].iter_mut().skip(place.offset_bytes as usize);
+            for (slot, byte) in room.zip(value) {
+                *slot = *byte;
             }
-            parameters.resize(end, 0);
         }
         let dynamic_bytes = u64::from(launch.shared_bytes);
         let shared_bytes =

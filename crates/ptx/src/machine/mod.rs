@@ -77,6 +77,8 @@ pub struct Machine<'p> {
     pub stepped_loops: Option<BTreeSet<usize>>,
     /// Recursion that may depend on data is ended after a few calls.
     pub cuts_recursion: bool,
+    /// By a loop's site: the most trips that any warp made on end.
+    pub most_trips: BTreeMap<usize, u64>,
     pub doubts: Doubts,
     pub watch: watch::Watch,
     pub recorder: Option<Recorder>,
@@ -103,6 +105,7 @@ impl<'p> Machine<'p> {
             cuts_recursion: false,
             watch: watch::Watch::default(),
             recorder: None,
+            most_trips: BTreeMap::new(),
             doubts: Doubts::default(),
             known_strides: FxHashMap::default(),
         }

@@ -180,7 +180,8 @@ impl Machine<'_> {
             Source::Special(Special::LaneId) => Value::plain(std::array::from_fn(|lane| lane as u64)),
             Source::Special(Special::LaneMask(relation)) => lane_masks(relation),
             Source::Special(Special::DynamicSharedBytes) => Value::splat(self.launch.shared_bytes.into()),
-            Source::Special(Special::Unpredictable) => Value::unknown(site),
+            Source::Special(Special::Clock) if self.mode == Mode::Emulate => Value::splat(self.steps),
+            Source::Special(Special::Clock | Special::Unpredictable) => Value::unknown(site),
         };
         if !value.trend.terms.is_empty() {
             self.axes.prune(&mut value.trend);

@@ -48,7 +48,7 @@ impl<'m> Layout<'m> {
             globals: Vec::new(),
             shared_bytes: 0,
             const_bytes: 0,
-            global_end: if module.address_size == Some(64) { 0x7000_0000_0000 } else { 0x1000_0000 },
+            global_end: if module.has_wide_pointers() { 0x7000_0000_0000 } else { 0x1000_0000 },
             variables: module.variables.iter().map(|each| (each.name.as_str(), each)).collect(),
             functions: module.functions.iter().enumerate().map(|(at, each)| (each.name.as_str(), at)).collect(),
             placed: FxHashMap::default(),
@@ -59,7 +59,7 @@ impl<'m> Layout<'m> {
 
     /// Where the next thing in global memory would start, after one that ends at `end`.
     pub fn after(&self, end: u64) -> u64 {
-        let gap_bytes = GAP_BYTES[usize::from(self.module.address_size == Some(64))];
+        let gap_bytes = GAP_BYTES[usize::from(self.module.has_wide_pointers())];
         end.wrapping_add(2 * gap_bytes) & !(gap_bytes - 1)
     }
 

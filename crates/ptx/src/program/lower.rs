@@ -27,7 +27,7 @@ pub const WORD: Type = Type::unsigned(32);
 /// An op in the making. A method that returns `None` has met a form that it does not understand.
 pub struct Lowering<'a, 'm, 'l> {
     pub names: &'a mut Names<'m, 'l>,
-    pub instruction: &'m Instruction,
+    pub instruction: &'a Instruction,
     pub op: Op,
 }
 
@@ -287,8 +287,10 @@ impl Lowering<'_, '_, '_> {
         let results = self.slots(operands[..at].first())?;
         let arguments = self.slots(operands.get(at + 1))?;
         for slot in &results {
-            if let Slot::Value(Source::Register(register)) = slot {
-                self.op.destinations.push(*register);
+            match *slot {
+                Slot::Value(Source::Register(register)) => self.op.destinations.push(register),
+                Slot::Vector { first, lanes, .. } => self.op.destinations.extend(first..first + lanes),
+                _ => {}
             }
         }
         let name = operands[at].name()?;

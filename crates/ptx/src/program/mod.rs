@@ -1,5 +1,6 @@
 //! A kernel and all that it calls, laid out for the machine.
 
+mod cluster;
 mod layout;
 mod lower;
 mod lower_emulated;
@@ -103,6 +104,7 @@ impl<'m> Program<'m> {
         let function = &self.module.functions[index];
         let first_site = self.first_sites[index];
         let flow = Flow::new(function)?;
+        let cluster_sizes = self.module.functions[self.kernel].required_cluster.unwrap_or([1; 3]);
         let mut names = Names::new(function, &mut self.layout);
         let parameters = names.slots(&function.parameters);
         let results = names.slots(&function.results);
@@ -114,7 +116,9 @@ impl<'m> Program<'m> {
             let next = places.of_edge(&flow, id, block.next);
             for at in block.instructions.clone() {
                 let op = Op::bare(Kind::Nothing, first_site + at, block.within);
-                let lowering = Lowering { names: &mut names, instruction: &function.instructions[at], op };
+                let written = &function.instructions[at];
+                let instruction = cluster::as_arithmetic(written, cluster_sizes);
+                let lowering = Lowering { names: &mut names, instruction: instruction.as_ref().unwrap_or(written), op };
                 code.push(lowering.lower(&targets, next, &mut self.diagnostics));
             }
             let site = first_site + block.instructions.end - 1;

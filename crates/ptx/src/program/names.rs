@@ -33,9 +33,7 @@ pub struct Names<'m, 'l> {
 }
 
 /// The starts of the special registers that only a real run has.
-const UNPREDICTABLE: [&str; 16] = [
-    "%clock",
-    "%globaltimer",
+const UNPREDICTABLE: [&str; 14] = [
     "%smid",
     "%nsmid",
     "%warpid",
@@ -69,6 +67,8 @@ fn special(name: &str) -> Option<Special> {
         "%lanemask_gt" => Special::LaneMask(Relation(0b100)),
         "%lanemask_ge" => Special::LaneMask(Relation(0b110)),
         "%dynamic_smem_size" => Special::DynamicSharedBytes,
+        "%clock" | "%clock64" | "%globaltimer" | "%globaltimer_lo" => Special::Clock,
+        "%clock_hi" | "%globaltimer_hi" => Special::Unpredictable,
         _ if UNPREDICTABLE.iter().any(|start| stem.starts_with(start)) => Special::Unpredictable,
         _ => return None,
     })
@@ -110,7 +110,13 @@ impl<'m, 'l> Names<'m, 'l> {
         Some(match self.meaning(name, scope)? {
             Meaning::Variable { address: Source::Frame(offset), bytes, .. } => Slot::Memory { offset, bytes },
             Meaning::Variable { address, .. } => Slot::Value(address),
-            Meaning::Values(values) => Slot::Value(*values.first()?),
+            Meaning::Values(values) => match values[..] {
+                [Source::Register(first), _, ..] => {
+                    let bytes = u64::from(self.register_bits[first as usize] / 8).max(1);
+                    Slot::Vector { first, lanes: values.len() as u32, bytes }
+                }
+                _ => Slot::Value(*values.first()?),
+            },
         })
     }
 

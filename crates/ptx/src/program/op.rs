@@ -67,7 +67,9 @@ pub enum Special {
     /// The lanes that stand in this relation to a thread's own.
     LaneMask(crate::semantics::Relation),
     DynamicSharedBytes,
-    /// A clock, an SM's number or the like, which only a real run has.
+    /// Unknown to a count. To an emulation, the warp instructions so far.
+    Clock,
+    /// An SM's number or the like, which only a real run has.
     Unpredictable,
 }
 
@@ -96,7 +98,16 @@ pub struct Address {
 #[derive(Clone, Copy, Debug)]
 pub enum Slot {
     Value(Source),
-    Memory { offset: u64, bytes: u64 },
+    /// So many registers in a row, of so many bytes each.
+    Vector {
+        first: u32,
+        lanes: u32,
+        bytes: u64,
+    },
+    Memory {
+        offset: u64,
+        bytes: u64,
+    },
 }
 
 /// What a call calls. An external function has no body in the module.

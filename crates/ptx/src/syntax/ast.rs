@@ -49,6 +49,15 @@ pub struct Module {
 }
 
 impl Module {
+    /// Without an `.address_size`, its kernels' parameters tell. Before ISA 2.3 there was no such directive.
+    pub fn has_wide_pointers(&self) -> bool {
+        let mut parameters = self.kernels().flat_map(|kernel| &kernel.parameters);
+        match self.address_size {
+            Some(bits) => bits == 64,
+            None => parameters.any(|parameter| ["u64", "b64", "s64"].contains(&parameter.type_name.as_str())),
+        }
+    }
+
     /// The kernel of exactly this name. [`crate::check::find_kernel`] also takes a C++ name.
     pub fn kernel(&self, name: &str) -> Option<&Function> {
         self.kernels().find(|function| function.name == name)
@@ -85,6 +94,8 @@ pub struct Function {
     pub max_threads: Option<u64>,
     /// `.reqntid`
     pub required_block: Option<[u64; 3]>,
+    /// The blocks of a cluster, by `.reqnctapercluster`.
+    pub required_cluster: Option<[u64; 3]>,
     /// Those declared in its body, in any scope. Registers are among them.
     pub variables: Vec<Variable>,
     /// In the order of the text, with the scopes flattened.

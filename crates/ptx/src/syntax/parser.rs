@@ -290,6 +290,9 @@ impl<'a> Parser<'a> {
                 if matches!(directive, ".maxntid" | ".reqntid") {
                     function.max_threads = Some(sizes.into_iter().fold(1, u64::saturating_mul));
                 }
+                if directive == ".reqnctapercluster" {
+                    function.required_cluster = Some(sizes);
+                }
                 if directive == ".reqntid" {
                     function.required_block.get_or_insert(sizes);
                 }

@@ -203,7 +203,13 @@ impl Samples {
 
     fn cap_page(&self) -> String {
         let temperature = Series { name: "temperature".into(), points: self.each(|_, value| (value, value)) };
-        let trade_off = TradeOff { verdict: self.name.clone(), lines: self.series(), dots: self.series(), temperature };
+        let trade_off = TradeOff {
+            setting: "Power limit, W",
+            verdict: self.name.clone(),
+            lines: self.series(),
+            dots: self.series(),
+            temperature,
+        };
         cap_page(&[trade_off], 5.0, None, &self.warnings())
     }
 

@@ -1,19 +1,23 @@
 //! The best configuration of a kernel in few trials: on a rig, or replayed from a record of all of them.
 
+mod clock;
+
 pub use picojoule_kernel::space::{Parameter, Template};
 pub use picojoule_learn::tune::{Objective, Order, Replay, Scores, Trial, Tuning};
 
 use crate::kernel::KernelFile;
-use crate::predict::{Basis, table_of};
+use crate::predict::{Basis, tables_of};
 use crate::{Error, Host, Partial, Progress, RigSpec};
-use picojoule_bench::{Bench, BenchError, Repeat};
-use picojoule_kernel::space::Configuration;
-use picojoule_kernel::{KernelError, KernelWarning, Results};
+use clock::ClockKeeper;
+use picojoule_bench::{Bench, BenchError, ClockChoice, Repeat};
+use picojoule_kernel::space::{Configuration, is_unchanged, with_random_inputs};
+use picojoule_kernel::{KernelError, KernelWarning, LaunchSpec, Results, analyze};
 use picojoule_learn::tune::{self, Search};
-use picojoule_predict::{DeviceProfile, Model, UserLaunch};
+use picojoule_predict::{Clock, DeviceProfile, Model, UserLaunch};
 use picojoule_ptx::{Argument, KernelLaunch};
-use picojoule_types::{Device, Launch, Warnings, Window};
+use picojoule_types::{Device, Launch, Table, Warnings, Window};
 use rayon::prelude::*;
+use std::collections::BTreeSet;
 
 /// Configurations that are compiled and predicted for the prior.
 const PRIOR_SAMPLE: usize = 40;
@@ -42,7 +46,25 @@ pub struct LiveRequest {
 }
 
 impl LiveRequest {
-    fn predict(&self, configuration: &Configuration, device: &Device, model: &Model) -> Option<Trial> {
+    fn model<'t>(&self, clock_mhz: Option<f64>, device: &Device, tables: &'t [Table]) -> Result<Model<'t>, Error> {
+        if tables.is_empty() && self.basis.device.is_none() {
+            let profile = DeviceProfile::like(device)?;
+            let clock_mhz = clock_mhz.unwrap_or(profile.clock_mhz);
+            return Ok(Model::new(profile.at_clock(clock_mhz), None, &[])?);
+        }
+        Ok(Basis { clock: clock_mhz.map(Clock::Mhz).or(self.basis.clock), ..self.basis.clone() }.model(tables)?)
+    }
+
+    /// The default's launch, with random inputs. One that cannot be counted stays as it is.
+    fn inputs(&self, default: &Configuration, device: &Device) -> Option<LaunchSpec> {
+        let units = default.build(&self.file, device.arch).ok()?;
+        let (unit, kernel) = self.file.choose(&units, self.kernel.as_deref()).ok()?;
+        let counts = analyze::count(unit, kernel, &default.launch.resolve(None).ok()?, &Default::default()).ok()?;
+        Some(with_random_inputs(&default.launch, &counts))
+    }
+
+    fn predict(&self, configuration: &Configuration, device: &Device, tables: &[Table]) -> Option<Trial> {
+        let model = &self.model(configuration.clock_mhz().map(f64::from), device, tables).ok()?;
         let units = configuration.build(&self.file, device.arch).ok()?;
         let (unit, kernel) = self.file.choose(&units, self.kernel.as_deref()).ok()?;
         let given =
@@ -61,12 +83,9 @@ impl LiveRequest {
         device: &Device,
         objective: Objective,
     ) -> Result<(), Error> {
-        let table = table_of(&self.basis)?;
-        let model = match (&table, &self.basis.device) {
-            (None, None) => Model::new(DeviceProfile::like(device)?, None)?,
-            _ => Basis { is_sustained: true, ..self.basis.clone() }.model(table.as_ref())?,
-        };
-        let cost = |at: usize| Some((at, objective.cost(&self.predict(&all[at], device, &model)?)?));
+        let tables = tables_of(&self.basis)?;
+        self.model(None, device, &tables)?;
+        let cost = |at: usize| Some((at, objective.cost(&self.predict(&all[at], device, &tables)?)?));
         let prior: Vec<(usize, f64)> = search.sample(PRIOR_SAMPLE).into_par_iter().filter_map(cost).collect();
         search.set_prior(&prior);
         Ok(())
@@ -77,6 +96,7 @@ struct Runner<'a> {
     request: &'a LiveRequest,
     objective: Objective,
     bench: Bench,
+    clock: Option<ClockKeeper>,
     arguments: Vec<Argument>,
     /// The default's buffers.
     expected: Option<Results>,
@@ -114,6 +134,12 @@ impl Runner<'_> {
         let once_s = loaded.run_once(launcher, *deadline_s)?.unwrap_or(TIMING_S);
         let results = if launcher.has_contents() { loaded.download(launcher)? } else { Results::new() };
         self.bench.note_uploads(loaded.held_bytes());
+        if self.expected.is_none() && !results.is_empty() && is_unchanged(&self.arguments, &results) {
+            return Err(KernelError::NothingComputed.into());
+        }
+        if let Some((keeper, mhz)) = self.clock.as_mut().zip(configuration.clock_mhz()) {
+            keeper.hold(&mut self.bench, mhz, &loaded.launch, once_s, *deadline_s)?;
+        }
         // The first launch that gets here is the default's.
         let expected = self.expected.get_or_insert_with(|| results.clone());
         match template.difference(expected, &results, *tolerance) {
@@ -153,7 +179,12 @@ fn may_have_ruined_cuda(error: &Error) -> bool {
 /// Compiles, checks and measures configurations, the default first.
 pub fn on_rig(request: &LiveRequest, order: Order, host: &mut dyn Host) -> Result<Partial<Tuning>, Error> {
     let all = request.template.configurations()?;
-    let bench = Bench::open(&request.rig, order.seed, 0, host)?;
+    let clocks_mhz: BTreeSet<u32> = all.iter().filter_map(Configuration::clock_mhz).collect();
+    let clock = if clocks_mhz.is_empty() { None } else { Some(ClockKeeper::new(&request.rig, host)?) };
+    let mut bench = Bench::open(&request.rig, order.seed, 0, host)?;
+    for mhz in clocks_mhz {
+        bench.expect_lock(ClockChoice::Mhz(mhz))?;
+    }
     let origin = Some(bench.device().origin());
     let gpu = Some(bench.device().label());
     let has_contents = bench.launcher.has_contents();
@@ -164,19 +195,21 @@ pub fn on_rig(request: &LiveRequest, order: Order, host: &mut dyn Host) -> Resul
     for name in request.template.unused(&request.file) {
         warnings.add(KernelWarning::UnusedParameter { name: name.into() });
     }
-    let arguments = all[0].launch.resolve(has_contents.then_some(order.seed))?.arguments;
+    let inputs = request.inputs(&all[0], bench.device()).unwrap_or(all[0].launch.clone());
+    let arguments = inputs.resolve(has_contents.then_some(order.seed))?.arguments;
     let values: Vec<_> = all.iter().map(|configuration| configuration.values.clone()).collect();
     let mut search = Search::new(tune::as_numbers(&values), order.seed);
     // Trying everything needs no order.
     if order.trials < all.len() {
         request.set_prior(&mut search, &all, bench.device(), order.objective)?;
     }
-    let mut runner = Runner { request, objective: order.objective, bench, arguments, expected: None };
+    let mut runner = Runner { request, objective: order.objective, bench, clock, arguments, expected: None };
     let planned_s = order.trials.min(all.len()) as f64;
     let (tuning, stopped) = tune::run_search(search, Some(0), order, |at, done| {
         host.show(Progress { done_s: done as f64, planned_s, doing: "tuning" });
         runner.run(&all[at], host)
     });
+    let stopped = stopped.or(runner.clock.as_mut().and_then(|keeper| keeper.release().err()));
     warnings.add_all(runner.bench.discarded());
     match stopped {
         Some(error) if tuning.history.is_empty() => Err(Error::DefaultFailed(Box::new(error))),

@@ -1,0 +1,30 @@
+//! Which of two launches is the cheaper.
+
+use picojoule_types::prediction::{Cheaper, Difference, Prediction};
+
+/// How alike the errors of two predictions are. They share a table, a model and most often much of their code.
+const CORRELATION: f64 = 0.5;
+
+/// The value, and by how much its logarithm may be lower and higher.
+fn figure(prediction: &Prediction) -> (f64, [f64; 2]) {
+    let Prediction { time_s, time_low_s, time_high_s, energy_j, energy_low_j, energy_high_j, .. } = *prediction;
+    let value = energy_j.unwrap_or(time_s);
+    let low = energy_low_j.unwrap_or(time_low_s).max(value * 1e-3);
+    (value, [(value / low).ln(), (energy_high_j.unwrap_or(time_high_s) / value).ln()])
+}
+
+/// What `other` costs beyond `own`: in energy, or without a table in time.
+pub fn difference(own: &Prediction, other: Prediction) -> Difference {
+    let (own_value, [own_below, own_above]) = figure(own);
+    let (value, [below, above]) = figure(&other);
+    let doubt = |a: f64, b: f64| (a * a + b * b - 2.0 * CORRELATION * a * b).sqrt();
+    let low = value * (-doubt(below, own_above)).exp() - own_value;
+    let high = value * doubt(above, own_below).exp() - own_value;
+    let cheaper = match (low > 0.0, high < 0.0) {
+        (true, _) => Cheaper::This,
+        (_, true) => Cheaper::Other,
+        _ => Cheaper::CannotTell,
+    };
+    let unit = if own.energy_j.is_some() { "J" } else { "s" };
+    Difference { cheaper, difference: value - own_value, low, high, unit, other: Box::new(other) }
+}
