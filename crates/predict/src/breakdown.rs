@@ -77,7 +77,7 @@ impl Breakdown<'_> {
             let others = [
                 (Local, spill_bytes, spent.spills),
                 (L2, totals.l2_bytes + 128.0 * memory.spilled_lines(op).iter().sum::<f64>(), spent.l2),
-                (Dram, totals.dram_bytes, spent.dram),
+                (Dram, totals.dram_bytes + memory.spilled_dram_bytes(op), spent.dram),
             ];
             for (level, bytes, cost) in first.into_iter().chain(others).filter(|(_, bytes, _)| *bytes > 0.0) {
                 let part = levels.entry(level).or_insert(LevelPart { level, bytes: 0.0, energy_j: None });

@@ -84,6 +84,7 @@ impl Demand {
             for (lines, is_stored) in timing.memory.spilled_lines(op).into_iter().zip([true, false]) {
                 demand.pass_on(L1, L2, is_stored, lanes * lines);
             }
+            demand.pass_on(L2, Dram, false, timing.memory.spilled_dram_bytes(op) / WORD_BYTES);
             let opcode = opcode(op);
             let Some(level) = totals.level.map(same_memory) else {
                 if !op.kind.is_access() {

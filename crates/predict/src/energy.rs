@@ -141,6 +141,7 @@ pub fn spent<'t>(timing: &Timing, prices: &Prices<'t>) -> Vec<Spent<'t>> {
         for (lines, is_stored) in timing.memory.spilled_lines(op).into_iter().zip([true, false]) {
             spent.l2 = spent.l2.plus(prices.step(L1, L2, is_stored).times(lines * LINE_BYTES));
         }
+        spent.dram = spent.dram.plus(prices.step(L2, Dram, false).times(timing.memory.spilled_dram_bytes(op)));
         spent.scale(JOULES_PER_PJ, JOULES_PER_PJ);
         // An access that no thread makes has no level to look a row up by, and costs nothing.
         let is_never_made = op.kind.is_access() && totals.level.is_none();

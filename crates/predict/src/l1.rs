@@ -3,10 +3,10 @@
 //! The cache keeps what was used within the last so many bytes of fills. Where a loop was cut short, the fills of
 //! its missing trips are added, so that data which they would have pushed out is gone.
 
-use crate::code::Code;
-use crate::sample::Sample;
+use crate::code::{Code, Kind};
+use crate::sample::{Sample, requests_of};
 use picojoule_ptx::{Area, Step, Traffic};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub const SECTOR_BYTES: f64 = 32.0;
 
@@ -21,6 +21,8 @@ pub struct Lookup {
     pub again: f64,
     /// The most bytes that the block has brought in since it last used one of the latter.
     pub distance_bytes: f64,
+    /// Of the latter, those that it stores to and last did so in an earlier trip.
+    pub rewritten: f64,
     /// The lines that all those lie in.
     pub lines: f64,
     /// The latest request that brought in a sector which this one finds.
@@ -31,6 +33,8 @@ pub struct Lookups {
     /// By request.
     pub all: Vec<Lookup>,
     pub fresh: Vec<Fresh>,
+    /// How many lines the block stores to in a trip in which it stores to any.
+    pub open_lines: f64,
 }
 
 /// A sector that the block touches for the first time.
@@ -38,7 +42,7 @@ pub struct Lookups {
 pub struct Fresh {
     pub request: u32,
     pub sector: u64,
-    /// How many times the block has gone round any loop by then.
+    /// How many times the block has gone round a loop, or has had to wait for a load after a store, by then.
     pub trip: u32,
 }
 
@@ -50,6 +54,9 @@ struct Cache<'a> {
     trip: u32,
     /// By sector and whether it is written: the fills at its last use, and who brought it in.
     sectors: FxHashMap<(u64, bool), (f64, u32)>,
+    /// By sector: the trip in which it was last stored to. And each line with every such trip.
+    stored_in: FxHashMap<u64, u32>,
+    stored_lines: FxHashSet<(u32, u64)>,
     /// The loops that the leading warp is in, and the fills when it entered each.
     open: Vec<(usize, f64)>,
     found: Lookups,
@@ -91,6 +98,11 @@ impl Cache<'_> {
             let passes_through = is_written || op.has("cg") || op.has("cv") || op.is_ordered();
             let mut last_line = None;
             for &sector in &trace.sectors[request.sectors.start as usize..request.sectors.end as usize] {
+                if request.traffic == Traffic::GlobalStore {
+                    self.stored_lines.insert((self.trip, sector / 4));
+                    let earlier = self.stored_in.insert(sector, self.trip);
+                    lookup.rewritten += f64::from(earlier.is_some_and(|trip| trip < self.trip));
+                }
                 let (used_at, filler) = self.sectors.entry((sector, is_written)).or_insert((NEVER, number));
                 let distance_bytes = self.filled_bytes - *used_at;
                 let is_gone = distance_bytes > self.capacity_bytes;
@@ -110,7 +122,8 @@ impl Cache<'_> {
                 } else {
                     lookup.filler = lookup.filler.max(Some(*filler));
                 }
-                if is_gone {
+                // What passes L1 by still pushes other data out of L2.
+                if is_gone || (passes_through && !is_written && distance_bytes > 0.0) {
                     self.filled_bytes += SECTOR_BYTES;
                 }
                 *used_at = self.filled_bytes;
@@ -122,7 +135,8 @@ impl Cache<'_> {
 /// The warps take turns, an instruction each. `capacity_bytes` is one block's share of the cache.
 pub fn look_up(code: &Code, sample: &Sample, capacity_bytes: f64) -> Lookups {
     let warps = &sample.trace.warps;
-    let found = Lookups { all: vec![Lookup::default(); sample.trace.requests.len()], fresh: Vec::new() };
+    let found =
+        Lookups { all: vec![Lookup::default(); sample.trace.requests.len()], fresh: Vec::new(), open_lines: 0.0 };
     let mut cache = Cache {
         code,
         sample,
@@ -130,17 +144,28 @@ pub fn look_up(code: &Code, sample: &Sample, capacity_bytes: f64) -> Lookups {
         filled_bytes: 0.0,
         trip: 0,
         sectors: FxHashMap::default(),
+        stored_in: FxHashMap::default(),
+        stored_lines: FxHashSet::default(),
         open: Vec::new(),
         found,
     };
     let Some(leader) = warps.iter().max_by_key(|steps| steps.len()) else { return cache.found };
+    let mut has_stored = false;
     for (turn, leading) in leader.iter().enumerate() {
         cache.follow_loops(leading.site as usize);
         let op = &code.ops[leading.site as usize];
-        cache.trip += u32::from(op.target.is_some_and(|target| target <= leading.site as usize));
+        let is_global =
+            !op.is_removed && requests_of(&sample.trace, leading).iter().any(|it| matches!(it.area, Area::Global(_)));
+        let waits = is_global && op.kind == Kind::Load && has_stored;
+        if waits || op.target.is_some_and(|target| target <= leading.site as usize) {
+            cache.trip += 1;
+            has_stored = false;
+        }
+        has_stored |= is_global && op.kind == Kind::Store;
         for step in warps.iter().filter_map(|steps| steps.get(turn)) {
             cache.look_up(step);
         }
     }
-    cache.found
+    let trips: FxHashSet<u32> = cache.stored_lines.iter().map(|(trip, _)| *trip).collect();
+    Lookups { open_lines: cache.stored_lines.len() as f64 / trips.len().max(1) as f64, ..cache.found }
 }

@@ -6,6 +6,10 @@ use crate::sample::Sample;
 use picojoule_ptx::{Access, Area, Counts, Traffic};
 use std::collections::{BTreeMap, BTreeSet};
 
+const WAVES_IN_STEP: f64 = 2.0;
+/// Of a block's time. Matrix products on an RTX 3090 show over 0.08, and on an RTX 4000 Ada under 0.58.
+const DRIFT_SHARE: f64 = 0.25;
+
 /// Accesses to one buffer that move alike from block to block.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Key {
@@ -64,6 +68,11 @@ pub struct Room {
 }
 
 impl Room {
+    /// Of so many bytes that are used in turn, the share that is gone from L2 when its turn comes again.
+    pub fn lost_share(&self, bytes: f64) -> f64 {
+        ((bytes - self.safe_l2_bytes) / (self.l2_bytes - self.safe_l2_bytes)).clamp(0.0, 1.0)
+    }
+
     pub fn usable_l2_bytes(&self) -> f64 {
         f64::midpoint(self.safe_l2_bytes, self.l2_bytes)
     }
@@ -246,8 +255,12 @@ impl Streams<'_> {
         let Room { grid, blocks_per_sm, resident_blocks, .. } = *self.room;
         let blocks: f64 = grid.iter().product();
         let usable_bytes = self.room.usable_l2_bytes();
-        // Blocks that run at once share what they read, even if it does not stay.
-        let together = largest(resident_blocks, blocks, |blocks| self.working_set(blocks, 1.0) <= usable_bytes);
+        // Blocks that run at once share what they read, even if it does not stay. After the first waves their starts
+        // have drifted apart, and L2 must bridge that. If it cannot, only those of a row keep up with each other.
+        let have_drifted =
+            blocks > WAVES_IN_STEP * resident_blocks && self.working_set(resident_blocks, DRIFT_SHARE) > usable_bytes;
+        let in_step = if have_drifted { resident_blocks.min(grid[0]) } else { resident_blocks };
+        let together = largest(in_step, blocks, |blocks| self.working_set(blocks, 1.0) <= usable_bytes);
         let held_share = largest(1e-12, 1.0, |share| self.working_set(blocks, share) <= usable_bytes);
         let mut fates = BTreeMap::new();
         for (key, stream) in &self.all {
@@ -306,8 +319,7 @@ pub fn fates(sample: &Sample, counts: &Counts, lookups: &Lookups, room: &Room, o
         stream.measure(key.motion, limits[&key.region], blocks);
     }
     let streams = Streams { all, limits, room };
-    let beyond_bytes = streams.working_set(blocks, 1.0) + other_bytes - room.safe_l2_bytes;
-    let evicted = (beyond_bytes / (room.l2_bytes - room.safe_l2_bytes)).clamp(0.0, 1.0);
+    let evicted = room.lost_share(streams.working_set(blocks, 1.0) + other_bytes);
     let fates = streams.fates(evicted);
     Fates {
         evicted,

@@ -7,7 +7,7 @@ use crate::{
 use picojoule_kernel::analyze::{self, dynamic, resources, resources::Assembled};
 use picojoule_kernel::instrument::{Measured, Settled};
 use picojoule_kernel::{KernelError, KernelFile, LaunchSpec, Override, Unit};
-use picojoule_ptx::{Counts, Function, Guess, KernelLaunch};
+use picojoule_ptx::{Counts, Effort, Function, Guess, KernelLaunch};
 use picojoule_types::analysis::Resources;
 use picojoule_types::{Arch, Table, Warnings, prediction::Prediction};
 use std::collections::BTreeMap;
@@ -90,7 +90,7 @@ impl<'a> UserLaunch<'a> {
         if let Some(measured) = self.measured {
             return measured.settle(self.unit, self.kernel, launch);
         }
-        let counts = analyze::count(self.unit, self.kernel, launch, self.overrides)?;
+        let counts = analyze::count_with(self.unit, self.kernel, launch, self.overrides, Effort::QUICK)?;
         Ok(Settled { counts, overrides: self.overrides.clone(), is_exact: true, is_uneven: false, notes: Vec::new() })
     }
 
@@ -114,7 +114,7 @@ impl<'a> UserLaunch<'a> {
             for (line, path) in ordinary {
                 settled.overrides.entry(line).or_insert(path);
             }
-            settled.counts = analyze::count(unit, kernel, &launch, &settled.overrides)?;
+            settled.counts = analyze::count_with(unit, kernel, &launch, &settled.overrides, Effort::QUICK)?;
         }
         let subject = Subject { module: &unit.module, kernel, launch: &launch, overrides: &settled.overrides };
         let mut modelled = match model.time(subject, &settled.counts, resources) {

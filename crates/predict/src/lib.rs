@@ -40,6 +40,7 @@ mod total;
 mod traffic;
 mod unsampled;
 pub mod validate;
+mod waits;
 mod warning;
 mod work;
 

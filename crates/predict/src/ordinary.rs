@@ -2,7 +2,8 @@
 //! Two reals are not equal, and what a loop waits for has come.
 
 use crate::code::only_writer;
-use picojoule_ptx::{Assumption, Block, Counts, Flow, Guess, Instruction, Operand, Override};
+use crate::waits::is_wait;
+use picojoule_ptx::{Counts, Guess, Instruction, Operand, Override};
 use std::collections::BTreeMap;
 
 /// No magnitude in this range counts as extreme.
@@ -46,46 +47,6 @@ fn holds(counts: &Counts, guarded: &Instruction) -> Option<bool> {
     Some(outcome(test)? != guard.negated)
 }
 
-/// Whether it reads what another thread is to write: a barrier, a flag or a lock.
-fn is_poll(origin: &Instruction) -> bool {
-    let is_ordered = ["volatile", "acquire", "relaxed", "cv"].into_iter().any(|word| origin.has_modifier(word));
-    match origin.stem() {
-        "mbarrier" => true,
-        "ld" => is_ordered,
-        "atom" => origin.has_modifier("cas") || origin.has_modifier("exch"),
-        _ => false,
-    }
-}
-
-/// Whether the loop that `exit` leaves polls one address again and again.
-fn is_wait(counts: &Counts, exit: &Assumption) -> bool {
-    let Some(function) = counts.executions.iter().find(|each| std::ptr::eq(each.instruction, exit.origin)) else {
-        return false;
-    };
-    let function = function.function;
-    let Ok(flow) = Flow::new(function) else { return false };
-    let within = |wanted: &Instruction| {
-        let holds = |block: &&Block| {
-            function.instructions[block.instructions.clone()].iter().any(|it| std::ptr::eq(it, wanted))
-        };
-        flow.blocks.iter().find(holds)?.within
-    };
-    let Some(id) = within(exit.origin).filter(|id| is_poll(exit.origin) && within(exit.instruction) == Some(*id))
-    else {
-        return false;
-    };
-    let blocks = &flow.blocks[flow.loops[id].blocks.clone()];
-    let mut written = blocks
-        .iter()
-        .flat_map(|block| &function.instructions[block.instructions.clone()])
-        .flat_map(Instruction::written);
-    let base = exit.origin.operands.iter().find_map(|operand| match operand {
-        Operand::Address { base, .. } => base.as_deref(),
-        _ => None,
-    });
-    exit.origin.stem() == "mbarrier" || !written.any(|name| Some(name) == base)
-}
-
 /// Decides, by line, those of the guards that `counts` had to guess at which only test for extreme values or wait.
 pub fn ordinary_paths(counts: &Counts) -> BTreeMap<u32, Override> {
     let mut decided = BTreeMap::new();
@@ -94,7 +55,9 @@ pub fn ordinary_paths(counts: &Counts) -> BTreeMap<u32, Override> {
             && let Some(holds) = holds(counts, assumption.instruction)
         {
             decided.insert(assumption.instruction.position.line, Override::Share(holds.into()));
-        } else if matches!(assumption.guess, Guess::Trips(_) | Guess::NeverLeaves) && is_wait(counts, assumption) {
+        } else if matches!(assumption.guess, Guess::Trips(_) | Guess::NeverLeaves)
+            && is_wait(counts, assumption.instruction)
+        {
             decided.insert(assumption.instruction.position.line, Override::Trips(1));
         }
     }

@@ -65,7 +65,7 @@ fn bounds(code: &Code, memory: &Memory, blocks: f64, profile: &DeviceProfile) ->
         pipes[Pipe::LoadStore as usize] += totals.pipe_cycles + spills * 32.0 / profile.lanes.load_store;
         issued += op.warps * op.issued();
         l2_bytes += l2_load_bytes(op, totals) + memory.spill_load_bytes(op);
-        dram_bytes += dram_load_bytes(totals.dram_bytes, totals.lone_bytes);
+        dram_bytes += dram_load_bytes(totals.dram_bytes, totals.lone_bytes) + memory.spilled_dram_bytes(op);
     }
     let busiest_sm_share = (blocks / f64::from(profile.sm_count)).ceil() / blocks;
     let moved_bytes: f64 = memory.totals.iter().map(|totals| totals.l2_bytes).sum();
@@ -216,10 +216,18 @@ impl Timing<'_> {
     }
 }
 
+/// The bytes of a thread's spills that its loops keep coming back to. Without loops, all that it stores.
+fn live_spill_bytes(code: &Code) -> f64 {
+    let has_loops = code.ops.iter().any(|op| op.within.is_some() && op.spill_accesses() > 0.0);
+    let spilling = code.ops.iter().filter(|op| !has_loops || op.within.is_some());
+    let [stored, loaded] = [0, 1].map(|way| spilling.clone().map(|op| op.spills[way]).sum::<f64>());
+    4.0 * if has_loops { stored.max(loaded) } else { stored }
+}
+
 /// By ptxas, or else by the kernel's declarations.
-fn stack(kernel: &Function, resources: Option<&Resources>) -> Stack {
+fn stack(kernel: &Function, code: &Code, resources: Option<&Resources>) -> Stack {
     if let Some(resources) = resources {
-        return Stack { bytes: resources.stack_bytes as f64, spill_bytes: resources.spill_store_bytes as f64 };
+        return Stack { bytes: resources.stack_bytes as f64, spill_bytes: live_spill_bytes(code) };
     }
     let local = kernel.variables.iter().filter(|variable| variable.space == "local");
     Stack { bytes: local.filter_map(|variable| variable.size_bytes).map(|bytes| bytes as f64).sum(), spill_bytes: 0.0 }
@@ -296,7 +304,8 @@ pub fn time<'m>(
         blocks_per_sm,
         fetches_single_sectors: profile.fetches_single_sectors(),
     };
-    let memory = traffic::follow(&code, &sample, counts, &room, stack(subject.kernel, resources.as_ref()), profile);
+    let memory =
+        traffic::follow(&code, &sample, counts, &room, stack(subject.kernel, &code, resources.as_ref()), profile);
 
     let bounds = bounds(&code, &memory, blocks, profile);
     let share = bandwidth_share(blocks, blocks_per_sm, profile);

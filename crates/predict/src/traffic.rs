@@ -12,10 +12,10 @@ use rustc_hash::FxHashMap;
 const WAVEFRONT_BYTES: f64 = 128.0;
 /// L1 looks up this many lines in a cycle.
 const LINES_PER_CYCLE: f64 = 4.0;
-/// These three are from the probes of an RTX 3090. L2 takes a line's store, whole or not, in the time of so many
-/// bytes that are read; and likewise an atomic.
-const STORED_LINE_BYTES: f64 = 176.0;
-const ATOMIC_LINE_BYTES: f64 = 218.0;
+/// These three are from the probes of an RTX 3090. L2 takes a store, and an atomic, this many times as slowly as a
+/// read, counting one sector more for each line's address.
+const STORE_SLOWDOWN: f64 = 1.1;
+const ATOMIC_SLOWDOWN: f64 = 1.36;
 /// DRAM moves lone sectors this many times as slowly as a stream.
 const LONE_SLOWDOWN: f64 = 3.9;
 
@@ -26,9 +26,10 @@ pub fn dram_load_bytes(bytes: f64, lone_bytes: f64) -> f64 {
 
 /// The bytes that would keep L2 as busy if they were read.
 pub fn l2_load_bytes(op: &Op, totals: &Totals) -> f64 {
+    let sent_bytes = totals.l2_bytes + SECTOR_BYTES * totals.l2_lines;
     match op.kind {
-        Kind::Store => STORED_LINE_BYTES * totals.l2_lines,
-        Kind::Atomic => ATOMIC_LINE_BYTES * totals.l2_lines,
+        Kind::Store => STORE_SLOWDOWN * sent_bytes,
+        Kind::Atomic => ATOMIC_SLOWDOWN * sent_bytes,
         _ => totals.l2_bytes,
     }
 }
@@ -81,6 +82,8 @@ pub struct Memory {
     pub totals: Vec<Totals>,
     /// Of accesses to stacks and spills, those that go on to L2.
     pub local_miss_share: f64,
+    /// Of those, the ones that go on to DRAM.
+    pub local_dram_share: f64,
 }
 
 impl Memory {
@@ -98,10 +101,15 @@ impl Memory {
         [op.warps * op.spills[0], op.warps * op.spills[1] * self.local_miss_share]
     }
 
-    /// The bytes that would keep L2 as busy as those.
+    /// The bytes of those that reach DRAM.
+    pub fn spilled_dram_bytes(&self, op: &Op) -> f64 {
+        op.warps * op.spill_accesses() * self.local_miss_share * self.local_dram_share * WAVEFRONT_BYTES
+    }
+
+    /// The bytes that would keep L2 as busy as those lines.
     pub fn spill_load_bytes(&self, op: &Op) -> f64 {
         let [stored, loaded] = self.spilled_lines(op);
-        STORED_LINE_BYTES * stored + WAVEFRONT_BYTES * loaded
+        STORE_SLOWDOWN * (WAVEFRONT_BYTES + SECTOR_BYTES) * stored + WAVEFRONT_BYTES * loaded
     }
 }
 
@@ -173,6 +181,8 @@ struct Server<'a> {
     /// Of those misses.
     local_dram_share: f64,
     block_share_bytes: f64,
+    /// Of the sectors that a block stores to again after a wait, the share that has left L2 by then.
+    rewritten_share: f64,
     waits_for_l2: Dither,
     waits_for_dram: Dither,
 }
@@ -226,12 +236,14 @@ impl Server<'_> {
         };
         let directions = if op.kind == Kind::Atomic { 2.0 } else { 1.0 };
         let dram_bytes = misses.dram_sectors * SECTOR_BYTES * directions;
+        let early_bytes =
+            (lookup.rewritten * self.rewritten_share).min(misses.l2_sectors - misses.dram_sectors) * SECTOR_BYTES;
         Served {
             pipe_cycles,
             l2_bytes: misses.l2_sectors * SECTOR_BYTES,
             l2_lines: misses.l2_lines,
-            dram_bytes,
-            lone_bytes: dram_bytes * fate.lone_share,
+            dram_bytes: dram_bytes + early_bytes,
+            lone_bytes: dram_bytes * fate.lone_share + early_bytes,
             latency_cycles,
             filler: lookup.filler,
         }
@@ -344,8 +356,9 @@ pub fn follow(
     let mut server = Server {
         profile,
         local_miss_share: beyond(room.l1_bytes, resident),
-        local_dram_share: beyond(room.usable_l2_bytes(), room.resident_blocks),
+        local_dram_share: room.lost_share(block_stack_bytes * room.resident_blocks),
         block_share_bytes: fates.block_share_bytes,
+        rewritten_share: room.lost_share(lookups.open_lines * WAVEFRONT_BYTES * room.resident_blocks),
         waits_for_l2: Dither(0.5),
         waits_for_dram: Dither(0.5),
     };
@@ -373,5 +386,5 @@ pub fn follow(
             }
         }
     }
-    Memory { served, totals, local_miss_share: server.local_miss_share }
+    Memory { served, totals, local_miss_share: server.local_miss_share, local_dram_share: server.local_dram_share }
 }

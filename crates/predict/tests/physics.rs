@@ -224,7 +224,7 @@ fn a_card_that_starts_slowly_reaches_its_clock_in_a_long_launch() {
     let chain = |trips| case(&repeated("fma.rn.f32 %f0, %f0, %f0, %f1;", 200, trips), 1, 1);
     let [short, long] = [5000, 50_000_000].map(|trips| [&cold, &a100()].map(|profile| chain(trips).on(profile)));
     assert_ratio(short[0].time_s, short[1].time_s, 1.83..=1.85);
-    assert!(short[0].time_low_s < short[1].time_s && short[0].assumptions[0].contains("--clock 1410"));
+    assert!(short[0].time_low_s < short[1].time_s && short[0].assumptions[0].contains("--cold-start"));
     assert_ratio(long[0].time_s, long[1].time_s, 1.0..=1.01);
 }
 

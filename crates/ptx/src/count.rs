@@ -4,7 +4,7 @@ use crate::counts::tally;
 use crate::machine::{Machine, Mode, Stop};
 use crate::program::Program;
 use crate::{
-    Argument, Assumption, Contents, Counts, Function, Guess, KernelLaunch, Module, Override, Problem, RunError,
+    Argument, Assumption, Contents, Counts, Effort, Function, Guess, KernelLaunch, Module, Override, Problem, RunError,
     Traffic, check,
 };
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,6 +20,7 @@ fn skip_through<'m>(
     program: &Program<'m>,
     launch: &KernelLaunch,
     overrides: &BTreeMap<u32, Override>,
+    effort: Effort,
 ) -> Result<Counts<'m>, RunError> {
     let mut overwritten: Vec<usize> = Vec::new();
     let mut stepped_loops: Option<BTreeSet<usize>> = Some(BTreeSet::new());
@@ -27,13 +28,14 @@ fn skip_through<'m>(
     let mut cuts_recursion = false;
     loop {
         let is_stepping = stepped_loops.as_ref().is_some_and(|sites| !sites.is_empty());
-        let most_steps = if is_stepping { MOST_STEPS / 4 } else { MOST_STEPS };
+        let most_steps = if is_stepping { 4 * effort.most_steps_to_recover } else { MOST_STEPS };
         let mut machine = Machine::new(program, launch, Mode::Skip, most_steps);
         for &region in &overwritten {
             machine.memory.0[region].forget();
         }
         machine.overrides = overrides.clone();
         machine.stepped_loops = stepped_loops.clone();
+        machine.effort = effort;
         machine.cuts_recursion = cuts_recursion;
         let outcome = machine.run();
         spent += machine.steps;
@@ -41,7 +43,7 @@ fn skip_through<'m>(
             Ok(()) => return Ok(Counts { steps: spent, ..tally(program, &machine) }),
             Err(Stop::Overwritten(region)) => overwritten.push(region),
             Err(Stop::Lost(site)) => match &mut stepped_loops {
-                Some(sites) if spent < MOST_STEPS => drop(sites.insert(site)),
+                Some(sites) if spent < 16 * effort.most_steps_to_recover => drop(sites.insert(site)),
                 _ => stepped_loops = None,
             },
             Err(Stop::Failed(error)) => {
@@ -129,14 +131,25 @@ pub fn count<'m>(
     launch: &KernelLaunch,
     overrides: &BTreeMap<u32, Override>,
 ) -> Result<Counts<'m>, RunError> {
+    count_with(module, kernel, launch, overrides, Effort::FULL)
+}
+
+/// As [`count`], which makes the full effort.
+pub fn count_with<'m>(
+    module: &'m Module,
+    kernel: &Function,
+    launch: &KernelLaunch,
+    overrides: &BTreeMap<u32, Override>,
+    effort: Effort,
+) -> Result<Counts<'m>, RunError> {
     check::require_shape(kernel, launch)?;
     let program = Program::new(module, kernel)?;
     let mut overrides = overrides.clone();
-    let mut skipped = skip_through(&program, launch, &overrides)?;
+    let mut skipped = skip_through(&program, launch, &overrides, effort)?;
     let entries = loop_entries(&skipped, &overrides);
     if !entries.is_empty() {
         overrides.extend(entries);
-        skipped = skip_through(&program, launch, &overrides)?;
+        skipped = skip_through(&program, launch, &overrides, effort)?;
     }
     if !may_gain_by_following(&skipped, launch) {
         return Ok(skipped);

@@ -9,7 +9,7 @@ use crate::file::{Unit, kernels_of};
 use crate::instrument::Measured;
 use crate::{KernelError, KernelFile, LaunchSpec, Override};
 use picojoule_ptx::check::{check_header, check_launch};
-use picojoule_ptx::{Counts, Diagnostic, Function, KernelLaunch};
+use picojoule_ptx::{Counts, Diagnostic, Effort, Function, KernelLaunch};
 use picojoule_types::analysis::KernelAnalysis;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -65,9 +65,20 @@ pub fn count<'u>(
     launch: &KernelLaunch,
     overrides: &BTreeMap<u32, Override>,
 ) -> Result<Counts<'u>, KernelError> {
+    count_with(unit, kernel, launch, overrides, Effort::FULL)
+}
+
+/// See [`picojoule_ptx::count_with`].
+pub fn count_with<'u>(
+    unit: &'u Unit,
+    kernel: &Function,
+    launch: &KernelLaunch,
+    overrides: &BTreeMap<u32, Override>,
+    effort: Effort,
+) -> Result<Counts<'u>, KernelError> {
     let pointer_bytes = if unit.module.has_wide_pointers() { 8 } else { 4 };
     unit.refuse(check_launch(kernel, launch, pointer_bytes))?;
-    picojoule_ptx::count(&unit.module, kernel, launch, overrides).map_err(|error| unit.blame(error, false))
+    picojoule_ptx::count_with(&unit.module, kernel, launch, overrides, effort).map_err(|error| unit.blame(error, false))
 }
 
 /// A file that has been read, ready to be analysed.

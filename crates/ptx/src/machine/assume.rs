@@ -9,13 +9,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 const USUAL_SHARE: f64 = 0.5;
 const USUAL_TRIPS: u64 = 10;
-/// After this many steps irregular addresses are sampled, and after this many irregular branches too.
-const SAMPLE_ADDRESSES_AFTER: u64 = 600_000;
-const SAMPLE_BRANCHES_AFTER: u64 = 6_000_000;
-/// The samples then grow twice as coarse every so many steps.
-const STEPS_PER_DOUBLING: f64 = 300_000.0;
-/// A loop that would take longer to step through stays skipped, even if its result is needed.
-const MOST_STEPS_TO_RECOVER: u64 = 1_000_000;
 
 /// What was assumed of a value that is not known.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -84,23 +77,16 @@ fn way_out(routine: &Routine, op: &Op) -> Option<(usize, bool)> {
 impl Machine<'_> {
     /// Shrinks the box to where a known value holds. Along axes from `firm_from` on, it is never sampled.
     pub(super) fn rely_on(&mut self, trend: &Trend, site: usize, is_branch: bool, firm_from: usize) {
-        let (after, finest) =
-            if is_branch { (SAMPLE_BRANCHES_AFTER, 1.0 / 512.0) } else { (SAMPLE_ADDRESSES_AFTER, 1.0 / 32.0) };
-        if !trend.terms.is_empty() {
-            let coarseness = match self.steps.checked_sub(after) {
-                Some(over) => finest * (over as f64 / STEPS_PER_DOUBLING).min(12.0).exp2(),
-                None => 0.0,
-            };
-            if self.axes.restrict(trend, coarseness, firm_from) {
-                self.doubts.sampled[usize::from(is_branch)].get_or_insert(site);
-            }
+        let sampling = if is_branch { self.effort.branches } else { self.effort.addresses };
+        if !trend.terms.is_empty() && self.axes.restrict(trend, sampling, self.steps, firm_from) {
+            self.doubts.sampled[usize::from(is_branch)].get_or_insert(site);
         }
     }
 
     pub(super) fn assume(&mut self, site: usize, guess: Guess, why: Unknown) -> Result<(), Stop> {
         let may_recover = self.stepped_loops.is_some() && self.doubts.sampled == [None; 2];
         let origin = match why {
-            Unknown::Skipped { site, steps } if steps <= MOST_STEPS_TO_RECOVER && may_recover => {
+            Unknown::Skipped { site, steps } if steps <= self.effort.most_steps_to_recover && may_recover => {
                 return Err(Stop::Lost(site));
             }
             Unknown::Skipped { site, .. } => {

@@ -2,14 +2,13 @@
 
 use super::period::common_period;
 use super::value::{Term, Trend};
+use crate::effort::Sampling;
 use smallvec::SmallVec;
 
 /// The warp's three indices and the block's three come before the axes of loops.
 pub const GRID_AXES: usize = 6;
 /// No longer period is looked for, in steps along an axis.
 pub const LONGEST_PERIOD: u64 = 4096;
-/// A limit beyond this is a real boundary, which sampling respects.
-const LONGEST_IGNORED_LIMIT: u64 = 64;
 const MOST_WRAPS: usize = 16;
 
 /// One side of the box: an index of the warp or the block, or a loop's trips.
@@ -96,13 +95,15 @@ impl Axes {
         }
     }
 
-    /// Shrinks the box to where `trend` holds. With a `coarseness`, axes below `firm_from` may stay larger than
+    /// Shrinks the box to where `trend` holds. Once `sampling` has begun, axes below `firm_from` may stay larger than
     /// that, as a sample; the result says whether one did.
-    pub fn restrict(&mut self, trend: &Trend, coarseness: f64, firm_from: usize) -> bool {
+    pub fn restrict(&mut self, trend: &Trend, sampling: Sampling, steps: u64, firm_from: usize) -> bool {
         let mut is_sampled = false;
+        let coarseness = sampling.coarseness(steps);
         for term in &trend.terms {
             let axis = &mut self.0[term.axis];
-            let may_sample = term.axis < firm_from && term.limit <= LONGEST_IGNORED_LIMIT;
+            let coarseness = if term.axis < GRID_AXES { coarseness } else { coarseness.min(sampling.coarsest_in_loop) };
+            let may_sample = term.axis < firm_from && term.limit <= sampling.longest_ignored_limit;
             let sample =
                 if may_sample { ((axis.behind as f64 * coarseness) as u64).min(axis.longest_sample) } else { 0 };
             axis.extent = axis.extent.min(term.limit.max(sample));

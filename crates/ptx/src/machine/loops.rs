@@ -278,7 +278,8 @@ impl Machine<'_> {
                 self.known_strides.insert(site, trial.strides);
             }
             let is_slow = run.trials >= PATIENT_TRIALS && self.steps - run.began_at_step > STEPS_BEFORE_A_SEARCH;
-            if is_slow && !run.was_searched {
+            let seeks_period = self.effort.keeps_seeking_periods || self.doubts.sampled[0].is_none();
+            if is_slow && seeks_period && !run.was_searched {
                 run.history = Some(History::default());
                 run.was_searched = true;
                 run.strikes.clear();
@@ -287,7 +288,7 @@ impl Machine<'_> {
             }
             state = self.state(warp, run.id);
             // A longer period is tried once stepping has already cost a good part of what it will.
-            let period = run.period * if run.trials.is_multiple_of(4) { axis.period() } else { 1 };
+            let period = run.period * if seeks_period && run.trials.is_multiple_of(4) { axis.period() } else { 1 };
             if period > run.period && period <= LONGEST_PERIOD.min(8 * run.trips_run) {
                 run.period = period;
                 run.trips_to_go = period;

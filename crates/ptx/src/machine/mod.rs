@@ -33,7 +33,7 @@ pub use record::Recorder;
 pub use watch::{Seen, Sighting};
 
 use crate::program::Program;
-use crate::{KernelLaunch, Override, Problem, RunError};
+use crate::{Effort, KernelLaunch, Override, Problem, RunError};
 use axes::Axes;
 use ledger::Ledger;
 use rustc_hash::FxHashMap;
@@ -72,6 +72,7 @@ pub struct Machine<'p> {
     /// Warp instructions that were really run, and other work in the same unit.
     pub steps: u64,
     most_steps: u64,
+    pub effort: Effort,
     pub overrides: BTreeMap<u32, Override>,
     /// The loops that must not be skipped through; `None` when no more may be added.
     pub stepped_loops: Option<BTreeSet<usize>>,
@@ -100,6 +101,7 @@ impl<'p> Machine<'p> {
             ledger: Ledger::new(program.first_sites.last().copied().unwrap_or(0)),
             steps: 0,
             most_steps,
+            effort: Effort::FULL,
             overrides: BTreeMap::new(),
             stepped_loops: None,
             cuts_recursion: false,

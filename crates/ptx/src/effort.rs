@@ -1,0 +1,75 @@
+//! How long a count follows what is irregular, before it turns to samples and guesses.
+
+/// When samples begin, and how coarse they are.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Sampling {
+    pub after_steps: u64,
+    /// At first, a sample stands for this share of what lies behind it.
+    pub finest: f64,
+    /// It grows twice as coarse every so many steps.
+    pub steps_per_doubling: f64,
+    /// Along a loop it grows no further than this. A loop inside that one may get longer with each trip.
+    pub coarsest_in_loop: f64,
+    /// A value that holds for more steps along an axis than this ends at a real boundary, which sampling respects.
+    pub longest_ignored_limit: u64,
+}
+
+/// Exact counts take seconds for a few kernels, and a model of time needs none.
+#[derive(Clone, Copy, Debug)]
+pub struct Effort {
+    pub(crate) addresses: Sampling,
+    pub(crate) branches: Sampling,
+    /// A loop that would take longer to step through stays skipped, even if its result is needed.
+    pub(crate) most_steps_to_recover: u64,
+    /// Once addresses are sampled, a loop is still searched for a period, which takes up to thousands of trips.
+    pub(crate) keeps_seeking_periods: bool,
+}
+
+impl Effort {
+    /// As exact as a few seconds allow.
+    pub const FULL: Self = Self {
+        addresses: Sampling {
+            after_steps: 600_000,
+            finest: 1.0 / 32.0,
+            steps_per_doubling: 3e5,
+            coarsest_in_loop: f64::MAX,
+            longest_ignored_limit: 64,
+        },
+        branches: Sampling {
+            after_steps: 6_000_000,
+            finest: 1.0 / 512.0,
+            steps_per_doubling: 3e5,
+            coarsest_in_loop: f64::MAX,
+            longest_ignored_limit: 64,
+        },
+        most_steps_to_recover: 1_000_000,
+        keeps_seeking_periods: true,
+    };
+    /// Within a few per cent, in a fraction of a second.
+    pub const QUICK: Self = Self {
+        addresses: Sampling {
+            after_steps: 30_000,
+            finest: 1.0 / 32.0,
+            steps_per_doubling: 1e4,
+            coarsest_in_loop: f64::MAX,
+            longest_ignored_limit: u64::MAX,
+        },
+        branches: Sampling {
+            after_steps: 30_000,
+            finest: 1.0 / 64.0,
+            steps_per_doubling: 4e4,
+            coarsest_in_loop: 1.0 / 16.0,
+            longest_ignored_limit: 64,
+        },
+        most_steps_to_recover: 30_000,
+        keeps_seeking_periods: false,
+    };
+}
+
+impl Sampling {
+    /// The share of what lies behind it that a sample may stand for, after so many steps.
+    pub fn coarseness(self, steps: u64) -> f64 {
+        let Some(over) = steps.checked_sub(self.after_steps) else { return 0.0 };
+        self.finest * (over as f64 / self.steps_per_doubling).min(12.0).exp2()
+    }
+}
