@@ -106,7 +106,8 @@ fn arguments_fill_the_structure_of_a_templates_instance_in_a_header() {
 fn a_binary_that_also_holds_a_dropped_architecture_gives_its_ptx() {
     let workdir = Workdir::new();
     workdir.write("k.cu", "extern \"C\" __global__ void one(float *y) { *y = 1; }");
-    nvidia_tool(&workdir, "nvcc", "-fatbin -gencode arch=compute_80,code=[sm_80,compute_80] k.cu -o k.fatbin");
+    let flags = "-fatbin -gencode arch=compute_80,code=[sm_80,compute_80] k.cu -o k.fatbin";
+    exits(0, nvidia_tool("nvcc").args(flags.split(' ')).current_dir(workdir.path("")));
     let mut fatbin = std::fs::read(workdir.path("k.fatbin")).unwrap();
     // Each entry says its kind, and 28 bytes on its architecture.
     let cubin =
