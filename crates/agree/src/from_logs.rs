@@ -61,12 +61,12 @@ fn is_one_file(one: &Path, other: &Path) -> bool {
     one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
 }
 
-fn is_of_a_machine(name: &str) -> bool {
+pub(crate) fn is_of_a_machine(name: &str) -> bool {
     let name = picojoule_tabular::plain_name(name);
     name.split('_').any(|word| MACHINE_WORDS.contains(&word)) && !name.contains("gpu")
 }
 
-fn is_of_the_slot(name: &str) -> bool {
+pub(crate) fn is_of_the_slot(name: &str) -> bool {
     let name = picojoule_tabular::plain_name(name);
     let has = |wanted: &str| name.split('_').any(|word| word == wanted);
     has("slot") && !has("total")
@@ -153,7 +153,7 @@ fn meter_samples(column: Column) -> Vec<MeterSample> {
     column.samples.windows(2).map(sample).collect()
 }
 
-fn nvml_series(columns: Vec<Column>) -> Vec<NvmlSeries> {
+pub(crate) fn nvml_series(columns: Vec<Column>) -> Vec<NvmlSeries> {
     let series = columns.into_iter().map(|Column { name, is_energy, samples }| NvmlSeries { name, is_energy, samples });
     let mut series: Vec<NvmlSeries> = series.collect();
     series.sort_by_key(|each| (each.is_energy, QUICKEST_FIRST.iter().position(|it| *it == sensor_named(&each.name))));

@@ -3,6 +3,7 @@
 
 mod align;
 mod alternatives;
+mod board_power;
 mod compare;
 mod correlate;
 mod decision;
@@ -22,6 +23,7 @@ mod timing;
 mod trace;
 mod updates;
 
+pub use board_power::BoardPower;
 pub use compare::compare;
 pub use from_logs::{LogRequest, from_logs};
 pub use from_run::{from_run, nvml_alone};

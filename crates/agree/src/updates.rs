@@ -116,7 +116,15 @@ impl Updates {
     }
 
     pub fn as_power(&self) -> Vec<Point> {
-        let values = self.values.iter().step_by(self.values.len() / MOST_POINTS + 1);
+        self.every(self.values.len() / MOST_POINTS + 1)
+    }
+
+    pub fn all_as_power(&self) -> Vec<Point> {
+        self.every(1)
+    }
+
+    fn every(&self, step: usize) -> Vec<Point> {
+        let values = self.values.iter().step_by(step);
         values.map(|&(time_s, doubt_s, watts)| Point { time_s, doubt_s, watts, span_s: None }).collect()
     }
 

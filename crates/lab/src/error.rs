@@ -1,7 +1,7 @@
 //! Why a job failed, or ended early.
 
 use crate::errors::{
-    AgreeError, BenchError, BuildError, CatalogueError, FitError, GpuError, ImportError, KernelError, LearnError,
+    AgreeError, BenchError, BreakdownError, BuildError, CatalogueError, FitError, GpuError, ImportError, KernelError, LearnError,
     MergeError, MethodError, PredictError, ResumeError, RooflineError, StoreError, SweepError, ToolError,
 };
 use std::path::PathBuf;
@@ -27,6 +27,10 @@ pub enum Error {
     #[error(transparent)]
     #[strum(transparent)]
     Bench(#[from] BenchError),
+    /// A program's energy cannot be shared out.
+    #[error(transparent)]
+    #[strum(transparent)]
+    Breakdown(#[from] BreakdownError),
     /// The loops cannot be assembled.
     #[error(transparent)]
     #[strum(transparent)]

@@ -21,6 +21,7 @@
 #![warn(missing_docs)]
 
 pub mod agree;
+pub mod breakdown;
 pub mod cap;
 pub mod cards;
 pub mod catalogue;
@@ -62,6 +63,7 @@ pub mod errors {
     pub use crate::setup::SetupError;
     pub use picojoule_agree::{AgreeError, LogError, LogSetting};
     pub use picojoule_bench::{BenchError, SensorError, SensorFault, Sharing};
+    pub use picojoule_breakdown::{BreakdownError, TraceError};
     pub use picojoule_fit::{FitError, MergeError};
     pub use picojoule_gpu::GpuError;
     pub use picojoule_import::ImportError;

@@ -8,6 +8,7 @@ use picojoule_store::{SampleWriter, StoreError, files, new_folder, now, write_js
 use picojoule_types::{Device, Format, GpuLabel, Origin, Readings, Rig, SourceTotal, Warnings};
 use serde::Serialize;
 use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 const REFRESH_S: f64 = 0.2;
 const REFRESHES_PER_SAVE: u64 = 5;
@@ -30,6 +31,8 @@ pub struct Report {
     pub origin: Origin,
     /// RFC 3339, UTC.
     pub started: String,
+    /// The same more finely, to line the samples up with a trace.
+    pub started_unix_s: Option<f64>,
     /// On the clock of the samples and the gaps.
     pub start_s: f64,
     /// How long it watched.
@@ -109,7 +112,7 @@ pub fn monitor(mut watches: Watches, request: &Request, host: &mut dyn Host) -> 
     save(&mut watches, &mut [])?;
 
     watches.begin(host);
-    let started = now();
+    let started = SystemTime::now();
     let planned_s = request.duration_s.unwrap_or(f64::INFINITY);
     let mut refreshes = 0;
     let mut saved = Ok(());
@@ -130,7 +133,7 @@ pub fn monitor(mut watches: Watches, request: &Request, host: &mut dyn Host) -> 
     let folder = if writers.is_empty() { None } else { Some(folder.as_path()) };
     let mut parts = Vec::new();
     for (part, sources) in watches.parts.iter().zip(&totals.parts) {
-        parts.push(part_report(part, sources, &started, duration_s, folder));
+        parts.push(part_report(part, sources, started, duration_s, folder));
     }
     let sources = watches.whole(&totals);
     let mut report = Report {
@@ -159,7 +162,7 @@ pub fn monitor(mut watches: Watches, request: &Request, host: &mut dyn Host) -> 
 fn part_report(
     part: &CardWatch,
     sources: &[SourceTotal],
-    started: &str,
+    started: SystemTime,
     duration_s: f64,
     folder: Option<&Path>,
 ) -> Report {
@@ -171,7 +174,8 @@ fn part_report(
     Report {
         format_version: Format::Monitor.version(),
         origin: watch.origin(),
-        started: started.into(),
+        started: humantime::format_rfc3339_seconds(started).to_string(),
+        started_unix_s: started.duration_since(UNIX_EPOCH).ok().map(|since| since.as_secs_f64()),
         start_s: watch.start_s(),
         duration_s,
         gpu_uuid: watch.gpu.as_ref().map(|gpu| gpu.uuid.clone()),

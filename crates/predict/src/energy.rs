@@ -10,14 +10,14 @@ use picojoule_types::MemoryLevel::{self, Dram, L1, L2, Local};
 use picojoule_types::{Row, WARP_SIZE, published};
 use std::collections::BTreeMap;
 
-const JOULES_PER_PJ: f64 = 1e-12;
+pub const JOULES_PER_PJ: f64 = 1e-12;
 const LINE_BYTES: f64 = 128.0;
 /// These three are from an RTX 3090. What is left of a row's cost where few bits change, as in an address...
-const BOOKKEEPING_SHARE: f64 = 0.6;
+pub const BOOKKEEPING_SHARE: f64 = 0.6;
 /// ...what an instruction that only steers costs beside that...
-const CONTROL_SHARE: f64 = 0.28;
+pub const CONTROL_SHARE: f64 = 0.28;
 /// ...and the share of a cost that goes with the lanes that take part.
-const USUAL_LANE_SHARE: f64 = 0.69;
+pub const USUAL_LANE_SHARE: f64 = 0.69;
 
 /// The row that prices the instructions which ptxas adds.
 pub const HELPER: &str = "add.s32";

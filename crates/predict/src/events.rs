@@ -20,6 +20,12 @@ struct Parts {
     replay: f64,
 }
 
+impl Parts {
+    fn plain_requests(self, [requests, wavefronts, replays]: [f64; 3], row_words: f64) -> f64 {
+        (self.request * requests + self.each * wavefronts + self.replay * replays) / (self.request + self.each * row_words)
+    }
+}
+
 /// Of loads, and then of stores.
 #[derive(Clone, Copy)]
 pub struct Events {
@@ -70,25 +76,40 @@ impl Events {
         events
     }
 
-    /// How many plain requests, of `row_words` for each lane, would cost as much at its first level.
+    /// How many plain requests to L1, of `row_words` for each lane, would cost as much.
+    pub fn plain_l1_requests(&self, requests: f64, sectors: f64, row_words: f64) -> f64 {
+        let Parts { request, each, .. } = self.l1;
+        (request * requests + each * sectors) / (request + each * 4.0 * row_words)
+    }
+
+    /// The same for shared memory, from its requests, needed wavefronts and replays.
+    pub fn plain_shared_requests(&self, is_stored: bool, counts: [f64; 3], row_words: f64) -> f64 {
+        self.shared[usize::from(is_stored)].plain_requests(counts, row_words)
+    }
+
+    /// The same for an access at its first level.
     pub fn plain_requests(&self, op: &Op, totals: &Totals, row_words: f64) -> f64 {
         if matches!(totals.level, Some(MemoryLevel::L1 | MemoryLevel::Local)) {
-            let Parts { request, each, .. } = self.l1;
-            return (request * totals.requests + each * totals.sectors) / (request + each * 4.0 * row_words);
+            return self.plain_l1_requests(totals.requests, totals.sectors, row_words);
         }
         // An atomic's row already holds its read and its write.
-        let (Parts { request, each, replay }, wavefronts) = match op.kind {
+        let (parts, wavefronts) = match op.kind {
             Kind::Atomic => (SHARED_ATOMIC, totals.wavefronts / 2.0),
             _ => (self.shared[usize::from(is_stored(op))], totals.wavefronts),
         };
         let replays = (wavefronts - totals.needed_wavefronts).max(0.0);
-        (request * totals.requests + each * totals.needed_wavefronts + replay * replays) / (request + each * row_words)
+        parts.plain_requests([totals.requests, totals.needed_wavefronts, replays], row_words)
     }
 
-    /// How many bytes of whole lines would cost as much in L2.
+    /// How many bytes of whole lines would cost as much in L2 as `bytes` in so many `lines`.
+    pub fn whole_line_bytes(&self, is_stored: bool, bytes: f64, lines: f64) -> f64 {
+        let Parts { request, each, .. } = self.l2[usize::from(is_stored)];
+        (each * bytes + request * lines * SECTOR_BYTES) / (each + request / 4.0)
+    }
+
+    /// The same for an access.
     pub fn l2_bytes(&self, op: &Op, totals: &Totals) -> f64 {
-        let Parts { request, each, .. } = self.l2[usize::from(is_stored(op))];
-        (each * totals.l2_bytes + request * totals.l2_lines * SECTOR_BYTES) / (each + request / 4.0)
+        self.whole_line_bytes(is_stored(op), totals.l2_bytes, totals.l2_lines)
     }
 
     /// How many bytes of a stream would cost as much in DRAM.

@@ -51,7 +51,7 @@ pub fn is_unmodelled(instruction: &Instruction) -> bool {
 /// A GPU's speed, and perhaps its costs.
 pub struct Model<'t> {
     profile: DeviceProfile,
-    costs: Option<Costs<'t>>,
+    pub(crate) costs: Option<Costs<'t>>,
 }
 
 /// A launch whose time has been modelled, ready to be priced.

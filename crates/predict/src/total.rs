@@ -9,7 +9,7 @@ use picojoule_types::prediction::{Prediction, Term};
 use picojoule_types::{Estimate, MemoryLevel, Table};
 
 /// On public kernels, nine in ten have their work's energy right within this share, beyond what the rows are known to.
-const WORK_DOUBT: f64 = 0.25;
+pub const WORK_DOUBT: f64 = 0.25;
 /// DRAM is as good as awake from a few times this share of its peak rate on...
 const WAKING_SHARE: f64 = 0.1;
 /// ...and that is this share of what a full stream draws. Both are from an RTX 3090.
@@ -20,6 +20,26 @@ pub struct Costs<'t> {
     pub prices: Prices<'t>,
     pub floor_w: Estimate,
     pub clocks: ClockCurve,
+}
+
+impl Costs<'_> {
+    /// What DRAM draws for being awake, beyond what its rows hold.
+    pub fn awake_w(&self, profile: &DeviceProfile, bytes_per_s: f64) -> Cost {
+        let peak_bytes_per_s = profile.dram_bytes_per_cycle() * profile.cycles_per_s();
+        let busy_share = (bytes_per_s / peak_bytes_per_s).min(1.0);
+        let awake_share = -(-busy_share / WAKING_SHARE).exp_m1();
+        if let Some(full_w) = self.prices.table.board.dram_awake_w {
+            return Cost::from(full_w).times(awake_share);
+        }
+        let full_w = AWAKE_SHARE * self.prices.byte(MemoryLevel::Dram, false).value * 1e-12 * peak_bytes_per_s;
+        Cost { value: full_w, doubt: full_w / 2.0 }.times((awake_share - busy_share).max(0.0))
+    }
+
+    /// What each SM adds for issuing at all. Unlike a row, it may lie below zero.
+    pub fn activity_w(&self) -> Cost {
+        let each_w = self.prices.table.board.activity_w_per_sm;
+        each_w.map(|each| Cost { value: each.value, doubt: each.half_width() }).unwrap_or_default()
+    }
 }
 
 /// A launch's costs at its table's clock.
@@ -85,30 +105,15 @@ impl<'a> Bill<'a> {
         self.table().clock_mhz.filter(|_| self.profile.describes(self.table())).unwrap_or(self.profile.clock_mhz)
     }
 
-    /// What DRAM draws for being awake, beyond what its rows hold.
-    fn awake_w(&self, time_s: f64) -> Cost {
-        let peak_bytes_per_s = self.profile.dram_bytes_per_cycle() * self.profile.cycles_per_s();
-        let bytes: f64 = self.timing.memory.totals.iter().map(|totals| totals.dram_bytes).sum();
-        let busy_share = (bytes / time_s / peak_bytes_per_s).min(1.0);
-        let awake_share = -(-busy_share / WAKING_SHARE).exp_m1();
-        if let Some(full_w) = self.table().board.dram_awake_w {
-            return Cost::from(full_w).times(awake_share);
-        }
-        let full_w = AWAKE_SHARE * self.costs.prices.byte(MemoryLevel::Dram, false).value * 1e-12 * peak_bytes_per_s;
-        Cost { value: full_w, doubt: full_w / 2.0 }.times((awake_share - busy_share).max(0.0))
-    }
-
     fn at(&self, clock_mhz: f64, time_s: f64) -> Running {
         let scale = self.costs.clocks.scale(clock_mhz, self.table_mhz());
-        // Unlike a row, it may lie below zero.
-        let activity_w =
-            self.table().board.activity_w_per_sm.map(|each| Cost { value: each.value, doubt: each.half_width() });
+        let dram_bytes: f64 = self.timing.memory.totals.iter().map(|totals| totals.dram_bytes).sum();
         Running {
             scale,
             time_s,
             floor_w: Cost::from(self.costs.floor_w).times(scale.floor),
-            activity_w: activity_w.unwrap_or_default().times(self.timing.busy_sms * scale.floor),
-            awake_w: self.awake_w(time_s),
+            activity_w: self.costs.activity_w().times(self.timing.busy_sms * scale.floor),
+            awake_w: self.costs.awake_w(self.profile, dram_bytes / time_s),
             work: self.instructions.plus(self.caches).times(scale.cost).plus(self.dram),
         }
     }

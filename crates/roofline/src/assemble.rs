@@ -55,21 +55,44 @@ fn read(path: &Path) -> Result<Export, RooflineError> {
     export::read(source, &name).map_err(bad)
 }
 
+/// Each file once, with the launches that several of them describe joined.
+pub fn read_all(paths: &[PathBuf]) -> Result<Vec<(&PathBuf, Export)>, RooflineError> {
+    let mut seen = BTreeSet::new();
+    let paths: Vec<&PathBuf> = paths.iter().filter(|path| seen.insert(*path)).collect();
+    let mut exports: Vec<Export> = paths.iter().map(|path| read(path)).collect::<Result<_, _>>()?;
+    export::join(&mut exports);
+    Ok(paths.into_iter().zip(exports).collect())
+}
+
+/// With their rates.
+fn launches_of(export: &Export, warnings: &mut Warnings) -> Vec<Launch> {
+    let mut launches = Vec::new();
+    for profiled in &export.launches {
+        let mut launch = profiled.launch.clone();
+        profiled.reading().fill(&mut launch, warnings);
+        launches.push(launch);
+    }
+    launches
+}
+
 impl Request {
     /// A file without the metrics is an error only if no other has them.
     fn launches(&self, warnings: &mut Warnings) -> Result<Vec<Launch>, RooflineError> {
         let mut launches = Vec::new();
         let mut lacking = Vec::new();
-        let mut seen = BTreeSet::new();
-        for path in self.exports.iter().filter(|path| seen.insert(*path)) {
-            match read(path) {
-                Ok(export) => {
-                    launches.extend(export.launches);
-                    warnings.add_all(export.warnings);
-                }
-                Err(error @ RooflineError::BadExport { error: ExportError::NoMetrics(_), .. }) => lacking.push(error),
-                Err(error) => return Err(error),
+        for (path, export) in read_all(&self.exports)? {
+            let mut doubts = Warnings::default();
+            let own = launches_of(&export, &mut doubts);
+            let was_joined = own.is_empty() && self.exports.len() > 1 && export.complaint.is_none();
+            if own.iter().all(|launch| launch.work.is_empty()) && !was_joined {
+                let error = ExportError::NoMetrics(export.complaint);
+                lacking.push(RooflineError::BadExport { path: path.clone(), error });
+                continue;
             }
+            launches.extend(own);
+            doubts.sort_by(|a, b| a.text.cmp(&b.text));
+            warnings.add_all(export.warnings);
+            warnings.add_all(doubts.iter().map(|doubt| doubt.about(path.display())));
         }
         if launches.is_empty() && !lacking.is_empty() {
             return Err(lacking.swap_remove(0));

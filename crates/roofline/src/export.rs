@@ -7,16 +7,72 @@ use crate::warning::ExportWarning;
 use crate::{ExportError, Launch};
 use picojoule_tabular::{Delimiter, Record, Records, Source, is_summary, is_value};
 use picojoule_types::Warnings;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::rc::Rc;
 
 const GPU_NAME: &str = "device__attribute_display_name";
+const SM_COUNT: &str = "device__attribute_multiprocessor_count";
 const MOST_COMPLAINTS: usize = 5;
 const LONGEST_COMPLAINT: usize = 300;
 const DELIMITERS: [Delimiter; 3] = [Delimiter::Byte(b','), Delimiter::Byte(b';'), Delimiter::Byte(b'\t')];
 
+/// A launch as its rows give it.
+pub struct Profiled {
+    pub launch: Launch,
+    counters: Counters,
+    has_decimal_comma: bool,
+}
+
+impl Profiled {
+    pub fn reading(&self) -> Reading<'_> {
+        Reading { counters: &self.counters, has_decimal_comma: self.has_decimal_comma }
+    }
+}
+
 pub struct Export {
-    pub launches: Vec<Launch>,
+    pub launches: Vec<Profiled>,
     pub warnings: Warnings,
+    /// The profiler's first error or warning.
+    pub complaint: Option<String>,
+}
+
+/// Keeps the list with the most detail, of those that a launch has.
+fn add_opcodes(launch: &mut Launch, opcodes: Vec<(Rc<str>, f64)>) {
+    let detail = |opcodes: &[(Rc<str>, f64)]| opcodes.iter().map(|(opcode, _)| opcode.len()).sum::<usize>();
+    if detail(&opcodes) > detail(&launch.opcodes) {
+        launch.opcodes = opcodes;
+    }
+}
+
+/// From a cell such as `12 (FFMA: 8; EXIT: 4)`. A launch that lacks one of them has none.
+fn parse_opcodes(cell: &str, known: &mut FxHashSet<Rc<str>>) -> Option<Vec<(Rc<str>, f64)>> {
+    let mut opcodes = Vec::new();
+    for entry in cell.split_once('(')?.1.strip_suffix(')')?.split(';') {
+        let (opcode, count) = entry.split_once(':')?;
+        let count = count.replace(|letter: char| !letter.is_ascii_digit(), "").parse().ok()?;
+        let opcode = known.get(opcode.trim().to_uppercase().as_str()).cloned().unwrap_or_else(|| opcode.trim().to_uppercase().into());
+        known.insert(opcode.clone());
+        opcodes.push((opcode, count));
+    }
+    Some(opcodes)
+}
+
+/// A launch without a time is a second export of one in another file, if that has its number and its kernel.
+pub fn join(exports: &mut [Export]) {
+    let key = |it: &Profiled| (it.launch.id, it.launch.kernel.clone());
+    let is_timed = |it: &Profiled| it.reading().time_s().is_some();
+    let timed: FxHashSet<_> = exports.iter().flat_map(|it| &it.launches).filter(|it| is_timed(it)).map(key).collect();
+    let mut seconds = FxHashMap::default();
+    for export in exports.iter_mut() {
+        let own = export.launches.extract_if(.., |it| !is_timed(it) && !it.launch.opcodes.is_empty() && timed.contains(&key(it)));
+        seconds.extend(own.map(|it| (key(&it), it)));
+    }
+    for first in exports.iter_mut().flat_map(|it| &mut it.launches) {
+        if let Some(second) = seconds.remove(&key(first)) {
+            add_opcodes(&mut first.launch, second.launch.opcodes);
+            first.counters.complete_with(second.counters);
+        }
+    }
 }
 
 /// A raw page's column.
@@ -47,6 +103,7 @@ struct Header {
     block: Option<usize>,
     capability: Option<usize>,
     gpu: Option<usize>,
+    sm_count: Option<usize>,
     /// These four are a details page's.
     item: Option<usize>,
     name: Option<usize>,
@@ -82,6 +139,7 @@ impl Header {
             block: find("Block Size"),
             capability: find("CC"),
             gpu: find(GPU_NAME),
+            sm_count: find(SM_COUNT),
             item: find("Body Item Label"),
             name,
             unit: find("Metric Unit"),
@@ -119,6 +177,7 @@ impl Header {
             block: cell(record, self.block).into(),
             gpu: Some(cell(record, self.gpu).to_owned()).filter(|name| !name.is_empty()),
             capability: capability.map(|capability| (10.0 * capability).round() as u32),
+            sm_count: cell(record, self.sm_count).parse().ok(),
             ..Launch::default()
         }
     }
@@ -150,6 +209,7 @@ struct Reader {
     places: FxHashMap<String, usize>,
     identity: String,
     meanings: FxHashMap<String, Option<Meaning>>,
+    opcodes: FxHashSet<Rc<str>>,
     /// The width of a table that a section has put among the rows, such as that of NUMA nodes.
     other_table_width: Option<usize>,
     /// Above zero, the file has decimal commas.
@@ -235,6 +295,9 @@ impl Reader {
         }
         let (launch, counters) = &mut self.launches[place];
         let mut add = |meaning: &Meaning, text: &str, scale: f64| {
+            if meaning.counter.starts_with(metric::OPCODES) {
+                add_opcodes(launch, parse_opcodes(text, &mut self.opcodes).unwrap_or_default());
+            }
             let number = Number::new(text, scale * meaning.factor);
             self.votes += number.vote();
             counters.add(meaning, number);
@@ -258,18 +321,15 @@ impl Reader {
     fn finish(self, file: &str) -> Result<Export, ExportError> {
         let Self { header, launches: counted, votes, complaints, mut warnings, .. } = self;
         header.ok_or_else(|| ExportError::NoHeader(complaints.first().cloned()))?;
-        let mut launches = Vec::new();
-        for (mut launch, counters) in counted {
-            Reading { counters: &counters, has_decimal_comma: votes > 0 }.fill(&mut launch, &mut warnings);
-            launches.push(Launch { file: file.into(), ..launch });
-        }
-        if launches.iter().all(|launch| launch.work.is_empty()) {
-            return Err(ExportError::NoMetrics(complaints.into_iter().next()));
-        }
+        let profiled = |(launch, counters): (Launch, Counters)| {
+            Profiled { launch: Launch { file: file.into(), ..launch }, counters, has_decimal_comma: votes > 0 }
+        };
+        let launches = counted.into_iter().map(profiled).collect();
         warnings.sort_by(|a, b| a.text.cmp(&b.text));
+        let complaint = complaints.first().cloned();
         let complaints: Warnings = complaints.into_iter().map(ExportWarning::ProfilerComplaint).collect();
         let warnings = complaints.iter().chain(warnings.iter()).map(|warning| warning.about(file)).collect();
-        Ok(Export { launches, warnings })
+        Ok(Export { launches, warnings, complaint })
     }
 }
 

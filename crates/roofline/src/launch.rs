@@ -25,6 +25,9 @@ pub struct Launch {
     pub gpu: Option<String>,
     /// Such as 86.
     pub capability: Option<u32>,
+    pub sm_count: Option<u32>,
+    /// Warps' instructions by opcode, with modifiers if the export has them.
+    pub opcodes: Vec<(std::rc::Rc<str>, f64)>,
     pub clock_hz: Option<f64>,
     pub time_s: Option<f64>,
     /// FLOPs by precision, and bytes by level.

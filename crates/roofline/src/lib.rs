@@ -1,8 +1,9 @@
-//! Nsight Compute's exports to roofs and points. Draws nothing.
+//! Nsight Compute's exports to roofs and points, and to the counts that a launch is priced by. Draws nothing.
 #![warn(missing_docs)]
 
 mod assemble;
 mod costs;
+mod counts;
 mod export;
 mod group;
 mod launch;
@@ -13,9 +14,12 @@ mod number;
 mod place;
 mod points_csv;
 mod rates;
+mod tensor;
 mod warning;
 
 pub use assemble::{Request, roofline};
+pub use counts::{COLLECTED_METRICS, Counted, collecting_command, read_counts};
+pub use names::labels;
 pub use points_csv::points_csv;
 
 use costs::{Costs, flops_of};

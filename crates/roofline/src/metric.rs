@@ -12,6 +12,8 @@ pub enum Form {
 }
 
 pub const FORMS: usize = 5;
+/// The start of each metric whose cell lists instructions by opcode.
+pub const OPCODES: &str = "sass__inst_executed_per_opcode";
 pub const TENSOR_PATH: &str = "tensor_";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -24,7 +26,9 @@ pub struct Meaning {
     pub is_first_only: bool,
 }
 
-const COUNTERS: [(&str, &str, f64); 26] = [
+const COUNTERS: [(&str, &str, f64); 28] = [
+    ("dram__sectors_read", "dram-read", 32.0),
+    ("dram__sectors_write", "dram-write", 32.0),
     ("dram__bytes", "dram", 1.0),
     ("dram__bytes_read", "dram-read", 1.0),
     ("dram__bytes_write", "dram-write", 1.0),
@@ -95,6 +99,12 @@ fn counter(base: &str) -> Option<(Rc<str>, f64)> {
 fn of_name(name: &str) -> Option<Meaning> {
     let name = name.strip_prefix("derived__").unwrap_or(name);
     let meaning = |(counter, factor), form| Meaning { counter, form, factor, is_first_only: false };
+    if name.starts_with(OPCODES) {
+        return Some(meaning((name.into(), 1.0), Form::Total));
+    }
+    if let Some(counter) = crate::counts::counter(name) {
+        return Some(meaning((counter.into(), 1.0), Form::Total));
+    }
     let Some((base, suffix)) = name.split_once('.') else {
         // A product such as `_x2`, which is the peak for an SM and the achieved for its parts.
         let (base, times) = name.rsplit_once("_x")?;

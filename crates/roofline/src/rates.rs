@@ -3,6 +3,7 @@
 use crate::launch::{Amount, Launch, Rate};
 use crate::metric::{FORMS, Form, Meaning, TENSOR_PATH};
 use crate::number::Number;
+use crate::tensor;
 use crate::warning::ExportWarning;
 use picojoule_types::{MemoryLevel, Warnings, with_prefix};
 use std::collections::BTreeMap;
@@ -15,7 +16,9 @@ const PRECISIONS: [(&str, [(&str, f64); 3]); 3] = [
     ("fp64", [("dadd", 1.0), ("dmul", 1.0), ("dfma", 2.0)]),
 ];
 const PACKED_FP32: [(&str, f64); 3] = [("fadd2", 2.0), ("fmul2", 2.0), ("ffma2", 4.0)];
-const FLOP_PER_TENSOR_INSTRUCTION: f64 = 512.0;
+/// Only there do all tensor instructions have one size, so that their peak is one of FLOPs.
+const VOLTA: u32 = 70;
+const VOLTA_FLOP_PER_INSTRUCTION: f64 = 512.0;
 /// Each level's clock, and its counters from the newest roofline's to the totals recipe's.
 const LEVELS: [(MemoryLevel, &str, &[&str]); 3] = [
     (MemoryLevel::Dram, "dram-clock", &["dram"]),
@@ -27,6 +30,18 @@ const LEVELS: [(MemoryLevel, &str, &[&str]); 3] = [
 pub struct Counters(BTreeMap<Rc<str>, [Option<Number>; FORMS]>);
 
 impl Counters {
+    /// Takes those of another export of the same launch that it lacks.
+    pub fn complete_with(&mut self, other: Self) {
+        for (counter, forms) in other.0 {
+            self.0.entry(counter).or_insert(forms);
+        }
+    }
+
+    /// The tensor paths that were collected.
+    pub fn paths(&self) -> impl Iterator<Item = &Rc<str>> {
+        self.0.keys().filter(|name| name.starts_with(TENSOR_PATH))
+    }
+
     /// Of two cells that say the same, the one with more digits is kept.
     pub fn add(&mut self, meaning: &Meaning, number: Number) {
         let slot = &mut self.0.entry(meaning.counter.clone()).or_default()[meaning.form as usize];
@@ -56,7 +71,13 @@ impl Reading<'_> {
         self.cell(counter, form).filter(|value| *value > 0.0)
     }
 
-    fn clock_hz(&self, clock: &str) -> Option<f64> {
+    /// Over the whole launch. `None` unless it was collected.
+    pub fn total(&self, counter: &str) -> Option<f64> {
+        let from_rate = || Some(self.per_s(counter, "sm-clock")? * self.time_s()?);
+        self.cell(counter, Form::Total).or_else(from_rate).filter(|total| total.is_finite())
+    }
+
+    pub fn clock_hz(&self, clock: &str) -> Option<f64> {
         let from_cycles = |clock: &str| Some(self.positive(clock, Form::Total)? / self.positive("time", Form::Total)?);
         let own = self.positive(clock, Form::PerSecond);
         match (clock, own) {
@@ -72,7 +93,7 @@ impl Reading<'_> {
         }
     }
 
-    fn time_s(&self) -> Option<f64> {
+    pub fn time_s(&self) -> Option<f64> {
         let from_cycles = self.positive("sm-clock", Form::Total).zip(self.positive("sm-clock", Form::PerSecond));
         from_cycles.map(|(cycles, hz)| cycles / hz).or(self.positive("time", Form::Total))
     }
@@ -133,6 +154,20 @@ impl Reading<'_> {
         counters.iter().filter(is_whole).find_map(rate)
     }
 
+    /// From instructions, where the export does not count the operations themselves.
+    fn tensor_work(&self, launch: &Launch) -> Vec<(String, Rate)> {
+        let of_pipe = self.work(&[("tensor", VOLTA_FLOP_PER_INSTRUCTION)], &[]);
+        let is_busy = of_pipe.as_ref().and_then(Rate::per_s).is_none_or(|per_s| per_s > 0.0);
+        let products = tensor::products(launch, self);
+        let Some(time_s) = self.time_s().filter(|_| launch.capability != Some(VOLTA) && is_busy && !products.is_empty()) else {
+            let is_right = launch.capability == Some(VOLTA) || !is_busy;
+            let unknown = Rate { achieved: Amount::Unknown("no duration, or no shape of its instructions".into()), peak_per_s: None };
+            let rate = of_pipe.map(|rate| if is_right { rate } else { unknown });
+            return Vec::from_iter(rate.map(|rate| ("tensor".into(), rate)));
+        };
+        products.into_iter().map(|product| tensor::rate(product, time_s)).collect()
+    }
+
     pub fn fill(&self, launch: &mut Launch, warnings: &mut Warnings) {
         launch.clock_hz = self.clock_hz("sm-clock");
         launch.time_s = self.time_s();
@@ -140,14 +175,10 @@ impl Reading<'_> {
             let extras = if precision == "fp32" { &PACKED_FP32[..] } else { &[] };
             launch.work.extend(self.work(&terms, extras).map(|rate| (precision.into(), rate)));
         }
-        let paths: Vec<&Rc<str>> = self.counters.0.keys().filter(|name| name.starts_with(TENSOR_PATH)).collect();
+        let paths: Vec<&Rc<str>> = self.counters.paths().collect();
         launch.work.extend(paths.iter().filter_map(|path| Some((path.to_string(), self.work(&[(path, 1.0)], &[])?))));
-        if let Some(rate) = self.work(&[("tensor", FLOP_PER_TENSOR_INSTRUCTION)], &[]).filter(|_| paths.is_empty()) {
-            let is_shown = rate.peak_per_s.is_some() || rate.per_s().is_some_and(|per_s| per_s > 0.0);
-            if is_shown && launch.capability != Some(70) {
-                warnings.add(ExportWarning::TensorFlopsAssumed);
-            }
-            launch.work.push(("tensor".into(), rate));
+        if paths.is_empty() {
+            launch.work.extend(self.tensor_work(launch));
         }
         launch.traffic.extend(
             LEVELS.iter().filter_map(|(level, clock, counters)| Some((*level, self.traffic(clock, counters)?))),

@@ -16,11 +16,6 @@ pub enum ExportWarning {
     NoUnits,
     #[error("The unit `{0}` is not known, so what is given in it is left out.")]
     UnknownUnit(String),
-    #[error(
-        "Each tensor instruction counts as 512 FLOPs, which later GPUs' shapes and types exceed. Nsight Compute 2024.3 \
-         and later count the operations themselves."
-    )]
-    TensorFlopsAssumed,
     #[error("Packed FP32 instructions were not counted, so FP32 may read low.")]
     PackedFp32NotCounted,
     #[error("Its figures are rounded to as few as three digits; `--print-units base` keeps them whole.")]

@@ -36,6 +36,8 @@ pub struct Board {
     pub power_w: f64,
     pub temperature_c: f64,
     pub idle_w: f64,
+    /// What the fans and the memory's heat add to any load.
+    pub slow_w: f64,
     /// What the cards on either side draw above idle.
     pub neighbours_w: f64,
 }
@@ -62,6 +64,7 @@ impl Board {
             fan_speed: SLOWEST_FANS,
             dram_heat_w: 0.0,
             idle_w: power_w,
+            slow_w: 0.0,
             neighbours_w: 0.0,
             power_w,
             temperature_c: heat.ambient_c + fast_rise_c + slow_rise_c,
@@ -72,8 +75,8 @@ impl Board {
         let Parameters { power, heat, dram, .. } = parameters;
         follow(&mut self.settled_w, draw.all_w, power.settling_s);
         let late_w = power.settling_share * (draw.all_w - self.settled_w);
-        let slow_w = dram.creep_share * self.dram_heat_w + heat.fans_w * self.fan_speed.powi(3);
-        let demand_w = draw.all_w - late_w + slow_w;
+        self.slow_w = dram.creep_share * self.dram_heat_w + heat.fans_w * self.fan_speed.powi(3);
+        let demand_w = draw.all_w - late_w + self.slow_w;
         self.recent_sum_w += demand_w - self.recent_demand_w.pop_front().unwrap_or_default();
         self.recent_demand_w.push_back(demand_w);
         self.power_w = self.recent_sum_w / self.recent_demand_w.len() as f64;

@@ -25,6 +25,7 @@ const LOAD_DUTY: f64 = 0.5;
 const SLOWEST_CLOCK_MHZ: f64 = 100.0;
 /// Hot memory leaves this share of the clock.
 const HOT_MEMORY_CLOCK_SHARE: f64 = 0.72;
+const DRAM_JOULES_PER_BYTE: f64 = 130e-12;
 const MEMORY_CLOCK_MHZ: u32 = 2619;
 
 struct Queued {
@@ -38,6 +39,18 @@ struct Queued {
 struct Elapsed {
     time_s: f64,
     cycles: f64,
+    energy_j: f64,
+}
+
+/// A launch that has ended.
+#[derive(Clone, Copy, Debug)]
+pub struct Finished {
+    /// When it began.
+    pub start_s: f64,
+    /// When it ended.
+    pub end_s: f64,
+    /// What it asked of the board, which the board's ramp then spreads over time.
+    pub energy_j: f64,
 }
 
 /// One card. Its time passes only through [`Self::tick`].
@@ -48,8 +61,7 @@ pub struct SimulatedGpu {
     seed: u64,
     context: Context,
     queue: VecDeque<Queued>,
-    /// When each finished launch ended.
-    ends_s: Vec<f64>,
+    finished: Vec<Finished>,
     running: Elapsed,
     last_ran: Elapsed,
     ticks: u64,
@@ -70,7 +82,7 @@ impl SimulatedGpu {
             seed,
             context: Context::new(&parameters),
             queue: VecDeque::new(),
-            ends_s: Vec::new(),
+            finished: Vec::new(),
             running: Elapsed::default(),
             last_ran: Elapsed::default(),
             ticks: 0,
@@ -166,7 +178,7 @@ impl SimulatedGpu {
 
     pub(crate) fn abandon_queue(&mut self) {
         let now_s = self.now_s();
-        self.ends_s.extend(self.queue.drain(..).map(|_| now_s));
+        self.finished.extend(self.queue.drain(..).map(|_| Finished { start_s: now_s, end_s: now_s, energy_j: 0.0 }));
     }
 
     /// Faults if the first trip of a loop that has been launched leaves its buffers. [`Self::launch`] spares loops
@@ -197,16 +209,40 @@ impl SimulatedGpu {
             return Err(Fault::IllegalAddress);
         }
         let not_before_s = if self.befalls(MishapKind::Hang, launch) { f64::MAX } else { now_s };
+        Ok(self.enqueue(workload, not_before_s))
+    }
+
+    /// Queues a library's kernel, of which only the watts on the chip and in DRAM, and the time at the working clock, are known.
+    pub fn launch_drawing(&mut self, [on_chip_w, dram_w]: [f64; 2], duration_s: f64, now_s: f64) -> usize {
+        let workload = Workload {
+            issue_clocks: duration_s * f64::from(self.parameters.gpu.working_clock_mhz) * 1e6,
+            waiting_s: 0.0,
+            sm_share: 1.0,
+            warps_per_block: 32,
+            energy_j: (on_chip_w + dram_w) * duration_s,
+            dram_j: dram_w * duration_s,
+            dram_bytes: dram_w * duration_s / DRAM_JOULES_PER_BYTE,
+            ..Workload::NONE
+        };
+        self.enqueue(workload, now_s)
+    }
+
+    /// In the order of their numbers.
+    pub fn finished(&self) -> &[Finished] {
+        &self.finished
+    }
+
+    fn enqueue(&mut self, workload: Workload, not_before_s: f64) -> usize {
         if self.queue.is_empty() {
             self.visit_offset_w = normal(&mut self.visit_random, self.parameters.power.visit_offset_w);
         }
         self.queue.push_back(Queued { workload, not_before_s, share_left: 1.0 });
-        Ok(self.ends_s.len() + self.queue.len() - 1)
+        self.finished.len() + self.queue.len() - 1
     }
 
     /// What each block of the last launch would have read from `%smid`, `%clock64` and `%globaltimer`.
     pub fn stamps(&self, blocks: u32) -> Vec<Stamp> {
-        let end_s = self.ends_s.last().copied().unwrap_or(0.0);
+        let end_s = self.finished.last().map_or(0.0, |launch| launch.end_s);
         let end_ns = (end_s * 1e9) as u64;
         let times_ns = [end_ns.saturating_sub((self.last_ran.time_s * 1e9) as u64), end_ns];
         let cycles = [0, self.last_ran.cycles as u64];
@@ -217,7 +253,7 @@ impl SimulatedGpu {
 
     /// When a launch ended, if it has.
     pub fn end_s(&self, launch: usize) -> Option<f64> {
-        self.ends_s.get(launch).copied()
+        self.finished.get(launch).map(|launch| launch.end_s)
     }
 
     /// The time since it was made.
@@ -324,13 +360,14 @@ impl SimulatedGpu {
             draw.work_w += queued.workload.work_w(self.point.clock_mhz) * busy_share;
             draw.dram_w += queued.workload.dram_w(self.point.clock_mhz) * busy_share;
             self.running.time_s += busy_s;
+            self.running.energy_j += (busy_w + self.visit_offset_w + self.board.slow_w) * busy_s;
             self.running.cycles += busy_s * queued.workload.clock_share * self.point.clock_mhz * 1e6;
             if needed_s > left_s {
                 queued.share_left -= left_s / duration_s;
                 break;
             }
             at_s += needed_s;
-            self.ends_s.push(at_s);
+            self.finished.push(Finished { start_s: at_s - self.running.time_s, end_s: at_s, energy_j: self.running.energy_j });
             self.last_ran = std::mem::take(&mut self.running);
             self.queue.pop_front();
         }

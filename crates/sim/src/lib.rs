@@ -30,7 +30,7 @@ mod workload;
 
 pub use air::Air;
 pub use fault::Fault;
-pub use gpu::{SimulatedGpu, TICK_S};
+pub use gpu::{Finished, SimulatedGpu, TICK_S};
 pub use launch::SimulatedLaunch;
 pub use meters::emulator;
 pub use mishap::{Mishap, MishapKind};

@@ -36,6 +36,12 @@ pub const LATER_RAILS: &str = "later-rails.json";
 pub const AGREEMENT: &str = "agreement.json";
 /// What each source measured while it was watched.
 pub const MONITOR: &str = "monitor.json";
+/// A program's energy by kernel.
+pub const BREAKDOWN: &str = "breakdown.json";
+/// The same as a table.
+pub const BREAKDOWN_TABLE: &str = "breakdown.csv";
+/// Its trace, with a track of the power.
+pub const POWER_TRACE: &str = "trace-with-power.json";
 /// What an experiment found.
 pub const EXPERIMENT: &str = "experiment.json";
 /// How well the models predicted a list of launches.

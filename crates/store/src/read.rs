@@ -2,7 +2,7 @@
 
 use crate::StoreError;
 use crate::files::{self, BenchmarksFile};
-use picojoule_types::{Format, MeterSample, NvmlPower, NvmlSample, Plateau, Readings, Run, RunInfo, StoredAgreement};
+use picojoule_types::{Format, MeterConfig, MeterSample, NvmlPower, NvmlSample, Plateau, Readings, Run, RunInfo, StoredAgreement};
 use serde::{Deserialize, de::DeserializeOwned};
 use std::{fmt::Display, fs, path::Path};
 
@@ -119,16 +119,23 @@ pub fn read_run(folder: &Path) -> Result<Run, StoreError> {
         Ok(())
     })?;
 
+    let readings = read_samples(folder, &info.rig.meters, true)?;
+    Ok(Run { info, benchmarks, plateaus, readings })
+}
+
+pub fn read_samples(folder: &Path, meters: &[MeterConfig], has_nvml: bool) -> Result<Readings, StoreError> {
     let mut readings = Readings::default();
     let optional = ["instant_w", "average_w", "usage_w", "sm_clock_mhz", "temperature_c", "throttle_reasons"];
+    if has_nvml {
     read_log(&folder.join(files::NVML), &optional, |each: NvmlSample| {
         let powers = NvmlPower::ALL.into_iter().filter_map(|reading| reading.of(&each));
         check(powers, each.time_s, readings.nvml.last().map(|last| last.time_s))?;
         readings.nvml.push(each);
         Ok(())
     })?;
+    }
     // A meter that never spoke must still void the sum of all meters.
-    readings.meters = info.rig.meters.iter().map(|meter| (meter.source(), Vec::new())).collect();
+    readings.meters = meters.iter().map(|meter| (meter.source(), Vec::new())).collect();
     if !readings.meters.is_empty() {
         read_log(&folder.join(files::METER), &[], |MeterLine { time_s, span_s, power_w, frames, source }| {
             let own = readings.meters.iter_mut().find(|(meter, _)| meter.name == source);
@@ -138,5 +145,5 @@ pub fn read_run(folder: &Path) -> Result<Run, StoreError> {
             Ok(())
         })?;
     }
-    Ok(Run { info, benchmarks, plateaus, readings })
+    Ok(readings)
 }

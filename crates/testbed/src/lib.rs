@@ -5,6 +5,7 @@
 
 mod contents;
 mod images;
+pub mod program;
 mod pty_meter;
 mod server;
 mod world;
@@ -37,7 +38,8 @@ pub struct Options {
     pub seed: u64,
 }
 
-fn parameters(rig: &str) -> io::Result<Parameters> {
+/// Of a rig file's text.
+pub fn parameters(rig: &str) -> io::Result<Parameters> {
     let mut rig: toml::Table = rig.parse().map_err(io::Error::other)?;
     rig.remove("simulation").ok_or(io::ErrorKind::NotFound)?.try_into().map_err(io::Error::other)
 }

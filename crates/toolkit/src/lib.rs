@@ -14,6 +14,7 @@ mod ptxas;
 mod tool;
 mod toolkit;
 
+pub use ncu::PROFILING_FLAGS;
 pub use assembler::{Assembler, Compile};
 pub use cache::Cache;
 pub use tool::{Tool, ToolError};

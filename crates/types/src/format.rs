@@ -27,6 +27,8 @@ pub enum Format {
     PowerModel,
     /// A learned model of power limits.
     CapModel,
+    /// `breakdown.json`.
+    Breakdown,
     /// A rig file.
     Rig,
     /// A device profile.
@@ -58,6 +60,7 @@ impl Format {
             Self::Counts => ("profile of counts", 1),
             Self::PowerModel => ("power model", 1),
             Self::CapModel => ("cap model", 1),
+            Self::Breakdown => ("breakdown", 1),
             Self::Rig => ("rig file", 1),
             Self::Device => ("device profile", 1),
         }

@@ -7,6 +7,7 @@ pub mod analysis;
 mod arch;
 mod axis;
 mod benchmark;
+pub mod breakdown;
 mod calibration;
 mod clock;
 mod comparison;

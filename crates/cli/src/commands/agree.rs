@@ -98,7 +98,7 @@ struct LogFlags {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum PowerUnit {
+pub enum PowerUnit {
     Uw = -6,
     Mw = -3,
     W = 0,
@@ -106,12 +106,27 @@ enum PowerUnit {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum DateOrderName {
+pub enum DateOrderName {
     DayFirst,
     MonthFirst,
 }
 
-fn parse_time_unit(text: &str) -> Result<f64, String> {
+impl PowerUnit {
+    pub fn watts(self) -> f64 {
+        10_f64.powi(self as i32)
+    }
+}
+
+impl From<DateOrderName> for DateOrder {
+    fn from(name: DateOrderName) -> Self {
+        match name {
+            DateOrderName::DayFirst => Self::DayFirst,
+            DateOrderName::MonthFirst => Self::MonthFirst,
+        }
+    }
+}
+
+pub fn parse_time_unit(text: &str) -> Result<f64, String> {
     let time = parse_time(text).or_else(|error| parse_time(&format!("1{text}")).map_err(|_| error))?;
     Some(time.as_secs_f64()).filter(|seconds| *seconds > 0.0).ok_or_else(|| "it must be longer than zero".into())
 }
@@ -123,12 +138,9 @@ impl Flags {
         let options = |is_meter: bool, columns: &[String], unit: Option<PowerUnit>, seconds_per_unit| LogOptions {
             is_meter,
             columns: columns.to_vec(),
-            watts_per_unit: unit.map(|unit| 10_f64.powi(unit as i32)),
+            watts_per_unit: unit.map(PowerUnit::watts),
             seconds_per_unit,
-            date_order: logs.date_order.map(|order| match order {
-                DateOrderName::DayFirst => DateOrder::DayFirst,
-                DateOrderName::MonthFirst => DateOrder::MonthFirst,
-            }),
+            date_order: logs.date_order.map(DateOrder::from),
             device: self.recording.rig.one_gpu().filter(|_| !is_meter).map(ToString::to_string),
             takes_first_device: false,
         };

@@ -3,6 +3,7 @@
 mod agree;
 mod analyze;
 mod audit;
+mod breakdown;
 mod cap;
 mod compare;
 mod completions;
@@ -46,6 +47,7 @@ const GROUPS: &[(&str, &[Entry])] = &[
             entry::<agree::Flags>("agree"),
             entry::<monitor::Flags>("monitor"),
             entry::<measure::Flags>("measure"),
+            entry::<breakdown::Flags>("breakdown"),
         ],
     ),
     (

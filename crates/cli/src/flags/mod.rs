@@ -201,7 +201,7 @@ fn meter_help() -> String {
 #[derive(Args)]
 pub struct Sources {
     #[command(flatten)]
-    rig: RigFlags,
+    pub rig: RigFlags,
     /// A meter, with all its rails; may be repeated. Without --rig or --gpu, no GPU is needed
     #[arg(long, value_name = "KIND:PORT", value_parser = picojoule_lab::parse_meter, long_help = meter_help())]
     meter: Vec<MeterConfig>,

@@ -1,5 +1,6 @@
 //! What to do about each error, and the exit status that it earns.
 
+mod breakdown;
 mod data;
 mod kernel;
 mod rig;
@@ -52,6 +53,7 @@ fn remedy(error: &Error) -> Remedy {
     match error {
         Error::Agree(error) => data::agreement(error),
         Error::Bench(error) => rig::bench(error),
+        Error::Breakdown(error) => breakdown::remedy(error),
         Error::Build(error) => kernel::build(error),
         Error::Catalogue(error) => kernel::catalogue(error),
         Error::Fit(error) => data::fit(error),
