@@ -50,7 +50,9 @@ fn read_either(path: &Path, options: &LogOptions) -> Result<Log, LogError> {
     match read_log(path, options) {
         Ok(log) if is_nvmls(&log) || (options.device.is_some() && log.columns.len() == 1) => Ok(log),
         Ok(_) => read_log(path, &as_meter),
-        Err(error @ (LogError::UnnamedDevices | LogError::Ambiguous { setting: crate::LogSetting::Device, .. })) => Err(error),
+        Err(error @ (LogError::UnnamedDevices | LogError::Ambiguous { setting: crate::LogSetting::Device, .. })) => {
+            Err(error)
+        }
         Err(_) => read_log(path, &as_meter),
     }
 }
@@ -94,7 +96,7 @@ impl BoardPower {
 
     /// Reads a log of NVML's or of a meter's. Of NVML's readings, it takes the quickest.
     pub fn of_log(path: &Path, options: &LogOptions) -> Result<Self, LogError> {
-        let log = read_either(path, options)?;
+        let log = read_either(path, &LogOptions { keeps_pulses: true, ..options.clone() })?;
         let mut powers = nvml_series(log.columns).into_iter().filter(|it| !it.is_energy && !it.samples.is_empty());
         let power = powers.next().ok_or_else(|| LogError::Unreadable("it has no power".into()))?;
         if options.columns.is_empty() && is_of_a_machine(&power.name) {
@@ -106,7 +108,8 @@ impl BoardPower {
         let has_whole_seconds = power.samples.iter().all(|sample| sample.0.fract() == 0.0);
         let origin = if log.is_simulated { Origin::Simulated } else { Origin::Hardware };
         let found = Self::of_polls(power.name, origin, power.samples);
-        let mut found = found.ok_or_else(|| LogError::Unreadable("its power never changes, as a real one would".into()))?;
+        let mut found =
+            found.ok_or_else(|| LogError::Unreadable("its power never changes, as a real one would".into()))?;
         found.start_unix_s = log.start_unix_s;
         found.clock_drifts = log.clock_drifts;
         if has_whole_seconds {

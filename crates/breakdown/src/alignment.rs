@@ -217,8 +217,10 @@ pub fn accounts(trace: &Trace, power: &BoardPower, levels: Levels) -> Result<Vec
     let mut places = peaks(dated.collect(), NEAR_S, MOST_PLACES);
     places.extend(search.scan(possible_places_s(trace, power)));
 
-    let starts: Vec<_> = places.iter().flat_map(|it| USUAL_WINDOWS_S.map(|windows_s| (it.response, windows_s))).collect();
-    let mut rough: Vec<Account> = starts.par_iter().flat_map(|&(place, windows_s)| search.near(place, windows_s)).collect();
+    let starts: Vec<_> =
+        places.iter().flat_map(|it| USUAL_WINDOWS_S.map(|windows_s| (it.response, windows_s))).collect();
+    let mut rough: Vec<Account> =
+        starts.par_iter().flat_map(|&(place, windows_s)| search.near(place, windows_s)).collect();
     rough.sort_by(|a, b| b.score.total_cmp(&a.score));
     let mut distinct: Vec<Account> = Vec::new();
     for account in rough {
@@ -230,7 +232,8 @@ pub fn accounts(trace: &Trace, power: &BoardPower, levels: Levels) -> Result<Vec
     let mut refined: Vec<Account> = distinct.par_iter().map(refine).collect();
     refined.sort_by(|a, b| b.score.total_cmp(&a.score));
 
-    let best = refined.first().ok_or(BreakdownError::TraceTooShort { time_s: trace.time_s, least: LEAST_READINGS })?.score;
+    let best =
+        refined.first().ok_or(BreakdownError::TraceTooShort { time_s: trace.time_s, least: LEAST_READINGS })?.score;
     if search.dated_s.is_empty() && best < CONVINCING {
         let has_dates = trace.start_unix_s.and(power.start_unix_s).is_some();
         return Err(BreakdownError::NoMatch(if has_dates {

@@ -27,7 +27,8 @@ impl Group {
 
 /// The joules by which the prior's hold on two groups shrinks if they are joined, if that is a reason to join them.
 fn gain_j(host: &Group, guest: &Group) -> Option<f64> {
-    if guest.is_known || (host.is_known && guest.share.time_s() < LEAST_COMPANION_SHARE * host.share.time_s()) {
+    let is_slight = guest.share.time_s() < LEAST_COMPANION_SHARE * host.share.time_s();
+    if guest.is_known || (host.is_known && host.kernels.len() == 1 && is_slight) {
         return None;
     }
     let holds = host.share.holds_j.iter().zip(&guest.share.holds_j);

@@ -68,7 +68,11 @@ pub fn gaps(launches: &[Launch]) -> impl Iterator<Item = ([f64; 2], usize)> {
 
 /// The column that a gap has beside `REST`, and when.
 pub fn gap_column([from_s, to_s]: [f64; 2]) -> (usize, [f64; 2]) {
-    if to_s - from_s < SHORT_GAP_S { (SHORT_GAP, [from_s, to_s]) } else { (ASLEEP, [(from_s + AWAKE_S).min(to_s), to_s]) }
+    if to_s - from_s < SHORT_GAP_S {
+        (SHORT_GAP, [from_s, to_s])
+    } else {
+        (ASLEEP, [(from_s + AWAKE_S).min(to_s), to_s])
+    }
 }
 
 impl Model {
@@ -132,7 +136,8 @@ impl Model {
     pub fn prior(&self, levels: Levels) -> Prior {
         let spread_w = levels.spread_w();
         // An awake card rests above its deepest idle, and well below its load.
-        let rest_w = (1.25 * levels.lowest_w).min(0.4 * levels.high_w);
+        let has_rested = levels.lowest_w < 0.6 * levels.high_w;
+        let rest_w = if has_rested { 1.2 * levels.lowest_w } else { 0.4 * levels.high_w };
         let belief = |column: usize| match column {
             REST => (rest_w, 0.5 * rest_w + 10.0),
             BUSY => ((levels.high_w - rest_w).max(spread_w), 3.0 * spread_w),

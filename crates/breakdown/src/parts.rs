@@ -21,6 +21,8 @@ const MOST_LISTED: usize = 1000;
 /// A quicker log is averaged, since no launch is dated well enough for more.
 const SHORTEST_READING_S: f64 = 0.005;
 const MOST_READINGS: f64 = 20_000.0;
+/// Fewer fit some place of almost any log.
+const LEAST_UNDATED_READINGS: usize = 40;
 /// A log that fits further than this from its dates has a clock of its own.
 const FURTHEST_LAG_S: f64 = 1.0;
 
@@ -42,6 +44,7 @@ pub fn arrange(mut parts: Vec<Part>) -> Vec<Part> {
     let names: Vec<String> = parts.iter().map(first_name).collect();
     let labels = picojoule_roofline::labels(&names.iter().map(String::as_str).collect::<Vec<_>>());
     for (part, label) in parts.iter_mut().zip(labels) {
+        let label = label.trim_end().to_owned();
         part.label = if part.members.is_empty() { label } else { format!("{label} + {} more", part.members.len() - 1) };
     }
     let joules = |part: &Part| part.energy_j.unwrap_or((part.energy_low_j + part.energy_high_j) / 2.0);
@@ -177,7 +180,8 @@ impl Parts<'_> {
         warnings.add_all(power.warnings.iter().cloned());
         let readings = &tracking.curves[0].points;
         let longest_step_s = (3.0 * self.trace.time_s / readings.len() as f64).max(1.0);
-        let times_s = Vec::from_iter([0.0].into_iter().chain(readings.iter().map(|it| it.0)).chain([self.trace.time_s]));
+        let times_s =
+            Vec::from_iter([0.0].into_iter().chain(readings.iter().map(|it| it.0)).chain([self.trace.time_s]));
         let missed_s: f64 = times_s.windows(2).map(|it| it[1] - it[0]).filter(|step_s| *step_s > longest_step_s).sum();
         if missed_s > 0.1 * self.trace.time_s {
             warnings.add(BreakdownWarning::PartlyLogged(1.0 - missed_s / self.trace.time_s));
@@ -195,21 +199,36 @@ impl Parts<'_> {
         let undone_s = self.trace.start_unix_s.zip(power.start_unix_s).map(|(own_s, log_s)| own_s - log_s);
         let places_s = dated_s.into_iter().chain(undone_s.map(|start_s| start_s + self.trace.time_s / 2.0));
         let off_s = places_s.map(|place_s| middle_s - place_s).min_by(|a, b| a.abs().total_cmp(&b.abs()));
-        warnings.add_all(off_s.filter(|it| it.abs() > FURTHEST_LAG_S + power.date_doubt_s).map(BreakdownWarning::ClockIsOff));
+        warnings.add_all(
+            off_s.filter(|it| it.abs() > FURTHEST_LAG_S + power.date_doubt_s).map(BreakdownWarning::ClockIsOff),
+        );
         warnings
     }
 }
 
 /// Only dates can vouch for a fit that leaves much unexplained.
-fn check_match(trace: &Trace, power: &BoardPower, tracking: &Tracking, warnings: &Warnings) -> Result<(), BreakdownError> {
+fn check_match(
+    trace: &Trace,
+    power: &BoardPower,
+    tracking: &Tracking,
+    warnings: &Warnings,
+) -> Result<(), BreakdownError> {
     if tracking.readings < LEAST_READINGS {
         return Err(BreakdownError::TraceTooShort { time_s: trace.time_s, least: LEAST_READINGS });
     }
     let is_dated = !dated_places_s(trace, power).is_empty() && !warnings.has("clock-is-off");
     let spread_w = deviation(tracking.curves[0].points.iter().map(|point| point.1)).unwrap_or(0.0);
-    let is_loose = tracking.residual_w > (0.4 * spread_w).max(0.03 * tracking.logged_j / trace.time_s);
+    let mean_w = (tracking.logged_j / trace.time_s).max(0.0);
+    let is_loose = tracking.residual_w > (0.25 * spread_w).clamp(0.02 * mean_w, 0.06 * mean_w);
+    if !is_dated && tracking.readings < LEAST_UNDATED_READINGS {
+        return Err(BreakdownError::NoMatch(
+            "no dates tie them together, and the trace is too short to be found by its shape",
+        ));
+    }
     if !is_dated && (is_loose || warnings.has("no-rise")) {
-        return Err(BreakdownError::NoMatch("no dates tie them together, and the power follows the kernels only loosely"));
+        return Err(BreakdownError::NoMatch(
+            "no dates tie them together, and the power follows the kernels only loosely",
+        ));
     }
     Ok(())
 }
@@ -224,7 +243,8 @@ pub fn from_trace(trace: &Trace, power: &BoardPower) -> Result<Breakdown, Breakd
     let accounts = accounts(trace, power, levels(&power.readings).ok_or_else(too_short)?)?;
     let best = accounts.first().ok_or_else(too_short)?.response;
     // The log may hold hours of other work.
-    let is_near = |it: &(f64, f64)| (best.centre_s(it.0, trace.time_s) - trace.time_s / 2.0).abs() < trace.time_s / 2.0 + 3.0;
+    let is_near =
+        |it: &(f64, f64)| (best.centre_s(it.0, trace.time_s) - trace.time_s / 2.0).abs() < trace.time_s / 2.0 + 3.0;
     let levels = levels(&Vec::from_iter(power.readings.iter().copied().filter(is_near))).ok_or_else(too_short)?;
     let activity = Activity::new(trace, Model::new(trace, MOST_KERNELS, MOST_KNOTS), power.doubt_s);
     let posterior = &Posterior::new(&activity, power, levels, &accounts).ok_or_else(too_short)?;

@@ -15,7 +15,11 @@ fn write_tracks(trace: &Trace, tracking: &Tracking, out: &mut impl Write) -> io:
     for curve in &tracking.curves {
         for (time_s, watts) in &curve.points {
             let time_us = trace.start_us + time_s * 1e6;
-            writeln!(out, "{},", json!({"ph": "C", "name": curve.name, "pid": PROCESS, "ts": time_us, "args": {"W": watts}}))?;
+            writeln!(
+                out,
+                "{},",
+                json!({"ph": "C", "name": curve.name, "pid": PROCESS, "ts": time_us, "args": {"W": watts}})
+            )?;
         }
     }
     Ok(())
@@ -31,7 +35,8 @@ fn write_launches(trace: &Trace, out: &mut impl Write) -> io::Result<()> {
         let name = &trace.names[launch.kernel as usize];
         let time_us = trace.start_us + launch.start_s * 1e6;
         let duration_us = (launch.end_s - launch.start_s) * 1e6;
-        let event = json!({"ph": "X", "cat": "kernel", "name": name, "pid": 0, "tid": row, "ts": time_us, "dur": duration_us});
+        let event =
+            json!({"ph": "X", "cat": "kernel", "name": name, "pid": 0, "tid": row, "ts": time_us, "dur": duration_us});
         writeln!(out, "{event},")?;
     }
     writeln!(out, "{}", json!({"ph": "M", "name": "process_name", "pid": 0, "args": {"name": "GPU"}}))

@@ -18,6 +18,8 @@ const KNOWN_SHARE: f64 = 0.2;
 /// is for the part of a step that a board takes seconds over.
 const MODEL_SHARE: f64 = 0.003;
 const CONTRAST_SHARE: f64 = 0.02;
+/// Nor does a sensor keep to a straight line. An RTX 3090's reads a light load up to 5 W low.
+const BEND_W: f64 = 1.0;
 
 /// The readings, and what the best account makes of them.
 pub struct Fitted {
@@ -86,7 +88,8 @@ fn nudged(response: Response, power: &BoardPower) -> [Response; 4] {
     ]
 }
 
-fn fit(activity: &Activity, power: &BoardPower, prior: &Prior, response: Response) -> Option<Fit> {
+fn fit(activity: &Activity, power: &BoardPower, levels: Levels, response: Response) -> Option<Fit> {
+    let prior = &activity.model.prior(levels);
     let chosen = Chosen::around(power, response, activity.time_s, MOST_READINGS);
     let seen = activity.seen(response, &chosen.times_s);
     let weights = weights(&seen);
@@ -107,12 +110,19 @@ fn fit(activity: &Activity, power: &BoardPower, prior: &Prior, response: Respons
     let problem = Problem::new(design.clone(), &chosen.watts, &weights, &prior);
     let plain = problem.solve()?;
     let likeness = likeness(&plain.residuals_w);
-    let solution = problem.solve_with(plain.variance * likeness)?;
+    // The search has had its pick of many responses, so few readings fit better than they should.
+    let doubted = plain.variance + (levels.spread_w() / plain.freedom).powi(2);
+    let solution = problem.solve_with(doubted * likeness)?;
     Some(Fit {
         means_w: solution.means_w.rows(0, width).into(),
         covariance: solution.covariance().view((0, 0), (width, width)).into(),
         widening: (t95((plain.freedom / likeness).max(3.0))? / Z95).powi(2),
-        fitted: Fitted { response, fitted_w: design.tr_mul(&solution.means_w), chosen, residual_w: plain.variance.sqrt() },
+        fitted: Fitted {
+            response,
+            fitted_w: design.tr_mul(&solution.means_w),
+            chosen,
+            residual_w: plain.variance.sqrt(),
+        },
     })
 }
 
@@ -122,7 +132,7 @@ impl Posterior {
         let prior = activity.model.prior(levels);
         let best_score = accounts.first()?.score;
         let weighed = |it: &Account| {
-            Some(((SCORE_TRUST * (it.score - best_score)).exp(), fit(activity, power, &prior, it.response)?))
+            Some(((SCORE_TRUST * (it.score - best_score)).exp(), fit(activity, power, levels, it.response)?))
         };
         let fits: Vec<(f64, Fit)> = accounts.par_iter().filter_map(weighed).collect();
         let total: f64 = fits.iter().map(|(weight, _)| weight).sum();
@@ -169,7 +179,9 @@ impl Posterior {
     pub fn half_width_j(&self, share: &Share, whole: &Share, kernels: usize) -> f64 {
         let energy_j = self.energy_j(share);
         let contrast_j = energy_j - self.energy_j(whole) * share.time_s() / whole.time_s();
-        let mut variance = self.variance(share) + (MODEL_SHARE * energy_j).powi(2) + (CONTRAST_SHARE * contrast_j).powi(2);
+        let mut variance =
+            self.variance(share) + (MODEL_SHARE * energy_j).powi(2) + (CONTRAST_SHARE * contrast_j).powi(2);
+        variance += (BEND_W * share.time_s()).powi(2);
         // Launches of one kernel for different ends have different sizes, and need not draw the same.
         for column in (FIRST_KERNEL..FIRST_KERNEL + kernels).filter(|column| share.seconds[*column] > 0.0) {
             let others_share = 1.0 - share.seconds[column] / whole.seconds[column];

@@ -12,7 +12,14 @@ const RIGS: [(&str, &str); 3] = [
     ("sim:h100", include_str!("../../../rigs/sim-h100.toml")),
     ("sim:rtx-3090", include_str!("../../../rigs/sim-rtx-3090.toml")),
 ];
-const TIME_S: f64 = 30.0;
+/// The last is so short that little can be told, which the intervals must say.
+const PROGRAMS: [(Pattern, f64); 5] = [
+    (Pattern::Bursts, 30.0),
+    (Pattern::Mixed, 30.0),
+    (Pattern::TwoPhases, 30.0),
+    (Pattern::Lockstep, 30.0),
+    (Pattern::Mixed, 5.0),
+];
 const LAUNCHES: usize = 1_000_000;
 
 type Outcome<T> = Result<T, Box<dyn Error>>;
@@ -26,7 +33,10 @@ fn write(program: &Program, folder: &Path) -> Outcome<()> {
 
 fn breakdown(folder: &Path) -> Outcome<Value> {
     let mut command = Command::new(env!("CARGO_BIN_EXE_picojoule"));
-    let output = command.args("breakdown --trace trace.json --power power.csv --json".split(' ')).current_dir(folder).output()?;
+    let output = command
+        .args("breakdown --trace trace.json --power power.csv --json".split(' '))
+        .current_dir(folder)
+        .output()?;
     serde_json::from_slice(&output.stdout).map_err(|_| String::from_utf8_lossy(&output.stderr).into())
 }
 
@@ -51,7 +61,8 @@ impl Score {
             let true_j = program.sensed_j(|launch| is_member[launch.kernel]);
             self.parts += 1;
             self.alone += usize::from(part["basis"] == "fitted");
-            self.covered += usize::from((number(&part["energy_low_j"])..=number(&part["energy_high_j"])).contains(&true_j));
+            self.covered +=
+                usize::from((number(&part["energy_low_j"])..=number(&part["energy_high_j"])).contains(&true_j));
             if true_j > 0.1 * whole_j {
                 self.large_errors.push((number(&part["energy_j"]) / true_j - 1.0).abs());
             }
@@ -76,7 +87,7 @@ impl Score {
 }
 
 fn speed(folder: &Path) -> Outcome<()> {
-    let mut program = Program::run(&picojoule_testbed::parameters(RIGS[1].1)?, Pattern::Mixed, 240.0, 20, 1);
+    let mut program = Program::run(&picojoule_testbed::parameters(RIGS[1].1)?, Pattern::Mixed, 270.0, 20, 1);
     program.launches.truncate(LAUNCHES);
     write(&program, folder)?;
     let start = Instant::now();
@@ -97,16 +108,25 @@ fn main() -> Outcome<()> {
     let seeds = first..first + numbers.get(1).copied().unwrap_or(20);
     let scratch = tempfile::tempdir()?;
     for (name, rig) in RIGS.into_iter().filter(|_| !seeds.is_empty()) {
-        for pattern in [Pattern::Bursts, Pattern::Mixed, Pattern::TwoPhases, Pattern::Lockstep] {
+        for (pattern, time_s) in PROGRAMS {
             let mut score = Score::default();
             for seed in seeds.clone() {
                 let poll_ms = [10, 20, 50][seed as usize % 3];
-                let program = Program::run(&picojoule_testbed::parameters(rig)?, pattern, TIME_S, poll_ms, seed);
+                let program = Program::run(&picojoule_testbed::parameters(rig)?, pattern, time_s, poll_ms, seed);
                 write(&program, scratch.path())?;
                 score.add(&program, &breakdown(scratch.path())?);
             }
-            println!("{name}, {pattern:?}: {}", score.describe());
+            println!("{name}, {pattern:?} for {time_s} s: {}", score.describe());
         }
     }
+    let mut accepted = 0;
+    for seed in seeds.clone() {
+        let parameters = picojoule_testbed::parameters(RIGS[1].1)?;
+        let [own, other] = [seed, seed + 7000].map(|seed| Program::run(&parameters, Pattern::Mixed, 8.0, 20, seed));
+        write(&own, scratch.path())?;
+        fs::write(scratch.path().join("power.csv"), other.log(1e6))?;
+        accepted += usize::from(breakdown(scratch.path()).is_ok());
+    }
+    println!("The log of another program, on another day, was accepted {accepted} times of {}", seeds.count());
     speed(scratch.path())
 }

@@ -15,9 +15,35 @@ fn time_s(folder: &Path, cache: &str, arguments: &str) -> Outcome<f64> {
     status.success().then(|| start.elapsed().as_secs_f64()).ok_or(format!("`{arguments}` failed").into())
 }
 
+/// The bodies of loops of a million trips, each irregular in another way.
+const LONG_LOOPS: [&str; 5] = [
+    "s = s * s + 1",
+    "s += in[k * 256 + threadIdx.x]",
+    "s += in[(k * 256 + threadIdx.x) % 100000]",
+    "if (k % 3 == threadIdx.x % 3) s += in[k]",
+    "for (int j = 0; j < k % 16; j++) s += in[j]",
+];
+
+fn long_loops(folder: &Path) -> Outcome<()> {
+    for body in LONG_LOOPS {
+        let source = format!(
+            "__global__ void k(const float *in, float *out, int n) {{ float s = in[threadIdx.x]; \
+             for (int k = 0; k < n; k++) {{ {body}; }} out[blockIdx.x * 256 + threadIdx.x] = s; }}"
+        );
+        fs::write(folder.join("long.cu"), source)?;
+        time_s(folder, "long", "analyze long.cu --arch sm_86 --save-ptx long.ptx --force")?;
+        let launch = "predict long.ptx --grid 820 --block 256 --arg buf:f32:268435456 --arg buf:f32:262144 \
+                      --arg i32:1000000 --table rtx-3090";
+        time_s(folder, "long", launch)?;
+        println!("a million trips of `{body}`, ptxas cached: {:.0} ms", 1e3 * time_s(folder, "long", launch)?);
+    }
+    Ok(())
+}
+
 fn main() -> Outcome<()> {
     let (scratch, cases) = (tempfile::tempdir()?, picojoule_predict::suite::cases()?);
     let folder = scratch.path();
+    long_loops(folder)?;
     time_s(folder, "sweep", "sweep --rig sim --baselines --out run")?;
     time_s(folder, "sweep", "validate --rig sim --table run --out scored")?;
     for state in ["cold", "cached"] {

@@ -106,8 +106,13 @@ pub fn count(
         let (demand, _) = &counted[place];
         hold.sms = demand.busy_sms;
         hold.spills = demand.spills;
+        let time_s = entry.time_s.unwrap_or(f64::NAN);
         for (charge, (count, _)) in &demand.counts {
-            *hold.rates.entry(ids[charge].clone()).or_default() += count / entry.time_s.unwrap_or(f64::NAN);
+            *hold.rates.entry(ids[charge].clone()).or_default() += count / time_s;
+        }
+        // A prediction adds this, so the fit must not leave it in the floor.
+        if let Some(id) = ids.get(&Charge::Word { level: MemoryLevel::Dram, is_stored: false }) {
+            *hold.rates.entry(id.clone()).or_default() += demand.awake_words_per_s(profile, time_s);
         }
     }
     Ok(counted_in_launches(counted.iter().flat_map(|(_, own)| own.iter())))

@@ -13,7 +13,9 @@ use picojoule_bench::BenchError;
 use picojoule_breakdown::{BreakdownError, Measured, parts_csv, read_trace, scale_to, write_power_track};
 use picojoule_predict::PredictError;
 use picojoule_roofline::{COLLECTED_METRICS, read_counts};
-use picojoule_store::{StoreError, create_folder, files, read_recording, read_table, replace, shipped_tables, write_json};
+use picojoule_store::{
+    StoreError, create_folder, files, read_recording, read_table, replace, shipped_tables, write_json,
+};
 use picojoule_toolkit::Tool;
 use picojoule_types::{Device, MeasuringPoint};
 use std::ffi::OsString;
@@ -48,7 +50,9 @@ impl TraceRequest {
 
 fn read_power(path: &Path, options: &LogOptions) -> Result<BoardPower, Error> {
     if !path.is_dir() {
-        return Ok(BoardPower::of_log(path, options).map_err(|error| BreakdownError::BadLog { path: path.into(), error })?);
+        return Ok(
+            BoardPower::of_log(path, options).map_err(|error| BreakdownError::BadLog { path: path.into(), error })?
+        );
     }
     let recording = read_recording(path)?;
     let power = recording.board_polls().and_then(|(name, polls)| BoardPower::of_polls(name, recording.origin, polls));
@@ -151,7 +155,8 @@ pub fn of_command(mut watches: Watches, request: &CommandRequest, host: &mut dyn
     let idle_w = idle_w(&mut watches, host).ok_or(BreakdownError::NotMeasured)?;
     let mut program = Command::new(request.command.first().cloned().unwrap_or_default());
     program.args(request.command.iter().skip(1)).stdout(std::io::stderr());
-    let once = measure::Request { repeats: Repeats { count: 1, pause_s: 0.0 }, calibration: request.calibration.clone() };
+    let once =
+        measure::Request { repeats: Repeats { count: 1, pause_s: 0.0 }, calibration: request.calibration.clone() };
     let mut report = measure::measure(watches, &mut program, &once, host)?;
     if let Some(fault) = report.fault.take() {
         return Err(Error::Bench(fault.into()));
@@ -159,7 +164,8 @@ pub fn of_command(mut watches: Watches, request: &CommandRequest, host: &mut dyn
     if report.runs.iter().any(|run| run.exit_status != Some(0)) {
         return Err(BreakdownError::ProgramFailed.into());
     }
-    let best = report.sources.iter().find(|it| Some(&it.name) == report.best.as_ref() && it.point == MeasuringPoint::Board);
+    let best =
+        report.sources.iter().find(|it| Some(&it.name) == report.best.as_ref() && it.point == MeasuringPoint::Board);
     let (name, energy_j) = best.and_then(|it| Some((&it.name, it.energy_j?))).ok_or(BreakdownError::NotMeasured)?;
 
     let page = ncu.profile(&COLLECTED_METRICS.concat(), &request.command)?;

@@ -1,8 +1,8 @@
 //! Why a job failed, or ended early.
 
 use crate::errors::{
-    AgreeError, BenchError, BreakdownError, BuildError, CatalogueError, FitError, GpuError, ImportError, KernelError, LearnError,
-    MergeError, MethodError, PredictError, ResumeError, RooflineError, StoreError, SweepError, ToolError,
+    AgreeError, BenchError, BreakdownError, BuildError, CatalogueError, FitError, GpuError, ImportError, KernelError,
+    LearnError, MergeError, MethodError, PredictError, ResumeError, RooflineError, StoreError, SweepError, ToolError,
 };
 use std::path::PathBuf;
 

@@ -160,9 +160,18 @@ impl<'a> CounterPrices<'a> {
                 let requests = events.plain_shared_requests(is_stored, counts, 1.0);
                 work.causes_pj.push((cause, self.price(row).pj.times(LANES * requests)));
             }
-            let l2_bytes = events.whole_line_bytes(is_stored, launch.l2_sectors[way] * SECTOR_BYTES, launch.l2_requests[way]);
+            let l2_bytes =
+                events.whole_line_bytes(is_stored, launch.l2_sectors[way] * SECTOR_BYTES, launch.l2_requests[way]);
             work.causes_pj.push(("L2", prices.step(L1, L2, is_stored).times(l2_bytes)));
-            work.causes_pj.push(("DRAM", prices.step(L2, Dram, is_stored).times(launch.dram_bytes[way])));
+            // A sector that is read alone is fetched alone. One that is written waits in L2 for its neighbour.
+            let lone_share = if is_stored {
+                0.0
+            } else {
+                (2.0 - launch.l2_sectors[way] / launch.l2_requests[way].max(1.0)).clamp(0.0, 1.0)
+            };
+            let dram_bytes =
+                events.stream_bytes(is_stored, launch.dram_bytes[way], lone_share * launch.dram_bytes[way]);
+            work.causes_pj.push(("DRAM", prices.step(L2, Dram, is_stored).times(dram_bytes)));
         }
     }
 
@@ -176,8 +185,10 @@ impl<'a> CounterPrices<'a> {
         let costs = self.costs;
         let table_mhz = costs.prices.table.clock_mhz.unwrap_or(self.profile.clock_mhz);
         let scale = costs.clocks.scale(launch.clock_mhz.unwrap_or(table_mhz), table_mhz);
-        let resting_j = Cost::from(costs.floor_w).plus(costs.activity_w().times(self.profile.sm_count.into())).times(launch.time_s);
-        let awake_j = costs.awake_w(self.profile, launch.dram_bytes.iter().sum::<f64>() / launch.time_s).times(launch.time_s);
+        let resting_j =
+            Cost::from(costs.floor_w).plus(costs.activity_w().times(self.profile.sm_count.into())).times(launch.time_s);
+        let awake_j =
+            costs.awake_w(self.profile, launch.dram_bytes.iter().sum::<f64>() / launch.time_s).times(launch.time_s);
         let mut causes = vec![Cause { name: "floor", energy_j: resting_j.value * scale.floor }];
         let mut work_j = Cost::default();
         let mut moved_j = resting_j.value * (scale.floor - 1.0);
@@ -188,7 +199,8 @@ impl<'a> CounterPrices<'a> {
             work_j = work_j.plus(cost_j);
             causes.push(Cause { name, energy_j: cost_j.value });
         }
-        let doubts_j = [work_j.doubt, WORK_DOUBT * work_j.value, resting_j.doubt, moved_j * costs.clocks.doubt(scale.clock_mhz)];
+        let doubts_j =
+            [work_j.doubt, WORK_DOUBT * work_j.value, resting_j.doubt, moved_j * costs.clocks.doubt(scale.clock_mhz)];
 
         // The launch ran in this time, so it drew no more than the limit.
         let energy_j: f64 = causes.iter().map(|cause| cause.energy_j).sum();

@@ -36,6 +36,7 @@ pub struct Demand {
     /// How many of each the whole launch has, and what its cost may be pooled with. A count of words lies below zero
     /// where sectors bring more than is asked for.
     pub counts: BTreeMap<Charge, (f64, Pooling)>,
+    dram_bytes: f64,
 }
 
 fn instruction_pooling(opcode: &str, machine_instructions: f64) -> Pooling {
@@ -53,6 +54,11 @@ fn instruction_pooling(opcode: &str, machine_instructions: f64) -> Pooling {
 }
 
 impl Demand {
+    /// The reads of DRAM that stand for its being awake, if the launch takes `time_s`.
+    pub fn awake_words_per_s(&self, profile: &crate::DeviceProfile, time_s: f64) -> f64 {
+        crate::total::awake_bytes_per_s(profile, self.dram_bytes / time_s) / WORD_BYTES
+    }
+
     fn add_words(&mut self, level: MemoryLevel, is_stored: bool, words: f64) {
         let usual_pj = WORD_BYTES * published::pj_per_byte(level);
         let pooling = Pooling { kinds: vec![level.to_string()], size: 1.0, usual_pj };
@@ -72,7 +78,8 @@ impl Demand {
 
     pub(crate) fn new(timing: &Timing) -> Self {
         let spills = timing.residency.spill_bytes > 0 && !timing.has_machine_code;
-        let mut demand = Self { busy_sms: timing.busy_sms, spills, counts: BTreeMap::new() };
+        let dram_bytes = timing.memory.totals.iter().map(|totals| totals.dram_bytes).sum();
+        let mut demand = Self { busy_sms: timing.busy_sms, spills, counts: BTreeMap::new(), dram_bytes };
         let events = Events::default();
         let lanes = f64::from(WARP_SIZE);
         for (op, totals) in timing.code.ops.iter().zip(&timing.memory.totals) {

@@ -22,7 +22,8 @@ struct Parts {
 
 impl Parts {
     fn plain_requests(self, [requests, wavefronts, replays]: [f64; 3], row_words: f64) -> f64 {
-        (self.request * requests + self.each * wavefronts + self.replay * replays) / (self.request + self.each * row_words)
+        (self.request * requests + self.each * wavefronts + self.replay * replays)
+            / (self.request + self.each * row_words)
     }
 }
 
@@ -112,8 +113,13 @@ impl Events {
         self.whole_line_bytes(is_stored(op), totals.l2_bytes, totals.l2_lines)
     }
 
-    /// How many bytes of a stream would cost as much in DRAM.
+    /// How many bytes of a stream would cost as much in DRAM as `bytes`, of which some are in lone sectors.
+    pub fn stream_bytes(&self, is_stored: bool, bytes: f64, lone_bytes: f64) -> f64 {
+        bytes + self.lone_share[usize::from(is_stored)] * lone_bytes
+    }
+
+    /// The same for an access.
     pub fn dram_bytes(&self, op: &Op, totals: &Totals) -> f64 {
-        totals.dram_bytes + self.lone_share[usize::from(is_stored(op))] * totals.lone_bytes
+        self.stream_bytes(is_stored(op), totals.dram_bytes, totals.lone_bytes)
     }
 }

@@ -22,17 +22,29 @@ pub struct Costs<'t> {
     pub clocks: ClockCurve,
 }
 
+fn peak_bytes_per_s(profile: &DeviceProfile) -> f64 {
+    profile.dram_bytes_per_cycle() * profile.cycles_per_s()
+}
+
+fn awake_share(busy_share: f64) -> f64 {
+    -(-busy_share.min(1.0) / WAKING_SHARE).exp_m1()
+}
+
+/// The reads that would cost as much as being awake does beside this traffic, on a card whose table has not measured it.
+pub fn awake_bytes_per_s(profile: &DeviceProfile, bytes_per_s: f64) -> f64 {
+    let busy_share = bytes_per_s / peak_bytes_per_s(profile);
+    AWAKE_SHARE * peak_bytes_per_s(profile) * (awake_share(busy_share) - busy_share).max(0.0)
+}
+
 impl Costs<'_> {
     /// What DRAM draws for being awake, beyond what its rows hold.
     pub fn awake_w(&self, profile: &DeviceProfile, bytes_per_s: f64) -> Cost {
-        let peak_bytes_per_s = profile.dram_bytes_per_cycle() * profile.cycles_per_s();
-        let busy_share = (bytes_per_s / peak_bytes_per_s).min(1.0);
-        let awake_share = -(-busy_share / WAKING_SHARE).exp_m1();
         if let Some(full_w) = self.prices.table.board.dram_awake_w {
-            return Cost::from(full_w).times(awake_share);
+            return Cost::from(full_w).times(awake_share(bytes_per_s / peak_bytes_per_s(profile)));
         }
-        let full_w = AWAKE_SHARE * self.prices.byte(MemoryLevel::Dram, false).value * 1e-12 * peak_bytes_per_s;
-        Cost { value: full_w, doubt: full_w / 2.0 }.times((awake_share - busy_share).max(0.0))
+        let awake_w =
+            self.prices.byte(MemoryLevel::Dram, false).value * 1e-12 * awake_bytes_per_s(profile, bytes_per_s);
+        Cost { value: awake_w, doubt: awake_w / 2.0 }
     }
 
     /// What each SM adds for issuing at all. Unlike a row, it may lie below zero.

@@ -10,8 +10,8 @@ pub(crate) struct Sampling {
     pub steps_per_doubling: f64,
     /// Along a loop it grows no further than this. A loop inside that one may get longer with each trip.
     pub coarsest_in_loop: f64,
-    /// A value that holds for more steps along an axis than this ends at a real boundary, which sampling respects.
-    pub longest_ignored_limit: u64,
+    /// After so many, a sample along a loop also runs over real boundaries.
+    pub most_steps_for_boundaries: u64,
 }
 
 /// Exact counts take seconds for a few kernels, and a model of time needs none.
@@ -33,14 +33,14 @@ impl Effort {
             finest: 1.0 / 32.0,
             steps_per_doubling: 3e5,
             coarsest_in_loop: f64::MAX,
-            longest_ignored_limit: 64,
+            most_steps_for_boundaries: u64::MAX,
         },
         branches: Sampling {
             after_steps: 6_000_000,
             finest: 1.0 / 512.0,
             steps_per_doubling: 3e5,
             coarsest_in_loop: f64::MAX,
-            longest_ignored_limit: 64,
+            most_steps_for_boundaries: u64::MAX,
         },
         most_steps_to_recover: 1_000_000,
         keeps_seeking_periods: true,
@@ -52,14 +52,14 @@ impl Effort {
             finest: 1.0 / 32.0,
             steps_per_doubling: 1e4,
             coarsest_in_loop: f64::MAX,
-            longest_ignored_limit: u64::MAX,
+            most_steps_for_boundaries: 100_000,
         },
         branches: Sampling {
             after_steps: 30_000,
             finest: 1.0 / 64.0,
             steps_per_doubling: 4e4,
             coarsest_in_loop: 1.0 / 16.0,
-            longest_ignored_limit: 64,
+            most_steps_for_boundaries: u64::MAX,
         },
         most_steps_to_recover: 30_000,
         keeps_seeking_periods: false,

@@ -52,6 +52,11 @@ fn distance(opcode: &str, other: &str) -> Option<u32> {
     if own[0] != others[0] && (!is_same_class || class_of(opcode) == UNKNOWN_CLASS) {
         return None;
     }
+    // A fence of the tensor cores costs nothing like their product.
+    let is_product = |words: &[&str]| words.iter().any(|word| ["mma", "mma_async"].contains(word));
+    if is_product(&own) != is_product(&others) {
+        return None;
+    }
     let [own_types, other_types] = [&own, &others].map(|words| words.iter().filter_map(|word| type_of(word)));
     let types: u32 = own_types.zip(other_types).map(|(a, b)| type_distance(a, b)).sum();
     let stems = 100 * u32::from(own[0] != others[0]) + 200 * u32::from(!is_same_class);

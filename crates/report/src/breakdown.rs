@@ -32,7 +32,10 @@ struct BreakdownPage<'a> {
 fn describe_causes(part: &Part, most: usize) -> String {
     let whole_j = part.energy_j.unwrap_or(0.0);
     let notable = part.causes.iter().filter(|cause| cause.energy_j >= 0.005 * whole_j).take(most);
-    notable.map(|cause| format!("{} {:.0} %", cause.name, 100.0 * cause.energy_j / whole_j)).collect::<Vec<_>>().join(", ")
+    notable
+        .map(|cause| format!("{} {:.0} %", cause.name, 100.0 * cause.energy_j / whole_j))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// A part's line in a table. In place of a basis that all share, it names what costs most.
@@ -69,7 +72,9 @@ fn describe_tracking(tracking: &Tracking) -> String {
 pub fn breakdown_summary(found: &Breakdown) -> Vec<String> {
     let [whole, low, high] = [found.energy_j, found.energy_low_j, found.energy_high_j].map(|it| amount(Some(it), "J"));
     let time = with_prefix(found.time_s, "s");
-    let mut lines = vec![format!("{whole} ({low} to {high}) in {time}, idle power included. The sensor's gain error is not in the intervals.")];
+    let mut lines = vec![format!(
+        "{whole} ({low} to {high}) in {time}, idle power included. The sensor's gain error is not in the intervals."
+    )];
     lines.extend(found.tracking.iter().map(describe_tracking));
     lines.extend(found.notes.iter().cloned());
     lines.extend(found.scale.map(|scale| format!("That multiplied each kernel's energy by {scale:.2}.")));
@@ -87,7 +92,9 @@ pub fn describe_bases(found: &Breakdown) -> Vec<&'static str> {
         lines.push("assumed: the readings do not show this part by itself. Its interval is what its time allows.");
     }
     if !lines.is_empty() {
-        lines.push("To split them, trace each part running alone for a second, or use `picojoule breakdown -- COMMAND`.");
+        lines.push(
+            "To split them, trace each part running alone for a second, or use `picojoule breakdown -- COMMAND`.",
+        );
     }
     lines
 }
@@ -123,11 +130,22 @@ fn whisker(part: &Part) -> Option<Whisker> {
 }
 
 fn power(tracking: &Tracking) -> Option<Picture> {
-    let start = |curve: &Series| Series { name: curve.name.clone(), points: curve.points.iter().copied().take(MOST_READINGS).collect() };
+    let start = |curve: &Series| Series {
+        name: curve.name.clone(),
+        points: curve.points.iter().copied().take(MOST_READINGS).collect(),
+    };
     let [readings, fit] = tracking.curves.each_ref().map(start);
     let x_title = "Seconds from the first launch";
     let coloured = &["readings", "fit"];
-    LineChart { x_title, y_title: "Board power, W", spacing: Spacing::Linear, lines: &[fit], dots: &[readings], coloured }.picture()
+    LineChart {
+        x_title,
+        y_title: "Board power, W",
+        spacing: Spacing::Linear,
+        lines: &[fit],
+        dots: &[readings],
+        coloured,
+    }
+    .picture()
 }
 
 /// An HTML page with each kernel's, operator's and range's energy.

@@ -35,6 +35,9 @@ const PIPES: [&str; 3] =
     ["smsp__inst_executed_pipe_fma.sum", "smsp__inst_executed_pipe_fp64.sum", "smsp__inst_executed_pipe_fp16.sum"];
 const SHARED_REQUESTS: [&str; 2] = ["smsp__inst_executed_op_shared_ld.sum", "smsp__inst_executed_op_shared_st.sum"];
 
+/// A warp's request with more sectors than this is scattered, whatever its width.
+const MOST_COALESCED_SECTORS: f64 = 16.0;
+
 /// What `breakdown` has `ncu` collect.
 pub const COLLECTED_METRICS: [&[&str]; 11] = [
     &[TIME, CLOCK, INSTRUCTIONS, LANES, metric::OPCODES, "sass__inst_executed_per_opcode_with_modifier_all"],
@@ -71,7 +74,8 @@ const ALL_L2_SECTORS: [&str; 2] = ["lts__t_sectors_op_read.sum", "lts__t_sectors
 
 /// The counter that a metric is kept under, if it is one that only pricing reads.
 pub fn counter(name: &str) -> Option<&'static str> {
-    let is_it = |own: &str| own == name || own.strip_prefix("smsp__").is_some_and(|it| name.strip_prefix("sm__") == Some(it));
+    let is_it =
+        |own: &str| own == name || own.strip_prefix("smsp__").is_some_and(|it| name.strip_prefix("sm__") == Some(it));
     let own = COLLECTED_METRICS[1..9].iter().copied().flatten();
     let own = own.chain(&[INSTRUCTIONS, LANES]).chain(&PIPES).chain(&SHARED_REQUESTS).chain(&ALL_L2_SECTORS);
     own.map(|it| (*it, *it)).chain(ALIASES).find(|(spelling, _)| is_it(spelling)).map(|(_, counter)| counter)
@@ -122,7 +126,8 @@ impl Gatherer<'_> {
     /// `None` without opcodes.
     fn executed(&self, stems: &[&str]) -> Option<f64> {
         let opcodes = &self.profiled.launch.opcodes;
-        let own = opcodes.iter().filter(|(opcode, _)| opcode.split('.').next().is_some_and(|stem| stems.contains(&stem)));
+        let own =
+            opcodes.iter().filter(|(opcode, _)| opcode.split('.').next().is_some_and(|stem| stems.contains(&stem)));
         Some(own.map(|(_, count)| count).sum()).filter(|_| !opcodes.is_empty())
     }
 
@@ -130,17 +135,13 @@ impl Gatherer<'_> {
         for (way, dram) in ["dram-read", "dram-write"].into_iter().enumerate() {
             let sectors = self.reading.total(L2_SECTORS[way]).or(self.reading.total(ALL_L2_SECTORS[way]));
             launch.l2_sectors[way] = self.require(L2_SECTORS[way], sectors);
-            launch.l2_requests[way] = self.reading.total(L2_REQUESTS[way]).unwrap_or(launch.l2_sectors[way] / 4.0);
             launch.dram_bytes[way] = self.require(DRAM_BYTES[way], self.reading.total(dram));
         }
-        // An atomic reads and writes its sector, and mostly comes alone.
-        let atomics: f64 = L2_ATOMICS.iter().filter_map(|metric| self.reading.total(metric)).sum();
-        launch.l2_sectors[1] += atomics;
-        launch.l2_requests[1] += atomics;
     }
 
     fn add_l1(&mut self, launch: &mut CountedLaunch) {
-        let stems: [&[&str]; 2] = [&["LDG", "LD", "LDGSTS", "TEX", "TLD"], &["STG", "ST", "RED", "REDG", "ATOM", "ATOMG"]];
+        let stems: [&[&str]; 2] =
+            [&["LDG", "LD", "LDGSTS", "TEX", "TLD"], &["STG", "ST", "RED", "REDG", "ATOM", "ATOMG"]];
         for (way, stems) in stems.into_iter().enumerate() {
             let from_l2 = launch.l2_sectors[way] / 4.0;
             let requests = self.executed(stems).unwrap_or_else(|| self.or_assume(GLOBAL_REQUESTS[way], from_l2));
@@ -148,8 +149,15 @@ impl Gatherer<'_> {
             let usual = if way == 0 { (4.0 * requests).max(launch.l2_sectors[0]) } else { launch.l2_sectors[1] };
             let local = self.or_assume(LOCAL_SECTORS[way], 4.0 * self.executed(&[["LDL", "STL"][way]]).unwrap_or(0.0));
             launch.l1_requests += requests + self.executed(&[["LDL", "STL"][way]]).unwrap_or(local / 4.0);
-            launch.l1_sectors += local + self.or_assume(GLOBAL_SECTORS[way], if requests > 0.0 { usual } else { 0.0 });
+            let sectors = self.or_assume(GLOBAL_SECTORS[way], if requests > 0.0 { usual } else { 0.0 });
+            launch.l1_sectors += local + sectors;
+            let usual_per_request = if sectors > MOST_COALESCED_SECTORS * requests { 1.0 } else { 4.0 };
+            launch.l2_requests[way] = self.or_assume(L2_REQUESTS[way], launch.l2_sectors[way] / usual_per_request);
         }
+        // An atomic reads and writes its sector, and mostly comes alone.
+        let atomics: f64 = L2_ATOMICS.iter().filter_map(|metric| self.reading.total(metric)).sum();
+        launch.l2_sectors[1] += atomics;
+        launch.l2_requests[1] += atomics;
     }
 
     fn add_shared(&mut self, launch: &mut CountedLaunch) {
@@ -162,12 +170,14 @@ impl Gatherer<'_> {
         }
         let stores = by_way[1].unwrap_or(0.0).max(requests[1].unwrap_or(0.0));
         let loads = by_way[0].or(all.map(|all| (all - stores).max(0.0)));
-        launch.shared_wavefronts = [loads.unwrap_or_else(|| self.or_assume(WAVEFRONTS_BY_WAY[0], requests[0].unwrap_or(0.0))), stores];
+        launch.shared_wavefronts =
+            [loads.unwrap_or_else(|| self.or_assume(WAVEFRONTS_BY_WAY[0], requests[0].unwrap_or(0.0))), stores];
         // No more of them can be requests than there are instructions left.
         let others = launch.by_pipe.iter().sum::<f64>() + launch.l1_requests;
         for way in 0..2 {
             let conflicts = self.reading.total(CONFLICTS[way]);
-            self.assumed.extend(Some(CONFLICTS[way]).filter(|_| conflicts.is_none() && launch.shared_wavefronts[way] > 0.0));
+            self.assumed
+                .extend(Some(CONFLICTS[way]).filter(|_| conflicts.is_none() && launch.shared_wavefronts[way] > 0.0));
             launch.shared_replays[way] = conflicts.unwrap_or(0.0);
             let needed = (launch.shared_wavefronts[way] - launch.shared_replays[way]).max(0.0);
             launch.shared_requests[way] = requests[way].unwrap_or(needed.min((launch.instructions - others).max(0.0)));

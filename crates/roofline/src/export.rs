@@ -50,7 +50,10 @@ fn parse_opcodes(cell: &str, known: &mut FxHashSet<Rc<str>>) -> Option<Vec<(Rc<s
     for entry in cell.split_once('(')?.1.strip_suffix(')')?.split(';') {
         let (opcode, count) = entry.split_once(':')?;
         let count = count.replace(|letter: char| !letter.is_ascii_digit(), "").parse().ok()?;
-        let opcode = known.get(opcode.trim().to_uppercase().as_str()).cloned().unwrap_or_else(|| opcode.trim().to_uppercase().into());
+        let opcode = known
+            .get(opcode.trim().to_uppercase().as_str())
+            .cloned()
+            .unwrap_or_else(|| opcode.trim().to_uppercase().into());
         known.insert(opcode.clone());
         opcodes.push((opcode, count));
     }
@@ -64,7 +67,9 @@ pub fn join(exports: &mut [Export]) {
     let timed: FxHashSet<_> = exports.iter().flat_map(|it| &it.launches).filter(|it| is_timed(it)).map(key).collect();
     let mut seconds = FxHashMap::default();
     for export in exports.iter_mut() {
-        let own = export.launches.extract_if(.., |it| !is_timed(it) && !it.launch.opcodes.is_empty() && timed.contains(&key(it)));
+        let own = export
+            .launches
+            .extract_if(.., |it| !is_timed(it) && !it.launch.opcodes.is_empty() && timed.contains(&key(it)));
         seconds.extend(own.map(|it| (key(&it), it)));
     }
     for first in exports.iter_mut().flat_map(|it| &mut it.launches) {
@@ -321,8 +326,10 @@ impl Reader {
     fn finish(self, file: &str) -> Result<Export, ExportError> {
         let Self { header, launches: counted, votes, complaints, mut warnings, .. } = self;
         header.ok_or_else(|| ExportError::NoHeader(complaints.first().cloned()))?;
-        let profiled = |(launch, counters): (Launch, Counters)| {
-            Profiled { launch: Launch { file: file.into(), ..launch }, counters, has_decimal_comma: votes > 0 }
+        let profiled = |(launch, counters): (Launch, Counters)| Profiled {
+            launch: Launch { file: file.into(), ..launch },
+            counters,
+            has_decimal_comma: votes > 0,
         };
         let launches = counted.into_iter().map(profiled).collect();
         warnings.sort_by(|a, b| a.text.cmp(&b.text));

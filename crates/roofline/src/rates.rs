@@ -159,9 +159,14 @@ impl Reading<'_> {
         let of_pipe = self.work(&[("tensor", VOLTA_FLOP_PER_INSTRUCTION)], &[]);
         let is_busy = of_pipe.as_ref().and_then(Rate::per_s).is_none_or(|per_s| per_s > 0.0);
         let products = tensor::products(launch, self);
-        let Some(time_s) = self.time_s().filter(|_| launch.capability != Some(VOLTA) && is_busy && !products.is_empty()) else {
+        let Some(time_s) =
+            self.time_s().filter(|_| launch.capability != Some(VOLTA) && is_busy && !products.is_empty())
+        else {
             let is_right = launch.capability == Some(VOLTA) || !is_busy;
-            let unknown = Rate { achieved: Amount::Unknown("no duration, or no shape of its instructions".into()), peak_per_s: None };
+            let unknown = Rate {
+                achieved: Amount::Unknown("no duration, or no shape of its instructions".into()),
+                peak_per_s: None,
+            };
             let rate = of_pipe.map(|rate| if is_right { rate } else { unknown });
             return Vec::from_iter(rate.map(|rate| ("tensor".into(), rate)));
         };

@@ -40,12 +40,12 @@ fn size_by_name(kernel: &str) -> Option<f64> {
         size(shape).filter(|_| ["gemm", "cudnn", "fprop", "dgrad", "wgrad"].iter().any(|it| name.starts_with(it)))
     });
     let after_tensor = || size(kernel.split_once("_tensor")?.1.split(|letter| !is_shape(letter)).next()?);
-    let in_template = || {
-        let (_, instruction) = kernel.split_once("arch::Mma<")?;
-        let sides = instruction.split_once("GemmShape<")?.1.split('>').next()?;
-        size(&sides.replace("(int)", "").replace(' ', "").replace(',', "x"))
-    };
-    before_gemm.or_else(after_tensor).or_else(in_template)
+    // Only the instruction itself has so few rows.
+    let mut in_template = kernel.split("Mma<").skip(1).filter_map(|rest| {
+        let sides = rest.split_once("GemmShape<")?.1.split('>').next()?.replace("(int)", "").replace(' ', "");
+        size(&sides.replace(',', "x")).filter(|_| sides.starts_with("16,8,") || sides.starts_with("8,8,"))
+    });
+    before_gemm.or_else(after_tensor).or_else(|| in_template.next())
 }
 
 fn kind_by_name(kernel: &str, capability: Option<u32>) -> ProductKind {
@@ -115,8 +115,8 @@ pub fn rate(product: Product, time_s: f64) -> (String, Rate) {
     let achieved = match product.multiply_adds {
         Some(multiply_adds) => Amount::PerSecond(2.0 * multiply_adds / time_s),
         None => Amount::Unknown(format!(
-            "nothing gives its instructions' shape; about {} with the smallest. Add `--metrics \
-             sass__inst_executed_per_opcode_with_modifier_all --print-metric-instances details`",
+            "no shape of its instructions, which `--metrics sass__inst_executed_per_opcode_with_modifier_all \
+             --print-metric-instances details` collects; {} with the smallest",
             with_prefix(2.0 * smallest * product.instructions / time_s, "FLOP/s")
         )),
     };

@@ -367,7 +367,11 @@ impl SimulatedGpu {
                 break;
             }
             at_s += needed_s;
-            self.finished.push(Finished { start_s: at_s - self.running.time_s, end_s: at_s, energy_j: self.running.energy_j });
+            self.finished.push(Finished {
+                start_s: at_s - self.running.time_s,
+                end_s: at_s,
+                energy_j: self.running.energy_j,
+            });
             self.last_ran = std::mem::take(&mut self.running);
             self.queue.pop_front();
         }

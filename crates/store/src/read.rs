@@ -2,7 +2,9 @@
 
 use crate::StoreError;
 use crate::files::{self, BenchmarksFile};
-use picojoule_types::{Format, MeterConfig, MeterSample, NvmlPower, NvmlSample, Plateau, Readings, Run, RunInfo, StoredAgreement};
+use picojoule_types::{
+    Format, MeterConfig, MeterSample, NvmlPower, NvmlSample, Plateau, Readings, Run, RunInfo, StoredAgreement,
+};
 use serde::{Deserialize, de::DeserializeOwned};
 use std::{fmt::Display, fs, path::Path};
 
@@ -127,12 +129,12 @@ pub fn read_samples(folder: &Path, meters: &[MeterConfig], has_nvml: bool) -> Re
     let mut readings = Readings::default();
     let optional = ["instant_w", "average_w", "usage_w", "sm_clock_mhz", "temperature_c", "throttle_reasons"];
     if has_nvml {
-    read_log(&folder.join(files::NVML), &optional, |each: NvmlSample| {
-        let powers = NvmlPower::ALL.into_iter().filter_map(|reading| reading.of(&each));
-        check(powers, each.time_s, readings.nvml.last().map(|last| last.time_s))?;
-        readings.nvml.push(each);
-        Ok(())
-    })?;
+        read_log(&folder.join(files::NVML), &optional, |each: NvmlSample| {
+            let powers = NvmlPower::ALL.into_iter().filter_map(|reading| reading.of(&each));
+            check(powers, each.time_s, readings.nvml.last().map(|last| last.time_s))?;
+            readings.nvml.push(each);
+            Ok(())
+        })?;
     }
     // A meter that never spoke must still void the sum of all meters.
     readings.meters = meters.iter().map(|meter| (meter.source(), Vec::new())).collect();

@@ -67,7 +67,8 @@ impl Recording {
         if !self.rig.meters_cover_board() || !sources.iter().all(|source| self.is_sound(&source.name)) {
             return None;
         }
-        let meters: Vec<&Vec<MeterSample>> = sources.iter().map(|it| self.readings.meters.get(it)).collect::<Option<_>>()?;
+        let meters: Vec<&Vec<MeterSample>> =
+            sources.iter().map(|it| self.readings.meters.get(it)).collect::<Option<_>>()?;
         let sum = |sample: &MeterSample| {
             let parts_w = meters.iter().map(|samples| power_w(samples, sample.time_s - sample.span_s / 2.0));
             Some((sample.time_s, parts_w.sum::<Option<f64>>()?))

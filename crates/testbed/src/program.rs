@@ -61,7 +61,8 @@ fn draw_kernel(random: &mut ChaCha8Rng, room_w: f64) -> Kernel {
 
 /// The kernels of one phase, in order.
 fn draw_phase(pattern: Pattern, phase: usize, kernels: &[Kernel], random: &mut ChaCha8Rng) -> Vec<usize> {
-    let mut left_s = if pattern == Pattern::Bursts { random.random_range(0.02..0.3) } else { random.random_range(0.1..0.8) };
+    let mut left_s =
+        if pattern == Pattern::Bursts { random.random_range(0.02..0.3) } else { random.random_range(0.1..0.8) };
     let only = random.random_range(0..KERNELS);
     let weights: Vec<f64> = kernels.iter().map(|it| random.random::<f64>().powi(3) / it.duration_s).collect();
     let mut order = Vec::new();
@@ -93,7 +94,8 @@ impl Program {
         let room_w = 0.5 * parameters.power.limit_w;
         let kernels: Vec<Kernel> = (0..KERNELS).map(|_| draw_kernel(&mut random, room_w)).collect();
         let mut gpu = SimulatedGpu::new(parameters.clone(), seed, seed);
-        let mut program = Self { launches: Vec::new(), polls: Vec::new(), meter_w: Vec::new(), parameters: parameters.clone() };
+        let mut program =
+            Self { launches: Vec::new(), polls: Vec::new(), meter_w: Vec::new(), parameters: parameters.clone() };
         let mut queued = Vec::new();
         let mut next_s = MARGIN_S;
         for phase in 0.. {
@@ -156,7 +158,10 @@ impl Program {
 
     /// As PyTorch's profiler writes it, with an operator for each kernel, and the ranges `even` and `odd` by phase.
     pub fn write_trace(&self, out: &mut impl Write) -> io::Result<()> {
-        writeln!(out, r#"{{"schemaVersion": 1, "deviceProperties": [{{"id": 0, "name": "Simulated GPU"}}], "traceEvents": ["#)?;
+        writeln!(
+            out,
+            r#"{{"schemaVersion": 1, "deviceProperties": [{{"id": 0, "name": "Simulated GPU"}}], "traceEvents": ["#
+        )?;
         let mut write = |category: &str, name: &str, [from_s, to_s]: [f64; 2], on_gpu: bool, number: usize| {
             let place = if on_gpu { r#""pid": 0, "tid": 7"# } else { r#""pid": 4321, "tid": 4321"# };
             let launch = if on_gpu { LAUNCH_ARGUMENTS } else { r#""cbid": 211"# };
@@ -178,10 +183,20 @@ impl Program {
                 let around = |reach_s: f64| [called_s(launch) - reach_s, called_s(launch) + reach_s];
                 write("cpu_op", &format!("aten::op_{}", launch.kernel), around(2e-6), false, number)?;
                 write("cuda_runtime", "cudaLaunchKernel", around(1e-6), false, number)?;
-                write("kernel", &format!("kernel_{}", launch.kernel), [launch.ran.start_s, launch.ran.end_s], true, number)?;
+                write(
+                    "kernel",
+                    &format!("kernel_{}", launch.kernel),
+                    [launch.ran.start_s, launch.ran.end_s],
+                    true,
+                    number,
+                )?;
             }
         }
-        writeln!(out, r#"  {{"ph": "i", "name": "Record Window End"}}], "baseTimeNanoseconds": {}}}"#, ZERO_UNIX_S as u64 * 1_000_000_000)
+        writeln!(
+            out,
+            r#"  {{"ph": "i", "name": "Record Window End"}}], "baseTimeNanoseconds": {}}}"#,
+            ZERO_UNIX_S as u64 * 1_000_000_000
+        )
     }
 
     /// As nvidia-smi logs it, by a clock that is `ahead_s` of the trace's.
@@ -189,7 +204,8 @@ impl Program {
         let mut text = "timestamp, power.draw.instant [W], power.draw.average [W], origin\n".to_owned();
         for [time_s, instant_w, mean_w] in &self.polls {
             let date = UNIX_EPOCH + Duration::from_secs_f64(ZERO_UNIX_S + ahead_s + time_s);
-            let date = humantime::format_rfc3339_millis(date).to_string().replace('-', "/").replace('T', " ").replace('Z', "");
+            let date =
+                humantime::format_rfc3339_millis(date).to_string().replace('-', "/").replace('T', " ").replace('Z', "");
             text += &format!("{date}, {instant_w:.2} W, {mean_w:.2} W, simulated\n");
         }
         text

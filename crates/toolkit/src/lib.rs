@@ -14,8 +14,8 @@ mod ptxas;
 mod tool;
 mod toolkit;
 
-pub use ncu::PROFILING_FLAGS;
 pub use assembler::{Assembler, Compile};
 pub use cache::Cache;
+pub use ncu::PROFILING_FLAGS;
 pub use tool::{Tool, ToolError};
 pub use toolkit::{Assembly, Toolkit};

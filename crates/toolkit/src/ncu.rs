@@ -7,8 +7,19 @@ use std::process::Command;
 
 /// Left to itself, ncu would lock the card's clocks and empty its caches. The rest asks for a raw page with its opcodes.
 pub const PROFILING_FLAGS: [&str; 13] = [
-    "--clock-control", "none", "--cache-control", "none", "--target-processes", "all",
-    "--csv", "--page", "raw", "--print-units", "base", "--print-metric-instances", "details",
+    "--clock-control",
+    "none",
+    "--cache-control",
+    "none",
+    "--target-processes",
+    "all",
+    "--csv",
+    "--page",
+    "raw",
+    "--print-units",
+    "base",
+    "--print-metric-instances",
+    "details",
 ];
 const RAW_PAGE_AS_CSV: &[&str] = PROFILING_FLAGS.split_at(6).1;
 

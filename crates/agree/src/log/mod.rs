@@ -33,6 +33,8 @@ pub struct LogOptions {
     pub device: Option<String>,
     /// Without one, take the first of several.
     pub takes_first_device: bool,
+    /// A lone high value that a card can draw is a short kernel's, and no glitch.
+    pub keeps_pulses: bool,
 }
 
 /// One reading over time.

@@ -4,6 +4,8 @@ use super::LogNote;
 
 /// No single card or machine draws more.
 const IMPOSSIBLE_W: f64 = 1e5;
+/// No card's burst of work reaches this.
+const HIGHEST_PULSE_W: f64 = 1500.0;
 /// A level is sustained when this many different values in a row reach it.
 const SUSTAINED_VALUES: usize = 3;
 const FAR_ABOVE: f64 = 1.5;
@@ -17,14 +19,17 @@ pub struct Outliers {
     /// The lowest and the highest level that was sustained so far.
     low_w: f64,
     high_w: f64,
+    /// No value up to this is too high.
+    harmless_w: f64,
     count: usize,
     /// Seconds and watts.
     worst: Option<(f64, f64)>,
 }
 
 impl Outliers {
-    pub fn new() -> Self {
-        Self { low_w: f64::MAX, high_w: f64::MIN, count: 0, worst: None }
+    pub fn new(keeps_pulses: bool) -> Self {
+        let harmless_w = if keeps_pulses { HIGHEST_PULSE_W } else { 0.0 };
+        Self { low_w: f64::MAX, high_w: f64::MIN, harmless_w, count: 0, worst: None }
     }
 
     /// NVML repeats a value until its next update, which counts once.
@@ -48,7 +53,8 @@ impl Outliers {
         }
         // Where the rest of the log is level, brief pulses may be all the load that there is.
         let ceiling_w = if high_w - low_w > CLEAR_OF_ZERO_W { FAR_ABOVE * high_w.abs() } else { IMPOSSIBLE_W };
-        let is_outlier = |watts: f64| watts > ceiling_w || (watts <= 0.0 && low_w > CLEAR_OF_ZERO_W);
+        let is_outlier =
+            |watts: f64| watts > ceiling_w.max(self.harmless_w) || (watts <= 0.0 && low_w > CLEAR_OF_ZERO_W);
         let count = samples.iter().filter(|(_, watts)| is_outlier(*watts)).count();
         if count == 0 || count > ((LARGEST_SHARE * samples.len() as f64) as usize).max(2) {
             return;

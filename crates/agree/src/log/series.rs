@@ -102,7 +102,9 @@ impl<'a> Collector<'a> {
             plan,
             channels,
             options,
-            series: (0..count).map(|_| Series { rows: Vec::new(), outliers: Outliers::new() }).collect(),
+            series: (0..count)
+                .map(|_| Series { rows: Vec::new(), outliers: Outliers::new(options.keeps_pulses) })
+                .collect(),
             waiting: vec![(0.0, 0.0); channels.len()],
             totals: vec![(0.0, 0.0); channels.len()],
             timeline: None,

@@ -86,7 +86,9 @@ fn take(event: Event, events: &mut Events) {
             let kernel = events.name(&event.name.0);
             events.work.push(Work { times_us, kernel, device, correlation });
         }
-        b"cuda_runtime" | b"cuda_driver" | b"Runtime" => events.calls.push(Call { thread, time_us: start_us, correlation }),
+        b"cuda_runtime" | b"cuda_driver" | b"Runtime" => {
+            events.calls.push(Call { thread, time_us: start_us, correlation })
+        }
         b"user_annotation" => events.add_span(SpanKind::Range, &event.name.0, thread, times_us),
         b"cpu_op" | b"Operator" => events.add_span(SpanKind::Operator, &event.name.0, thread, times_us),
         _ => {}

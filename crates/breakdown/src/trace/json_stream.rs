@@ -76,6 +76,8 @@ impl<R: Read> JsonStream<R> {
                     self.at += length;
                     return Ok(value);
                 }
+                // The buffer's end may also have made a number malformed.
+                Err(_) if self.buffer.len() - self.at < CHUNK_BYTES as usize && self.refill()? => {}
                 Err(error) if !error.is_eof() => {
                     return Err(TraceError::Unreadable(format!("in the value at byte {}, {error}", self.offset())));
                 }

@@ -69,7 +69,8 @@ fn query(path: &Path) -> rusqlite::Result<Events> {
         events.calls.push(Call { thread: thread(row, 2)?, time_us, correlation: correlation(row)? });
         Ok(())
     })?;
-    let columns = "start, coalesce(end, start), globalTid, coalesce(text, (SELECT value FROM StringIds WHERE id = textId))";
+    let columns =
+        "start, coalesce(end, start), globalTid, coalesce(text, (SELECT value FROM StringIds WHERE id = textId))";
     each_row(&database, "NVTX_EVENTS", columns, |row| {
         let name = text(row, 3)?;
         // PyTorch's `emit_nvtx` makes a range of each operator.

@@ -142,7 +142,7 @@ impl Flags {
             seconds_per_unit,
             date_order: logs.date_order.map(DateOrder::from),
             device: self.recording.rig.one_gpu().filter(|_| !is_meter).map(ToString::to_string),
-            takes_first_device: false,
+            ..LogOptions::default()
         };
         Some(LogRequest {
             nvml: (logs.nvml_log.clone()?, options(false, &logs.nvml_column, logs.nvml_unit, logs.nvml_time_unit)),

@@ -126,8 +126,11 @@ fn table(kind: &str, parts: &[&Part], last: Option<&Part>, found: &Breakdown) ->
 }
 
 fn render(found: &Breakdown) -> Output {
-    let mut lines = vec![format!("{}{}", banner(found.origin), found.gpu.as_ref().map_or(String::new(), |gpu| format!(": {gpu}")))];
-    if found.kernels.iter().all(|kernel| kernel.basis == Basis::Counters) && found.origin != picojoule_types::Origin::Simulated {
+    let mut lines =
+        vec![format!("{}{}", banner(found.origin), found.gpu.as_ref().map_or(String::new(), |gpu| format!(": {gpu}")))];
+    if found.kernels.iter().all(|kernel| kernel.basis == Basis::Counters)
+        && found.origin != picojoule_types::Origin::Simulated
+    {
         lines[0] = lines[0].replacen(banner(found.origin), "Priced from counters, not measured", 1);
     }
     lines.extend(breakdown_summary(found));

@@ -20,7 +20,9 @@ fn trace(error: &TraceError) -> &'static str {
 fn log(error: &LogError) -> &'static str {
     match error {
         LogError::Io(_) => "Check the path after --power.",
-        LogError::Table(_) | LogError::Unreadable(_) => "Give --power a table of time and power, or a folder of `monitor`.",
+        LogError::Table(_) | LogError::Unreadable(_) => {
+            "Give --power a table of time and power, or a folder of `monitor`."
+        }
         LogError::UnnamedDevices => "Record one card with `nvidia-smi -i N`, or add `index` to --query-gpu.",
         LogError::OnlyAPart(_) | LogError::WholeMachine(_) => {
             "Give the power of the board alone. If that column is the board's after all, name it with --power-column."
@@ -29,7 +31,9 @@ fn log(error: &LogError) -> &'static str {
         LogError::Ambiguous { setting, .. } => match setting {
             LogSetting::Columns => "Name the power columns with --power-column NAME[,NAME].",
             LogSetting::PowerUnit => "Give the unit with --power-unit, such as W or mW.",
-            LogSetting::TimeUnit => "Give the unit, or the time between rows, with --power-time-unit, such as ms or 100ms.",
+            LogSetting::TimeUnit => {
+                "Give the unit, or the time between rows, with --power-time-unit, such as ms or 100ms."
+            }
             LogSetting::DateOrder => "Give --date-order day-first or month-first.",
             LogSetting::Device => "Choose the card with --gpu and its index, UUID or serial number, as the log has it.",
         },
@@ -40,15 +44,21 @@ pub fn remedy(error: &BreakdownError) -> Remedy {
     match error {
         BreakdownError::BadTrace { error, .. } => input(trace(error)),
         BreakdownError::BadLog { error, .. } => input(log(error)),
-        BreakdownError::NoBoardPower(_) => {
-            input("Of several cards, name one card's folder, such as DIR/gpu0. Otherwise `picojoule doctor` checks the sensors.")
-        }
+        BreakdownError::NoBoardPower(_) => input(
+            "Of several cards, name one card's folder, such as DIR/gpu0. Otherwise `picojoule doctor` checks the sensors.",
+        ),
         BreakdownError::TraceTooShort { .. } => input(&format!("Trace ten seconds of work or more. {RECORDING}")),
         BreakdownError::NoMatch(_) => input(&format!("Give the log of the same card and run. {RECORDING}")),
         BreakdownError::MissingMetrics(_) => input(&format!("Collect them with `{}`.", collecting_command())),
-        BreakdownError::NoTableForGpu(_) => input("Make one with `picojoule sweep --profile quick`, and name it with --table."),
-        BreakdownError::ProgramFailed => (Exit::AnswerIsNo, "Make sure that it succeeds, and can be run twice over.".into()),
-        BreakdownError::NotMeasured => system("`picojoule doctor` checks the sensors. A meter must see the whole board."),
+        BreakdownError::NoTableForGpu(_) => {
+            input("Make one with `picojoule sweep --profile quick`, and name it with --table.")
+        }
+        BreakdownError::ProgramFailed => {
+            (Exit::AnswerIsNo, "Make sure that it succeeds, and can be run twice over.".into())
+        }
+        BreakdownError::NotMeasured => {
+            system("`picojoule doctor` checks the sensors. A meter must see the whole board.")
+        }
         BreakdownError::UnlikeRuns { .. } => input(
             "Give a program that does the same work each time, on one card. If its kernels run side by side, use --trace.",
         ),

@@ -43,10 +43,10 @@ KERNEL atomics_unrolled(const float *in, float *out) {
 }
 
 KERNEL small_array(const unsigned *in, unsigned *out) {
-    unsigned counts[16] = {};
+    unsigned counts[4] = {};
 #pragma unroll 1
-    for (int k = 0; k < 100; k++) counts[in[THREAD + k] & 15]++;
-    for (int k = 0; k < 16; k++) out[THREAD + k] = counts[k];
+    for (int k = 0; k < 100; k++) counts[in[THREAD + k] & 3]++;
+    for (int k = 0; k < 4; k++) out[THREAD + k] = counts[k];
 }
 
 KERNEL banks(const float *in, float *out, int stride) {

@@ -221,7 +221,9 @@ fn a_bad_statement_is_reported_and_the_rest_counted() {
         "k.ptx",
         kernel_around("add.s32 %r1, %r1 1;\nadd.s32 %r1, %r1, 2\nadd.s32 %r1, %r1, 3;\nadd.s32 %r9, %r1, 4;"),
     );
-    let report = json(0, &mut launch_command(&workdir, "analyze", "k.ptx k 1 1 u64:0"));
+    let mut command = launch_command(&workdir, "analyze", "k.ptx k 1 1 u64:0");
+    // Where there is a ptxas, it refuses the file.
+    let report = json(0, command.env("PATH", "/usr/bin:/bin").env("CUDA_HOME", "/nowhere"));
     let places: Vec<_> = report["diagnostics"]
         .as_array()
         .unwrap()
@@ -244,7 +246,7 @@ fn what_never_ends_or_is_no_ptx_gets_a_clear_message() {
         ),
         (recursion.into(), "line 4: calls are nested 512 deep"),
         (kernel_around(&"{".repeat(10_000)).into(), "nested more than 256 deep"),
-        (kernel_around("bra nowhere;").into(), "line 7: there is no label `nowhere`"),
+        (kernel_around("bra nowhere;").into(), "line 7: ptxas rejects it: Unknown symbol 'nowhere'"),
         ((0..5000_u32).map(|at| (at * at) as u8).collect(), "it is binary"),
         (b"Dear diary".to_vec(), "it is not PTX"),
         (Vec::new(), "no PTX"),
@@ -283,6 +285,6 @@ fn what_an_unknown_address_may_touch_is_not_known() {
     let kernel = analyzed(&workdir, "awkward.ptx gather 1 32 buf:i32:32 buf:f32:32 buf:f32:32");
     assert_eq!((&kernel["buffers"][0]["arg"], &kernel["buffers"][0]["footprint_bytes"]), (&0.into(), &Value::Null));
     let body = "wgmma.mma_async.sync.aligned.m64n8k16.f16.f16.f16 {%r0, %r1}, %a, %a, 1, 1, 1, 0, 0;";
-    workdir.write("wide.ptx", kernel_around(body));
+    workdir.write("wide.ptx", kernel_around(body).replace("sm_90", "sm_90a"));
     assert_eq!(analyzed(&workdir, "wide.ptx k 1 128 buf:i32:1")["exact"], false);
 }

@@ -242,6 +242,7 @@ fn a_card_behind_a_wall_meter_has_a_gain_of_its_own_only_while_the_others_rest()
     };
     let alone = check("alone");
     assert_eq!(alone["is_of_several_cards"], false, "{}", alone["notes"]);
+    assert!(alone["readings"][0]["gain"].is_number(), "{alone:#}");
     assert_near(&alone["readings"][0]["gain"], 0.95, 0.05);
 
     let mut busy = workdir.command("sweep --gpu 4 --only fma.rn.f32 --budget 5m --out busy");

@@ -116,7 +116,7 @@ fn faults_name_the_line_and_the_thread() {
         (".local .b32 x; st.local.b32 [x+4096], 1;", "no local memory"),
         ("mov.u32 %r0, %tid.x; shr.u32 %r0, %r0, 5; bar.sync %r0;", "waits at a barrier"),
         ("trap;", "traps"),
-        ("tex.1d.v4.b32.s32 {%r0, %r1, %r2, %r3}, [%a, {%r0}];", "cannot compute tex.1d"),
+        ("tex.1d.v4.s32.s32 {%r0, %r1, %r2, %r3}, [%a, {%r0}];", "cannot compute tex.1d"),
         ("top: ld.global.b32 %r0, [%a]; setp.eq.s32 %p, %r0, 0; @%p bra top;", "after 1000 warp instructions"),
     ] {
         workdir.write("k.ptx", kernel_around(body));

@@ -237,7 +237,9 @@ fn launches_are_counted_and_their_table_predicts_launches_that_it_never_saw() {
         let line = |(at, &(singles, doubles)): (usize, &(u32, u32))| {
             let time_s = 1e-3 * f64::from(1 + at as u32 % 3) + 6e-5 * f64::from(singles) + 3e-3 * f64::from(doubles);
             let work_pj = 8.0 * 150.0 + 8.0 * (12.0 * f64::from(singles) + 80.0 * f64::from(doubles));
-            let power_w = 90.0 + THREADS * work_pj * 1e-12 / time_s;
+            let busy_share = 8.0 * THREADS / time_s / 893e9;
+            let awake_w = 10.7 * (1.0 - (-10.0 * busy_share).exp() - busy_share);
+            let power_w = 90.0 + awake_w + THREADS * work_pj * 1e-12 / time_s;
             format!(
                 "l{at},k.ptx,262144,256,buf:f32:67108864 u32:{singles} u32:{doubles},{time_s},{power_w:.1},simulated\n"
             )
@@ -254,7 +256,7 @@ fn launches_are_counted_and_their_table_predicts_launches_that_it_never_saw() {
     exits(0, &mut workdir.command(FIT));
     let table = workdir.table("t");
     assert_eq!(table.origin, Origin::Simulated);
-    assert!((table.board.floor_w.unwrap().value - 90.0).abs() < 2.0, "{:?}", table.board);
+    assert!((table.board.floor_w.unwrap().value - 90.0).abs() < 2.0, "{}", workdir.read("t/table.csv"));
     assert!((row(&table, "fma.rn.f64").energy_pj.unwrap() / 80.0 - 1.0).abs() < 0.1, "{}", workdir.read("t/table.csv"));
     assert!(table.rows.iter().any(|row| row.pooled_with.is_some() && row.energy_pj.is_none()));
     assert!(table.row("add.f64").is_none());

@@ -151,7 +151,7 @@ fn against_names_the_cheaper_only_beyond_its_interval_and_the_page_shows_the_sou
     );
     let page = workdir.read("page.html");
     let dearest = page.lines().find(|line| line.contains("width: 100.0%") && line.contains("<code>")).unwrap();
-    assert!(dearest.contains("k &#60; 1000") && page.contains("<td class=\"text\">fma.rn.f32"), "{dearest}");
+    assert!(dearest.contains("k &lt; 1000") && page.contains("<td class=\"text\">fma.rn.f32"), "{dearest}");
 }
 
 #[test]
@@ -165,6 +165,7 @@ fn hoppers_products_and_copies_are_priced_by_their_rows_and_levels() {
         0,
         &mut workdir.command(&format!("predict matmul.ptx --grid 8,8 --block 128 --shared 65536 {sizes}--table run")),
     );
+    // Neither is the product without its row, nor is a fence priced by that row.
     assert!(!found["uncovered"].to_string().contains("wgmma.mma_async"), "{}", found["uncovered"]);
     assert!(level(&found, "l2", "energy_j") > level(&found, "l1", "energy_j"), "{}", found["by_level"]);
 

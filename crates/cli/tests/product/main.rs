@@ -5,6 +5,8 @@ mod agree_live;
 mod agree_logs;
 mod analyze;
 mod boxes;
+mod breakdown_counters;
+mod breakdown_trace;
 mod cap;
 mod cap_clocks;
 mod catalogue;

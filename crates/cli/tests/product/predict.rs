@@ -70,11 +70,12 @@ fn energy_is_the_floor_plus_the_work_within_the_power_limit() {
     workdir.write("capped.json", serde_json::to_string(&Table { power_limit_w: Some(150.0), ..table }).unwrap());
     for flags in ["", " --time 1ms"] {
         let capped = predict(&format!("--grid 1056 --block 256 --table capped.json{flags}"));
-        assert_near(&capped["power_w"], 150.0, 1e-6);
+        // The clock falls in whole steps.
+        assert_near(&capped["power_w"], 149.0, 1.0 + 1e-6);
         assert!(
             capped["power_capped"] == true && (sum(&capped, "terms") / number(&capped, "energy_j") - 1.0).abs() < 1e-9
         );
-        assert_eq!(number(&capped, "time_s") > 2.0 * number(&capped, "modelled_time_s"), flags.is_empty());
+        assert_eq!(number(&capped, "time_s") > 1.2 * number(&capped, "modelled_time_s"), flags.is_empty());
     }
     let foreign = predict("--grid 320 --block 256 --table run --device t4");
     assert!(foreign["warnings"].to_string().contains("another GPU") && number(&foreign, "power_w") <= 70.0);
@@ -210,7 +211,8 @@ fn one_threads_long_loop_holds_up_a_large_launch_and_a_page_replaces_only_a_page
         workdir.command(&format!("predict k.cu {launch} --device rtx-4090 --html {page}"))
     };
     let alone_s = json(0, &mut predict(1, 0, "page.html"))["time_s"].as_f64().unwrap();
-    assert_near(&json(0, &mut predict(4096, 200_000, "page.html"))["time_s"], alone_s, 0.25 * alone_s);
+    let others_s = json(0, &mut predict(4096, 2_000_000, "page.html"))["time_s"].as_f64().unwrap();
+    assert_near(&json(0, &mut predict(4096, 200_000, "page.html"))["time_s"], alone_s + others_s, 0.25 * alone_s);
     fails(&mut predict(1, 0, "k.cu"), 2, "already exists", "another name");
     assert_eq!(workdir.read("k.cu"), source);
 }

@@ -15,7 +15,8 @@ fn finished_plateaus(workdir: &Workdir, run: &str) -> String {
 
 fn assert_whole(workdir: &Workdir, run: &str) {
     let table = workdir.table(run);
-    assert!(table.rows.iter().all(|row| row.status == Status::Ok) && table.time.unwrap().device_s <= 240.0);
+    assert!(table.rows.iter().all(|row| row.status == Status::Ok), "{}", workdir.read(&format!("{run}/table.csv")));
+    assert!(table.time.unwrap().device_s <= 240.0, "{:?}", table.time);
     assert!(table.warnings.iter().all(|warning| !warning.contains("did not finish")));
     assert!((median(workdir.ratios(run)) - 1.0).abs() < 0.03, "{:?}", workdir.ratios(run));
 }

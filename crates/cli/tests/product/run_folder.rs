@@ -60,7 +60,9 @@ fn fit_rebuilds_the_same_table_from_raw_data_alone_and_a_seed_repeats() {
     }
     exits(0, workdir.command("fit run").env_clear());
     assert_eq!(workdir.read("run/table.csv"), first);
-    assert_eq!(swept().read("run/table.csv"), first);
+    let again = swept();
+    let started = |workdir: &Workdir| workdir.table("run").sources[0].started.clone();
+    assert_eq!(again.read("run/table.csv").replace(&started(&again), &started(&workdir)), first);
 }
 
 #[test]

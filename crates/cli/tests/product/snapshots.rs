@@ -9,7 +9,8 @@ const LAUNCH: &str = "saxpy.ptx --kernel saxpy --grid 2 --block 32 --arg f32:2 -
 const LONGEST_LIST: usize = 3;
 const LONGEST_TABLE: usize = 6;
 /// JSON fields that differ from run to run, or only repeat an input.
-const UNSTEADY: [&str; 7] = ["started", "finished", "date", "host", "operator", "command_line", "rig_file"];
+const UNSTEADY: [&str; 8] =
+    ["started", "started_unix_s", "finished", "date", "host", "operator", "command_line", "rig_file"];
 
 /// Commands and their results, one after another.
 struct Transcript {
@@ -85,6 +86,7 @@ fn rounded(cell: &str) -> String {
 fn shortened(value: Value) -> Value {
     match value {
         Value::Number(number) => serde_json::from_str(&rounded(&number.to_string())).unwrap(),
+        Value::String(text) if without_time_or_place(&text) == "TIME" => "TIME".into(),
         Value::Array(items) => {
             let count = items.len();
             let mut kept: Vec<Value> = items.into_iter().take(LONGEST_LIST).map(shortened).collect();

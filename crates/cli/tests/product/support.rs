@@ -162,15 +162,19 @@ pub fn json(status: i32, command: &mut Command) -> serde_json::Value {
 }
 
 /// Checks for exactly one error with its remedy, and no result.
+#[track_caller]
 pub fn assert_failed(output: &Output, status: i32, cause: &str, remedy: &str) {
     let stderr = String::from_utf8_lossy(&output.stderr);
-    let (before, after) = stderr.split_once("\nremedy: ").unwrap_or_else(|| panic!("no remedy in: {stderr}"));
+    let Some((before, after)) = stderr.split_once("\nremedy: ") else {
+        panic!("no remedy in: {stderr}{}", String::from_utf8_lossy(&output.stdout))
+    };
     assert!(before.contains(cause) && after.contains(remedy), "{stderr}");
     assert_eq!(stderr.lines().filter(|line| line.starts_with("error: ")).count(), 1, "{stderr}");
     assert!(!stderr.contains("panicked") && output.stdout.is_empty(), "{stderr}");
     assert_eq!(output.status.code(), Some(status), "{stderr}");
 }
 
+#[track_caller]
 pub fn fails(command: &mut Command, status: i32, cause: &str, remedy: &str) {
     assert_failed(&command.output().unwrap(), status, cause, remedy);
 }

@@ -5,6 +5,9 @@ use super::value::{Term, Trend};
 use crate::effort::Sampling;
 use smallvec::SmallVec;
 
+/// A value that holds for more steps along an axis than this ends at a real boundary, such as a remainder's. A sample
+/// that ran over it would touch memory that the kernel never does.
+const LONGEST_IGNORED_LIMIT: u64 = 64;
 /// The warp's three indices and the block's three come before the axes of loops.
 pub const GRID_AXES: usize = 6;
 /// No longer period is looked for, in steps along an axis.
@@ -103,7 +106,9 @@ impl Axes {
         for term in &trend.terms {
             let axis = &mut self.0[term.axis];
             let coarseness = if term.axis < GRID_AXES { coarseness } else { coarseness.min(sampling.coarsest_in_loop) };
-            let may_sample = term.axis < firm_from && term.limit <= sampling.longest_ignored_limit;
+            let is_irregular = term.limit <= LONGEST_IGNORED_LIMIT
+                || (term.axis >= GRID_AXES && steps > sampling.most_steps_for_boundaries);
+            let may_sample = term.axis < firm_from && is_irregular;
             let sample =
                 if may_sample { ((axis.behind as f64 * coarseness) as u64).min(axis.longest_sample) } else { 0 };
             axis.extent = axis.extent.min(term.limit.max(sample));
