@@ -28,6 +28,7 @@ mod totals;
 mod warning;
 mod watch;
 mod watches;
+pub mod windows;
 
 pub use card::Card;
 pub use cards::{BoxCard, BoxRig, Together};

@@ -147,7 +147,7 @@ fn nvml_sensor(name: &str) -> Option<Sensor> {
     named.or((name == Tally::COUNTER).then_some(Sensor::NvmlInstant))
 }
 
-fn shortest_run_s(name: &str, rig: &Rig) -> f64 {
+pub(crate) fn shortest_run_s(name: &str, rig: &Rig) -> f64 {
     let meter = rig.meters.iter().find(|meter| meter.source().name == name);
     let nvml = nvml_sensor(name).map(|sensor| SHORTEST_FOR_NVML_S.max(LEAST_READINGS / 2.0 * sensor.memory_s()));
     nvml.or(meter.map(|meter| LEAST_READINGS * picojoule_meter::interval_s(meter).max(0.01))).unwrap_or(0.0)
@@ -266,11 +266,11 @@ pub fn measure(
             break;
         }
     }
-    Ok(report(watches, runs, &totals, calibrations))
+    Ok(Report { fault: watches.take_fault(), ..report(&watches, runs, &totals, calibrations) })
 }
 
-fn report(
-    mut watches: Watches,
+pub(crate) fn report(
+    watches: &Watches,
     runs: Vec<Execution>,
     totals: &[Totals],
     calibrations: &[Option<Calibration>],
@@ -310,6 +310,6 @@ fn report(
         sources: whole.sources,
         cards,
         warnings,
-        fault: watches.take_fault(),
+        fault: None,
     }
 }

@@ -35,6 +35,19 @@ impl Sharing {
         }
     }
 
+    /// The same for a program that may have the card open itself.
+    pub(crate) fn beside_us(nvml: &NvmlTelemetry) -> Option<Self> {
+        let all = Self::of(nvml);
+        let Some(Self::SharedGpu(listed)) = all else { return all };
+        let mut pids: Vec<u32> = listed.iter().copied().filter(|&pid| !is_ours(pid)).collect();
+        // In a container, NVML lists us under the host's id.
+        let is_only_us = listed.len() == 1 && pids.iter().any(|&pid| parent_of(pid).is_none()) && has_cuda_context();
+        if is_only_us {
+            pids.clear();
+        }
+        if pids.is_empty() { None } else { Some(Self::SharedGpu(pids)) }
+    }
+
     /// What a simulated card has from the start.
     pub(crate) fn simulated(parameters: &Parameters) -> Option<Self> {
         let has = |kind| parameters.mishaps.iter().any(|mishap| mishap.kind == kind && mishap.at_s == 0.0);
@@ -57,11 +70,16 @@ pub(crate) fn may_be_ours(pid: u32) -> bool {
     parent_of(pid).is_none() || is_ours(pid)
 }
 
+/// Whether this process has. Reading NVML alone does not map that device.
+fn has_cuda_context() -> bool {
+    fs::read_to_string("/proc/self/maps").is_ok_and(|maps| maps.contains("/dev/nvidia-uvm"))
+}
+
 fn parent_of(pid: u32) -> Option<u32> {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
     status.lines().find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok())
 }
 
-fn is_ours(pid: u32) -> bool {
+pub(crate) fn is_ours(pid: u32) -> bool {
     std::iter::successors(Some(pid), |&pid| parent_of(pid)).any(|ancestor| ancestor == std::process::id())
 }

@@ -187,6 +187,11 @@ impl Tally {
         self
     }
 
+    /// Which of NVML's power readings it adds up.
+    pub(crate) fn reading(&self) -> Option<NvmlPower> {
+        self.power.as_ref().map(|(reading, _)| *reading)
+    }
+
     /// Takes in samples that follow those before.
     pub fn add(&mut self, readings: &Readings) {
         let window = self.window;

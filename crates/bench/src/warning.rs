@@ -31,6 +31,16 @@ pub enum BenchWarning {
         "A run of {time_s:.2} s is too short for {name}, which needs {shortest_s} s. Repeat the work inside the program."
     )]
     RunTooShort { name: String, time_s: f64, shortest_s: f64 },
+    #[error("the window is too short, as it needs {shortest_s} s. Put more work into it, or repeat the work")]
+    WindowTooShort { shortest_s: f64 },
+    #[error(
+        "the window is too short for how much the power changed, and could be {percent:.0} % off. Put more work into \
+         it, or repeat the work"
+    )]
+    #[strum(serialize = "window-too-short")]
+    WindowBlurred { percent: f64 },
+    #[error("The energy is known within {percent:.1} %, and {wanted_percent} % was asked for. Allow more time.")]
+    ToleranceMissed { percent: f64, wanted_percent: f64 },
     #[error("{name} has {gaps} gap(s), under a tenth of any run, for which its mean stands in.")]
     ShortGaps { name: String, gaps: u64 },
     #[error("{name} gave readings for only {covered_s:.1} of {duration_s:.1} s, and its figures are for that time.")]

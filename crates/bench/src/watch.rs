@@ -16,7 +16,8 @@ use picojoule_types::{
 };
 use std::time::Duration;
 
-const UNBEGUN: Window = Window { start_s: f64::INFINITY, end_s: f64::INFINITY };
+pub(crate) const CABLES_AND_SLOT: &str = "cables + slot";
+pub(crate) const UNBEGUN: Window = Window { start_s: f64::INFINITY, end_s: f64::INFINITY };
 const WAITING_STEP_S: f64 = 0.005;
 /// Published cards are within a tenth and 23 W of a meter.
 const LIKE_SHARE: f64 = 0.15;
@@ -36,6 +37,8 @@ pub struct Watch {
     pub live_sources: usize,
     /// The readings that have not been taken away to be saved, if they are wanted.
     pub unsaved: Option<Readings>,
+    /// The same for the windows, which have tallies of their own.
+    pub(crate) unwindowed: Option<Readings>,
     /// What is read.
     pub rig: Rig,
     sensors: Box<dyn Sensors>,
@@ -45,9 +48,9 @@ pub struct Watch {
     /// The polls that the sieve had emptied when the tally began.
     discarded_before: u64,
     tally: Tally,
-    blank_tally: Tally,
+    pub(crate) blank_tally: Tally,
     /// The longest that a live source takes to report a moment.
-    delay_s: f64,
+    pub(crate) delay_s: f64,
 }
 
 /// What is known of the card before the watch begins.
@@ -172,6 +175,7 @@ impl Watch {
                 + 2.0 * picojoule_meter::slowest_meter_s(&spec.rig),
             faults: Vec::new(),
             unsaved: None,
+            unwindowed: None,
         })
     }
 
@@ -185,6 +189,23 @@ impl Watch {
         if self.sharing.is_none() {
             self.sharing = self.nvml.as_ref().and_then(Sharing::strangers);
         }
+    }
+
+    /// Forgets who was on the card, and notes who is there now besides this process and its children.
+    pub(crate) fn look_afresh(&mut self) {
+        if let Some(nvml) = &self.nvml {
+            self.sharing = Sharing::beside_us(nvml);
+        }
+    }
+
+    /// Whether others' work has been seen.
+    pub(crate) fn is_shared(&self) -> bool {
+        matches!(self.sharing, Some(Sharing::Partitioned | Sharing::SharedGpu(_)))
+    }
+
+    /// What the sieve has taken out so far.
+    pub(crate) fn discarded(&self) -> Discarded {
+        self.sensors.discarded()
     }
 
     /// What casts doubt on `totals`, and why those without figures have none.
@@ -229,6 +250,9 @@ impl Watch {
         let all = self.sensors.discarded();
         self.tally.discarded = Discarded { polls: all.polls - self.discarded_before, ..all };
         self.tally.forget_latest_before(self.clock.now_s().min(end_s) - self.delay_s);
+        if let Some(unwindowed) = &mut self.unwindowed {
+            unwindowed.append(readings.clone());
+        }
         if let Some(unsaved) = &mut self.unsaved {
             unsaved.append(readings);
         }
@@ -252,7 +276,7 @@ impl Watch {
     }
 
     /// Returns when it asked.
-    fn ask_for_counter(&mut self) -> f64 {
+    pub(crate) fn ask_for_counter(&mut self) -> f64 {
         let asked_s = self.clock.now_s();
         self.sensors.read_counter(CounterReading::Once);
         asked_s
@@ -321,15 +345,19 @@ impl Watch {
 
     /// Each source, and the sum of the meters on the cables and the slot where there are both.
     pub fn totals(&self) -> Vec<SourceTotal> {
-        let mut totals = self.tally.totals();
+        self.with_sums(self.tally.totals())
+    }
+
+    /// The same from any tally's totals.
+    pub(crate) fn with_sums(&self, mut totals: Vec<SourceTotal>) -> Vec<SourceTotal> {
         let is_at = |point| totals.iter().any(|total| total.point == point);
         if is_at(MeasuringPoint::Cables) && is_at(MeasuringPoint::Slot) {
             let is_part = |total: &&SourceTotal| matches!(total.point, MeasuringPoint::Cables | MeasuringPoint::Slot);
-            let sum = totals.iter().filter(is_part).cloned().reduce(|a, b| add("cables + slot", a, b));
+            let sum = totals.iter().filter(is_part).cloned().reduce(|a, b| add(CABLES_AND_SLOT, a, b));
             totals.extend(sum);
         }
         for total in &mut totals {
-            total.shared = matches!(self.sharing, Some(Sharing::Partitioned | Sharing::SharedGpu(_)));
+            total.shared = self.is_shared();
         }
         totals
     }

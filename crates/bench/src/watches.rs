@@ -1,14 +1,14 @@
 //! Watches one card or several over the same stretch of time, and adds them up.
 
 use crate::host::start_worker;
-use crate::sharing::may_be_ours;
+use crate::sharing::{is_ours, may_be_ours};
 use crate::watch::add;
 use crate::{BenchError, BenchWarning, BoxRig, Host, RigSpec, SensorError, Watch, best_source};
 use picojoule_gpu::NvmlTelemetry;
 use picojoule_types::{Origin, SourceTotal, SystemClock, Warnings};
 
 /// The source that adds up each card's best.
-const ALL_CARDS: &str = "all cards";
+pub(crate) const ALL_CARDS: &str = "all cards";
 
 /// A watch, and what it is of.
 pub struct CardWatch {
@@ -82,7 +82,8 @@ impl Watches {
             let is_watched = self.watches().flat_map(|watch| &watch.gpu).any(|gpu| gpu.uuid == device.uuid);
             // A card that is not ours to read may be broken, which need not stop this measurement.
             if !is_watched && let Ok(nvml) = NvmlTelemetry::open(&device.uuid) {
-                let earlier_pids = nvml.processes().unwrap_or_default();
+                let mut earlier_pids = nvml.processes().unwrap_or_default();
+                earlier_pids.retain(|&pid| !is_ours(pid));
                 self.unwatched.push(Unwatched { index, nvml, earlier_pids, was_used: false });
             }
         }

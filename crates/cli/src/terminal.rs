@@ -1,6 +1,6 @@
 //! Progress, warnings and Ctrl-C, for a person at a terminal or a log file behind it.
 
-use crate::{output::banner, progress::ProgressLine, remedy::Exit, text::power};
+use crate::{embedded, flags, output::banner, progress::ProgressLine, remedy::Exit, text::power};
 use indicatif::{MultiProgress, ProgressStyle};
 use picojoule_lab::{Host, Progress, cards::card_name};
 use picojoule_types::{Origin, SourceTotal, Warning};
@@ -69,6 +69,9 @@ impl Terminal {
     /// The first Ctrl-C lets the plateau finish and the meter be put back; a second one ends the program at once.
     pub fn new() -> Self {
         let terminal = Self::impatient();
+        if let Some(call) = embedded::current_call() {
+            return Self { interrupted: call.interrupted, ..terminal };
+        }
         let interrupted = &terminal.interrupted;
         for &signal in TERM_SIGNALS {
             let _keeps_default_action = flag::register(signal, interrupted.clone());
@@ -98,9 +101,14 @@ impl Terminal {
 
 impl Host for Terminal {
     fn worker_command(&self) -> io::Result<Command> {
-        let mut command = Command::new(std::env::current_exe()?);
+        let mut command = flags::program(&embedded::program()?, false);
         command.arg("cuda-worker");
         Ok(command)
+    }
+
+    fn command_line(&self) -> Vec<String> {
+        let words = embedded::current_call().map_or_else(embedded::own_words, |call| call.words);
+        words.iter().map(|word| word.to_string_lossy().into_owned()).collect()
     }
 
     fn is_interrupted(&self) -> bool {

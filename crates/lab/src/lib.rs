@@ -40,6 +40,7 @@ pub mod sweep;
 pub mod tables;
 pub mod tune;
 pub mod validate;
+pub mod windows;
 
 mod error;
 mod journal;

@@ -5,7 +5,9 @@ pub use picojoule_bench::measure::{CardEnergy, Energy, Execution, Repeats, Repor
 use crate::cards::own_file;
 use crate::recording::{calibration_of, stale_calibration};
 use crate::{Error, Host, Watches};
-use std::{path::PathBuf, process::Command};
+use picojoule_types::Calibration;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 /// How to measure a program.
 #[derive(Clone, Debug)]
@@ -14,6 +16,17 @@ pub struct Request {
     pub repeats: Repeats,
     /// A file from [`crate::agree`], which corrects NVML. `{gpu}` in its name stands for each card's index.
     pub calibration: Option<PathBuf>,
+}
+
+/// In the order of the watches.
+pub(crate) fn calibrations(watches: &Watches, path: Option<&Path>) -> Result<Vec<Option<Calibration>>, Error> {
+    let mut calibrations = Vec::new();
+    for part in &watches.parts {
+        let path = own_file(path, part.index);
+        calibrations
+            .push(part.watch.gpu.as_ref().map(|gpu| calibration_of(gpu, path.as_deref())).transpose()?.flatten());
+    }
+    Ok(calibrations)
 }
 
 /// Runs `command`, and stops repeating once it fails, a source dies or the user interrupts.
@@ -35,12 +48,7 @@ pub fn measure(
     request: &Request,
     host: &mut dyn Host,
 ) -> Result<Report, Error> {
-    let mut calibrations = Vec::new();
-    for part in &watches.parts {
-        let path = own_file(request.calibration.as_deref(), part.index);
-        calibrations
-            .push(part.watch.gpu.as_ref().map(|gpu| calibration_of(gpu, path.as_deref())).transpose()?.flatten());
-    }
+    let calibrations = calibrations(&watches, request.calibration.as_deref())?;
     let driver = watches.first().driver();
     let mut report = picojoule_bench::measure::measure(watches, command, request.repeats, &calibrations, host)?;
     report.warnings.add_all(calibrations.iter().flatten().filter_map(|it| stale_calibration(it, driver.as_deref())));

@@ -100,16 +100,26 @@ fn show(watches: &Watches, host: &mut dyn Host) {
 
 /// Shows `host` the totals five times a second. A source that dies leaves the others running.
 pub fn monitor(mut watches: Watches, request: &Request, host: &mut dyn Host) -> Result<Partial<Report>, Error> {
+    monitor_with(&mut watches, request, host, &mut |_| ())
+}
+
+/// The same on sensors that others use too. `between` is called after each refresh.
+pub(crate) fn monitor_with(
+    watches: &mut Watches,
+    request: &Request,
+    host: &mut dyn Host,
+    between: &mut dyn FnMut(&mut Watches),
+) -> Result<Partial<Report>, Error> {
     check_out(request.out.as_deref())?;
     let folder = request.out.clone().unwrap_or_else(|| new_folder(&format!("{}-monitor", now())));
-    let mut writers = match create_writers(&watches, &folder) {
+    let mut writers = match create_writers(watches, &folder) {
         Err(error) if request.out.is_none() => {
             host.warn(&BenchWarning::NotRecorded { why: error.to_string() }.into());
             Vec::new()
         }
         created => created?,
     };
-    save(&mut watches, &mut [])?;
+    save(watches, &mut [])?;
 
     watches.begin(host);
     let started = SystemTime::now();
@@ -119,16 +129,17 @@ pub fn monitor(mut watches: Watches, request: &Request, host: &mut dyn Host) -> 
     while watches.elapsed_s() < planned_s && watches.is_alive() && !host.is_interrupted() && saved.is_ok() {
         watches.sleep_s(REFRESH_S.min(planned_s - watches.elapsed_s()));
         watches.collect(planned_s, host);
-        show(&watches, host);
+        show(watches, host);
+        between(watches);
         refreshes += 1;
         if refreshes % REFRESHES_PER_SAVE == 0 {
-            saved = save(&mut watches, &mut writers);
+            saved = save(watches, &mut writers);
             watches.look_for_strangers();
         }
     }
     let duration_s = watches.elapsed_s().min(planned_s);
     let totals = watches.finish(duration_s, host);
-    saved = saved.and_then(|()| save(&mut watches, &mut writers));
+    saved = saved.and_then(|()| save(watches, &mut writers));
 
     let folder = if writers.is_empty() { None } else { Some(folder.as_path()) };
     let mut parts = Vec::new();

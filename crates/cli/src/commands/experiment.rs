@@ -69,9 +69,9 @@ impl Flags {
     }
 
     fn profiled_command(&self, uuid: &str) -> Result<Vec<OsString>, GpuError> {
-        let program =
-            std::env::current_exe().map_err(|error| GpuError::Worker(format!("cannot find this program: {error}")))?;
-        let mut words = vec![program.into(), "launch-levels".into(), "--gpu".into(), uuid.into()];
+        let mut words = crate::embedded::program()
+            .map_err(|error| GpuError::Worker(format!("cannot find this program: {error}")))?;
+        words.extend(["launch-levels", "--gpu", uuid].map(OsString::from));
         if self.recording.jit {
             words.push("--jit".into());
         }

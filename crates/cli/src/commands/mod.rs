@@ -34,7 +34,7 @@ mod validate;
 use crate::output::Output;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser};
 use picojoule_lab::{Error, catalogue::Catalogue};
-use std::path::PathBuf;
+use std::{ffi::OsString, path::PathBuf};
 
 /// In the order of `--help`, which leaves out a group without a heading.
 const GROUPS: &[(&str, &[Entry])] = &[
@@ -166,10 +166,14 @@ fn refuse(error: &clap::Error) -> ! {
     std::process::exit(error.exit_code())
 }
 
+pub fn try_parse(words: Vec<OsString>) -> Result<(Context, ArgMatches), clap::Error> {
+    let matches = definition().try_get_matches_from(words)?;
+    Ok((Context::from_arg_matches(&matches)?, matches))
+}
+
 /// Reads the command line, or exits with what is wrong with it.
-pub fn parse() -> (Context, ArgMatches) {
-    let matches = definition().try_get_matches().unwrap_or_else(|error| refuse(&error));
-    (Context::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()), matches)
+pub fn parse(words: Vec<OsString>) -> (Context, ArgMatches) {
+    try_parse(words).unwrap_or_else(|error| refuse(&error))
 }
 
 /// Runs the command that `matches` names.
