@@ -292,3 +292,34 @@ unsafe extern "C" fn nvmlDeviceGetSamples(
         unsafe { put(count, samples.len() as u32) }
     })
 }
+
+// Zeus needs what follows, and is timed beside picojoule's windows.
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlInitWithFlags(_flags: u32) -> u32 {
+    nvmlInit_v2()
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn nvmlDeviceGetCount_v2(count: *mut u32) -> u32 {
+    status(|| {
+        let devices: Vec<Device> = query(FIRST_HANDLE, Request::Devices)?;
+        unsafe { put(count, devices.len() as u32) }
+    })
+}
+
+/// In the opposite order to CUDA's, as the two need not agree.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn nvmlDeviceGetHandleByIndex_v2(index: u32, device: *mut usize) -> u32 {
+    status(|| {
+        let devices: Vec<Device> = query(FIRST_HANDLE, Request::Devices)?;
+        let ordinal = devices.len().checked_sub(index as usize + 1).ok_or(INVALID_ARGUMENT)?;
+        unsafe { put(device, FIRST_HANDLE - ordinal) }
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn nvmlDeviceGetArchitecture(_device: usize, architecture: *mut u32) -> u32 {
+    const HOPPER: u32 = 9;
+    status(|| unsafe { put(architecture, HOPPER) })
+}

@@ -9,6 +9,8 @@ fn gpu_check(workdir: &Workdir, testbed: &Testbed, steps: &[&str], status: i32) 
     workdir.write("bin/nvidia-smi", "#!/bin/sh\necho \"$@\"\n");
     fs::set_permissions(workdir.path("bin/nvidia-smi"), fs::Permissions::from_mode(0o755)).unwrap();
     script.env("PATH", format!("{}:{}", workdir.path("bin").display(), std::env::var("PATH").unwrap()));
+    // The Python package's tests run the step that needs it.
+    script.args(["--python", "false"]);
     script.args(["--short", "--binary", BINARY, "--rig"]).arg(testbed.folder().join("rig.toml"));
     let summary = exits(status, testbed.attach(script.arg("--out").arg(workdir.path("out put")).args(steps)));
     let left: Vec<_> = fs::read_dir(workdir.path("out put")).unwrap().flatten().collect();
@@ -41,7 +43,7 @@ fn sound_steps(summary: &str) -> usize {
 fn part_a_records_enough_to_debug_and_to_refit() {
     let (workdir, testbed) = (Workdir::new(), testbed(Some("pmd-usb")));
     let summary = gpu_check(&workdir, &testbed, &[], 0);
-    assert!(sound_steps(&summary) == 9 && summary.contains("loops that hang: 0"), "{summary}");
+    assert!(sound_steps(&summary) == 10 && summary.contains("loops that hang: 0"), "{summary}");
     assert!(workdir.read("check/nvidia-smi.csv").contains("power.draw.instant --format=csv --loop-ms"));
     let counts = workdir.read("check/counts.log");
     assert!(counts.contains("0 differ from the interpreter's in threads, and 0 in warps"), "{counts}");

@@ -1,0 +1,5 @@
+from . import cuda
+
+
+def _cuda_hasPrimaryContext(index):
+    return index in cuda.contexts
