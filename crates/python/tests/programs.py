@@ -40,11 +40,14 @@ def queued_work():
 def second_card():
     matrix = torch.randn(8, 8, device="cuda:1")
     with picojoule.Bench() as first, picojoule.Bench(gpu="all") as both:
-        with first.window() as missed, both.window() as window:
+        with both.breakdown(gpu=1) as parts, first.window() as missed, both.window() as window:
             multiply(matrix, 400)
+        with pytest.raises(picojoule.InputError, match="GPU 0"), first.breakdown():
+            multiply(matrix, 10)
     print(window, window.cards)
     resting, working = window.cards
     assert working.energy_j > 1.5 * resting.energy_j
+    assert parts.energy_j == approx(working.energy_j, rel=0.1)
     assert window.energy_j == approx(resting.energy_j + working.energy_j)
     with pytest.warns(picojoule.PicojouleWarning, match="also ran on GPU 1"):
         assert missed.energy_j == approx(resting.energy_j, rel=0.05)

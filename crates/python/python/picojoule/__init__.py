@@ -9,7 +9,7 @@ print(window.energy_j, window.time_s)
 """
 
 from ._bench import Bench, Repeated
-from ._breakdown import Breakdown, Kernel, breakdown
+from ._breakdown import Breakdown, Part, breakdown
 from ._errors import Error, HardwareError, InputError, PicojouleWarning
 from ._native import VERSION as __version__
 from ._predict import Prediction, predict
@@ -23,7 +23,7 @@ __all__ = [
     "Error",
     "HardwareError",
     "InputError",
-    "Kernel",
+    "Part",
     "PicojouleWarning",
     "Prediction",
     "Repeated",

@@ -60,6 +60,7 @@ class Bench:
         if not callable(synchronize):
             synchronize = _torch.synchronize if synchronize else _do_nothing
         self._synchronize = synchronize
+        self._is_calibrated = calibration is not None
         self._windows = _native.Windows(flags(rig=rig, gpu=gpus(gpu), meter=meter, calibration=calibration))
         # A meter is put back as it was found, even by a program that never closes its bench.
         self._close = weakref.finalize(self, self._windows.close)
@@ -99,13 +100,14 @@ class Bench:
         tell(repeated.warnings)
         return repeated
 
-    def breakdown(self, out: Path | None = None) -> AbstractContextManager[Breakdown]:
+    def breakdown(self, out: Path | None = None, *, gpu: int | None = None) -> AbstractContextManager[Breakdown]:
         """Profiles a `with` block of PyTorch code. Its result has each kernel's energy once the block has ended.
 
         Args:
             out: A new or empty folder, to keep the trace, the power and the report in.
+            gpu: Of a bench on several cards, the one to break down. Without one, PyTorch's current device.
         """
-        return of_block(self, out)
+        return of_block(self, out, gpu)
 
     def close(self) -> None:
         """Waits for the results of the windows that have closed, and frees the sensors."""

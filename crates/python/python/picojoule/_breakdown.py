@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import pathlib
 import tempfile
 import time
@@ -24,15 +25,16 @@ _REST_S = 1.0
 
 
 @dataclass(frozen=True)
-class Kernel:
-    """All calls of one kernel, or of a group that always ran together, with the board's energy while they ran."""
+class Part:
+    """A kernel, a group of kernels that always ran together, an operator or a range."""
 
     name: str
     calls: int
     time_s: float
     energy_j: float | None
-    energy_low_j: float | None
-    energy_high_j: float | None
+    """The board's, while its kernels ran. `None` where it could only be split off by a guess."""
+    energy_low_j: float
+    energy_high_j: float
     basis: str
     """How its energy was found."""
     data: dict[str, Any] = field(repr=False, compare=False)
@@ -50,15 +52,43 @@ class Breakdown:
 
     @property
     def data(self) -> dict[str, Any]:
-        """All that `picojoule breakdown --json` prints, with the totals by operator and by range."""
+        """All that `picojoule breakdown --json` prints."""
         if self._data is None:
             raise InputError("the block has not ended", "Ask for its figures after the `with` block.", "block-open")
         return self._data
 
+    def _parts(self, kind: str) -> tuple[Part, ...]:
+        return tuple(filled(Part, part, data=part) for part in self.data[kind])
+
     @property
-    def kernels(self) -> tuple[Kernel, ...]:
+    def kernels(self) -> tuple[Part, ...]:
         """The dearest first."""
-        return tuple(filled(Kernel, kernel, data=kernel) for kernel in self.data["kernels"])
+        return self._parts("kernels")
+
+    @property
+    def operators(self) -> tuple[Part, ...]:
+        """By the innermost operator that launched each kernel."""
+        return self._parts("operators")
+
+    @property
+    def ranges(self) -> tuple[Part, ...]:
+        """By each annotated range, such as one of `torch.profiler.record_function`."""
+        return self._parts("ranges")
+
+    @property
+    def energy_j(self) -> float:
+        """Of the kernels and the time between them, from the first launch to the end of the last."""
+        return float(self.data["energy_j"])
+
+    @property
+    def time_s(self) -> float:
+        """From the first launch to the end of the last."""
+        return float(self.data["time_s"])
+
+    @property
+    def origin(self) -> str:
+        """`hardware`, `imported` or `simulated`."""
+        return str(self.data["origin"])
 
     @property
     def warnings(self) -> tuple[PicojouleWarning, ...]:
@@ -109,8 +139,31 @@ def _folder(out: Path | None) -> Iterator[pathlib.Path]:
     yield folder
 
 
+def _card(recording: pathlib.Path, gpu: int | None) -> tuple[pathlib.Path, int | None]:
+    """The folder with one card's power, and that card's number in the trace."""
+    import torch
+
+    summary = json.loads((recording / "monitor.json").read_text())
+    if "cards" in summary:
+        index = torch.cuda.current_device() if gpu is None else gpu
+        if all(card["index"] != index for card in summary["cards"]):
+            raise InputError(f"the bench does not read GPU {index}", "Name one that it does with `gpu`.", "gpu-unread")
+        return recording / f"gpu{index}", index
+    if summary["gpu_uuid"] is None:
+        return recording, gpu
+    # Another card's kernels would be fitted to this one's power.
+    for index in range(torch.cuda.device_count()):
+        uuid = getattr(torch.cuda.get_device_properties(index), "uuid", None)
+        if uuid is None:
+            # Older releases of PyTorch give none.
+            return recording, summary["rig"]["gpu"].get("index", gpu)
+        if summary["gpu_uuid"] == f"GPU-{uuid}":
+            return recording, index
+    raise InputError("PyTorch does not see the bench's card", "Open the bench on the card that it uses.", "gpu-unread")
+
+
 @contextlib.contextmanager
-def of_block(bench: Bench, out: Path | None) -> Iterator[Breakdown]:
+def of_block(bench: Bench, out: Path | None, gpu: int | None) -> Iterator[Breakdown]:
     profiler = _profiler()
     result = Breakdown()
     with _folder(out) as folder:
@@ -125,4 +178,7 @@ def of_block(bench: Bench, out: Path | None) -> Iterator[Breakdown]:
         finally:
             recording.finish()
         profiler.export_chrome_trace(str(folder / "trace.json"))
-        result._fill(trace=folder / "trace.json", power=folder / "power", out=out and folder / "breakdown")
+        power, trace_gpu = _card(folder / "power", gpu)
+        result._fill(trace=folder / "trace.json", power=power, trace_gpu=trace_gpu, out=out and folder / "breakdown")
+        if bench._is_calibrated:
+            tell([PicojouleWarning("A breakdown takes NVML as it reads, without the calibration.", "uncalibrated")])

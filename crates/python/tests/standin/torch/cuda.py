@@ -1,5 +1,7 @@
 import ctypes
 import time
+import types
+import uuid
 from ctypes import byref, c_float, c_int, c_size_t, c_uint64, c_void_p
 
 BLOCKS = 132
@@ -89,6 +91,16 @@ def device_count():
     call("cuInit", 0)
     call("cuDeviceGetCount", byref(count))
     return count.value
+
+
+def current_device():
+    return 0
+
+
+def get_device_properties(index):
+    raw = ctypes.create_string_buffer(16)
+    call("cuDeviceGetUuid", raw, index)
+    return types.SimpleNamespace(uuid=uuid.UUID(bytes=raw.raw))
 
 
 def is_available():
