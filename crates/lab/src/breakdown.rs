@@ -29,7 +29,7 @@ const IDLE_S: f64 = 1.0;
 pub struct TraceRequest {
     /// From PyTorch's profiler, or Nsight Systems' SQLite or CSV export.
     pub trace: PathBuf,
-    /// The GPU's number in a trace of several.
+    /// The GPU's number in the trace. Without one, its only GPU, or else the log's.
     pub trace_gpu: Option<u32>,
     /// A power log, or a folder of [`crate::monitor`]'s.
     pub power: PathBuf,
@@ -72,7 +72,12 @@ fn publish(mut found: Breakdown, out: Option<&Path>) -> Result<Breakdown, Error>
 pub fn from_trace(request: &TraceRequest, _: &mut dyn Host) -> Result<Breakdown, Error> {
     check_out(request.out.as_deref())?;
     let power = read_power(&request.power, &request.log)?;
-    let trace = read_trace(&request.trace, request.trace_gpu)?;
+    let logged_gpu = request.log.device.as_ref().and_then(|index| index.parse().ok());
+    let trace = read_trace(&request.trace, request.trace_gpu.or(logged_gpu))?;
+    if request.trace_gpu.is_some_and(|wanted| wanted != trace.device) {
+        let error = picojoule_breakdown::TraceError::WhichGpu(vec![trace.device]);
+        return Err(BreakdownError::BadTrace { path: request.trace.clone(), error }.into());
+    }
     let found = publish(picojoule_breakdown::from_trace(&trace, &power)?, request.out.as_deref())?;
     if let Some((folder, tracking)) = request.out.as_ref().zip(found.tracking.as_ref()) {
         let path = folder.join(files::POWER_TRACE);

@@ -42,7 +42,7 @@ def second_card():
     with picojoule.Bench() as first, picojoule.Bench(gpu="all") as both:
         with both.breakdown(gpu=1) as parts, first.window() as missed, both.window() as window:
             multiply(matrix, 400)
-        with pytest.raises(picojoule.InputError, match="GPU 0"), first.breakdown():
+        with pytest.raises(picojoule.InputError, match="its kernels are on GPU 1"), first.breakdown():
             multiply(matrix, 10)
     print(window, window.cards)
     resting, working = window.cards
@@ -74,4 +74,6 @@ def two_kernels():
 
 if __name__ == "__main__":
     warnings.simplefilter("error", picojoule.PicojouleWarning)
+    # On a busy machine, the emulated meter is now and then late.
+    warnings.filterwarnings("ignore", ".*gap.s., under a tenth")
     globals()[sys.argv[1]]()

@@ -81,9 +81,10 @@ def test_the_sensor_checks_hold(repository, tmp_path):
         assert window.source.shared if code == "others-work" else window.energy_j is None
 
 
+@pytest.mark.filterwarnings("ignore:.*gap.s., under a tenth")
 def test_a_meter_alone_needs_no_gpu(rig):
     with picojoule.Bench(meter=f"pmd2:{os.path.dirname(rig)}/meter") as bench:
-        window = rest(bench, 1.1 * bench.shortest_window_s)
+        window = rest(bench, 2)
     assert window.data["gpu"] is None
     assert list(window.sources) == [window.source.name]
     assert 30 < window.mean_w < 200

@@ -213,6 +213,7 @@ impl Events {
             names[*name as usize] = String::from_utf8_lossy(text).into();
         }
         Ok(Trace {
+            device,
             names,
             launches,
             range_sets,

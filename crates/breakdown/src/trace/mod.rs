@@ -32,6 +32,8 @@ pub struct Launch {
 
 /// One GPU's launches.
 pub struct Trace {
+    /// The GPU's number in the file.
+    pub device: u32,
     pub(crate) names: Vec<String>,
     /// By their start.
     pub(crate) launches: Vec<Launch>,

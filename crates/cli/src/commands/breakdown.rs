@@ -72,7 +72,7 @@ impl Flags {
         let device = self.sources.rig.one_gpu().map(ToString::to_string);
         Some(TraceRequest {
             trace: self.trace.clone()?,
-            trace_gpu: self.log.trace_gpu.or(device.as_ref().and_then(|index| index.parse().ok())),
+            trace_gpu: self.log.trace_gpu,
             power: self.power.clone()?,
             log: LogOptions {
                 columns: self.log.power_column.clone(),
