@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from os import PathLike
 from typing import final
 
+__all__ = ["VERSION", "Recording", "Window", "Windows", "load_table", "main", "run", "set_program"]
+
 VERSION: str
 
 def set_program(words: Sequence[str]) -> None: ...
