@@ -21,12 +21,12 @@ fn rig(meters: Vec<MeterConfig>) -> Rig {
 
 #[test]
 fn the_manual_names_every_meter() {
-    let manual = include_str!("../../../docs/meters.md");
+    let manual = include_str!("../../../docs/reference/meters.md");
     let rows = manual.lines().filter_map(|line| line.strip_prefix('|'));
     let first_cells: Vec<&str> = rows.filter_map(|row| row.split('|').next()).collect();
     for model in models() {
         let name = format!("`{}`", model.name);
-        assert!(first_cells.iter().any(|cell| cell.contains(&name)), "docs/meters.md has no row for {name}");
+        assert!(first_cells.iter().any(|cell| cell.contains(&name)), "docs/reference/meters.md has no row for {name}");
     }
 }
 
