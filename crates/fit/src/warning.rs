@@ -45,7 +45,7 @@ pub enum FitWarning {
          --budget repeats them."
     )]
     FewVisits { rows: usize },
-    #[error("The sweep did not finish; `picojoule sweep --resume` takes it up.")]
+    #[error("The sweep did not finish; `picojoule sweep --resume` continues it.")]
     SweepUnfinished,
     #[error("{count} plateaus were left out, as the sensor or NVML has gaps in them.")]
     PlateausWithGaps { count: usize },
@@ -54,7 +54,7 @@ pub enum FitWarning {
          Look for a display, a container or a monitoring tool on this card."
     )]
     HiddenLoad { watts: f64, count: usize, percent: f64 },
-    #[error("{count} visits were left out, as their rows' others contradict them.")]
+    #[error("{count} visits were left out, as other visits of the same rows contradict them.")]
     OutliersLeftOut { count: usize },
     #[error("The reference kernel drifted by {watts:.1} W, or {percent:.1} % of its load. The intervals include that.")]
     ReferenceDrifted { watts: f64, percent: f64 },

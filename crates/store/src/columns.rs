@@ -48,6 +48,7 @@ pub const COLUMNS: &[(&str, Kind)] = &[
     ("noise_pj", Kind::Number),
     ("cards", Kind::Count),
     ("spread_pj", Kind::Number),
+    // The version of the table's format.
     ("format_version", Kind::Count),
     ("pooled_with", Kind::Text),
     ("stand_in_pj", Kind::Number),

@@ -4,19 +4,27 @@ use crate::columns::Kind;
 use picojoule_types::{Arch, Estimate, Table, TableSource};
 use serde_json::{Map, Value};
 
-/// In the first row only: the rest of `table.json`, without its rows and loops.
 const DETAILS: &str = "details";
 
-/// They follow the rows' own columns.
+/// They follow the rows' own columns. The comments go into the manual.
 pub const TABLE_COLUMNS: &[(&str, Kind)] = &[
+    // The card's model.
     ("gpu", Kind::Text),
+    // The card's UUID. A merged table has each card's.
     ("gpu_uuid", Kind::List),
+    // The card's architecture, such as `sm_90`.
     ("arch", Kind::Text),
+    // When the sweep began, in UTC.
     ("started", Kind::Text),
+    // The version of NVIDIA's driver.
     ("driver", Kind::Text),
+    // The floor: the card's power when it is awake and does no work.
     ("floor_w", Kind::Number),
+    // The lower end of the floor's 95 % interval.
     ("floor_low_w", Kind::Number),
+    // The upper end of that interval.
     ("floor_high_w", Kind::Number),
+    // In the first row only: the rest of `table.json`, as JSON. Keep it, as `predict` takes the device from there.
     (DETAILS, Kind::Text),
 ];
 

@@ -331,7 +331,7 @@ mod tests {
             format!("| `{name}` | {value} | {least} to {most} | {} |", meaning.trim_end_matches('.'))
         };
         let due: Vec<String> = Method::default().settings().iter().map(line).collect();
-        let manual = include_str!("../../../docs/method/measuring.md");
+        let manual = include_str!("../../../docs/reference/sweep.md");
         let is_setting = |line: &&str| line.starts_with("| `sweep.") || line.starts_with("| `fit.");
         let found: Vec<&str> = manual.lines().filter(is_setting).collect();
         assert!(found == due, "the table should be:\n{}", due.join("\n"));

@@ -6,80 +6,82 @@ use std::fmt;
 
 /// What one instruction costs, or why that is not known. Each field is a column of `table.csv`.
 ///
+/// The manual's lists of columns, statuses and flags are made from the comments in this file.
+///
 /// Start one with [`Row::new`]. The default claims nothing: it is rejected, simulated, and of no stated sensor.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Row {
-    /// Unique in its table: the opcode, and whatever sets this row apart from others of that opcode.
+    /// The row's name: its opcode, with a suffix if the opcode has several rows.
     pub id: String,
-    /// As PTX spells it, such as `fma.rn.f32`.
+    /// The instruction as PTX spells it, such as `fma.rn.f32`.
     pub opcode: String,
-    /// The group of recipes that it comes from.
+    /// The group of recipes that the row belongs to, such as `fp32`.
     #[serde(default)]
     pub family: String,
-    /// Whether it has an energy.
+    /// Whether the row has an energy.
     pub status: Status,
-    /// Why it has none.
+    /// Why it has none: a failed audit, no usable plateau, or a cost that the data cannot separate.
     pub reason: Option<String>,
-    /// What to bear in mind about its figures.
+    /// What to bear in mind about the row's figures.
     pub flags: Vec<Flag>,
-    /// Marginal energy of one thread's instruction in a full warp. `None` if it was not measured, or is withheld.
+    /// The energy that one thread's instruction adds, in a full warp. `None` unless the status is `ok`.
     pub energy_pj: Option<f64>,
-    /// The lower end of the energy's 95 % interval.
+    /// The lower end of the energy's 95 % interval, which leaves out the sensor's gain error.
     pub ci_low_pj: Option<f64>,
     /// The upper end of that interval.
     pub ci_high_pj: Option<f64>,
-    /// The SMs' clock while it was measured.
+    /// The clock of the SMs while the row was measured.
     pub clock_mhz: Option<f64>,
-    /// The temperature that its energy is stated at.
+    /// The chip's temperature that the energy is stated at.
     pub temperature_c: Option<f64>,
-    /// The source of the power that it was fitted to.
+    /// What read the power: `meter`, `nvml-instant`, `nvml-usage`, `nvml-average`, or in an imported table `unstated`.
     pub sensor: Sensor,
-    /// Whether that power was measured here, imported or simulated.
+    /// Where the power readings are from: `hardware`, `imported` or `simulated`.
     pub origin: Origin,
-    /// How far the sensor's gain may put it off, on top of its interval.
+    /// How far the sensor's gain may put all rows off together, on top of their intervals.
     pub sensor_uncertainty_percent: Option<f64>,
-    /// The highest rate that entered the fit, summed over all threads.
+    /// The highest rate that was fitted, in instructions a second over all threads.
     pub rate_per_s: Option<f64>,
-    /// The energy over the bytes that one thread moves. `None` unless it accesses memory.
+    /// The energy divided by the bytes that one thread moves. `None` unless the row accesses memory.
     pub energy_pj_per_byte: Option<f64>,
-    /// How many plateaus or imported loads its figures rest on.
+    /// How many plateaus or imported lines the figures rest on.
     pub visits: u32,
-    /// The machine code that one instance became, such as `FMUL.RZ + MUFU.SIN`.
+    /// The machine code that one instance became, such as `FMUL.RZ + MUFU.SIN`. A subroutine shows as its call.
     pub sass: Option<String>,
     /// The share of its register operands that come from the reuse cache.
     pub reuse_share: Option<f64>,
     /// The share of its operands' bits that change from one instance to the next.
     pub toggled_share: Option<f64>,
-    /// An SM's cycles per warp instruction at the best rate seen, with the companions running too.
+    /// The cycles that an SM takes for each warp's instruction at the best rate seen, companions included.
     pub throughput_cycles: Option<f64>,
-    /// The same if none of the companions' time overlaps. The opcode alone lies between the two.
+    /// The same with all the companions' time taken off. The opcode's own figure lies between the two.
     pub throughput_low_cycles: Option<f64>,
-    /// Until an instruction that needs its result can issue.
+    /// The cycles until an instruction that needs the result can start.
     pub latency_cycles: Option<f64>,
-    /// Where its accesses were meant to be served from.
+    /// The memory that serves the accesses: `shared`, `constant`, `local`, `l1`, `l2` or `dram`.
     pub level: Option<MemoryLevel>,
-    /// The share of its energy that goes when all operands are zero.
+    /// The share of the energy that is saved when all operands are zero. It needs `sweep --data zeros`.
     pub data_share: Option<f64>,
-    /// The share of a warp's energy that goes with the lanes that sit out.
+    /// The share of a warp's energy that scales with its active lanes. It needs `sweep --lanes`.
     pub lane_share: Option<f64>,
-    /// The row that this one varies.
+    /// For a variant, the row that it is a variant of.
     pub variant_of: Option<String>,
-    /// How it varies that row, such as `zeros` or `8-lanes`.
+    /// What is different about the variant, such as `zeros` or `8-lanes`.
     pub axis: Option<String>,
-    /// The row with the same machine code, whose figures these are.
+    /// For an alias, the row with the same machine code, whose figures it repeats.
     pub alias_of: Option<String>,
     /// Other spellings of the opcode with the same machine code.
     #[serde(default)]
     pub aliases: Vec<String>,
-    /// Half the 95 % interval that noise alone gives. The rest is the same whenever this loop runs on this card.
+    /// Half the 95 % interval that noise alone would give, which says how well the row repeats on this card.
     pub noise_pj: Option<f64>,
-    /// In a merged table: how many cards gave it.
+    /// In a merged table: how many cards gave the row.
     pub cards: Option<u32>,
     /// In a merged table: the standard deviation between those cards.
     pub spread_pj: Option<f64>,
-    /// The row whose cost it was taken to share, as the data could not give its own.
+    /// In a table fitted to launches, for an opcode without a figure: the row whose cost it was taken to share.
     pub pooled_with: Option<String>,
-    /// The published cost that it was taken at instead, where it had no such row.
+    /// The published cost that the fit assumed for such an opcode, if it could share no row's.
     pub stand_in_pj: Option<f64>,
 }
 
@@ -106,7 +108,7 @@ impl Row {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Status {
-    /// It has one, within its interval.
+    /// The row has an energy and an interval.
     Ok,
     /// The assembler emits nothing for the instruction.
     Free,
@@ -134,29 +136,29 @@ impl fmt::Display for Status {
 pub enum Flag {
     /// The machine code was not read.
     Unaudited,
-    /// The interpreter cannot compute the loop, so its values may have died.
+    /// The interpreter cannot compute the loop, so nobody knows whether its operands keep changing.
     ValuesUnchecked,
-    /// Measured away from the working clock.
+    /// The card throttled, or ran more than 4 % from its working clock.
     OffClock,
-    /// Too small for the sensor to tell from zero.
+    /// The interval reaches zero, or the loop drew less than three times the scatter of a visit.
     BelowResolution,
-    /// Its interval is too wide for the figure to be of much use.
+    /// The interval reaches more than 45 % to either side.
     Imprecise,
-    /// Full rate was throttled, so lower rates were measured.
+    /// The loop met the power limit at its full rate, so lower rates were measured.
     PowerCapped,
-    /// Only one rate was usable, so the row leans on the shared activity term.
+    /// Only one rate was usable, so the row relies on the activity power that other rows show.
     OneRate,
-    /// No measured bandwidth shows that the intended level served its window.
+    /// No measured bandwidth proves that the intended level of memory served the loop, or L2 may have merged its reads.
     LevelUnconfirmed,
-    /// Its visits disagree with one another.
+    /// The row's visits contradict each other, or one that was not repeated looks disturbed.
     Inconsistent,
-    /// Far from published costs, or out of order with the next level of memory.
+    /// The cost makes no physical sense. A warning says why.
     Implausible,
-    /// A figure from the source, which was not fitted here.
+    /// In an imported table: the source states this cost, and it was not fitted here.
     Quoted,
-    /// The mean cost of it and of others that the data cannot tell from it.
+    /// In an imported table: the mean cost of this opcode and of others that the data cannot tell from it.
     Pooled,
-    /// The card computed other results for its loop than the interpreter, whose values the audit judged.
+    /// The card computed other results than the interpreter, so the operands may not be those that the audit judged.
     ResultsDiffer,
 }
 

@@ -214,19 +214,19 @@ pub struct EventCost {
 /// What the board draws apart from the instructions in the rows.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct BoardModel {
-    /// With resident warps asleep at the working clock. `None` if the data cannot give it.
+    /// The card's power with warps asleep on every SM, at the working clock. `None` if the data cannot give it.
     pub floor_w: Option<Estimate>,
-    /// What an SM adds by issuing at all, whatever the rate.
+    /// What an SM adds by running instructions at all, whatever their rate.
     pub activity_w_per_sm: Option<Estimate>,
     /// How much that differs from loop to loop on the whole card, as a standard deviation.
     pub intercept_spread_w: Option<f64>,
-    /// For each of a thread's instructions that count a loop and move its address.
+    /// The cost of each instruction that counts a loop's trips or moves its address.
     pub loop_control_pj: Option<Estimate>,
-    /// Follows the die's temperature.
+    /// What the floor gains for each degree of the chip's temperature.
     pub fast_leakage_w_per_c: Option<Estimate>,
-    /// Follows the temperature of the last minute or so.
+    /// What it gains for each degree of the last minute or so, through fans, memory and regulators.
     pub slow_leakage_w_per_c: Option<Estimate>,
-    /// The share by which work on the chip grows dearer for each degree.
+    /// The share by which work on the chip grows dearer for each degree. No row includes it.
     pub load_leakage_per_c: Option<Estimate>,
     /// What DRAM draws for being awake, at full traffic. No row includes it.
     pub dram_awake_w: Option<Estimate>,
@@ -234,11 +234,11 @@ pub struct BoardModel {
     pub dram_heat_share: Option<Estimate>,
     /// The share by which work in an SM costs more with 32 warps there than the rows say.
     pub occupancy_share: Option<Estimate>,
-    /// Scatter of one visit about the model, at no load.
+    /// The standard deviation of one visit about the model, at no load.
     pub visit_scatter_w: f64,
-    /// Those that entered the fit.
+    /// How many plateaus entered the fit.
     pub plateaus_used: usize,
-    /// All that read power, also the disturbed and the held out.
+    /// How many plateaus read power, with those that were disturbed or kept out of the fit.
     pub plateaus_recorded: usize,
 }
 

@@ -18,7 +18,7 @@ use std::path::PathBuf;
 pub struct Flags {
     #[command(flatten)]
     recording: RecordingFlags,
-    /// How far NVML's gain may be from 1. To agree, it must be nearer by the meter's own uncertainty
+    /// How far NVML's gain may be from 1. The meter's own uncertainty is taken off this
     #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = |text: &str| parse_percent(text, 0.0..=100.0))]
     tolerance: f64,
     /// On a rig: take less than half the time, for wider intervals

@@ -14,12 +14,12 @@ use std::path::PathBuf;
 
 const MOST_COMPLAINTS: usize = 20;
 
-/// Count what any PTX holds, and what a launch of it executes
+/// Count a kernel's instructions, and what a launch of it executes
 #[derive(Args)]
 pub struct Flags {
     #[command(flatten)]
     kernel: Kernel,
-    /// For a line of the PTX that depends on data: the share of threads that branch, or its loop's trips
+    /// Say what a line of the PTX does where that depends on data: the share of threads that branch, or a loop's trips
     #[arg(long, value_name = "LINE=25%|LINE=TRIPS", value_parser = parse_override, requires = "grid")]
     assume: Vec<(u32, Override)>,
     /// A profile from `run --count`, whose counts replace the assumptions

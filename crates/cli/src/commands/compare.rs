@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 pub struct Flags {
     /// A run folder, a table file, or the folder of an `agree`
     a: PathBuf,
-    /// Another
+    /// The same kind of result, to compare with A. Ratios are B over A
     b: PathBuf,
     /// How far two figures may differ and still count as the same [default: 5%; for NVML's gain, 1%]
     #[arg(long, value_name = "PERCENT", value_parser = |text: &str| parse_percent(text, 0.0..=100.0))]
@@ -24,7 +24,7 @@ pub struct Flags {
     /// Divide each ratio by the median, which takes out the sensors' gains
     #[arg(long)]
     relative: bool,
-    /// Draw it: an .html page, an .svg picture, or a folder for report.html
+    /// Also draw the comparison: an .html page, an .svg picture, or a folder for report.html
     #[arg(long, value_name = "PATH")]
     out: Option<PathBuf>,
     #[command(flatten)]

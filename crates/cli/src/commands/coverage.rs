@@ -17,10 +17,10 @@ pub struct Flags {
     /// PTX, .cu files, or programs and libraries that hold PTX
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// Against what the catalogue can measure on this architecture, such as sm_90a
+    /// Go by the rows that a sweep could measure on this architecture, such as sm_90a
     #[arg(long, group = "rows")]
     arch: Option<Arch>,
-    /// Against what a sweep has measured: a run folder or its table
+    /// Go by the rows that a sweep has measured: a run folder or its table
     #[arg(long, group = "rows", value_name = "TABLE")]
     table: Option<PathBuf>,
 }

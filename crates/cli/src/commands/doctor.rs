@@ -17,7 +17,7 @@ use serde_json::json;
 pub struct Flags {
     #[command(flatten)]
     rig: RigFlags,
-    /// Undo what a killed run left set on the GPU
+    /// Undo a locked clock or a power limit that a killed picojoule left on the GPU
     #[arg(long)]
     fix: bool,
 }

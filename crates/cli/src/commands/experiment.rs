@@ -17,7 +17,7 @@ enum Name {
     Nvml,
     /// Does each loop run, and compute on the GPU what it does on the interpreter?
     Loops,
-    /// Ten rows for 10 s each: does a brief plateau read what a long one does?
+    /// Does a brief measurement read the same as one of 10 s?
     Holds,
     /// Does each level of memory serve its row? Needs Nsight Compute
     Levels,
@@ -27,13 +27,13 @@ enum Name {
     SquareWaves,
     /// Is power a straight line in the issue rate?
     RateLadder,
-    /// Is it one in the number of SMs?
+    /// Is power a straight line in the number of busy SMs?
     SmLadder,
     /// Does the floor depend on the kernel that holds it?
     Floors,
-    /// Does one opcode cost the same under two companions?
+    /// Does an opcode cost the same beside two different helper instructions?
     Companions,
-    /// A minute of load, then the floor
+    /// Does power follow temperature alike under load and at rest?
     HeatStep,
 }
 

@@ -10,7 +10,7 @@ use picojoule_lab::catalogue::{Manifest, generate};
 use picojoule_types::Arch;
 use std::path::{Path, PathBuf};
 
-/// Write each benchmark as a stand-alone PTX file
+/// Write each row's loop as a stand-alone PTX file
 #[derive(Args)]
 pub struct Flags {
     /// The architecture, such as sm_90

@@ -10,7 +10,7 @@ use picojoule_lab::kernel::{CounterOptions, Instrumentation, KernelFile, instrum
 use picojoule_types::Arch;
 use std::{ffi::OsString, path::PathBuf};
 
-/// Put the fewest counters into PTX, to count what depends on data
+/// Put counters into PTX, to count what depends on data
 #[derive(Args)]
 pub struct Flags {
     /// PTX, a .cu file, or a program or library that holds PTX
@@ -31,7 +31,7 @@ pub struct Flags {
     guards: bool,
     #[command(flatten)]
     tracing: Tracing,
-    /// The largest block that you launch. Counters take registers, and this keeps such a block fitting
+    /// The largest block that you launch. Counters take registers, and this leaves enough for such a block
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=1024))]
     max_threads: Option<u64>,
     /// Make a profile from these bytes of `picojoule_counts`. Give the flags that the module was instrumented with

@@ -7,7 +7,7 @@ use picojoule_lab::Error;
 use picojoule_lab::catalogue::Entry;
 use serde_json::json;
 
-/// List the benchmarks in the catalogue
+/// List the rows that a sweep can measure
 #[derive(Args)]
 pub struct Flags {
     /// Only ids or opcodes that match, such as '*.f32'

@@ -26,7 +26,7 @@ pub struct Flags {
     pause: Duration,
     #[command(flatten)]
     calibration: CalibrationFlag,
-    /// The program and its arguments, which no shell touches
+    /// The program and its arguments. They are run as given, without a shell
     #[arg(last = true, required = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }

@@ -87,8 +87,12 @@ const GROUPS: &[(&str, &[Entry])] = &[
     ("", &[entry::<cuda_worker::Flags>("cuda-worker"), entry::<experiment::LaunchLevels>("launch-levels")]),
 ];
 
-const EXIT_STATUS: &str = "Exit status: 0 done; 1 done, and the answer is no; 2 bad usage or input; \
-                           3 hardware or system failure; 130 interrupted.";
+const AFTER_HELP: &str = "New here? Run `picojoule doctor`, then `picojoule sweep --profile quick`. \
+                          Without a GPU, add `--rig sim`.\n\n\
+                          A sweep measures a table, which has a row for each instruction. \
+                          A rig is a GPU and the meters that are wired to it.\n\n\
+                          Exit status: 0 done; 1 done, and the answer is no; 2 bad usage or input; \
+                          3 hardware or system failure; 130 interrupted.";
 
 /// A command's flags. Their doc comment is its line in `--help`.
 trait Command: Args {
@@ -111,7 +115,7 @@ const fn entry<C: Command>(name: &'static str) -> Entry {
 
 /// Measures what each PTX instruction costs in energy on an NVIDIA GPU.
 #[derive(Parser)]
-#[command(name = "picojoule", version, after_help = EXIT_STATUS, subcommand_required = true, arg_required_else_help = true)]
+#[command(name = "picojoule", version, after_help = AFTER_HELP, subcommand_required = true, arg_required_else_help = true)]
 pub struct Context {
     /// Print one JSON document instead of text
     #[arg(long, global = true, help_heading = "Everywhere")]
@@ -119,7 +123,7 @@ pub struct Context {
     /// Add the recipes in this folder to the catalogue
     #[arg(long, global = true, value_name = "DIR", help_heading = "Everywhere")]
     pub recipes: Vec<PathBuf>,
-    /// Log each tool call and plateau
+    /// Log each call of a tool, and each measurement
     #[arg(short, long, global = true, help_heading = "Everywhere")]
     pub verbose: bool,
 }

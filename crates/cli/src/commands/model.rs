@@ -10,7 +10,7 @@ use picojoule_types::Warnings;
 use serde_json::json;
 use std::path::PathBuf;
 
-/// Learn power from static features, and carry it to a new GPU
+/// Learn kernels' power on some GPUs, and predict it on a new one
 #[derive(Args)]
 #[command(arg_required_else_help = true)]
 pub struct Flags {
@@ -32,12 +32,13 @@ struct DataFlags {
     /// The column that names the program. No program is ever both trained and tested on
     #[arg(long, value_name = "COL")]
     group_column: String,
-    /// Columns that are no features, such as other measurements
+    /// Columns that are not features, such as other measurements
     #[arg(long, value_name = "COL", value_delimiter = ',')]
     ignore: Vec<String>,
     /// Programs that count as one, such as bfs,bfs2; may be repeated
     #[arg(long, value_name = "A,B")]
     same: Vec<String>,
+    /// Seeds the random choices, so that a result can be repeated
     #[arg(long, default_value_t = 1, value_name = "N")]
     seed: u64,
 }
@@ -79,6 +80,7 @@ enum Step {
     Propose {
         #[command(flatten)]
         applied: Applied,
+        /// How many kernels to propose
         #[arg(long, default_value_t = 10, value_name = "N", value_parser = value_parser!(u32).range(1..))]
         count: u32,
     },

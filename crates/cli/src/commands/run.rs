@@ -76,7 +76,7 @@ struct CountFlags {
     profile: PathBuf,
     #[command(flatten)]
     force: Force,
-    /// Count neither warps nor guards, which costs least
+    /// Count only threads, and neither warps nor guards. This slows the kernel least
     #[arg(long, requires = "count")]
     threads_only: bool,
     /// Also emulate the launch, and say in how many blocks the counts differ

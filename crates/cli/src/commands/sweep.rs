@@ -85,7 +85,7 @@ pub struct Flags {
     /// End within this time of starting, with assembling and fitting included
     #[arg(long, value_name = "TIME", value_parser = |text: &str| parse_time_within(text, LONGEST_BUDGET), conflicts_with_all = ["budget", "resume", "dry_run", "lock_clocks"])]
     within: Option<Duration>,
-    /// Do not adapt: read every plateau for this long, up to a minute, and repeat all rows alike
+    /// To compare methods: read every loop's power for this long, up to a minute, and repeat all rows alike
     #[arg(long, value_name = "TIME", value_parser = |text: &str| parse_time_within(text, LONGEST_PLATEAU))]
     fixed: Option<Duration>,
     /// Also measure what `validate` needs for baseline subtraction and differential repeat
@@ -94,18 +94,18 @@ pub struct Flags {
     /// Print the plan and its duration, and measure nothing
     #[arg(long, conflicts_with = "resume")]
     dry_run: bool,
-    /// Take up the run in --out, or start it if there is none; without --out, the latest in runs/
+    /// Continue the run in --out, or start it if there is none. Without --out, continue the latest in runs/
     #[arg(long)]
     resume: bool,
     /// How long to wait for a lost meter or NVML, or for another process to leave the GPU
     #[arg(long, value_name = "TIME", default_value = "5m", value_parser = parse_time)]
     patience: Duration,
-    /// Lock the clock while measuring, which needs root: to the card's default, or to each of these in turn
+    /// Lock the clock while measuring, at the card's usual clock or at each of these in turn. Needs root
     #[arg(long, value_name = "MHZ", num_args = 0.., value_delimiter = ',', value_parser = value_parser!(u32).range(1..))]
     lock_clocks: Option<Vec<u32>>,
     #[command(flatten)]
     at_once: AtOnce,
-    /// Of several cards, put this before each one's folder name, such as node1-
+    /// With several cards, start each one's folder name with this, such as node1-
     #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
     prefix: String,
     #[command(flatten)]

@@ -108,7 +108,7 @@ fn parse_gpus(text: &str) -> Result<Gpus, String> {
 pub struct RecordingFlags {
     #[command(flatten)]
     pub rig: RigFlags,
-    /// Seeds the operands and the order of plateaus, and the simulator's hidden costs [default: 1]
+    /// Seeds the operands, the order of the measurements, and the simulator's hidden costs [default: 1]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
     /// The folder to write to, which must be new or empty [default: a new folder in runs/]
@@ -159,7 +159,7 @@ impl RecordingFlags {
 
 #[derive(Args, Clone, Copy)]
 pub struct AtOnce {
-    /// Of several cards, work on only this many side by side [default: all]
+    /// With several cards, work on only this many at a time [default: all]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     at_once: Option<u16>,
     /// The same as --at-once 1, so that no card warms another

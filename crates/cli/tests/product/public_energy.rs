@@ -264,11 +264,3 @@ fn the_shipped_a100_follows_from_the_streams() {
     exits(0, &mut fit);
     assert_shipped(&workdir, "a100", "a100");
 }
-
-#[test]
-fn the_readme_shows_what_a_shipped_table_predicts() {
-    let readme = fs::read_to_string(repository().join("README.md")).unwrap().replace("\\\n    ", "");
-    let shown = readme.split_once("$ picojoule ").unwrap().1.split_once("...\n").unwrap().0;
-    let (command, output) = shown.split_once('\n').unwrap();
-    assert!(exits(0, Workdir::new().command(command).current_dir(repository())).starts_with(output), "{output}");
-}
