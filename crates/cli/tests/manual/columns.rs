@@ -56,7 +56,7 @@ fn written_columns() -> Vec<String> {
     let folder = tempfile::tempdir().unwrap();
     let output = Command::new(BINARY).args(["report", "a100"]).current_dir(&folder).output().unwrap();
     assert!(output.status.success(), "{output:?}");
-    let csv = fs::read_to_string(folder.path().join("a100/table.csv")).unwrap();
+    let csv = fs::read_to_string(folder.path().join("runs/a100/table.csv")).unwrap();
     csv.lines().next().unwrap().split(',').map(String::from).collect()
 }
 

@@ -1,7 +1,7 @@
 //! Follows each page as its reader would, in an empty folder: saves its files, and runs its `console` blocks.
 
 use crate::page::{BINARY, Block, Page, is_rewriting, repository};
-use crate::shown::{excerpt, is_same};
+use crate::shown::{excerpt, has_same_shape, is_same};
 use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
@@ -28,6 +28,16 @@ fn steps<'p>(block: &'p Block) -> Vec<Step<'p>> {
         start += lines.len();
     }
     steps
+}
+
+impl Step<'_> {
+    fn shows(&self, lines: &[&str]) -> bool {
+        // It runs by the wall clock, so its figures depend on how busy the machine is.
+        if self.command.starts_with("picojoule measure") {
+            return has_same_shape(&self.shown.join("\n"), &lines.join("\n"));
+        }
+        is_same(self.shown, lines)
+    }
 }
 
 /// The file that a block is to be saved as, if its caption ends with "as `NAME`:".
@@ -89,7 +99,7 @@ fn follow(page: &Page) -> Vec<String> {
                     let lines: Vec<String> = lines.into_iter().map(String::from).collect();
                     renewals.push((step.shown_at..step.shown_at + step.shown.len(), lines));
                 }
-                Some(lines) if is_same(step.shown, &lines) => {}
+                Some(lines) if step.shows(&lines) => {}
                 _ => faults.push(format!("{place}\nprints:\n{real}")),
             }
         }

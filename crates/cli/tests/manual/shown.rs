@@ -10,7 +10,7 @@ fn shape(word: &str) -> String {
     word.chars().filter(|c| !c.is_ascii_digit() && !['.', ',', '-', '+'].contains(c)).collect()
 }
 
-fn has_same_shape(shown: &str, real: &str) -> bool {
+pub fn has_same_shape(shown: &str, real: &str) -> bool {
     shown.split_whitespace().map(shape).eq(real.split_whitespace().map(shape))
 }
 
