@@ -81,7 +81,9 @@ fn follow(page: &Page) -> Vec<String> {
     let mut renewals = Vec::new();
     for block in page.blocks() {
         if let Some(name) = file_name(&block) {
-            fs::write(reader.folder.path().join(name), block.lines.join("\n") + "\n").unwrap();
+            let file = reader.folder.path().join(name);
+            fs::create_dir_all(file.parent().unwrap()).unwrap();
+            fs::write(file, block.lines.join("\n") + "\n").unwrap();
         }
         if block.language != "console" {
             continue;
