@@ -57,7 +57,7 @@ impl Cause {
             Self::NotMeasured | Self::Flagged(Flag::OneRate | Flag::Inconsistent) => MORE_TIME,
             Self::Rejected => "Each one's reason is in the table.",
             Self::Flagged(Flag::BelowResolution) => "They draw too little for this sensor; a meter may resolve them.",
-            Self::Flagged(Flag::Imprecise) => "Go by their intervals. More time helps only rows that draw little power.",
+            Self::Flagged(Flag::Imprecise) => "Go by their intervals. More time helps only rows that draw little.",
             Self::Flagged(Flag::OffClock) => "Sweep at a clock that the card can hold, with --lock-clocks.",
             Self::Flagged(Flag::Implausible) => "Check the sensor with `picojoule agree`.",
             Self::Flagged(Flag::Unaudited) => "Install a ptxas that knows them.",

@@ -4,7 +4,7 @@
 use crate::support::*;
 use picojoule_types::Table;
 use std::collections::{BTreeMap, BTreeSet};
-use std::{fs, path::Path};
+use std::path::Path;
 
 type Line = BTreeMap<String, String>;
 
