@@ -2,6 +2,7 @@
 
 use crate::page::{BINARY, Block, Page, is_rewriting, repository};
 use crate::shown::{excerpt, has_same_shape, is_same};
+use picojoule_testbed::program::{Pattern, Program};
 use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
@@ -56,6 +57,15 @@ impl Reader {
         // Only the README is read in a checkout.
         if page.path == Path::new("README.md") {
             std::os::unix::fs::symlink(repository().join("examples"), folder.path().join("examples")).unwrap();
+        }
+        // These stand for what PyTorch and nvidia-smi leave.
+        if page.path.ends_with("guide/pytorch.md") {
+            let card = picojoule_testbed::parameters(include_str!("../../../../rigs/sim-h100.toml")).unwrap();
+            let program = Program::run(&card, Pattern::Mixed, 15.0, 20, 1);
+            let mut trace = Vec::new();
+            program.write_trace(&mut trace).unwrap();
+            fs::write(folder.path().join("trace.json"), trace).unwrap();
+            fs::write(folder.path().join("power.csv"), program.log(0.0)).unwrap();
         }
         Self { folder, last_status: 0 }
     }
