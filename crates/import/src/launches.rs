@@ -112,7 +112,7 @@ pub fn count(
         }
         // A prediction adds this, so the fit must not leave it in the floor.
         if let Some(id) = ids.get(&Charge::Word { level: MemoryLevel::Dram, is_stored: false }) {
-            *hold.rates.entry(id.clone()).or_default() += demand.awake_words_per_s(profile, time_s);
+            hold.awake_rates.insert(id.clone(), demand.awake_words_per_s(profile, time_s));
         }
     }
     Ok(counted_in_launches(counted.iter().flat_map(|(_, own)| own.iter())))

@@ -1,6 +1,7 @@
 //! What a launch uses of each cost. It is `energy.rs` turned round, so that a table can be fitted to launches.
 
-use crate::energy::{HELPER, helper_threads, opcode, weighted_threads};
+use crate::code::Kind;
+use crate::energy::{BRANCH_SHARE, HELPER, helper_threads, opcode, weighted_threads};
 use crate::events::{Events, is_stored};
 use crate::prices::same_memory;
 use crate::time::Timing;
@@ -31,7 +32,7 @@ pub enum Charge {
 pub struct Demand {
     /// How many SMs issue, on average.
     pub busy_sms: f64,
-    /// It spills registers, and no machine code says where.
+    /// It spills registers, and no machine code says where, or they outgrow L2.
     pub spills: bool,
     /// How many of each the whole launch has, and what its cost may be pooled with. A count of words lies below zero
     /// where sectors bring more than is asked for.
@@ -77,7 +78,8 @@ impl Demand {
     }
 
     pub(crate) fn new(timing: &Timing) -> Self {
-        let spills = timing.residency.spill_bytes > 0 && !timing.has_machine_code;
+        let is_guessed = !timing.has_machine_code || timing.memory.local_dram_share > 0.0;
+        let spills = timing.residency.spill_bytes > 0 && is_guessed;
         let dram_bytes = timing.memory.totals.iter().map(|totals| totals.dram_bytes).sum();
         let mut demand = Self { busy_sms: timing.busy_sms, spills, counts: BTreeMap::new(), dram_bytes };
         let events = Events::default();
@@ -94,7 +96,10 @@ impl Demand {
             demand.pass_on(L2, Dram, false, timing.memory.spilled_dram_bytes(op) / WORD_BYTES);
             let opcode = opcode(op);
             let Some(level) = totals.level.map(same_memory) else {
-                if !op.kind.is_access() {
+                if op.kind == Kind::Branch {
+                    // As a prediction prices one that has no row.
+                    demand.add_instructions(HELPER.into(), BRANCH_SHARE * weighted_threads(op, None), 1.0);
+                } else if !op.kind.is_access() {
                     let own_instructions = op.work.instructions - op.helpers - op.controls;
                     demand.add_instructions(opcode, weighted_threads(op, None), own_instructions);
                 }

@@ -21,6 +21,8 @@ pub const USUAL_LANE_SHARE: f64 = 0.69;
 
 /// The row that prices the instructions which ptxas adds.
 pub const HELPER: &str = "add.s32";
+/// What a branch without a row of its own costs, as a share of that row.
+pub const BRANCH_SHARE: f64 = BOOKKEEPING_SHARE * CONTROL_SHARE;
 
 #[derive(Clone, Default)]
 pub struct Spent<'t> {
@@ -128,7 +130,7 @@ pub fn spent<'t>(timing: &Timing, prices: &Prices<'t>) -> Vec<Spent<'t>> {
             *known.entry((opcode.clone(), totals.level)).or_insert_with(|| prices.of(&opcode, totals.level));
         price.pj = tensor_pj(op, &price).unwrap_or(price.pj);
         if op.kind == Kind::Branch && !price.kind.is_covered() {
-            price = Price { pj: helper_pj.times(BOOKKEEPING_SHARE * CONTROL_SHARE), row: None, ..price };
+            price = Price { pj: helper_pj.times(BRANCH_SHARE), row: None, ..price };
         }
         let lane_share = price.row.and_then(|row| row.lane_share).or(prices.lane_share);
         let mut spent = match totals.level {

@@ -13,7 +13,7 @@ use picojoule_types::{Table, Warnings, with_prefix};
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-/// On public kernels, nine times in ten are right within this factor if nothing was guessed...
+/// Chosen so that the intervals hold nine in ten of the public kernels: this factor if nothing was guessed...
 const TIME_FACTOR: f64 = 1.5;
 /// ...and within this one otherwise.
 const GUESSED_TIME_FACTOR: f64 = 2.25;

@@ -8,7 +8,7 @@ use crate::{DeviceProfile, PredictWarning};
 use picojoule_types::prediction::{Prediction, Term};
 use picojoule_types::{Estimate, MemoryLevel, Table};
 
-/// On public kernels, nine in ten have their work's energy right within this share, beyond what the rows are known to.
+/// Beyond what the rows are known to. Chosen so that the intervals hold nine in ten of the public kernels.
 pub const WORK_DOUBT: f64 = 0.25;
 /// DRAM is as good as awake from a few times this share of its peak rate on...
 const WAKING_SHARE: f64 = 0.1;

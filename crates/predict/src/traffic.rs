@@ -356,7 +356,8 @@ pub fn follow(
     let mut server = Server {
         profile,
         local_miss_share: beyond(room.l1_bytes, resident),
-        local_dram_share: room.lost_share(block_stack_bytes * room.resident_blocks),
+        // A stack is not swept from end to end as a buffer is, so what fits stays.
+        local_dram_share: beyond(room.usable_l2_bytes(), room.resident_blocks),
         block_share_bytes: fates.block_share_bytes,
         rewritten_share: room.lost_share(lookups.open_lines * WAVEFRONT_BYTES * room.resident_blocks),
         waits_for_l2: Dither(0.5),

@@ -91,7 +91,9 @@ def test_the_command_reaches_cuda_through_its_worker(repository):
 
 
 def test_ctrl_c_stops_a_sweep_and_reaches_python(tmp_path):
-    program = "import picojoule; picojoule.sweep(only='add.f32', gpu=1, out='run')"
+    # A shell's background job inherits an ignored SIGINT, and Python then installs no handler.
+    program = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); "
+    program += "import picojoule; picojoule.sweep(only='add.f32', gpu=1, out='run')"
     child = subprocess.Popen([sys.executable, "-c", program], cwd=tmp_path, stderr=subprocess.PIPE, text=True)
     while not (tmp_path / "run/plateaus.csv").exists() and child.poll() is None:
         time.sleep(0.05)

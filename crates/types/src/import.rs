@@ -122,10 +122,20 @@ pub struct Hold {
     pub power_limit_w: Option<f64>,
     /// The SMs that issue.
     pub sms: f64,
-    /// Its kernel spills registers, at places that ptxas does not report.
+    /// Its kernel spills registers, and that traffic is a guess.
     pub spills: bool,
     /// Threads' instructions a second, by item. A rest has none.
     pub rates: BTreeMap<String, f64>,
+    /// The reads that stand for DRAM's being awake. They do not grow with the pace, so they say nothing of which loop ran.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub awake_rates: BTreeMap<String, f64>,
+}
+
+impl Hold {
+    /// The rate that an item's cost is paid at.
+    pub fn paid_rate(&self, id: &str) -> f64 {
+        self.rates.get(id).into_iter().chain(self.awake_rates.get(id)).sum()
+    }
 }
 
 /// What an imported table says about where it came from. It holds none of the measurements.

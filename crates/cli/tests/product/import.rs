@@ -228,31 +228,61 @@ fn kernel() -> String {
     )
 }
 
-#[test]
-fn launches_are_counted_and_their_table_predicts_launches_that_it_never_saw() {
+/// Launches of `kernel` on a card with a floor of 90 W. `took_s` gives a time from the line and the least time.
+fn launches(trips: &[(u32, u32)], took_s: fn(u32, f64) -> f64) -> String {
     const THREADS: f64 = (1 << 26) as f64;
+    let line = |(at, &(singles, doubles)): (u32, &(u32, u32))| {
+        let time_s = took_s(at, 1e-3 * f64::from(1 + at % 3) + 6e-5 * f64::from(singles) + 3e-3 * f64::from(doubles));
+        let work_pj = 8.0 * 150.0 + 8.0 * (12.0 * f64::from(singles) + 80.0 * f64::from(doubles));
+        let busy_share = 8.0 * THREADS / time_s / 893e9;
+        let awake_w = 10.7 * (1.0 - (-10.0 * busy_share).exp() - busy_share);
+        let power_w = 90.0 + awake_w + THREADS * work_pj * 1e-12 / time_s;
+        format!("l{at},k.ptx,262144,256,buf:f32:67108864 u32:{singles} u32:{doubles},{time_s},{power_w:.1},simulated\n")
+    };
+    (0..)
+        .zip(trips)
+        .map(line)
+        .fold("name,file,grid,block,args,time_s,power_w,origin\n".to_owned(), |all, line| all + &line)
+}
+
+fn trips() -> Vec<(u32, u32)> {
+    [1, 8, 40, 200].into_iter().flat_map(|singles| [0, 1, 3, 20].map(|doubles| (singles, doubles))).collect()
+}
+
+#[test]
+fn a_launch_that_also_ran_at_the_tables_clock_is_left_out_at_others() {
     let workdir = Workdir::new();
     workdir.write("k.ptx", kernel());
-    let list = |trips: &[(u32, u32)]| {
-        let line = |(at, &(singles, doubles)): (usize, &(u32, u32))| {
-            let time_s = 1e-3 * f64::from(1 + at as u32 % 3) + 6e-5 * f64::from(singles) + 3e-3 * f64::from(doubles);
-            let work_pj = 8.0 * 150.0 + 8.0 * (12.0 * f64::from(singles) + 80.0 * f64::from(doubles));
-            let busy_share = 8.0 * THREADS / time_s / 893e9;
-            let awake_w = 10.7 * (1.0 - (-10.0 * busy_share).exp() - busy_share);
-            let power_w = 90.0 + awake_w + THREADS * work_pj * 1e-12 / time_s;
-            format!(
-                "l{at},k.ptx,262144,256,buf:f32:67108864 u32:{singles} u32:{doubles},{time_s},{power_w:.1},simulated\n"
-            )
-        };
-        trips
-            .iter()
-            .enumerate()
-            .map(line)
-            .fold("name,file,grid,block,args,time_s,power_w,origin\n".to_owned(), |all, line| all + &line)
-    };
-    let trips: Vec<(u32, u32)> =
-        [1, 8, 40, 200].into_iter().flat_map(|singles| [0, 1, 3, 20].map(|doubles| (singles, doubles))).collect();
-    workdir.write("m.csv", list(&trips));
+    let at = |mhz: &str, took_s| launches(&trips(), took_s).replace("simulated", &format!("simulated,{mhz}"));
+    let slow = at("800", |_, least_s| 1.5 * least_s);
+    let list =
+        at("1200", |_, least_s| least_s).replace("origin", "origin,clock_mhz") + slow.split_once('\n').unwrap().1;
+    workdir.write("m.csv", list);
+    exits(0, &mut workdir.command(FIT));
+    let table = workdir.table("t");
+    assert_eq!((table.clock_mhz, table.board.plateaus_used), (Some(1200.0), trips().len()));
+}
+
+#[test]
+fn the_floors_interval_allows_for_a_cost_that_only_stands_in() {
+    let workdir = Workdir::new();
+    workdir.write("k.ptx", kernel());
+    // The doubles always run at one rate, so their cost looks like the floor.
+    workdir.write("m.csv", launches(&[1, 8, 40, 100, 200, 300].map(|singles| (singles, 20)), |_, _| 0.08));
+    exits(0, &mut workdir.command(FIT));
+    let table = workdir.table("t");
+    assert!(row(&table, "fma.rn.f64").stand_in_pj.is_some());
+    let floor_w = table.board.floor_w.unwrap();
+    assert!(floor_w.low < 90.0 && 90.0 < floor_w.high, "{floor_w:?}");
+}
+
+#[test]
+fn launches_are_counted_and_their_table_predicts_launches_that_it_never_saw() {
+    let workdir = Workdir::new();
+    workdir.write("k.ptx", kernel());
+    let list =
+        |trips: &[(u32, u32)]| launches(trips, |at, least_s| least_s * [1.0, 1.0, 5.0, 1.0, 3.0][at as usize % 5]);
+    workdir.write("m.csv", list(&[trips(), trips()].concat()));
     exits(0, &mut workdir.command(FIT));
     let table = workdir.table("t");
     assert_eq!(table.origin, Origin::Simulated);
@@ -299,7 +329,9 @@ fn shipped_tables_predict_by_name_with_their_own_card_and_credit() {
         let table = workdir.table(&format!("runs/{name}"));
         assert!(table.operands() != "not stated" && table.row("div.rn.f64").is_none());
         // A copy pays the table's own cost for each byte from DRAM, with or without rows of the nearer levels.
-        let dram = table.levels.last().unwrap().load_pj_per_byte.unwrap().value;
+        let level = table.levels.last().unwrap();
+        let load = level.load_pj_per_byte.unwrap();
+        let dram = f64::midpoint(load.value, level.store_pj_per_byte.unwrap_or(load).value);
         assert!(
             (level_j(&prediction) / (8.0 * 268_435_456.0) * 1e12 / dram - 1.0).abs() < 0.08,
             "{name}: {prediction:#}"

@@ -190,7 +190,7 @@ fn what_cannot_be_read_comes_with_the_command_that_mends_it() {
         command
     };
     fails(&mut with_ncu("echo too new; exit 1"), 2, "too new", "ncu --import 'it'\\''s.ncu-rep' --csv");
-    let script = format!("[ \"$3\" = raw ] && [ -f \"$7\" ] && cat {}", workdir.path("export.csv").display());
+    let script = format!("[ \"$3\" = raw ] && [ -f \"$9\" ] && cat {}", workdir.path("export.csv").display());
     assert_eq!(points(&json(0, &mut with_ncu(&script))).len(), 1);
 }
 

@@ -49,7 +49,10 @@ impl Transcript {
             self.add_json(contents.as_bytes());
         } else if name.ends_with(".csv") {
             for line in contents.lines().take(LONGEST_TABLE) {
-                self.text += &(line.split(',').map(rounded).collect::<Vec<_>>().join(",") + "\n");
+                // A table's `details` repeat its JSON, with all of the digits.
+                let line = line.split_once("\"{").map_or(line, |(cells, _)| cells);
+                self.text +=
+                    &(line.split(',').map(without_time_or_place).map(rounded).collect::<Vec<_>>().join(",") + "\n");
             }
         } else {
             self.text += &visible_text(&contents);
@@ -143,6 +146,8 @@ fn sweeps_and_their_tables() {
         transcript.show(&format!("text/{file}"));
     }
     transcript.run("report text");
+    // `compare` lists the dates only if they differ.
+    std::thread::sleep(std::time::Duration::from_secs(1));
     exits(0, &mut transcript.folder.command("sweep --rig sim --only popc.b32 --seed 2 --out other"));
     transcript.run("compare text other --out OUT.html");
     transcript.show("text.html");

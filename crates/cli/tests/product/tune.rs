@@ -64,6 +64,34 @@ fn wrong_and_failing_configurations_are_left_behind() {
 }
 
 #[test]
+fn a_configuration_that_skips_work_does_not_win_on_buffers_of_zeros() {
+    let (workdir, testbed) = (Workdir::new(), testbed(None));
+    workdir.write("k.cu", "__global__ void k(const float* x, float* sum) { float s = 0; for (int i = 0; i < TERMS; i++) { asm volatile(\"nanosleep.u32 100000;\"); s += x[i]; } *sum = s; }");
+    let tune = |x: &str| {
+        let flags = format!("--param TERMS=16,2 --grid 1 --block 1 --arg {x} --arg buf:f32:1");
+        workdir.command_on(&testbed, &format!("tune k.cu {flags}"))
+    };
+    let found = json(0, &mut tune("buf:f32:16"));
+    assert!(found["trials"] == 2 && found["best"]["parameters"] == json!({ "TERMS": 16 }), "{found}");
+    fails(&mut tune("buf:f32:16=0"), 2, "every buffer", "some contents");
+}
+
+#[test]
+fn the_clock_is_a_parameter_and_is_put_back() {
+    let (workdir, testbed) = (Workdir::new(), testbed(None));
+    workdir.write(
+        "k.cu",
+        "__global__ void k(float* x) { float s = *x; for (int i = 0; i < 200000; i++) s = s * s + 0.1f; x[1] = s; }",
+    );
+    let tune = "tune k.cu --param clock_mhz=600,1500 --grid 1 --block 32 --arg buf:f32:2=0.5";
+    let found = json(0, &mut workdir.command_on(&testbed, tune));
+    assert_eq!(found["best"]["parameters"], json!({ "clock_mhz": 1500 }));
+    let time_ms = |trial: usize| found["history"][trial]["time_ms"].as_f64().unwrap();
+    assert!(time_ms(0) > 1.5 * time_ms(1), "{found}");
+    assert_eq!(testbed.world().gpus[0].locked_clock_mhz, None);
+}
+
+#[test]
 fn the_prior_leads_to_a_fast_shape_at_once_and_bad_spaces_are_refused() {
     let workdir = Workdir::new();
     workdir.write("k.ptx", kernel_around("mov.u32 %r0, TRIPS; top: mad.lo.s32 %r1, %r1, %r1, %r0; sub.u32 %r0, %r0, 1; setp.ne.u32 %p, %r0, 0; @%p bra top; st.global.u32 [%a], %r1;"));

@@ -105,7 +105,8 @@ fn residuals(import: &Import, chosen: &Chosen, model: &Model, left_out_w: &BTree
 }
 
 fn board(import: &Import, chosen: &Chosen, model: &Model) -> BoardModel {
-    let estimate = |unknown| model.solution.estimate(unknown, 0.0);
+    let variances = model.stand_in_variances();
+    let estimate = |unknown| model.solution.estimate(unknown, variances[unknown]);
     BoardModel {
         floor_w: chosen.floor.baseline_w.or(estimate(FLOOR)),
         activity_w_per_sm: if chosen.floor.is_measured() { estimate(ACTIVITY) } else { None },

@@ -7,6 +7,7 @@ use crate::clean::MOST_OUTLIER_ROUNDS;
 use crate::design::{ACTIVITY, Design, FLOOR, Load, PER_TERA, Payer, Prior};
 use crate::solution::Solution;
 use crate::solve::solve;
+use nalgebra::DVector;
 use picojoule_types::import::Item;
 use std::collections::BTreeMap;
 
@@ -18,6 +19,8 @@ const BLIND_EIGENVALUE: f64 = 1e-5;
 const WIDEST_SHARE: f64 = 0.5;
 /// An item with less than this share of the work is pooled without a try.
 const NEGLIGIBLE_SHARE: f64 = 0.002;
+/// A published cost is another card's, so it differs from this one's by about this share, as a deviation.
+const STAND_IN_DOUBT: f64 = 0.5;
 
 pub struct Model<'a> {
     pub chosen: &'a Chosen<'a>,
@@ -37,7 +40,7 @@ fn load<'a>(used: &'a Used, chosen: &Chosen, pools: &Pools<'a>) -> Load<'a> {
     let hold = used.hold;
     let mut power_w = hold.power_w - chosen.floor.raised_w(hold);
     let mut rates: BTreeMap<&str, (&Item, f64)> = BTreeMap::new();
-    for (id, rate) in &hold.rates {
+    for (id, rate) in hold.rates.iter().chain(&hold.awake_rates) {
         match pools.places.get(id.as_str()) {
             Some(&(item, Place::With(leader))) => {
                 rates.entry(&leader.id).or_insert((leader, 0.0)).1 += rate * relative_size(item, leader);
@@ -81,7 +84,7 @@ impl<'a> Model<'a> {
         let mut leaders = pools.leaders();
         let least = NEGLIGIBLE_SHARE * leaders.iter().map(|item| pools.own_weight(item)).sum::<f64>();
         leaders.retain(|item| pools.own_weight(item) < least);
-        dissolve_lightest(&mut pools, leaders, usize::MAX, least);
+        dissolve_some(&mut pools, leaders, usize::MAX, least);
 
         let mut model = Self::solved(chosen, used, pools)?;
         loop {
@@ -91,7 +94,7 @@ impl<'a> Model<'a> {
             }
             // Each that goes may free the others, so only a few go at a time.
             let count = vague.len().div_ceil(8);
-            dissolve_lightest(&mut model.pools, vague, count, f64::INFINITY);
+            dissolve_some(&mut model.pools, vague, count, f64::INFINITY);
             model = Self::solved(chosen, model.used, model.pools)?;
         }
         for _ in 0..MOST_OUTLIER_ROUNDS {
@@ -129,6 +132,18 @@ impl<'a> Model<'a> {
         is_wide || energy.value > self.chosen.settings.implausible_factor * usual_pj
     }
 
+    /// By unknown. The fit takes the stand-ins as exact, and would put their errors into the floor and the other costs.
+    pub fn stand_in_variances(&self) -> DVector<f64> {
+        let mut variances = DVector::zeros(self.solution.values.len());
+        for (&id, (_, place)) in &self.pools.places {
+            let Place::StandIn(pj) = place else { continue };
+            let rates = self.used.iter().map(|each| each.hold.paid_rate(id));
+            let moved = self.solution.response(rates.map(|rate| STAND_IN_DOUBT * pj * rate * PER_TERA));
+            variances += moved.component_mul(&moved);
+        }
+        variances
+    }
+
     /// What the table says that a hold draws, without its loop's own intercept. `None` if it needs a cost that is not known.
     pub fn power_w(&self, used: &'a Used) -> Option<f64> {
         let load = load(used, self.chosen, &self.pools);
@@ -143,10 +158,11 @@ impl<'a> Model<'a> {
     }
 }
 
-/// Dissolves the `count` lightest of these pools, unless the others have made one as heavy as `enough`.
-fn dissolve_lightest<'a>(pools: &mut Pools<'a>, mut leaders: Vec<&'a Item>, count: usize, enough: f64) {
-    leaders.sort_by(|a, b| pools.weight(a).total_cmp(&pools.weight(b)));
-    for leader in leaders.into_iter().take(count) {
+/// Dissolves the `count` of these pools that lose least by it, unless the others have made one as heavy as `enough`.
+fn dissolve_some<'a>(pools: &mut Pools<'a>, leaders: Vec<&'a Item>, count: usize, enough: f64) {
+    let mut losses: Vec<(f64, &Item)> = leaders.into_iter().map(|leader| (pools.loss(leader), leader)).collect();
+    losses.sort_by(|a, b| a.0.total_cmp(&b.0));
+    for (_, leader) in losses.into_iter().take(count) {
         if pools.members(leader).next().is_some() && pools.weight(leader) < enough {
             pools.dissolve(leader);
         }

@@ -89,6 +89,13 @@ impl<'a> Pools<'a> {
         Some(if cosine > IN_STEP { cosine } else { cosine - 2.0 * distance as f64 })
     }
 
+    /// The part of a pool's weight that would be a guess once it is dissolved: what does not run in step with its host.
+    pub fn loss(&self, leader: &'a Item) -> f64 {
+        let directions = self.host(leader).and_then(|host| self.direction(host)).zip(self.direction(leader));
+        let cosine = directions.map_or(0.0, |(theirs, own)| own.dot(&theirs).clamp(0.0, 1.0));
+        self.weight(leader) * (1.0 - cosine * cosine).sqrt()
+    }
+
     /// Moves a pool into another, or else leaves it to its stand-ins.
     pub fn dissolve(&mut self, leader: &'a Item) {
         let host = self.host(leader);

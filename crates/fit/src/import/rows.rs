@@ -20,8 +20,8 @@ const TILT: f64 = 4.0;
 
 /// What the fit's own scatter does not show.
 struct Doubts<'a> {
-    /// By unknown.
-    heat_pj: DVector<f64>,
+    /// By unknown: from heat, and from the stand-ins.
+    variances: DVector<f64>,
     bends: Vec<Bend<'a>>,
 }
 
@@ -60,7 +60,8 @@ pub fn rows(items: &[Item], model: &Model, table: &Table) -> Vec<Row> {
     let floor = &model.chosen.floor;
     let warmer_c = model.used.iter().map(|each| if floor.allows_for_heat() { floor.warmer_c(each.hold) } else { 0.0 });
     let heat_pj = model.solution.response(warmer_c.map(|degrees| LEAKAGE_DOUBT_W_PER_C * degrees));
-    let doubts = Doubts { heat_pj, bends: bends(model.used.iter().copied(), model.chosen.settings) };
+    let variances = heat_pj.component_mul(&heat_pj) + model.stand_in_variances();
+    let doubts = Doubts { variances, bends: bends(model.used.iter().copied(), model.chosen.settings) };
     items.iter().filter(|item| !item.is_overhead).map(|item| row(item, model, &doubts, table)).collect()
 }
 
@@ -140,7 +141,7 @@ fn fitted(row: Row, item: &Item, model: &Model, doubts: &Doubts, table: &Table) 
     let lines = lines_of(item, model);
     let tilt_pj = doubts.tilt_pj(item, lines.len());
     let beyond_noise =
-        doubts.heat_pj[unknown].powi(2) + context_variance(item, &lines, model) + tilt_pj.unwrap_or(0.0).powi(2);
+        doubts.variances[unknown] + context_variance(item, &lines, model) + tilt_pj.unwrap_or(0.0).powi(2);
     let Some((energy, noise)) = solution.estimate(unknown, beyond_noise).zip(solution.estimate(unknown, 0.0)) else {
         return Row { reason: Some(solution.why_inseparable(&model.design, unknown)), ..row };
     };
