@@ -106,7 +106,8 @@ impl Demand {
                 continue;
             };
             let is_stored = is_stored(op);
-            let words = lanes * totals.lane_words * events.plain_requests(op, totals, totals.lane_words);
+            // The rows that come of these counts are of one word for each lane.
+            let words = lanes * events.plain_requests(op, totals, 1.0);
             demand.add_words(level, is_stored && level != L1, words);
             demand.pass_on(L1, L2, is_stored, events.l2_bytes(op, totals) / WORD_BYTES);
             demand.pass_on(L2, Dram, is_stored, events.dram_bytes(op, totals) / WORD_BYTES);

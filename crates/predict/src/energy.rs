@@ -139,7 +139,9 @@ pub fn spent<'t>(timing: &Timing, prices: &Prices<'t>) -> Vec<Spent<'t>> {
             None => Spent { own: price.pj.times(weighted_threads(op, lane_share)), ..Spent::default() },
         };
         spent.helpers = helper_pj.times(helper_threads(op));
-        spent.spills = spill_pj.times(op.warps * op.spill_accesses());
+        // With the step below, a stored line then costs what a store to L2 does.
+        let [stores, loads] = op.spills.map(|each| op.warps * each);
+        spent.spills = spill_pj.times(loads).plus(prices.byte(L1, true).times(stores * LINE_BYTES));
         for (lines, is_stored) in timing.memory.spilled_lines(op).into_iter().zip([true, false]) {
             spent.l2 = spent.l2.plus(prices.step(L1, L2, is_stored).times(lines * LINE_BYTES));
         }

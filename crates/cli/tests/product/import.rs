@@ -299,6 +299,23 @@ fn launches_are_counted_and_their_table_predicts_launches_that_it_never_saw() {
     }
 }
 
+#[test]
+fn a_table_predicts_the_launches_that_it_came_from_as_its_fit_did() {
+    let workdir = Workdir::new();
+    let wide = ".reg .f32 v<3>; mad.wide.u32 at, i, 16, at; ld.global.v4.f32 {x, v0, v1, v2}, [at]; \
+                add.f32 x, x, v0; add.f32 x, x, v1; add.f32 x, x, v2;";
+    workdir.write("k.ptx", kernel().replace("mad.wide.u32 at, i, 4, at; ld.global.f32 x, [at];", wide));
+    workdir.write("m.csv", launches(&trips(), |_, least_s| 4.0 * least_s).replace("67108864", "268435456"));
+    exits(0, &mut workdir.command(FIT));
+    let scored = json(0, &mut workdir.command("validate --measured m.csv --table t"));
+    let residuals = workdir.read("t/residuals.csv");
+    assert_eq!(residuals.lines().count(), 1 + trips().len());
+    for (line, launch) in residuals.lines().skip(1).zip(scored["launches"].as_array().unwrap()) {
+        let fitted_j = line.split(',').nth(2).unwrap().parse::<f64>().unwrap() * launch["time_s"].as_f64().unwrap();
+        assert_near(&launch["predicted"]["energy-given-time"], fitted_j, 0.002 * fitted_j);
+    }
+}
+
 fn predict_copy(workdir: &Workdir, table: &str) -> Value {
     workdir.write("k.ptx", kernel());
     let launch = "predict k.ptx --grid 1048576 --block 256 --arg buf:f32:268435456 --arg u32:1 --arg u32:0";
