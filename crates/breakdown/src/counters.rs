@@ -66,7 +66,9 @@ pub fn from_counters(
         }
     }
     if kernels.is_empty() {
-        return Err(BreakdownError::MissingMetrics(lacking.first().map(|it| it.to_vec()).unwrap_or_default()));
+        return Err(lacking
+            .first()
+            .map_or(BreakdownError::NoLaunches, |it| BreakdownError::MissingMetrics(it.to_vec())));
     }
     let mut kernels = arrange(kernels.into_values().collect());
     for kernel in &mut kernels {
@@ -102,7 +104,7 @@ pub fn from_counters(
         ranges: Vec::new(),
         tracking: None,
         scale: None,
-        notes: vec![format!("The counters are priced with the table of {}{source}.", table.gpu)],
+        notes: vec![format!("Not measured: the counters are priced with the table of {}{source}.", table.gpu)],
         warnings,
         folder: None,
     })

@@ -38,6 +38,8 @@ pub enum BreakdownError {
     NoMatch(&'static str),
     #[error("the export lacks {}", .0.join(", "))]
     MissingMetrics(Vec<&'static str>),
+    #[error("the export holds no launch")]
+    NoLaunches,
     #[error("no table is given, and none ships for the {0}")]
     NoTableForGpu(String),
     #[error("the command failed, so its energy is not that of its whole work")]

@@ -25,6 +25,10 @@ const MOST_READINGS: f64 = 20_000.0;
 const LEAST_UNDATED_READINGS: usize = 40;
 /// A log that fits further than this from its dates has a clock of its own.
 const FURTHEST_LAG_S: f64 = 1.0;
+/// Of the mean power.
+const POOR_FIT_SHARE: f64 = 0.04;
+/// A working card draws at least this many times its idle power.
+const LEAST_RISE: f64 = 1.15;
 
 struct Parts<'a> {
     trace: &'a Trace,
@@ -36,6 +40,13 @@ struct Parts<'a> {
 fn levels(readings: &[(f64, f64)]) -> Option<Levels> {
     let watts = || readings.iter().map(|reading| reading.1);
     Some(Levels { lowest_w: quantile(watts(), 0.02)?, mean_w: mean(watts())?, high_w: quantile(watts(), 0.95)? })
+}
+
+/// Whether a log that goes on beyond the trace is never much lower than during it.
+fn is_flat_throughout(power: &BoardPower, tracking: &Tracking, trace: &Trace) -> bool {
+    let span_s = power.readings.last().zip(power.readings.first()).map_or(0.0, |(last, first)| last.0 - first.0);
+    let lowest_w = power.readings.iter().map(|reading| reading.1).fold(f64::INFINITY, f64::min);
+    span_s > trace.watched_s + 2.0 * FURTHEST_LAG_S && tracking.logged_j / trace.time_s < LEAST_RISE * lowest_w
 }
 
 /// Labels them, and puts the dearest first.
@@ -55,7 +66,10 @@ pub fn arrange(mut parts: Vec<Part>) -> Vec<Part> {
 impl Parts<'_> {
     fn part(&self, name: &str, calls: u64, share: &Share) -> Part {
         let energy_j = self.posterior.energy_j(share);
-        let half_width_j = self.posterior.half_width_j(share, &self.whole, self.model.kernels.len());
+        let stretch_s = share.time_s() / calls.max(1) as f64;
+        let split_doubt_j = self.posterior.split_doubt_j(share, &self.whole, self.model.kernels.len(), stretch_s);
+        let half_width_j = self.posterior.half_width_j(share, &self.whole, split_doubt_j);
+        let is_known = self.posterior.is_known(share) && self.posterior.bears_split(share, split_doubt_j);
         Part {
             name: name.into(),
             label: name.into(),
@@ -64,7 +78,7 @@ impl Parts<'_> {
             energy_j: Some(energy_j.max(0.0)),
             energy_low_j: (energy_j - half_width_j).max(0.0),
             energy_high_j: energy_j.max(0.0) + half_width_j,
-            basis: if self.posterior.is_known(share) { Basis::Fitted } else { Basis::Assumed },
+            basis: if is_known { Basis::Fitted } else { Basis::Assumed },
             ..Part::default()
         }
     }
@@ -117,7 +131,7 @@ impl Parts<'_> {
         seconds
     }
 
-    /// It keeps its interval, and has no figure, if it cuts through a group.
+    /// It keeps its interval, and has no figure, if it cuts through a group, or through a kernel too finely.
     fn of_span(&self, name: Name, seconds: Vec<f64>) -> Part {
         let share = self.posterior.share(seconds);
         let part = self.part(&self.trace.names[name as usize], self.trace.entries[name as usize], &share);
@@ -186,12 +200,13 @@ impl Parts<'_> {
         if missed_s > 0.1 * self.trace.time_s {
             warnings.add(BreakdownWarning::PartlyLogged(1.0 - missed_s / self.trace.time_s));
         }
-        if tracking.residual_w > 0.1 * tracking.logged_j / self.trace.time_s {
+        if tracking.residual_w > POOR_FIT_SHARE * tracking.logged_j / self.trace.time_s {
             warnings.add(BreakdownWarning::PoorFit(tracking.residual_w));
         }
         let busy_share = self.whole.seconds[BUSY] / self.trace.time_s;
         let between_j = self.posterior.means_w[crate::model::REST] * self.trace.time_s;
-        if busy_share > 0.05 && self.posterior.energy_j(&self.whole) < between_j * (1.0 + 0.05 * busy_share) {
+        let is_level = self.posterior.energy_j(&self.whole) < between_j * (1.0 + 0.05 * busy_share);
+        if (busy_share > 0.05 && is_level) || (busy_share > 0.5 && is_flat_throughout(power, tracking, self.trace)) {
             warnings.add(BreakdownWarning::NoRise);
         }
         let middle_s = self.posterior.best.response.middle_s - self.posterior.best.response.reach_s();
@@ -222,12 +237,12 @@ fn check_match(
     let is_loose = tracking.residual_w > (0.25 * spread_w).clamp(0.02 * mean_w, 0.06 * mean_w);
     if !is_dated && tracking.readings < LEAST_UNDATED_READINGS {
         return Err(BreakdownError::NoMatch(
-            "no dates tie them together, and the trace is too short to be found by its shape",
+            "their dates are missing or do not fit, and the trace is too short to be found by its shape",
         ));
     }
     if !is_dated && (is_loose || warnings.has("no-rise")) {
         return Err(BreakdownError::NoMatch(
-            "no dates tie them together, and the power follows the kernels only loosely",
+            "their dates are missing or do not fit, and the power follows the kernels only loosely",
         ));
     }
     Ok(())

@@ -20,6 +20,12 @@ const MODEL_SHARE: f64 = 0.003;
 const CONTRAST_SHARE: f64 = 0.02;
 /// Nor does a sensor keep to a straight line. An RTX 3090's reads a light load up to 5 W low.
 const BEND_W: f64 = 1.0;
+/// Of the spread of kernels, how much launches of one may differ without the readings showing it...
+const SPLIT_SHARE: f64 = 0.3;
+/// ...and where they do show it, the difference is up to this many times their straying.
+const STRAY_FACTOR: f64 = 2.5;
+/// The log of a steady mix never shows how far its kernels lie apart, so the prior can be too narrow.
+const GUESS_FACTOR: f64 = 1.5;
 
 /// The readings, and what the best account makes of them.
 pub struct Fitted {
@@ -175,18 +181,32 @@ impl Posterior {
         most_j > 0.0 && share.hold_j() <= most_j && self.variance(share).sqrt() <= most_j
     }
 
-    /// Half of its 95 % interval. `whole` is the run, of whose kernels it may hold only some launches.
-    pub fn half_width_j(&self, share: &Share, whole: &Share, kernels: usize) -> f64 {
+    /// Launches of one kernel for different ends need not draw the same. This is the deviation of a share that holds only
+    /// some of them, of those in `whole`. It lasts `stretch_s` at a time.
+    pub fn split_doubt_j(&self, share: &Share, whole: &Share, kernels: usize, stretch_s: f64) -> f64 {
+        let Fitted { response, chosen, residual_w, .. } = &self.best;
+        let span_s = chosen.times_s.last().zip(chosen.times_s.first()).map_or(0.0, |(last, first)| last - first);
+        let finest_s = 2.0 * response.reach_s().max(span_s / chosen.times_s.len() as f64);
+        let spread_w = self.levels.spread_w();
+        // A difference that lasts long enough would show as readings that stray.
+        let doubt_w =
+            if stretch_s < finest_s { spread_w } else { (SPLIT_SHARE * spread_w).max(STRAY_FACTOR * residual_w) };
+        let own = (FIRST_KERNEL..FIRST_KERNEL + kernels).filter(|column| share.seconds[*column] > 0.0);
+        let split_s = own.map(|column| share.seconds[column] * (1.0 - share.seconds[column] / whole.seconds[column]));
+        doubt_w * split_s.fold(0.0, f64::hypot)
+    }
+
+    /// Whether that doubt leaves it a figure.
+    pub fn bears_split(&self, share: &Share, split_doubt_j: f64) -> bool {
+        split_doubt_j <= SPLIT_SHARE * self.levels.spread_w() * share.time_s()
+    }
+
+    /// Half of its 95 % interval, in the run `whole`.
+    pub fn half_width_j(&self, share: &Share, whole: &Share, split_doubt_j: f64) -> f64 {
         let energy_j = self.energy_j(share);
         let contrast_j = energy_j - self.energy_j(whole) * share.time_s() / whole.time_s();
-        let mut variance =
-            self.variance(share) + (MODEL_SHARE * energy_j).powi(2) + (CONTRAST_SHARE * contrast_j).powi(2);
-        variance += (BEND_W * share.time_s()).powi(2);
-        // Launches of one kernel for different ends have different sizes, and need not draw the same.
-        for column in (FIRST_KERNEL..FIRST_KERNEL + kernels).filter(|column| share.seconds[*column] > 0.0) {
-            let others_share = 1.0 - share.seconds[column] / whole.seconds[column];
-            variance += (0.3 * self.levels.spread_w() * share.seconds[column] * others_share).powi(2);
-        }
-        Z95 * variance.sqrt()
+        let own_j = self.variance(share).sqrt() * if self.is_known(share) { 1.0 } else { GUESS_FACTOR };
+        let doubts_j = [MODEL_SHARE * energy_j, CONTRAST_SHARE * contrast_j, BEND_W * share.time_s(), split_doubt_j];
+        Z95 * doubts_j.into_iter().fold(own_j, f64::hypot)
     }
 }

@@ -90,7 +90,13 @@ impl Live<'_> {
 fn trade_off(advice: &Advice) -> TradeOff {
     let temperature = advice.temperatures();
     let setting = if advice.clock_mhz.is_some() { "Clock, MHz" } else { "Power limit, W" };
-    TradeOff { setting, verdict: describe(advice), lines: advice.curves(false), dots: advice.curves(true), temperature }
+    TradeOff {
+        setting,
+        verdict: format!("Advice, {}", describe(advice)),
+        lines: advice.curves(false),
+        dots: advice.curves(true),
+        temperature,
+    }
 }
 
 fn save(advice: &Advice, probed: &[Point], most_slowdown: f64, out: &Path) -> Result<(), Error> {

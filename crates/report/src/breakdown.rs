@@ -8,8 +8,6 @@ use askama::Template;
 use picojoule_types::breakdown::{Basis, Breakdown, Part, Tracking};
 use picojoule_types::{Estimate, Series, figure, with_prefix};
 
-/// Those of [`breakdown_cells`]. A column of numbers starts with `>`.
-pub const BREAKDOWN_HEADINGS: [&str; 8] = ["name", ">calls", ">time", ">J", ">95 % interval", ">share", ">W", "basis"];
 const MOST_DRAWN: usize = 25;
 const MOST_ROWS: usize = 300;
 /// Of a long trace, the page shows so many readings from its start.
@@ -36,6 +34,12 @@ fn describe_causes(part: &Part, most: usize) -> String {
         .map(|cause| format!("{} {:.0} %", cause.name, 100.0 * cause.energy_j / whole_j))
         .collect::<Vec<_>>()
         .join(", ")
+}
+
+/// Those of [`breakdown_cells`], for parts of a `kind`. A column of numbers starts with `>`.
+pub fn breakdown_headings<'a>(kind: &'a str, found: &Breakdown) -> [&'a str; 8] {
+    let last = if found.tracking.is_some() { "basis" } else { "what costs most" };
+    [kind, ">calls", ">time", ">J", ">95 % interval", ">share", ">W", last]
 }
 
 /// A part's line in a table. In place of a basis that all share, it names what costs most.
@@ -89,7 +93,7 @@ pub fn describe_bases(found: &Breakdown) -> Vec<&'static str> {
         lines.push("group: these kernels always run together, so the readings give only their sum.");
     }
     if has(Basis::Assumed) {
-        lines.push("assumed: the readings do not show this part by itself. Its interval is what its time allows.");
+        lines.push("assumed: the readings do not show this part by itself. Its interval comes from its time, and from how much kernels usually differ.");
     }
     if !lines.is_empty() {
         lines.push(
@@ -100,7 +104,7 @@ pub fn describe_bases(found: &Breakdown) -> Vec<&'static str> {
 }
 
 fn grid<'p>(parts: impl IntoIterator<Item = &'p Part>, found: &Breakdown) -> Grid {
-    let mut grid = Grid::with_headings(&BREAKDOWN_HEADINGS);
+    let mut grid = Grid::with_headings(&breakdown_headings("name", found));
     for part in parts {
         let mut cells = breakdown_cells(part, found).map(Cell::from);
         if !part.causes.is_empty() {

@@ -45,6 +45,17 @@ fn series(name: &str, points: &[HistoryPoint], pick: impl Fn(&HistoryPoint) -> O
     Series { name: name.into(), points: points.iter().filter_map(|point| Some((point.days, pick(point)?))).collect() }
 }
 
+/// Two lines around the first figure, without which the axis would blow any scatter up into a collapse.
+fn band(line: &Series) -> Series {
+    let mut points = Vec::new();
+    if let Some((&(start, first), &(end, _))) = line.points.first().zip(line.points.last()) {
+        for level in [0.95, 1.05].map(|share| share * first) {
+            points.extend([(start, level), (end, level), (f64::NAN, f64::NAN)]);
+        }
+    }
+    Series { name: "the first figure ± 5 %".into(), points }
+}
+
 /// Its dots are coloured by driver, so that a step shows its cause.
 fn by_driver(
     x_title: &str,
@@ -57,7 +68,8 @@ fn by_driver(
     let dots: Vec<Series> =
         names.iter().map(|own| series(own, points, |point| pick(point).filter(|_| name(point) == *own))).collect();
     let coloured: Vec<&str> = names.iter().map(String::as_str).collect();
-    let lines = [series(y_title, points, pick)];
+    let own = series(y_title, points, pick);
+    let lines = [band(&own), own];
     LineChart { x_title, y_title, spacing: Spacing::Linear, lines: &lines, dots: &dots, coloured: &coloured }.picture()
 }
 
@@ -71,7 +83,9 @@ fn costs(x_title: &str, ids: &BTreeSet<&str>, points: &[HistoryPoint]) -> Option
     moved.sort_by(|a, b| furthest(b).total_cmp(&furthest(a)));
     let others = moved.split_off(MOST_COLOURED.min(moved.len()));
     let broken = others.into_iter().flat_map(|line| line.points.into_iter().chain([(f64::NAN, f64::NAN)]));
-    let lines = [vec![Series { name: OTHER_ROWS.into(), points: broken.collect() }], moved.clone()].concat();
+    let references =
+        vec![band(&series("", points, |_| Some(1.0))), Series { name: OTHER_ROWS.into(), points: broken.collect() }];
+    let lines = [references, moved.clone()].concat();
     let coloured: Vec<&str> = moved.iter().map(|line| line.name.as_str()).collect();
     let y_title = "Energy over its first figure";
     LineChart { x_title, y_title, spacing: Spacing::Linear, lines: &lines, dots: &moved, coloured: &coloured }.picture()

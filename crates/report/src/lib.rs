@@ -31,7 +31,7 @@ mod table;
 mod validation;
 
 pub use agreement::{agreement_page, describe_alignment, describe_quantity, describe_unknowns};
-pub use breakdown::{BREAKDOWN_HEADINGS, breakdown_cells, breakdown_page, breakdown_summary, describe_bases};
+pub use breakdown::{breakdown_cells, breakdown_headings, breakdown_page, breakdown_summary, describe_bases};
 pub use cap::{TradeOff, cap_page};
 pub use clocks::clocks_page;
 pub use comparison::{comparison_page, comparison_picture, figure_cells};

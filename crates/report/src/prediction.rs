@@ -104,13 +104,16 @@ fn describe_occupancy(occupancy: &Residency) -> String {
 }
 
 fn describe_difference(Difference { cheaper, difference, low, high, unit, other }: &Difference) -> String {
-    let signed = |value: f64| format!("{}{}", if value < 0.0 { "-" } else { "+" }, with_prefix(value.abs(), unit));
-    let verdict = match cheaper {
-        Cheaper::This => "so this one is cheaper",
-        Cheaper::Other => "so that one is cheaper",
-        Cheaper::CannotTell => "so it cannot be told which is cheaper",
+    let size = |value: f64| with_prefix(value.abs(), unit);
+    let worded = |value: f64| format!("{} {}", size(value), if value < 0.0 { "less" } else { "more" });
+    let (interval, verdict) = match cheaper {
+        Cheaper::This => (format!("{} to {}", size(*low), size(*high)), "so this one is cheaper"),
+        Cheaper::Other => (format!("{} to {}", size(*high), size(*low)), "so that one is cheaper"),
+        Cheaper::CannotTell => {
+            (format!("{} to {}", worded(*low), worded(*high)), "so it cannot be told which is cheaper")
+        }
     };
-    format!("{} takes {} ({} to {}), {verdict}", other.kernel, signed(*difference), signed(*low), signed(*high))
+    format!("{} takes {} ({interval}), {verdict}", other.kernel, worded(*difference))
 }
 
 /// The headline figures as names and values, for a page or a terminal.

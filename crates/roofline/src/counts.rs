@@ -3,10 +3,12 @@
 use crate::assemble::read_all;
 use crate::export::{self, Export, Profiled};
 use crate::rates::Reading;
+use crate::warning::ExportWarning;
 use crate::{RooflineError, metric, tensor};
 use picojoule_predict::CountedLaunch;
 use picojoule_tabular::Source;
 use picojoule_types::{WARP_SIZE, Warnings};
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 const TIME: &str = "gpu__time_duration.sum";
@@ -78,7 +80,7 @@ pub fn counter(name: &str) -> Option<&'static str> {
         |own: &str| own == name || own.strip_prefix("smsp__").is_some_and(|it| name.strip_prefix("sm__") == Some(it));
     let own = COLLECTED_METRICS[1..9].iter().copied().flatten();
     let own = own.chain(&[INSTRUCTIONS, LANES]).chain(&PIPES).chain(&SHARED_REQUESTS).chain(&ALL_L2_SECTORS);
-    own.map(|it| (*it, *it)).chain(ALIASES).find(|(spelling, _)| is_it(spelling)).map(|(_, counter)| counter)
+    own.copied().chain(ALIASES.map(|(alias, _)| alias)).find(|spelling| is_it(spelling))
 }
 
 /// The command that writes an export with all that a launch is priced by.
@@ -111,6 +113,12 @@ struct Gatherer<'a> {
 }
 
 impl Gatherer<'_> {
+    /// An alias serves only where the metric itself was not collected.
+    fn total(&self, metric: &str) -> Option<f64> {
+        let aliases = ALIASES.into_iter().filter(|(_, own)| *own == metric).map(|(alias, _)| alias);
+        [metric].into_iter().chain(aliases).find_map(|name| self.reading.total(name))
+    }
+
     fn require(&mut self, metric: &'static str, found: Option<f64>) -> f64 {
         self.missing.extend(Some(metric).filter(|_| found.is_none()));
         found.unwrap_or(0.0)
@@ -118,7 +126,7 @@ impl Gatherer<'_> {
 
     /// A metric is not missed where there is nothing for it to count.
     fn or_assume(&mut self, metric: &'static str, usual: f64) -> f64 {
-        let found = self.reading.total(metric);
+        let found = self.total(metric);
         self.assumed.extend(Some(metric).filter(|_| found.is_none() && usual > 0.0));
         found.unwrap_or(usual)
     }
@@ -133,9 +141,9 @@ impl Gatherer<'_> {
 
     fn add_far_memory(&mut self, launch: &mut CountedLaunch) {
         for (way, dram) in ["dram-read", "dram-write"].into_iter().enumerate() {
-            let sectors = self.reading.total(L2_SECTORS[way]).or(self.reading.total(ALL_L2_SECTORS[way]));
+            let sectors = self.total(L2_SECTORS[way]).or(self.total(ALL_L2_SECTORS[way]));
             launch.l2_sectors[way] = self.require(L2_SECTORS[way], sectors);
-            launch.dram_bytes[way] = self.require(DRAM_BYTES[way], self.reading.total(dram));
+            launch.dram_bytes[way] = self.require(DRAM_BYTES[way], self.total(dram));
         }
     }
 
@@ -155,16 +163,16 @@ impl Gatherer<'_> {
             launch.l2_requests[way] = self.or_assume(L2_REQUESTS[way], launch.l2_sectors[way] / usual_per_request);
         }
         // An atomic reads and writes its sector, and mostly comes alone.
-        let atomics: f64 = L2_ATOMICS.iter().filter_map(|metric| self.reading.total(metric)).sum();
+        let atomics: f64 = L2_ATOMICS.iter().filter_map(|metric| self.total(metric)).sum();
         launch.l2_sectors[1] += atomics;
         launch.l2_requests[1] += atomics;
     }
 
     fn add_shared(&mut self, launch: &mut CountedLaunch) {
         let stems: [&[&str]; 2] = [&["LDS", "LDSM"], &["STS", "STSM", "ATOMS", "LDGSTS"]];
-        let requests = [0, 1].map(|way| self.executed(stems[way]).or(self.reading.total(SHARED_REQUESTS[way])));
-        let by_way = WAVEFRONTS_BY_WAY.map(|metric| self.reading.total(metric));
-        let all = self.reading.total(WAVEFRONTS);
+        let requests = [0, 1].map(|way| self.executed(stems[way]).or(self.total(SHARED_REQUESTS[way])));
+        let by_way = WAVEFRONTS_BY_WAY.map(|metric| self.total(metric));
+        let all = self.total(WAVEFRONTS);
         if requests[0].or(by_way[0]).or(all).is_none() {
             self.assumed.extend(WAVEFRONTS_BY_WAY);
         }
@@ -175,7 +183,7 @@ impl Gatherer<'_> {
         // No more of them can be requests than there are instructions left.
         let others = launch.by_pipe.iter().sum::<f64>() + launch.l1_requests;
         for way in 0..2 {
-            let conflicts = self.reading.total(CONFLICTS[way]);
+            let conflicts = self.total(CONFLICTS[way]);
             self.assumed
                 .extend(Some(CONFLICTS[way]).filter(|_| conflicts.is_none() && launch.shared_wavefronts[way] > 0.0));
             launch.shared_replays[way] = conflicts.unwrap_or(0.0);
@@ -191,8 +199,8 @@ impl Gatherer<'_> {
             time_s: self.require(TIME, self.reading.time_s()),
             clock_mhz: self.reading.clock_hz("sm-clock").map(|hz| hz * 1e-6),
             opcodes: own.opcodes.clone(),
-            instructions: self.require(INSTRUCTIONS, by_opcode.or(self.reading.total(INSTRUCTIONS))),
-            by_pipe: PIPES.map(|metric| self.reading.total(metric).unwrap_or(0.0)),
+            instructions: self.require(INSTRUCTIONS, by_opcode.or(self.total(INSTRUCTIONS))),
+            by_pipe: PIPES.map(|metric| self.total(metric).unwrap_or(0.0)),
             products: tensor::products(own, &self.reading),
             lanes_share: (self.or_assume(LANES, WARP_SIZE.into()) / f64::from(WARP_SIZE)).min(1.0),
             ..CountedLaunch::default()
@@ -225,6 +233,23 @@ pub fn read_counts(exports: &[PathBuf], page: Option<&str>) -> Result<(Vec<Count
     let gather = |profiled: &Profiled| {
         Gatherer { reading: profiled.reading(), profiled, missing: Vec::new(), assumed: Vec::new() }.gather()
     };
-    let counted = all.iter().flat_map(|export| &export.launches).map(gather).collect();
-    Ok((counted, all.into_iter().flat_map(|export| export.warnings).collect()))
+    let mut counted = Vec::new();
+    let mut warnings = Warnings::default();
+    // Two exports of one program would otherwise double its energy.
+    let mut priced = HashSet::new();
+    for export in &all {
+        let key = |it: &Profiled| (it.launch.id, it.launch.kernel.clone());
+        let earlier = priced.clone();
+        for profiled in &export.launches {
+            if earlier.contains(&key(profiled)) {
+                warnings.add(ExportWarning::LaunchesRepeated);
+                continue;
+            }
+            let own = gather(profiled);
+            priced.extend(own.launch.is_ok().then(|| key(profiled)));
+            counted.push(own);
+        }
+    }
+    warnings.add_all(all.into_iter().flat_map(|export| export.warnings));
+    Ok((counted, warnings))
 }

@@ -20,6 +20,8 @@ pub enum ExportWarning {
     PackedFp32NotCounted,
     #[error("Its figures are rounded to as few as three digits; `--print-units base` keeps them whole.")]
     RoundedFigures,
+    #[error("Launches with the same ID and kernel in several exports are counted once.")]
+    LaunchesRepeated,
 }
 
 /// The picture matches on the codes `simulated-table`, `not-the-tables-gpu` and `roofs-of-another-architecture`.

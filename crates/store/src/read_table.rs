@@ -60,6 +60,9 @@ fn read_unchecked(path: &Path) -> Result<Table, StoreError> {
         if !path.join("table.json").exists() && !crate::runs_within(path).is_empty() {
             return Err(StoreError::HoldsRuns(path.to_owned()));
         }
+        if !path.join("table.json").exists() && crate::shipped_tables().iter().any(|name| path == Path::new(name)) {
+            return Err(bad_table(path, "this folder has no table.json, and hides the shipped table of its name"));
+        }
         return read_versioned(&path.join("table.json"), Format::Table);
     }
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
@@ -70,7 +73,8 @@ fn read_unchecked(path: &Path) -> Result<Table, StoreError> {
     } else {
         return read_versioned(path, Format::Table);
     };
-    let table = from_csv(path, &lines)?;
+    let mut table = from_csv(path, &lines)?;
+    crate::table_columns::follow_rows(&mut table);
     let Ok(mut twin) = read_versioned::<Table>(&path.with_extension("json"), Format::Table) else { return Ok(table) };
     if twin.rows.len() != table.rows.len() || !twin.rows.iter().zip(&table.rows).all(has_same_energy) {
         return Ok(table);

@@ -5,6 +5,8 @@ use picojoule_types::{Arch, Estimate, Table, TableSource};
 use serde_json::{Map, Value};
 
 const DETAILS: &str = "details";
+/// A spreadsheet may round a figure by this much.
+const ROUNDING_SHARE: f64 = 0.005;
 
 /// They follow the rows' own columns. The comments go into the manual.
 pub const TABLE_COLUMNS: &[(&str, Kind)] = &[
@@ -76,5 +78,26 @@ pub fn take_cells(table: &mut Table, cells: &Map<String, Value>) {
         let started = text("started").unwrap_or_default();
         let source = TableSource { started, driver: text("driver"), ..TableSource::default() };
         table.sources = uuids.map(|uuid| TableSource { gpu_uuid: uuid.into(), ..source.clone() }).collect();
+    }
+}
+
+/// The bytes that one thread moves, by an opcode such as `ld.global.v4.b32`.
+fn lane_bytes(opcode: &str) -> Option<f64> {
+    let bits: f64 = opcode.rsplit('.').next()?.get(1..)?.parse().ok()?;
+    let count = opcode.split('.').find_map(|word| word.strip_prefix('v')?.parse().ok()).unwrap_or(1.0);
+    Some(count * bits / 8.0)
+}
+
+/// Makes each level cost what its rows do, where a user has corrected those.
+pub fn follow_rows(table: &mut Table) {
+    for level in &mut table.levels {
+        for row in table.rows.iter().filter(|row| level.rows.contains(&row.id)) {
+            let Some((energy, bytes)) = row.energy().zip(lane_bytes(&row.opcode)) else { continue };
+            let own =
+                if row.opcode.starts_with("st.") { &mut level.store_pj_per_byte } else { &mut level.load_pj_per_byte };
+            if own.is_some_and(|own| (own.value * bytes - energy.value).abs() > ROUNDING_SHARE * energy.value) {
+                *own = Some(energy.divided_by(bytes));
+            }
+        }
     }
 }

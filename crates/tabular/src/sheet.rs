@@ -153,7 +153,11 @@ impl Sheet {
 
     /// An error that says which column is missing, and lists those that are there.
     pub fn lacks(&self, what: &str) -> SheetError {
-        let names: Vec<String> = self.names().take(MOST_NAMES_LISTED).map(|name| format!("`{name}`")).collect();
+        let listed = |(column, name): (usize, &str)| {
+            let is_empty = !self.rows.is_empty() && self.texts(column).all(str::is_empty);
+            format!("`{name}`{}", if is_empty { " (which is empty)" } else { "" })
+        };
+        let names: Vec<String> = self.names().enumerate().take(MOST_NAMES_LISTED).map(listed).collect();
         let has_lost_letters = self.names().any(|name| name.contains(LOST));
         let cause = if has_lost_letters { "; some letters were lost, so save it as UTF-8" } else { "" };
         self.fault(format!("it has no column {what}, only {}{cause}", names.join(", ")))

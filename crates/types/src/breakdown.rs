@@ -13,7 +13,7 @@ pub enum Basis {
     Fitted,
     /// They give the sum of these kernels, which always run together.
     Group,
-    /// They do not show it. Its interval is what its time allows.
+    /// They do not show it. Its interval comes from its time, and from how much kernels usually differ.
     #[default]
     Assumed,
     /// A profiler's counters, at a table's costs.

@@ -329,7 +329,10 @@ fn recognised(
     let true_products = having(&products, |channel| !is_apparent_power(plan, channel));
     let choices = [powers, true_products, counters.clone(), products, only_value(plan, offered)];
     let Some(readings) = choices.into_iter().find(|choice| !choice.is_empty()) else {
-        let cause = format!("none of its columns is known as power: {}", listed(offered));
+        let cause = match listed(offered) {
+            names if names.is_empty() => "it has no column of readings".into(),
+            names => format!("none of its columns is known as power: {names}"),
+        };
         return Err(ambiguous(LogSetting::Columns, cause));
     };
     let mut chosen = of_the_board(plan, &readings, options);

@@ -66,13 +66,17 @@ struct Event<'a> {
 }
 
 /// Older releases write numbers as strings.
+fn number(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| value.as_str()?.parse().ok())
+}
+
 fn id(value: &Value) -> u64 {
     let of_text = |text: &str| text.parse().unwrap_or_else(|_| rustc_hash::FxBuildHasher.hash_one(text));
-    value.as_u64().or(value.as_str().map(of_text)).unwrap_or(0)
+    value.as_u64().or(value.as_f64().map(|it| it as u64)).or(value.as_str().map(of_text)).unwrap_or(0)
 }
 
 fn take(event: Event, events: &mut Events) {
-    let (b"X", Some(start_us), Some(duration_us)) = (&*event.ph.0, event.ts.as_f64(), event.dur.as_f64()) else {
+    let (b"X", Some(start_us), Some(duration_us)) = (&*event.ph.0, number(&event.ts), number(&event.dur)) else {
         return;
     };
     let times_us = [start_us, start_us + duration_us];
@@ -82,7 +86,7 @@ fn take(event: Event, events: &mut Events) {
     events.watch_until(times_us[1]);
     match &*event.cat.0 {
         b"kernel" | b"gpu_memcpy" | b"gpu_memset" | b"Kernel" | b"Memcpy" | b"Memset" => {
-            let device = arguments.device.as_u64().unwrap_or(thread.process) as u32;
+            let device = number(&arguments.device).map_or(thread.process as u32, |it| it as u32);
             let kernel = events.name(&event.name.0);
             events.work.push(Work { times_us, kernel, device, correlation });
         }
@@ -120,7 +124,7 @@ pub fn read(source: impl Read) -> Result<(Events, u64), TraceError> {
         match stream.value(|bytes| first_value::<String>(bytes))?.as_str() {
             "traceEvents" => offset = Some(read_list(&mut stream, &mut events)?),
             "baseTimeNanoseconds" => {
-                events.zero_unix_s = stream.value(|bytes| first_value::<Value>(bytes))?.as_f64().map(|ns| ns * 1e-9);
+                events.zero_unix_s = number(&stream.value(|bytes| first_value::<Value>(bytes))?).map(|ns| ns * 1e-9);
             }
             "deviceProperties" => {
                 for card in stream.value(|bytes| first_value::<Value>(bytes))?.as_array().into_iter().flatten() {

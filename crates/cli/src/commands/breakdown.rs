@@ -9,7 +9,7 @@ use clap::{ArgGroup, Args};
 use picojoule_lab::agree::LogOptions;
 use picojoule_lab::breakdown::{Breakdown, CommandRequest, TraceRequest, from_counters, from_trace, of_command};
 use picojoule_lab::{Error, errors::BenchError};
-use picojoule_report::{BREAKDOWN_HEADINGS, breakdown_cells, breakdown_summary, describe_bases};
+use picojoule_report::{breakdown_cells, breakdown_headings, breakdown_summary, describe_bases};
 use picojoule_types::breakdown::{Basis, Part};
 use std::{ffi::OsString, path::PathBuf};
 
@@ -111,11 +111,7 @@ impl Command for Flags {
 
 fn table(kind: &str, parts: &[&Part], last: Option<&Part>, found: &Breakdown) -> Vec<String> {
     let most = if kind == "kernel" { MOST_KERNELS } else { MOST_OTHERS };
-    let mut headings = BREAKDOWN_HEADINGS;
-    headings[0] = kind;
-    if found.tracking.is_none() {
-        headings[7] = "what costs most";
-    }
+    let headings = breakdown_headings(kind, found);
     let shown = parts.iter().copied().take(most).chain(last);
     let mut lines = vec![String::new()];
     lines.extend(columns(headings, shown.map(|part| breakdown_cells(part, found))));

@@ -50,6 +50,7 @@ pub fn remedy(error: &BreakdownError) -> Remedy {
         BreakdownError::TraceTooShort { .. } => input(&format!("Trace ten seconds of work or more. {RECORDING}")),
         BreakdownError::NoMatch(_) => input(&format!("Give the log of the same card and run. {RECORDING}")),
         BreakdownError::MissingMetrics(_) => input(&format!("Collect them with `{}`.", collecting_command())),
+        BreakdownError::NoLaunches => input(&format!("Profile the program with `{}`.", collecting_command())),
         BreakdownError::NoTableForGpu(_) => {
             input("Make one with `picojoule sweep --profile quick`, and name it with --table.")
         }

@@ -125,7 +125,9 @@ pub fn prediction(error: &PredictError) -> Remedy {
         PredictError::InLaunch { cause, .. } => prediction(cause),
         PredictError::Kernel(error) => kernel(error),
         PredictError::TableIsAbsurd(_) => input("Rewrite the table with `picojoule fit RUN`, or give --device too."),
-        PredictError::TableLacksDevice => input("Give --device too, or rewrite the table with `picojoule fit RUN`."),
+        PredictError::TableLacksDevice => input(
+            "Give --device too, or rewrite the table with `picojoule fit RUN`. A table.csv describes it in the `details` of its first row.",
+        ),
         PredictError::TableLacksCosts => {
             input("Give the run folder or table.json of a sweep that has measured some rows.")
         }

@@ -163,6 +163,23 @@ fn tensor_work_is_drawn_at_its_shapes_rate_or_not_at_all() {
 }
 
 #[test]
+fn neither_a_second_export_nor_a_metric_that_only_stands_in_changes_the_energy() {
+    let workdir = Workdir::new();
+    let energy_j =
+        |files: &str| json(0, &mut workdir.command(&format!("breakdown --table rtx-3090 {files}")))["energy_j"].clone();
+    let export = |first: &[&str], counts: &str| {
+        let metrics =
+            [first, &["l1tex__t_requests_pipe_lsu_mem_global_op_ld.sum", "smsp__inst_executed.sum"], &FAR].concat();
+        page(&metrics, &[cells(&format!("k|100000000|{counts}3.0e9|4e9|1e9|0|1e9|0"))])
+    };
+    workdir.write("one.csv", export(&[], ""));
+    workdir.write("other.csv", export(&["sass__inst_executed_global_loads"], "1000|"));
+    for files in ["--ncu other.csv", "--ncu one.csv --ncu other.csv"] {
+        assert_eq!(energy_j(files), energy_j("--ncu one.csv"), "{files}");
+    }
+}
+
+#[test]
 fn a_real_exports_opcodes_are_joined_to_its_raw_page() {
     let Some(folder) = public_data("nsight-compute/opcodes") else { return };
     let files = |card: &str| ["raw", "opcodes"].map(|page| folder.join(format!("{card}.{page}.csv")));

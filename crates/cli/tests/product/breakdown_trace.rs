@@ -89,6 +89,48 @@ fn kernels_that_always_run_together_are_never_split() {
     assert!(operator["energy_j"].is_null() && number(&operator["energy_high_j"]) > true_j(&program, operator));
 }
 
+/// Ten seconds in which one kernel draws 350 W in `forward` and 200 W in `backward`, which take turns every `turn_us`.
+/// The log is of that card, or of an idle one.
+fn by_turns(turn_us: u64, is_its_card: bool) -> Value {
+    let workdir = Workdir::new();
+    let mut events = Vec::new();
+    for turn in 0..10_000_000 / turn_us {
+        // Some tools write every number with a point.
+        let (ts, args) = (turn * turn_us, value!({ "correlation": turn as f64 + 1.0 }));
+        let event = |cat: &str, name: &str, dur: u64| value!({ "ph": "X", "cat": cat, "name": name, "pid": 1.0, "tid": 2.0, "ts": ts, "dur": dur, "args": args });
+        events.push(event("user_annotation", ["forward", "backward"][turn as usize % 2], turn_us - 1));
+        events.push(event("cuda_runtime", "cudaLaunchKernel", 1));
+        events.push(event("kernel", "gemm", turn_us - 1));
+    }
+    workdir.write("trace.json", value!({ "baseTimeNanoseconds": 1_798_761_610e9, "traceEvents": events }).to_string());
+    let drawn_w = |us: i64| match us {
+        0..10_000_000 if is_its_card => [350.0, 200.0][(us as u64 / turn_us % 2) as usize],
+        _ => 80.0,
+    };
+    let line = |tenth: i64| {
+        let mean_w = (1..=100).map(|ms| drawn_w((tenth - 100) * 100_000 - ms * 1000)).sum::<f64>() / 100.0;
+        format!("2027/01/01 00:00:{:02}.{}00, {:.2} W\n", tenth / 10, tenth % 10, mean_w + 0.1 * (tenth % 7) as f64)
+    };
+    workdir
+        .write("power.csv", "timestamp, power.draw.instant [W]\n".to_owned() + &String::from_iter((60..240).map(line)));
+    json(0, &mut workdir.command(FILES))
+}
+
+#[test]
+fn ranges_that_share_a_kernel_are_not_split_by_their_time_alone() {
+    for turn_us in [10_000, 1_000_000] {
+        let found = by_turns(turn_us, true);
+        let forward = named(&found["ranges"], "forward");
+        assert!(forward["basis"] == "assumed" && number(&forward["energy_high_j"]) > 5.0 * 350.0, "{forward}");
+    }
+}
+
+#[test]
+fn the_log_of_an_idle_card_is_noticed_under_a_trace_without_gaps() {
+    assert!(by_turns(10_000, false)["warning_codes"].to_string().contains("no-rise"));
+    assert!(!by_turns(10_000, true)["warning_codes"].to_string().contains("no-rise"));
+}
+
 #[test]
 fn a_clock_that_is_off_a_meter_without_dates_and_a_monitors_folder_are_lined_up() {
     let (workdir, program) = traced(Pattern::Bursts, 8.0, 6);

@@ -106,3 +106,11 @@ fn a_log_of_two_gpus_by_turns_is_refused() {
     workdir.write("log.csv", "temperature.gpu,power.draw [W]\n".to_owned() + &"70,290 W\n50,110 W\n".repeat(10));
     fails(&mut workdir.command("cap --telemetry log.csv"), 2, "several GPUs", "");
 }
+
+#[test]
+fn no_clock_is_fitted_as_faster_than_a_higher_one_was_measured() {
+    let runs = [[600.0, 150.0, 120.0], [1050.0, 100.5, 170.0], [1410.0, 100.0, 230.0]];
+    let found = advise(&Workdir::new(), &runs, "--max-slowdown 0%");
+    assert!(found["curve"].as_array().unwrap().iter().all(|point| point["slowdown"].as_f64().unwrap() >= 0.0));
+    assert_eq!(found["clock_mhz"], 1410.0);
+}

@@ -334,6 +334,25 @@ fn a_byte_from_dram_pays_every_level_on_its_way_if_the_table_has_none() {
 }
 
 #[test]
+fn a_row_of_memory_that_is_corrected_in_the_csv_counts() {
+    let workdir = Workdir::new();
+    exits(0, &mut workdir.command("report a100"));
+    let raise = |line: &str| {
+        let mut cells: Vec<String> = line.split(',').map(String::from).collect();
+        for cell in cells.iter_mut().skip(5).take(3).filter(|_| line.contains("-dram,ld.")) {
+            *cell = (2.0 * cell.parse::<f64>().unwrap()).to_string();
+        }
+        cells.join(",") + "\n"
+    };
+    workdir.write("dear.csv", String::from_iter(workdir.read("runs/a100/table.csv").lines().map(raise)));
+    let ratio = level_j(&predict_copy(&workdir, "dear.csv")) / level_j(&predict_copy(&workdir, "a100"));
+    assert!((ratio - 2.0).abs() < 0.1, "{ratio}");
+
+    workdir.write("a100/notes.txt", "");
+    fails(&mut workdir.command("compare a100 dear.csv"), 2, "hides the shipped table", "");
+}
+
+#[test]
 fn shipped_tables_predict_by_name_with_their_own_card_and_credit() {
     let workdir = Workdir::new();
     for (name, gpu, credit) in

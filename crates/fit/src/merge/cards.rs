@@ -53,10 +53,6 @@ impl<'a> Cards<'a> {
         Self(by_card)
     }
 
-    pub fn count(&self) -> usize {
-        self.0.len()
-    }
-
     /// One figure for each card that has any.
     fn each(&self, pick: impl Fn(&'a Table) -> Option<f64>) -> Vec<f64> {
         self.0.iter().filter_map(|own| mean(own.iter().copied().filter_map(&pick))).collect()

@@ -67,7 +67,7 @@ pub fn merge(named: &[(String, Table)]) -> Result<Table, MergeError> {
     for (name, _) in spoiled {
         merged.warnings.add(FitWarning::SpoiledRunLeftOut { name: name.clone() });
     }
-    if cards.count() == 1 {
+    if standings.len() == 1 {
         merged.warnings.add(FitWarning::OnlyOneCard);
     }
     if common(&tables, |table| table.sensor).is_none() {

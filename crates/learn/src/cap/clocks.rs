@@ -78,6 +78,18 @@ fn others_mhz(points: &[Point], wanted_mhz: &[f64]) -> Vec<f64> {
     others
 }
 
+/// Time does not rise and fall again between two measured clocks, although a smooth curve may.
+fn between_neighbours(points: &[Point], clock_mhz: f64, time: f64) -> f64 {
+    let pair = points.windows(2).find(|pair| (pair[0].cap_w..pair[1].cap_w).contains(&clock_mhz));
+    // The higher clock's time itself would promise a saving for no time at all.
+    pair.map_or(time, |pair| {
+        let [slow, fast] = [pair[0], pair[1]];
+        let share = (fast.cap_w - clock_mhz) / (fast.cap_w - slow.cap_w);
+        let least = fast.time + (slow.time - fast.time).min(TIME_SLACK.noise * fast.time) * share;
+        time.max(least).min(slow.time.max(fast.time))
+    })
+}
+
 /// By rising clock. The `sweep` has a clock for each limit. `None` if its figures fit no curve at all.
 pub fn curve(sweep: &Sweep, wanted_mhz: &[f64]) -> Option<Vec<AtClock>> {
     let points = &sweep.points;
@@ -98,7 +110,8 @@ pub fn curve(sweep: &Sweep, wanted_mhz: &[f64]) -> Option<Vec<AtClock>> {
 
     let mut curve = Vec::new();
     for (at, &clock_mhz) in clocks_mhz.iter().enumerate() {
-        let fitted = Point { time: top.time * log_times[at].exp(), power_w: top.power_w * powers[at], ..top };
+        let time = between_neighbours(points, clock_mhz, top.time * log_times[at].exp());
+        let fitted = Point { time, power_w: top.power_w * powers[at], ..top };
         let point = points.get(at).copied().unwrap_or(fitted);
         let Effect { saving, slowdown, .. } = point.beside(top);
         let is_measured = at < points.len();
