@@ -1,4 +1,4 @@
-//! `cargo bench --bench breakdown [-- FIRST_SEED SEEDS]`: `breakdown --trace` against the simulator's truth, and its
+//! `cargo bench --bench breakdown [-- FIRST_SEED SEEDS LONGEST_SECONDS]`: `breakdown --trace` against the simulator's truth, and its
 //! speed on a million launches.
 
 use nix::sys::resource::{UsageWho, getrusage};
@@ -48,6 +48,7 @@ struct Score {
     alone: usize,
     covered: usize,
     worst_whole: f64,
+    refused: usize,
 }
 
 impl Score {
@@ -73,15 +74,16 @@ impl Score {
         self.large_errors.sort_by(f64::total_cmp);
         let errors = &self.large_errors;
         format!(
-            "{} parts, {} of them lone kernels, {:.1} % covered; {} large: median {:.2} %, worst {:.1} %, {} over 5 %; the whole at worst {:.1} % off",
+            "{} parts, {} of them lone kernels, {:.1} % covered; {} large: median {:.2} %, worst {:.1} %, {} over 5 %; the whole at worst {:.1} % off; {} refused",
             self.parts,
             self.alone,
             100.0 * self.covered as f64 / self.parts as f64,
             errors.len(),
-            100.0 * errors[errors.len() / 2],
-            100.0 * errors[errors.len() - 1],
+            100.0 * errors.get(errors.len() / 2).unwrap_or(&f64::NAN),
+            100.0 * errors.last().unwrap_or(&f64::NAN),
             errors.iter().filter(|error| **error > 0.05).count(),
-            100.0 * self.worst_whole
+            100.0 * self.worst_whole,
+            self.refused
         )
     }
 }
@@ -107,14 +109,18 @@ fn main() -> Outcome<()> {
     let first = numbers.first().copied().unwrap_or(1001);
     let seeds = first..first + numbers.get(1).copied().unwrap_or(20);
     let scratch = tempfile::tempdir()?;
+    let longest_s = numbers.get(2).map_or(f64::INFINITY, |&seconds| seconds as f64);
     for (name, rig) in RIGS.into_iter().filter(|_| !seeds.is_empty()) {
-        for (pattern, time_s) in PROGRAMS {
+        for (pattern, time_s) in PROGRAMS.into_iter().filter(|(_, time_s)| *time_s <= longest_s) {
             let mut score = Score::default();
             for seed in seeds.clone() {
                 let poll_ms = [10, 20, 50][seed as usize % 3];
                 let program = Program::run(&picojoule_testbed::parameters(rig)?, pattern, time_s, poll_ms, seed);
                 write(&program, scratch.path())?;
-                score.add(&program, &breakdown(scratch.path())?);
+                match breakdown(scratch.path()) {
+                    Ok(found) => score.add(&program, &found),
+                    Err(_) => score.refused += 1,
+                }
             }
             println!("{name}, {pattern:?} for {time_s} s: {}", score.describe());
         }
