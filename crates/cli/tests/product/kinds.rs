@@ -181,3 +181,19 @@ fn hoppers_products_and_copies_are_priced_by_their_rows_and_levels() {
         json(0, &mut workdir.command("predict tile.ptx --grid 1024 --block 1 --arg buf:u8:8388608 --table run"));
     assert_eq!(level(&tiles, "l2", "bytes"), 8.0 * MIB);
 }
+
+#[test]
+fn long_warps_in_the_middle_of_a_grid_are_not_passed_over() {
+    let workdir = Workdir::new();
+    workdir.write(
+        "set.cu",
+        "__global__ void k(int *out, int n) { int i = blockIdx.x * 256 + threadIdx.x, k = 0;\n\
+         float a = (i % 1024) / 512.f - 1.5f, b = (i / 1024) / 512.f - 1.f, x = 0, y = 0;\n\
+         for (; k < n && x * x + y * y < 4; k++) { float t = x * x - y * y + a; y = 2 * x * y + b; x = t; } out[i] = k; }",
+    );
+    let launch =
+        "predict set.cu --grid 4096 --block 256 --arg buf:i32:1048576 --arg i32:10000 --device rtx-3090 --clock 1200";
+    // The Mandelbrot set has an area of 1.5 in this picture of 4. A trip has 11 instructions, and 328 schedulers issue them.
+    let expected_s = 1.5 / 4.0 * 32768.0 * 10_000.0 * 11.0 / 328.0 / 1.2e9;
+    assert_near(&json(0, &mut workdir.command(launch))["time_s"], expected_s, 0.4 * expected_s);
+}

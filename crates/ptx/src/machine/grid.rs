@@ -17,6 +17,19 @@ type Region = [Run; GRID_AXES];
 
 /// Boxes that are cut short this often in a row may follow a period.
 const CUTS_BEFORE_A_PERIOD: u32 = 3;
+/// A launch is lopsided once a warp takes this many steps, and this many times the steps of another.
+const HEAVY_STEPS: u64 = 5000;
+const LOPSIDED_RATIO: u64 = 20;
+/// Its heavy warps make the samples coarse just where the work is, so its blocks get at least so many.
+const LEAST_SAMPLES: f64 = 24.0;
+
+/// By axis, the most blocks that one sample may stand for in a lopsided launch.
+fn longest_samples(blocks: [u64; 3]) -> [u64; 3] {
+    let log_blocks: f64 = blocks.iter().map(|&count| (count as f64).ln()).sum();
+    let kept_share = (1.0 - LEAST_SAMPLES.ln() / log_blocks).max(0.0);
+    // An odd stride does not keep to one column of a picture.
+    blocks.map(|count| (count as f64).powf(kept_share) as u64 | 1)
+}
 
 /// A block's warps as a box, and how far each of its axes moves the thread index along the same axis. Rows that
 /// do not line up with warps have no such box.
@@ -40,19 +53,32 @@ impl Machine<'_> {
         let counts = [warps, blocks].concat();
         let mut regions: Vec<(Region, u32)> =
             vec![(std::array::from_fn(|axis| Run { first: firsts[axis], step: 1, count: counts[axis] }), 0)];
+        let (mut fewest_steps, mut most_steps) = (u64::MAX, 0);
         while let Some((region, cuts)) = regions.pop() {
             let [x, y, z, block_index @ ..] = region.map(|run| run.first);
             let number = x + warps[0] * (y + warps[1] * z);
             let mut warp = Warp::new(kernel, launch.block, number, block_index);
             warp.spread(std::array::from_fn(|axis| region[axis].step * thread_slopes.get(axis).unwrap_or(&1)));
-            // A sample never stands for the last block, which is often unlike the others.
-            self.axes.0 = region.iter().map(|run| Axis::new(run.count, run.first / run.step, run.count - 1)).collect();
+            let is_lopsided = most_steps > HEAVY_STEPS && most_steps / LOPSIDED_RATIO > fewest_steps;
+            let axis = |(at, run): (usize, &Run)| {
+                // A sample never stands for the last block, which is often unlike the others.
+                let longest = match at.checked_sub(warps.len()) {
+                    Some(along) if is_lopsided => (run.count - 1).min(longest_samples(blocks)[along] / run.step),
+                    None if is_lopsided => run.count,
+                    _ => run.count - 1,
+                };
+                Axis::new(run.count, run.first / run.step, longest)
+            };
+            self.axes.0 = region.iter().enumerate().map(axis).collect();
             if lined_up.is_none() {
                 self.axes.0[0].extent = 1;
             }
             self.steps += 8 + kernel.register_bits.len() as u64 / 16;
             self.ledger.open();
+            let steps_before = self.steps;
             self.run_warp(&mut warp, &mut Barriers::default(), u64::MAX)?;
+            fewest_steps = fewest_steps.min(self.steps - steps_before);
+            most_steps = most_steps.max(self.steps - steps_before);
             let extents: Vec<u64> = self.axes.0.iter().map(|axis| axis.extent).collect();
             self.ledger.close(0, &extents);
             self.add_uncovered(region, cuts, &mut regions);
