@@ -235,12 +235,13 @@ fn a_card_behind_a_wall_meter_has_a_gain_of_its_own_only_while_the_others_rest()
     let testbed = eight_cards(Some("gpm-8213"));
     let rig = fs::read_to_string(testbed.folder().join("rig.toml")).unwrap();
     workdir.write("rig.toml", rig.replace("point =", "supply_efficiency = 0.9, point ="));
-    let check = |out: &str| {
-        let mut agree = workdir.command(&format!("agree --short --json --gpu 1, --out {out}"));
+    let check = |flags: &str| {
+        let mut agree = workdir.command(&format!("agree --json --gpu 1, {flags}"));
         let output = testbed.attach(&mut agree).args(["--rig", "rig.toml"]).output().unwrap();
         serde_json::from_slice::<Value>(&output.stdout).unwrap()["cards"][0].clone()
     };
-    let alone = check("alone");
+    // A short check gives so slow a meter too few steady readings for a gain.
+    let alone = check("--out alone");
     assert_eq!(alone["is_of_several_cards"], false, "{}", alone["notes"]);
     assert!(alone["readings"][0]["gain"].is_number(), "{alone:#}");
     assert_near(&alone["readings"][0]["gain"], 0.95, 0.05);
@@ -248,7 +249,7 @@ fn a_card_behind_a_wall_meter_has_a_gain_of_its_own_only_while_the_others_rest()
     let mut busy = workdir.command("sweep --gpu 4 --only fma.rn.f32 --budget 5m --out busy");
     let mut busy = testbed.attach(&mut busy).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     workdir.wait_for_a_row("busy");
-    let beside_work = check("beside");
+    let beside_work = check("--short --out beside");
     busy.kill().and_then(|()| busy.wait()).unwrap();
     assert!(beside_work["is_of_several_cards"] == true && beside_work["calibration"].is_null(), "{beside_work:#}");
 }
