@@ -2,10 +2,12 @@
 
 use crate::{Bench, BenchError, Host};
 use picojoule_stats::median;
-use picojoule_types::{Launch, Readings, Window, spoiling_reasons};
+use picojoule_types::{Launch, Readings, Sensor, Window, spoiling_reasons};
 
 /// How long a launch is repeated before its power counts. Outlasts the ramp and NVML's 1 s mean.
 pub const SETTLE_S: f64 = 1.5;
+/// The same for NVML that is renewed ten times a second, on a card that nothing holds back.
+const QUICK_SETTLE_S: f64 = 0.7;
 const BATCH_S: f64 = 0.25;
 const MOST_LAUNCHES_PER_BATCH: f64 = 2000.0;
 
@@ -33,13 +35,22 @@ pub struct Repeat<'a> {
     pub launch: &'a Launch,
     /// About how long one takes.
     pub once_s: Option<f64>,
-    /// How long to read the power for, after [`SETTLE_S`].
+    /// How long to wait before the power counts. A card that throttles gets at least [`SETTLE_S`].
+    pub settle_s: f64,
+    /// How long to read the power for, after that.
     pub measure_s: f64,
     /// A batch that takes longer has hung.
     pub deadline_s: f64,
 }
 
 impl Bench {
+    /// Times the sensor, and says how long a launch must be repeated before its power counts.
+    pub fn settle_s(&mut self) -> f64 {
+        let sensing = self.sensing();
+        let is_quick = sensing.sensor == Sensor::NvmlInstant && sensing.slow_update_s.is_none();
+        if is_quick { QUICK_SETTLE_S } else { SETTLE_S }
+    }
+
     /// Runs about this many `launches`, at least one and at most 2,000, and returns when each ended.
     pub fn run_batch(&mut self, launch: &Launch, launches: f64, deadline_s: f64) -> Result<Vec<f64>, BenchError> {
         let count = launches.clamp(1.0, MOST_LAUNCHES_PER_BATCH) as u32;
@@ -70,13 +81,15 @@ impl Repeat<'_> {
                 [first, .., last] => (last - first) / (ends_s.len() - 1) as f64,
                 _ => ends_s.first().copied().unwrap_or(BATCH_S),
             };
+            readings.append(bench.sensors.drain());
+            let so_far = Window { start_s: began_s, end_s: bench.clock.now_s() };
+            let is_throttled = !spoiling_reasons(readings.conditions(so_far).throttle_reasons).is_empty();
             if steady_since_s.is_some() {
                 launches += ends_s.len() as u64;
                 paces_s.push(pace_s);
-            } else if bench.clock.now_s() - began_s >= SETTLE_S {
-                steady_since_s = Some(bench.clock.now_s());
+            } else if so_far.duration_s() >= if is_throttled { self.settle_s.max(SETTLE_S) } else { self.settle_s } {
+                steady_since_s = Some(so_far.end_s);
             }
-            readings.append(bench.sensors.drain());
             bench.sensors.check()?;
             if host.is_interrupted() {
                 return Err(BenchError::Interrupted);

@@ -21,7 +21,7 @@ enum Request {
     Compile(String),
     Load(Module),
     Allocate { bytes: u64, seed: u64, live_bits: u32 },
-    Upload(Vec<u8>),
+    Upload(#[serde(with = "serde_bytes")] Vec<u8>),
     Download { buffer: BufferId, bytes: u64 },
     ReadVariable { module: ModuleId, name: String },
     Feed { launch: Launch, count: u32, leave: u32 },

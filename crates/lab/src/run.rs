@@ -165,7 +165,7 @@ fn show_energy(host: &mut dyn Host, done_s: f64) {
 
 fn energy(bench: &mut Bench, first: &Execution, deadline_s: f64, host: &mut dyn Host) -> Result<Option<Energy>, Error> {
     let Some(launch) = &first.launch else { return Ok(None) };
-    let repeat = Repeat { launch, once_s: first.time_s, measure_s: MEASURE_S, deadline_s };
+    let repeat = Repeat { launch, once_s: first.time_s, settle_s: SETTLE_S, measure_s: MEASURE_S, deadline_s };
     let steady = repeat.measure(bench, host, show_energy)?;
     let energy_j = steady.power_w * steady.period_s;
     Ok(Some(Energy { energy_j, power_w: steady.power_w, launches: steady.launches, sensor: bench.sensor }))

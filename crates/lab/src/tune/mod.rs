@@ -106,7 +106,13 @@ impl Runner<'_> {
     fn time(&mut self, launch: &Launch, once_s: f64, host: &mut dyn Host) -> Result<Trial, Error> {
         let deadline_s = self.request.deadline_s;
         if self.objective != Objective::Time {
-            let repeat = Repeat { launch, once_s: Some(once_s), measure_s: ENERGY_S, deadline_s };
+            let repeat = Repeat {
+                launch,
+                once_s: Some(once_s),
+                settle_s: picojoule_bench::SETTLE_S,
+                measure_s: ENERGY_S,
+                deadline_s,
+            };
             let steady = repeat.measure(&mut self.bench, host, |_, _| ())?;
             let energy_j = Some(steady.power_w * steady.period_s);
             return Ok(Trial { time_ms: Some(1e3 * steady.launch_s), energy_j, ..Trial::default() });

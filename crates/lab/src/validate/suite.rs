@@ -3,7 +3,7 @@
 use crate::USUAL_SEED;
 use crate::recording::{calibration_of, stale_calibration};
 use crate::{Error, Host, Partial, Progress, RigSpec};
-use picojoule_bench::{Bench, BenchError, Repeat, SETTLE_S};
+use picojoule_bench::{Bench, BenchError, Repeat};
 use picojoule_kernel::Loaded;
 use picojoule_predict::validate::{list, list::Entry, mismatches};
 use picojoule_predict::{PredictWarning, suite};
@@ -44,7 +44,7 @@ impl Suite {
     ) -> Result<Partial<Vec<Entry>>, Error> {
         let entries = suite::entries(self.short, &self.only)?;
         let seed = self.seed.or(table.and_then(|table| Some(table.sources.first()?.seed))).unwrap_or(USUAL_SEED);
-        let bench = Bench::open(&self.rig, seed, 0, host)?;
+        let mut bench = Bench::open(&self.rig, seed, 0, host)?;
         let calibration = calibration_of(bench.device(), self.calibration.as_deref())?;
         let correction = calibration.as_ref().and_then(|calibration| calibration.of(bench.sensor));
         validation.warnings.add_all(bench.others_work("energies"));
@@ -59,6 +59,7 @@ impl Suite {
         validation.measured_by = format!("{} on {}", bench.sensor, bench.device().label());
         let mut session = Session {
             writer: WindowWriter::create(folder, bench.device().origin(), &self.rig.rig.meters)?,
+            settle_s: bench.settle_s(),
             bench,
             folder,
             seed,
@@ -89,6 +90,7 @@ struct Session<'a> {
     writer: WindowWriter,
     folder: &'a Path,
     seed: u64,
+    settle_s: f64,
     measure_s: f64,
     /// What NVML's readings are corrected by, as the table's were.
     correction: Option<&'a CalibratedReading>,
@@ -116,9 +118,15 @@ impl Session<'_> {
     fn measure_one(&mut self, entries: &[Entry], at: usize, host: &mut dyn Host) -> Result<(), Error> {
         let entry = &entries[at];
         let launch = self.load(entry)?;
-        let each_s = SETTLE_S + self.measure_s;
+        let each_s = self.settle_s + self.measure_s;
         let planned_s = entries.len() as f64 * each_s;
-        let repeat = Repeat { launch: &launch, once_s: None, measure_s: self.measure_s, deadline_s: DEADLINE_S };
+        let repeat = Repeat {
+            launch: &launch,
+            once_s: None,
+            settle_s: self.settle_s,
+            measure_s: self.measure_s,
+            deadline_s: DEADLINE_S,
+        };
         let steady = repeat.measure(&mut self.bench, host, |host, own_s| {
             host.show(Progress { done_s: at as f64 * each_s + own_s.min(each_s), planned_s, doing: &entry.name });
         })?;
