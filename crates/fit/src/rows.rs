@@ -191,9 +191,10 @@ impl<'a> RowMaker<'a> {
         let model = self.model;
         let id = benchmark.id.as_str();
         let is_level_confirmed = benchmark.level.and_then(|level| model.levels.is_confirmed(level));
-        let most_warps = benchmark.most_unmerged_warps(&model.run.info.gpu).unwrap_or(u32::MAX);
-        let may_be_merged =
-            model.visits(id).any(|each| each.plateau.blocks * each.plateau.warps_per_block > most_warps);
+        let may_be_merged = benchmark.most_unmerged_warps(&model.run.info.gpu).is_some_and(|most_warps| {
+            let mut warps = model.visits(id).map(|each| each.plateau.blocks * each.plateau.warps_per_block);
+            !benchmark.needs.keeps_own_tiles || warps.any(|warps| warps > most_warps)
+        });
         let is_faint = model.solution.is_below_resolution(energy, rate_per_s, model.settings());
         raised([
             (Flag::Unaudited, benchmark.verdict.is_unaudited()),

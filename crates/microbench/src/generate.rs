@@ -216,8 +216,7 @@ fn needs(recipe: &Recipe, target: &Instruction, trip: &[Instruction], layout: &L
     }
     let most_warps = most_warps.min(layout.most_warps());
     let tile_bytes = layout.tile_bytes();
-    let passes_l1 =
-        ["cg", "cv", "volatile", "relaxed", "acquire", "store"].iter().any(|name| target.has_modifier(name));
+    let passes_l1 = crate::layout::PASSING_L1.iter().chain(&["store"]).any(|name| target.has_modifier(name));
     if recipe.level == Some(MemoryLevel::L1) && (passes_l1 || matches!(target.stem(), "st" | "atom" | "red")) {
         return Err(format!("`{}` always goes on to L2, so its `level` cannot be l1", recipe.opcode));
     }
@@ -230,6 +229,7 @@ fn needs(recipe: &Recipe, target: &Instruction, trip: &[Instruction], layout: &L
         // The frame of tensor memory has work for every lane after the loop.
         whole_warp: recipe.frame == Frame::TensorMemory || trip.iter().any(is_collective),
         tile_bytes,
+        keeps_own_tiles: layout.keeps_own_tiles(),
         lane_stride: layout.scattered_stride(),
         companion_share,
         inexact,

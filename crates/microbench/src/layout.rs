@@ -16,6 +16,8 @@ const SMALL_HOP_BYTES: u64 = 16;
 const STACKS_BYTES: u64 = 48 * 1024;
 /// An asynchronous copy takes no larger offset; more would cost address arithmetic.
 const COPY_REACH_BYTES: u64 = 2048;
+/// A load with one of these is never served by L1.
+pub const PASSING_L1: [&str; 5] = ["cg", "cv", "volatile", "relaxed", "acquire"];
 
 /// The PTX that a frame adds to each part of the kernel.
 #[derive(Default, Deserialize)]
@@ -123,6 +125,19 @@ impl<'a> Layout<'a> {
         }
     }
 
+    /// Whether no warp ever comes to a tile of another's.
+    ///
+    /// On Hopper, a warp that reads behind another catches up with it and stays there, as its requests are merged with
+    /// the other's. An H100's L2 then saw 30 % of them. A load that L1 may keep needs the others' tiles to miss it.
+    pub fn keeps_own_tiles(&self) -> bool {
+        let words = || self.recipe.opcode.split('.');
+        let is_load = words().next().is_some_and(|stem| ["ld", "cp"].contains(&stem));
+        match self.recipe.level.filter(|_| self.recipe.frame.streams()) {
+            Some(MemoryLevel::L2) => is_load && words().any(|word| PASSING_L1.contains(&word)),
+            level => level == Some(MemoryLevel::Dram),
+        }
+    }
+
     fn offset(&self, row: u64) -> u64 {
         let bytes = self.access_bytes;
         let warp_bytes = self.lane_stride.max(self.access_bytes) * u64::from(WARP_SIZE);
@@ -170,7 +185,7 @@ impl<'a> Layout<'a> {
         let hop_bytes = if frame == Frame::Shared { SHARED_HOP_BYTES } else { SMALL_HOP_BYTES };
         let with_hop = (self.span_bytes + hop_bytes).next_multiple_of(2 * hop_bytes);
         let shared_bytes = if frame == Frame::Shared { with_hop.max(LEAST_TILE_BYTES) } else { OWN_TILE_BYTES };
-        let skew_bytes = if self.recipe.level == Some(MemoryLevel::Dram) { 0 } else { self.tile_bytes() };
+        let skew_bytes = if self.keeps_own_tiles() { 0 } else { self.tile_bytes() };
         let table_words = if frame == Frame::Constant { with_hop / 4 } else { 0 };
         let pattern = self.recipe.tile.map(|pattern| patterned("%bits", pattern));
         vec![

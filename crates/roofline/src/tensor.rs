@@ -21,7 +21,7 @@ const SMALLEST: f64 = 256.0;
 
 /// Of a shape such as `16816` or `64x128x16`.
 fn size(word: &str) -> Option<f64> {
-    let sides: Vec<f64> = word.split('x').map(|side| side.parse().ok()).collect::<Option<_>>()?;
+    let sides: Vec<f64> = word.split(['x', 'X']).map(|side| side.parse().ok()).collect::<Option<_>>()?;
     match sides[..] {
         // Four warps share such a product.
         [m, n, k] if m == 64.0 => Some(m * n * k / 4.0),

@@ -119,11 +119,14 @@ impl<'k> Agenda<'k> {
             steps.extend(CROWDS.map(|warps| (Step::Crowded(reference, warps), Stage::CoreRows)));
         }
         steps.extend(at_rate(&mixes, IssueRate::High, Stage::OtherRows));
+        // Predictions take their latencies from the core rows.
+        let is_of_core = |chain: &&Benchmark| chain.derived_from.as_ref().is_some_and(|row| core.contains(row));
+        let chains = with_role(Role::Latency).filter(has_its_row);
+        let (core_chains, other_chains): (Vec<&Benchmark>, Vec<&Benchmark>) = chains.partition(is_of_core);
+        steps.extend(core_chains.into_iter().map(|chain| (Step::Latency(chain), Stage::Latencies)));
         steps.extend(at_rate(&other_rows, IssueRate::Low, Stage::OtherRows));
         steps.extend(at_rate(&baselines, IssueRate::High, Stage::Extras));
-        for chain in with_role(Role::Latency).filter(has_its_row) {
-            steps.push((Step::Latency(chain), Stage::Latencies));
-        }
+        steps.extend(other_chains.into_iter().map(|chain| (Step::Latency(chain), Stage::Latencies)));
         steps.extend(dram_row.map(|row| (Step::DramHold(row), Stage::Extras)));
         if rows.len() > ROWS_PER_HEAT_BLOCK {
             steps.push((Step::HeatBlock(1), Stage::Extras));

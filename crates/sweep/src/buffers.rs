@@ -17,7 +17,7 @@ fn window_bytes(benchmark: &Benchmark, device: &Device) -> Option<u64> {
     let bytes = match benchmark.level.filter(|_| benchmark.frame.has_window())? {
         _ if !benchmark.frame.streams() => u64::from(device.sm_count) * tile_bytes,
         // A large L2 is two halves, each of which may hold its own copy of a line.
-        MemoryLevel::L2 => power_of_two_within(device.l2_bytes / 4),
+        MemoryLevel::L2 => power_of_two_within(device.l2_bytes / 3),
         MemoryLevel::Dram => power_of_two_within((device.l2_bytes * 64).min(device.memory_bytes / 4)),
         _ => L1_WINDOW_BYTES,
     };

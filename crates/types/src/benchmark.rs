@@ -138,6 +138,8 @@ pub struct Needs {
     pub whole_warp: bool,
     /// The least window for a global frame.
     pub tile_bytes: u64,
+    /// Each warp stays on tiles of its own, as long as the window has one for each.
+    pub keeps_own_tiles: bool,
     /// The bytes from one lane's access to the next lane's. `None` unless it is scattered and its file says.
     pub lane_stride: Option<u32>,
     /// The share of the companions in its text that a thread executes: less than 1 where a branch skips some.
@@ -154,6 +156,7 @@ impl Default for Needs {
             lanes: WARP_SIZE,
             whole_warp: false,
             tile_bytes: 0,
+            keeps_own_tiles: false,
             lane_stride: None,
             companion_share: 1.0,
             inexact: None,
