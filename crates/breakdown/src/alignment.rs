@@ -7,6 +7,7 @@ use crate::model::{Levels, Model, OUTSIDE, Prior};
 use crate::trace::Trace;
 use nalgebra::{DMatrix, DVector};
 use picojoule_agree::BoardPower;
+use picojoule_stats::median;
 use rayon::prelude::*;
 
 pub const LEAST_READINGS: usize = 8;
@@ -46,6 +47,10 @@ const MOST_ACCOUNTS: usize = 8;
 const HOPELESS: f64 = 12.0;
 /// Without dates, the readings must follow the trace by this much.
 const CONVINCING: f64 = 20.0;
+/// An account this near to where the dates put the trace agrees with them.
+const DATED_WITHIN_S: f64 = 1.0;
+/// A working card draws at least this many times its idle power.
+pub const LEAST_RISE: f64 = 1.15;
 
 /// One way in which the log may follow the trace.
 #[derive(Clone, Copy)]
@@ -145,6 +150,13 @@ impl Search<'_> {
         Chosen::around(self.power, response, self.activity.time_s, most)
     }
 
+    /// Whether the log is about as low as it ever gets while the trace lasts.
+    fn lies_in_a_pause(&self, response: Response, levels: Levels) -> bool {
+        let time_s = self.activity.time_s;
+        let within = self.power.readings.iter().filter(|it| (0.0..time_s).contains(&response.centre_s(it.0, time_s)));
+        median(within.map(|it| it.1)).is_some_and(|watts| watts < LEAST_RISE * levels.lowest_w)
+    }
+
     /// The likeliest places by shape alone.
     fn scan(&self, [first_s, last_s]: [f64; 2]) -> Vec<Account> {
         let rates = if self.power.clock_drifts { (0.1 * self.activity.time_s).ceil().min(15.0) as i32 } else { 0 };
@@ -231,6 +243,13 @@ pub fn accounts(trace: &Trace, power: &BoardPower, levels: Levels) -> Result<Vec
     let refine = |it: &Account| search.refine(*it, &search.around(it.response, SEARCH_READINGS));
     let mut refined: Vec<Account> = distinct.par_iter().map(refine).collect();
     refined.sort_by(|a, b| b.score.total_cmp(&a.score));
+
+    // A quiet pause between two loads fits a level trace better than its own load does, if that ripples.
+    let is_dated =
+        |it: &Account| search.dated_s.iter().any(|at_s| (it.response.middle_s - at_s).abs() < DATED_WITHIN_S);
+    if refined.iter().any(|it| is_dated(it) && it.score > CONVINCING) {
+        refined.retain(|it| is_dated(it) || !search.lies_in_a_pause(it.response, levels));
+    }
 
     let best =
         refined.first().ok_or(BreakdownError::TraceTooShort { time_s: trace.time_s, least: LEAST_READINGS })?.score;

@@ -1,7 +1,7 @@
 //! From a trace and a log to the energy of each kernel, operator and range.
 
 use crate::activity::Activity;
-use crate::alignment::{LEAST_READINGS, accounts, dated_places_s};
+use crate::alignment::{LEAST_READINGS, LEAST_RISE, accounts, dated_places_s};
 use crate::groups::{Group, groups};
 use crate::model::{BUSY, FIRST_KERNEL, Levels, Model, gaps};
 use crate::posterior::{Posterior, Share};
@@ -27,8 +27,6 @@ const LEAST_UNDATED_READINGS: usize = 40;
 const FURTHEST_LAG_S: f64 = 1.0;
 /// Of the mean power.
 const POOR_FIT_SHARE: f64 = 0.04;
-/// A working card draws at least this many times its idle power.
-const LEAST_RISE: f64 = 1.15;
 
 struct Parts<'a> {
     trace: &'a Trace,

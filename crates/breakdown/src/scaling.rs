@@ -6,7 +6,9 @@ use picojoule_types::breakdown::{Basis, Breakdown, Part};
 
 /// A resting card's power is known no better than this share of it.
 const REST_DOUBT: f64 = 0.1;
-/// Nor does a second run of a program take just the same energy.
+/// Asleep, an H100 draws this share of its floor.
+const ASLEEP_SHARE: f64 = 0.55;
+/// A second run of a program does not take just the same energy.
 const REPEAT_DOUBT: f64 = 0.02;
 
 /// One run of a program without the profiler.
@@ -30,8 +32,12 @@ pub fn scale_to(found: &mut Breakdown, measured: &Measured) -> Result<(), Breakd
         return Err(BreakdownError::UnlikeRuns { kernels_s: found.time_s, whole_s: measured.time_s });
     }
     let between_s = (measured.time_s - found.time_s).max(0.0);
-    let rest_w = (measured.idle_w + measured.floor_w) / 2.0;
-    let rest_doubt_j = ((measured.floor_w - measured.idle_w).abs() / 2.0 + REST_DOUBT * rest_w) * between_s;
+    // Just after other work the card is still awake, and it falls asleep while the program starts up.
+    let is_awake = measured.idle_w > (1.0 - REST_DOUBT) * measured.floor_w;
+    let idle_w = if is_awake { ASLEEP_SHARE * measured.idle_w } else { measured.idle_w };
+    let awake_w = measured.floor_w.max(measured.idle_w);
+    let rest_w = (idle_w + awake_w) / 2.0;
+    let rest_doubt_j = ((awake_w - idle_w).abs() / 2.0 + REST_DOUBT * rest_w) * between_s;
     let kernels_doubt_j = (found.energy_high_j - found.energy_low_j) / 2.0;
     let priced_j = found.energy_j + rest_w * between_s;
     if (measured.energy_j - priced_j).abs() > 1.5 * rest_doubt_j.hypot(kernels_doubt_j) {

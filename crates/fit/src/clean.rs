@@ -152,7 +152,8 @@ fn without_hidden_load<'a>(
     first: Solved<'a>,
 ) -> Result<Cleaned<'a>, FitError> {
     let most_deviations = run.info.method.fit.outlier_deviations;
-    let mut scales = Scales::new(&seen.used, &first.design, &first.solution);
+    let is_quiet = first.solution.is_quiet_at_rest();
+    let mut scales = Scales::new(&seen.used, &first.design, &first.solution, is_quiet);
     let has_outlier = first.solution.residuals.iter().any(|each| each.deviations.abs() > most_deviations);
     if !has_outlier && !scales.is_scatter_excessive {
         return Ok(Cleaned { solved: first, hidden_load: None });
@@ -167,7 +168,7 @@ fn without_hidden_load<'a>(
         burdens = scales.weigh(load);
         take_off(&mut seen.used, &burdens);
         let next = solve(run, seen, solved.as_ref())?;
-        scales = Scales::new(&seen.used, &next.design, &next.solution);
+        scales = Scales::new(&seen.used, &next.design, &next.solution, is_quiet);
         solved = Some(next);
         if seen.used.iter().map(is_burdened).eq(before) {
             break;
@@ -176,7 +177,7 @@ fn without_hidden_load<'a>(
     let clear = burdens.iter().filter(|burden| burden.chance > CLEARLY).count();
     let is_large = load.watts >= LEAST_LOAD_W.max(LEAST_LOAD_DEVIATIONS * scales.usual_deviation_w());
     // A real card's loops differ by watts of their own. Those pass for no load only where nothing else speaks for one.
-    let is_the_loops_own = first.solution.is_quiet_at_rest()
+    let is_the_loops_own = is_quiet
         && first.solution.is_calm(&first.design)
         && !scales.shows_among_repeats(&burdens, load)
         && !comes_in_spells(&burdens, load);

@@ -6,7 +6,7 @@
 
 use crate::design::Design;
 use crate::observe::{Observation, by_shape};
-use crate::solution::Solution;
+use crate::solution::{MOST_OWN_INTERCEPTS_W, Solution};
 use picojoule_stats::{mean, median, quantile};
 use std::f64::consts::{SQRT_2, TAU};
 
@@ -22,6 +22,8 @@ const LEAST_SCATTER_SHARE: f64 = 0.7;
 const LEAST_SCATTER_W: f64 = 0.3;
 /// The least and the most that loops' intercepts are taken to spread by.
 const INTERCEPT_SPREAD_W: [f64; 2] = [0.8, 2.5];
+/// A real card's voltage moves in steps that NVML does not show, so its repeats differ by this share of their load.
+const VOLTAGE_STEP_SHARE: f64 = 0.01;
 /// Deviations of the intercept to try, and their weights: Gauss and Hermite's rule.
 const INTERCEPTS: [(f64, f64); 7] = [
     (-3.750, 0.000_548),
@@ -141,7 +143,8 @@ impl HiddenLoad {
 }
 
 impl Scales {
-    pub fn new(visits: &[Observation], design: &Design, solution: &Solution) -> Self {
+    /// `is_quiet` if the light loads, with none left out, show no load. What the others show may then be their own.
+    pub fn new(visits: &[Observation], design: &Design, solution: &Solution, is_quiet: bool) -> Self {
         let left_w = design.equations.iter().map(|equation| equation.power_w - solution.predicted_w(&equation.terms));
         let residuals_w: Vec<f64> = visits.iter().zip(left_w).map(|(visit, left_w)| left_w + visit.hidden_w).collect();
         let shapes = by_shape(visits);
@@ -152,6 +155,7 @@ impl Scales {
         for ((visit, equation), &residual_w) in visits.iter().zip(&design.equations).zip(&residuals_w) {
             let fitted_w = solution.scatter.of_load_w2(equation.power_w - design.lowest_w).sqrt();
             let own_w = fitted_w.min(most_w * load_factor(visit)).max(least_w);
+            let own_w = if is_quiet { own_w.hypot(VOLTAGE_STEP_SHARE * visit.work_w) } else { own_w };
             // A visit at another clock is not judged.
             let deviation_w = if visit.clock.is_off { own_w.hypot(equation.doubt_w) } else { own_w };
             points.push(Point { residual_w, deviation_w, rate_share: 1.0, sm_share: equation.sm_share });
@@ -162,11 +166,12 @@ impl Scales {
                 points[at].rate_share = (visits[at].trips_per_s / fastest).max(1e-3);
             }
         }
+        let widest_w = if is_quiet { MOST_OWN_INTERCEPTS_W } else { INTERCEPT_SPREAD_W[1] };
         Self {
             points,
             shapes,
             loops: design.loops.iter().chain([&design.rests]).cloned().collect(),
-            intercept_spread_w: solution.intercept_spread_w().clamp(INTERCEPT_SPREAD_W[0], INTERCEPT_SPREAD_W[1]),
+            intercept_spread_w: solution.intercept_spread_w().clamp(INTERCEPT_SPREAD_W[0], widest_w),
             is_scatter_excessive: solution.visit_scatter_w().hypot(solution.intercept_spread_w() / 2.0) > most_w,
         }
     }
@@ -215,7 +220,7 @@ impl Scales {
 
     fn weigh_loop(&self, points: &[Point], load: HiddenLoad) -> Vec<Burden> {
         let mut lines = Vec::new();
-        for rise_w in rises_to_try_w(points, load) {
+        for rise_w in rises_to_try_w(points, load, self.intercept_spread_w) {
             for (deviations, weight) in INTERCEPTS {
                 let line = Line { rise_w, intercept_w: deviations * self.intercept_spread_w };
                 let fit = points.iter().map(|point| load.densities(line.above_w(point), point.deviation_w).0.ln());
@@ -256,11 +261,11 @@ impl Line {
 }
 
 /// From well below the loop's fast visits, which may all bear the load, to just above them.
-fn rises_to_try_w(points: &[Point], load: HiddenLoad) -> Vec<f64> {
+fn rises_to_try_w(points: &[Point], load: HiddenLoad, intercept_spread_w: f64) -> Vec<f64> {
     let fast = points.iter().filter(|point| point.rate_share > 0.7);
     let Some(deviation_w) = fast.clone().map(|point| point.deviation_w).reduce(f64::min) else { return Vec::new() };
     let rises_w = fast.map(|point| point.residual_w / point.rate_share);
-    let margin_w = 3.0 * deviation_w + 2.0 * INTERCEPT_SPREAD_W[1];
+    let margin_w = 3.0 * deviation_w + 2.0 * intercept_spread_w.max(INTERCEPT_SPREAD_W[1]);
     let least_w = rises_w.clone().fold(f64::INFINITY, f64::min) - margin_w - 2.0 * load.watts;
     let most_w = rises_w.fold(f64::NEG_INFINITY, f64::max) + margin_w;
     let count = ((most_w - least_w) / deviation_w).ceil().clamp(1.0, MOST_SLOPES);

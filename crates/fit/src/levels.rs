@@ -1,7 +1,7 @@
 //! Whether bandwidth bears out each level of memory, and what a byte costs there.
 
 use crate::observe::{Observation, Observations};
-use picojoule_types::{Benchmark, Device, Estimate, LevelCost, MemoryLevel, Plateau, Role, Row, Run, WARP_SIZE};
+use picojoule_types::{Benchmark, Device, Estimate, Frame, LevelCost, MemoryLevel, Plateau, Role, Row, Run, WARP_SIZE};
 use std::collections::BTreeMap;
 
 const SECTOR_BYTES: u32 = 32;
@@ -13,6 +13,8 @@ const SLACK: f64 = 1.05;
 const CLEARLY_FASTER: f64 = 1.15;
 /// Or a byte must cost under this share of one from DRAM. On published cards, L2's costs a third.
 const CLEARLY_CHEAPER: f64 = 0.5;
+/// Copies from L2 that are this much faster than its loads did not all reach it. An H100's are 2.7 times as fast.
+const MERGED_FASTER: f64 = 2.0;
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Bandwidth {
@@ -64,6 +66,26 @@ fn is_local_store(benchmark: &Benchmark) -> bool {
     benchmark.level == Some(MemoryLevel::Local) && benchmark.is_store()
 }
 
+/// The copies from L2 that outran its loads. They fetch the same few lines again and again, which a card may merge.
+fn merged_copies<'a>(observations: &Observations<'a>, device: &Device) -> Vec<(&'a str, String)> {
+    let of_l2 = |frame: Frame| {
+        let own = observations.all().filter(move |it| it.benchmark.frame == frame);
+        own.filter(|it| it.benchmark.level == Some(MemoryLevel::L2))
+            .filter_map(|it| Some((it.benchmark.id.as_str(), Bandwidth::of(it, device)?.bytes_per_s)))
+    };
+    let Some(loads) = of_l2(Frame::Global).map(|(_, bytes_per_s)| bytes_per_s).reduce(f64::max) else {
+        return Vec::new();
+    };
+    let objection = |bytes_per_s: f64| {
+        format!(
+            "it moved {:.0} GB/s and loads from L2 reach {:.0}, so its copies of one line were merged",
+            bytes_per_s / 1e9,
+            loads / 1e9
+        )
+    };
+    of_l2(Frame::Copy).filter(|(_, own)| *own > MERGED_FASTER * loads).map(|(id, own)| (id, objection(own))).collect()
+}
+
 pub struct Levels<'a> {
     run: &'a Run,
     /// By benchmark.
@@ -111,6 +133,7 @@ impl<'a> Levels<'a> {
             }
             measured.push((id, level, bandwidth, visit.power_w));
         }
+        objections.extend(merged_copies(observations, &run.info.gpu));
         let mut best: BTreeMap<MemoryLevel, Bandwidth> = BTreeMap::new();
         for &(id, level, bandwidth, _) in &measured {
             if !objections.contains_key(id) {

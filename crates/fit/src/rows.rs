@@ -209,7 +209,10 @@ impl<'a> RowMaker<'a> {
             (Flag::PowerCapped, self.throttled.contains(id)),
             (Flag::Inconsistent, model.contradiction_w(id).is_some()),
             (Flag::OneRate, is_one_rate(self.rates_per_s(benchmark))),
-            (Flag::LevelUnconfirmed, is_level_confirmed == Some(false) || may_be_merged),
+            (
+                Flag::LevelUnconfirmed,
+                is_level_confirmed == Some(false) || may_be_merged || benchmark.repeats_a_bulk_load(),
+            ),
         ])
     }
 }

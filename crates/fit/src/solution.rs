@@ -12,7 +12,9 @@ const MOST_PARTNERS_NAMED: usize = 4;
 const MOST_CALM_SCATTER_W: f64 = 2.5;
 /// Undisturbed, an H200's loops miss their lines by nearly this share of their load.
 const MOST_CALM_SHARE: f64 = 0.03;
-/// That excuses no scatter in a run whose visits at rest scatter by more than this.
+/// Undisturbed, the intercepts of two H100s' and an H200's loops spread by 5 to 7 W.
+pub const MOST_OWN_INTERCEPTS_W: f64 = 9.0;
+/// Neither excuses any scatter in a run whose visits at rest scatter by more than this.
 const MOST_QUIET_REST_W: f64 = 0.5;
 
 /// A visit's variance is a constant part plus a part that grows with the load. A loop's visits share a third.
@@ -110,6 +112,7 @@ impl Solution {
         let mut scatter = self.scatter;
         if self.is_quiet_at_rest() {
             scatter.relative2 = (scatter.relative2 - MOST_CALM_SHARE.powi(2)).max(0.0);
+            scatter.intercepts_w2 = (scatter.intercepts_w2 - MOST_OWN_INTERCEPTS_W.powi(2)).max(0.0);
         }
         let variances = design.equations.iter().map(|equation| scatter.variance(equation, design.lowest_w));
         (median(variances).unwrap_or(0.0) + scatter.intercepts_w2).sqrt() <= MOST_CALM_SCATTER_W

@@ -92,8 +92,10 @@ fn why_repeat(model: &Model, causes: &[(&Row, Option<Cause>)]) -> Option<String>
             100.0 * load.share
         ));
     }
-    // A variant by warps can be vague in the calmest run.
-    let plain = causes.iter().map(|(row, _)| row).filter(|row| row.variant_of.is_none());
+    // A variant by warps can be vague in the calmest run. So can a row at one rate, on a card whose intercepts differ.
+    let is_quiet = model.solution.is_quiet_at_rest();
+    let is_plain = |row: &&Row| row.variant_of.is_none() && !(is_quiet && row.flags.contains(&Flag::OneRate));
+    let plain = causes.iter().map(|(row, _)| *row).filter(is_plain);
     let noise = median(plain.filter_map(|row| Some(row.noise_pj? / row.energy_pj?)).filter(|it| it.is_finite()));
     let was_disturbed = model.observations.may_wander()
         || !model.solution.is_calm(&model.design) && model.observations.used.len() >= LEAST_VISITS_FOR_SCATTER;

@@ -232,6 +232,12 @@ impl Reader {
     }
 
     fn take(&mut self, record: &Record) {
+        // These follow from the flags that keep the card as the program has it.
+        if ["uncontrolled GPU caches", "unmodified GPU clocks"].iter().any(|note| record.text.contains(note))
+            && record.text.starts_with("==WARNING==")
+        {
+            return;
+        }
         if record.text.starts_with("==ERROR==") || record.text.starts_with("==WARNING==") {
             return self.complain(record.text);
         }

@@ -356,7 +356,9 @@ impl SimulatedGpu {
             let busy_s = needed_s.min(left_s);
             let busy_w = self.point.power_w(&self.parameters, &queued.workload, temperature_c);
             let busy_share = busy_s / TICK_S;
-            draw.all_w += (busy_w + self.visit_offset_w - resting_w) * busy_share;
+            let unevenness = queued.workload.unevenness(queued.share_left, busy_s / duration_s);
+            let uneven_w = unevenness * queued.workload.work_w(self.point.clock_mhz);
+            draw.all_w += (busy_w + uneven_w + self.visit_offset_w - resting_w) * busy_share;
             draw.work_w += queued.workload.work_w(self.point.clock_mhz) * busy_share;
             draw.dram_w += queued.workload.dram_w(self.point.clock_mhz) * busy_share;
             self.running.time_s += busy_s;

@@ -92,6 +92,12 @@ pub struct Power {
     /// Each kernel adds watts from this range with all SMs issuing, at any rate.
     #[serde(default)]
     pub intercept_w: [f64; 2],
+    /// Each loop's launches end with a share from this range in which their warps have finished.
+    #[serde(default)]
+    pub tail_share: [f64; 2],
+    /// The same for a loop that waits for L2, whose SMs are at different distances from it.
+    #[serde(default)]
+    pub l2_tail_share: [f64; 2],
     /// The share of a step in power that comes late, apart from heat.
     #[serde(default)]
     pub settling_share: f64,

@@ -98,6 +98,8 @@ fn check_power(power: &Power) -> Result<(), ParameterError> {
     check_range("power.ramp_s", power.ramp_s, 0.0..=5.0)?;
     check_range("power.visit_offset_w", power.visit_offset_w, 0.0..=100.0)?;
     check_range("power.kernel_w", power.kernel_w, 0.0..=1000.0)?;
+    check_pair("power.tail_share", power.tail_share, 0.0..=0.5)?;
+    check_pair("power.l2_tail_share", power.l2_tail_share, 0.0..=0.5)?;
     check_pair("power.intercept_w", power.intercept_w, -20.0..=100.0)?;
     check_range("power.settling_share", power.settling_share, 0.0..=0.9)?;
     check_range("power.settling_s", power.settling_s, 0.0..=60.0)?;

@@ -33,6 +33,8 @@ pub struct Workload {
     pub merged_j: f64,
     /// With all SMs issuing.
     pub intercept_w: f64,
+    /// Of its time, at the end, in which its work is over.
+    pub tail_share: f64,
     /// The share by which its work on the chip grows dearer.
     pub leakage_per_c: f64,
 }
@@ -51,6 +53,7 @@ impl Workload {
         occupancy_j: 0.0,
         merged_j: 0.0,
         intercept_w: 0.0,
+        tail_share: 0.0,
         leakage_per_c: 0.0,
     };
 
@@ -63,6 +66,7 @@ impl Workload {
         let sm_share = launch.blocks().min(gpu.usable_sms()) as f64 / gpu.usable_sms() as f64;
         let tensor_mhz = gpu.tensor_clock_mhz.filter(|_| warp.pipe_clocks.contains_key("tensor"));
         let in_sm_pj = warp.energy_pj - warp.l2_pj - warp.dram_pj;
+        let tail_share = if warp.l2_pj > in_sm_pj + warp.dram_pj { power.l2_tail_share } else { power.tail_share };
         let readers_of_a_line = (warps / waves * warp.l2_cover).max(1.0);
         Self {
             issue_clocks: waves * block_clocks(warp, warps_per_block, sm_share, costs),
@@ -76,12 +80,22 @@ impl Workload {
             occupancy_j: in_sm_pj * 1e-12 * warps * costs.occupancy_share * crowding(warps_per_block),
             merged_j: warp.l2_loads_pj * 1e-12 * warps * costs.merged_saving * (1.0 - readers_of_a_line.recip()),
             intercept_w: hidden.draw(&format!("{} intercept", launch.kernel), power.intercept_w),
+            tail_share: hidden.draw(&format!("{} tail", launch.kernel), tail_share),
             leakage_per_c: hidden.draw(&format!("{} leakage", launch.kernel), heat.load_leakage_per_c),
         }
     }
 
     pub fn duration_s(&self, clock_mhz: f64) -> f64 {
         self.issue_clocks / (self.clock_share * clock_mhz * 1e6) + self.waiting_s
+    }
+
+    /// What it draws over a stretch, beyond its mean, as a share of that. The stretch begins with `share_left` to go.
+    pub fn unevenness(&self, share_left: f64, share: f64) -> f64 {
+        if self.tail_share == 0.0 || share <= 0.0 {
+            return 0.0;
+        }
+        let working_share = ((share_left - self.tail_share) / share).clamp(0.0, 1.0);
+        working_share / (1.0 - self.tail_share) - 1.0
     }
 
     /// What its instructions draw at the working voltage.

@@ -90,6 +90,7 @@ impl Holder {
         let most_s = length_s + session.method.sweep.overtime_s;
         let launch_s = session.method.sweep.launch_s;
         let least_steady_s = session.method.fit.shortest_window_s + launch_s;
+        let began_s = session.now_s();
         loop {
             let (mut series, trips) = session.series(target, launch_s)?;
             series.lengthen(session.bench, CUT_AT_S)?;
@@ -110,7 +111,8 @@ impl Holder {
                 _ if self.is_late(session, &series) => return Err(SweepError::OutOfTime),
                 // Its last readings, which came after the decision to stop, were not level.
                 _ => {
-                    length_s += self.response.measure_s();
+                    // Each try begins anew, so they must not add up.
+                    length_s = most_s.min(session.now_s() - began_s + self.response.measure_s()).max(length_s);
                     continue;
                 }
             };
@@ -174,7 +176,11 @@ impl Holder {
             return None;
         }
         let Power { trace, level_w, step_w } = Power::during(session, window)?;
-        let mut from_s = trace.flat_from_s(self.response.band_w(level_w, step_w))?.max(earliest_s);
+        let mut from_s = if self.response.is_level_ripple(&trace, earliest_s, window.end_s) {
+            earliest_s
+        } else {
+            trace.flat_from_s(self.response.band_w(level_w, step_w))?.max(earliest_s)
+        };
         let polls = session.recent.nvml_within(window);
         let last_throttled = polls.iter().rfind(|poll| poll.throttle_reasons.is_some_and(is_throttled));
         if may_cut && let Some(poll) = last_throttled {

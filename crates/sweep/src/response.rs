@@ -1,6 +1,6 @@
 //! How this card and its sensor answer a change of load, learned from the plateaus so far.
 
-use crate::trace::Trace;
+use crate::trace::{MEDIAN_SIZE, Trace};
 use picojoule_bench::Sensing;
 use picojoule_stats::upper_quantile;
 use picojoule_types::{Method, Sensor, SweepSettings};
@@ -11,8 +11,14 @@ const REMEMBERED: usize = 200;
 const ENOUGH: usize = 8;
 const ASSUMED_NOISE_W: f64 = 1.0;
 const ASSUMED_UPDATE_S: f64 = 0.1;
-/// The median of a normal variable's size.
-const MEDIAN_SIZE: f64 = 0.6745;
+/// Heavier loads than this many times the lowest power ripple, which says nothing of the sensor.
+const LIGHT_LOAD: f64 = 1.5;
+/// No plateau has more say in the noise than this many readings.
+const MOST_VOTES: usize = 40;
+/// A ripple is this many times the sensor's noise, or more.
+const RIPPLING: f64 = 2.0;
+/// A load that ripples is read until its mean is good to this share of what it adds.
+const RIPPLE_ERROR_SHARE: f64 = 0.02;
 /// A plateau is read for at least this many of the sensor's updates.
 const LEAST_READINGS: f64 = 2.5;
 /// A step must be this many bands high to show where its ramp ends.
@@ -50,6 +56,7 @@ pub struct Response {
     /// The time to read for, where the user has set it.
     fixed_s: Option<f64>,
     method: Method,
+    lowest_w: f64,
     noises_w: Recent,
     updates_s: Recent,
     ramps_s: Recent,
@@ -62,6 +69,7 @@ impl Response {
             sensing,
             fixed_s,
             method: *method,
+            lowest_w: f64::INFINITY,
             noises_w: Recent::default(),
             updates_s: Recent::default(),
             ramps_s: Recent::default(),
@@ -84,6 +92,21 @@ impl Response {
         let heat_w = settings.band_step_percent / 100.0 * step_w.abs();
         let wander_w = settings.band_level_percent / 100.0 * level_w;
         noise_w + heat_w + wander_w
+    }
+
+    /// Whether the readings from `start_s` to `end_s` swing about one level, and have been read for long enough.
+    ///
+    /// A launch's warps end at different times, so power sags at its end. A sensor that sees only a part of the time
+    /// catches that sag in some readings and not in others. On an H100 they then differ by up to a third of the load.
+    pub fn is_level_ripple(&self, trace: &Trace, start_s: f64, end_s: f64) -> bool {
+        let settings = &self.method.sweep;
+        let (Some(ripple_w), Some((_, level_w))) = (trace.ripple(start_s), trace.last()) else { return false };
+        let band_w = self.band_w(level_w, 0.0) + settings.band_noise_deviations * (ripple_w - self.noise_w());
+        let error_w = settings.target_error_w.max(RIPPLE_ERROR_SHARE * (level_w - self.lowest_w));
+        let needed_s = ((ripple_w / error_w).powi(2) * self.update_s()).min(settings.longest_read_s);
+        ripple_w > RIPPLING * self.noise_w()
+            && trace.flat_from_s(band_w).is_some_and(|flat_s| flat_s <= start_s + self.update_s())
+            && end_s - start_s >= needed_s
     }
 
     pub fn is_learned(&self) -> bool {
@@ -120,7 +143,11 @@ impl Response {
     }
 
     pub fn learn_noise(&mut self, trace: &Trace, steady_from_s: f64) {
-        self.noises_w.extend(trace.noise(steady_from_s));
+        let Some((_, level_w)) = trace.last() else { return };
+        self.lowest_w = self.lowest_w.min(level_w);
+        if level_w <= LIGHT_LOAD * self.lowest_w {
+            self.noises_w.extend(trace.noise(steady_from_s).take(MOST_VOTES));
+        }
         self.updates_s.extend(trace.intervals_s());
     }
 

@@ -1,9 +1,14 @@
 //! A sensor's readings through one plateau, and where they level off.
 
+use picojoule_stats::median;
 use picojoule_types::{Readings, Sensor, Window};
 
 /// A meter's samples are averaged over this long at least.
 const BIN_S: f64 = 0.025;
+/// The median of a normal variable's size.
+pub const MEDIAN_SIZE: f64 = 0.6745;
+/// A step shows in two second differences, and of fewer than these that would be half.
+const LEAST_RIPPLE_DIFFERENCES: usize = 5;
 
 /// Each value that differs from the one before, with the time from which it stands.
 #[derive(Debug, Default)]
@@ -72,6 +77,14 @@ impl Trace {
         let held = self.0.partition_point(|(time_s, _)| *time_s <= start_s).saturating_sub(1);
         self.0[held..].windows(3).map(|three| (three[0].1 - 2.0 * three[1].1 + three[2].1).abs() / 6_f64.sqrt())
     }
+
+    /// How far the readings from `start_s` on swing about their level, as a deviation. A step does not count.
+    ///
+    /// `None` until there are enough of them.
+    pub fn ripple(&self, start_s: f64) -> Option<f64> {
+        let sizes: Vec<f64> = self.noise(start_s).collect();
+        if sizes.len() < LEAST_RIPPLE_DIFFERENCES { None } else { Some(median(sizes)? / MEDIAN_SIZE) }
+    }
 }
 
 #[cfg(test)]
@@ -84,5 +97,13 @@ mod tests {
         assert_eq!(trace(&[80.0, 80.0, 150.0, 199.0, 199.0, 201.0, 200.0]).flat_from_s(5.0), Some(3.0));
         assert_eq!(trace(&[200.0, 201.0, 199.0, 180.0, 181.0]).flat_from_s(5.0), Some(3.0));
         assert_eq!(trace(&[]).flat_from_s(5.0), None);
+    }
+
+    #[test]
+    fn a_step_is_no_ripple() {
+        let trace = |values: &[f64]| Trace::new((0..).map(f64::from).zip(values.iter().copied()));
+        assert!(trace(&[200.0, 200.1, 200.0, 230.0, 230.1, 230.0, 230.1]).ripple(0.0).unwrap() < 0.2);
+        assert!(trace(&[360.0, 352.0, 330.0, 359.0, 348.0, 335.0, 361.0]).ripple(0.0).unwrap() > 10.0);
+        assert_eq!(trace(&[360.0, 352.0, 330.0, 359.0]).ripple(0.0), None);
     }
 }

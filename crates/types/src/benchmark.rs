@@ -118,6 +118,11 @@ impl Benchmark {
         Some(self.window_bytes?.checked_div(self.needs.tile_bytes)? as u32)
     }
 
+    /// Whether it copies the same lines of L2 again and again, so that the copies under way may be merged.
+    pub fn repeats_a_bulk_load(&self) -> bool {
+        self.frame == Frame::Bulk && self.opcode.starts_with("cp.async.bulk.shared")
+    }
+
     /// The operands that it starts from.
     pub fn data(&self) -> Data {
         if let Some(Axis::Data(data)) = self.axis { data } else { Data::Random }

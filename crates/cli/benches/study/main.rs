@@ -11,9 +11,10 @@ mod sweeps;
 use sweeps::{Failure, sweeps};
 
 const SIM: &str = include_str!("../../../../rigs/sim.toml");
-const RIGS: [(&str, &str); 3] = [
+const RIGS: [(&str, &str); 4] = [
     ("sim", SIM),
     ("sim:h100", include_str!("../../../../rigs/sim-h100.toml")),
+    ("sim:h200", include_str!("../../../../rigs/sim-h200.toml")),
     ("sim:rtx-3090", include_str!("../../../../rigs/sim-rtx-3090.toml")),
 ];
 /// The name of each study that every rig gets, its flags, and its usual number of seeds.
