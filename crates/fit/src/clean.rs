@@ -4,7 +4,7 @@ use crate::FitError;
 use crate::breaks::clearest_break;
 use crate::design::{CREEP, Design, FAST_LEAKAGE, Load, Prior};
 use crate::effects::{Effect, LIGHT_LOADS_W};
-use crate::hidden::{Burden, HiddenLoad, Scales, comes_in_spells};
+use crate::hidden::{Burden, HiddenLoad, Scales};
 use crate::loads::load;
 use crate::observe::{Observation, Observations};
 use crate::solution::Solution;
@@ -87,6 +87,7 @@ pub struct Cleaned<'a> {
 fn solve<'a>(run: &'a Run, seen: &mut Observations<'a>, earlier: Option<&Solved>) -> Result<Solved<'a>, FitError> {
     let loads: Vec<_> = seen.used.iter().map(|each| load(each, seen, run)).collect();
     let mut design = Design::new(&loads, &run.info.method.fit);
+    design.ripples = seen.ripples;
     if let Some(mean) = seen.held_leakage_w_per_c {
         design.unknowns[FAST_LEAKAGE].prior = Some(Prior { mean, deviation: HELD_W_PER_C });
     }
@@ -152,8 +153,8 @@ fn without_hidden_load<'a>(
     first: Solved<'a>,
 ) -> Result<Cleaned<'a>, FitError> {
     let most_deviations = run.info.method.fit.outlier_deviations;
-    let is_quiet = first.solution.is_quiet_at_rest();
-    let mut scales = Scales::new(&seen.used, &first.design, &first.solution, is_quiet);
+    let has_own_scatter = first.solution.has_own_scatter(&first.design);
+    let mut scales = Scales::new(&seen.used, &first.design, &first.solution, has_own_scatter);
     let has_outlier = first.solution.residuals.iter().any(|each| each.deviations.abs() > most_deviations);
     if !has_outlier && !scales.is_scatter_excessive {
         return Ok(Cleaned { solved: first, hidden_load: None });
@@ -168,20 +169,15 @@ fn without_hidden_load<'a>(
         burdens = scales.weigh(load);
         take_off(&mut seen.used, &burdens);
         let next = solve(run, seen, solved.as_ref())?;
-        scales = Scales::new(&seen.used, &next.design, &next.solution, is_quiet);
+        scales = Scales::new(&seen.used, &next.design, &next.solution, has_own_scatter);
         solved = Some(next);
         if seen.used.iter().map(is_burdened).eq(before) {
             break;
         }
     }
     let clear = burdens.iter().filter(|burden| burden.chance > CLEARLY).count();
-    let is_large = load.watts >= LEAST_LOAD_W.max(LEAST_LOAD_DEVIATIONS * scales.usual_deviation_w());
-    // A real card's loops differ by watts of their own. Those pass for no load only where nothing else speaks for one.
-    let is_the_loops_own = is_quiet
-        && first.solution.is_calm(&first.design)
-        && !scales.shows_among_repeats(&burdens, load)
-        && !comes_in_spells(&burdens, load);
-    if clear < LEAST_BURDENED || !is_large || is_the_loops_own {
+    let is_large = load.watts >= LEAST_LOAD_W.max(LEAST_LOAD_DEVIATIONS * scales.usual_deviation_w(has_own_scatter));
+    if clear < LEAST_BURDENED || !is_large {
         seen.used = untouched;
         return Ok(Cleaned { solved: first, hidden_load: None });
     }

@@ -124,6 +124,8 @@ pub struct Design<'a> {
     pub lowest_w: f64,
     /// The loads came in a random order. Otherwise drift can hide that the loops' intercepts differ.
     pub is_shuffled: bool,
+    /// See [`crate::ripple`].
+    pub ripples: bool,
     /// An eigenvalue of the scaled normal matrix below this is a direction that the data do not see.
     pub blind_eigenvalue: f64,
     overheads: BTreeMap<String, usize>,
@@ -166,6 +168,7 @@ impl<'a> Design<'a> {
             rests: Vec::new(),
             lowest_w: loads.iter().map(|load| load.power_w).fold(f64::INFINITY, f64::min),
             is_shuffled: true,
+            ripples: false,
             blind_eigenvalue: 1e-9,
             overheads: BTreeMap::new(),
             effects: BTreeMap::new(),

@@ -6,8 +6,8 @@
 
 use crate::design::Design;
 use crate::observe::{Observation, by_shape};
-use crate::solution::{MOST_OWN_INTERCEPTS_W, Solution};
-use picojoule_stats::{mean, median, quantile};
+use crate::solution::Solution;
+use picojoule_stats::{mean, quantile};
 use std::f64::consts::{SQRT_2, TAU};
 
 /// A quarter of a normal variable's sizes lie below so many deviations.
@@ -22,8 +22,8 @@ const LEAST_SCATTER_SHARE: f64 = 0.7;
 const LEAST_SCATTER_W: f64 = 0.3;
 /// The least and the most that loops' intercepts are taken to spread by.
 const INTERCEPT_SPREAD_W: [f64; 2] = [0.8, 2.5];
-/// A real card's voltage moves in steps that NVML does not show, so its repeats differ by this share of their load.
-const VOLTAGE_STEP_SHARE: f64 = 0.01;
+/// An H100's repeats differ by up to this share of their load, for its ripple and for steps in its voltage.
+const OWN_SCATTER_SHARE: f64 = 0.015;
 /// Deviations of the intercept to try, and their weights: Gauss and Hermite's rule.
 const INTERCEPTS: [(f64, f64); 7] = [
     (-3.750, 0.000_548),
@@ -41,9 +41,6 @@ const GLITCH_W: f64 = 10.0;
 
 /// A load that would meet all visits of one shape by no more than this chance did not: those watts are the loop's.
 const LEAST_COINCIDENCE: f64 = 0.002;
-
-/// Repeats must show at least this share of the contradictions that a load would cause among them.
-const LEAST_CONTRADICTIONS: f64 = 0.4;
 
 /// A hidden load, over a whole run.
 #[derive(Clone, Copy, Debug)]
@@ -106,14 +103,6 @@ fn quiet_scatter_w(visits: &[Observation], shapes: &[Vec<usize>], residuals_w: &
     Some(f64::max(quantile(differences_w, 0.25)? / (LOWER_QUARTILE * SQRT_2), LEAST_SCATTER_W))
 }
 
-/// Whether a burdened visit is mostly followed by another, beyond chance. `burdens` are in the order of the run.
-pub fn comes_in_spells(burdens: &[Burden], load: HiddenLoad) -> bool {
-    let is_burdened = |burden: &Burden| burden.chance > 0.5;
-    let count = burdens.iter().filter(|burden| is_burdened(burden)).count() as f64;
-    let followed = burdens.windows(2).filter(|pair| pair.iter().all(is_burdened)).count() as f64;
-    followed >= count * f64::midpoint(load.share, 1.0) - 1.0
-}
-
 fn load_factor(visit: &Observation) -> f64 {
     f64::hypot(1.0, visit.work_w / DOUBLING_LOAD_W)
 }
@@ -143,9 +132,11 @@ impl HiddenLoad {
 }
 
 impl Scales {
-    /// `is_quiet` if the light loads, with none left out, show no load. What the others show may then be their own.
-    pub fn new(visits: &[Observation], design: &Design, solution: &Solution, is_quiet: bool) -> Self {
-        let left_w = design.equations.iter().map(|equation| equation.power_w - solution.predicted_w(&equation.terms));
+    /// On a card that [`Solution::has_own_scatter`], the highest intercepts would pass for a load. So each is taken
+    /// for its loop's own, and only the loops that have visits to spare can show one.
+    pub fn new(visits: &[Observation], design: &Design, solution: &Solution, has_own_scatter: bool) -> Self {
+        let equations = if has_own_scatter { &solution.centred } else { &design.equations };
+        let left_w = equations.iter().map(|equation| equation.power_w - solution.predicted_w(&equation.terms));
         let residuals_w: Vec<f64> = visits.iter().zip(left_w).map(|(visit, left_w)| left_w + visit.hidden_w).collect();
         let shapes = by_shape(visits);
         let quiet_w = quiet_scatter_w(visits, &shapes, &residuals_w);
@@ -155,9 +146,10 @@ impl Scales {
         for ((visit, equation), &residual_w) in visits.iter().zip(&design.equations).zip(&residuals_w) {
             let fitted_w = solution.scatter.of_load_w2(equation.power_w - design.lowest_w).sqrt();
             let own_w = fitted_w.min(most_w * load_factor(visit)).max(least_w);
-            let own_w = if is_quiet { own_w.hypot(VOLTAGE_STEP_SHARE * visit.work_w) } else { own_w };
+            let own_w = if has_own_scatter { own_w.hypot(OWN_SCATTER_SHARE * visit.work_w) } else { own_w };
             // A visit at another clock is not judged.
-            let deviation_w = if visit.clock.is_off { own_w.hypot(equation.doubt_w) } else { own_w };
+            let deviation_w =
+                if visit.clock.is_off { own_w.hypot(equation.doubt_w) } else { own_w.hypot(visit.ripple_doubt_w) };
             points.push(Point { residual_w, deviation_w, rate_share: 1.0, sm_share: equation.sm_share });
         }
         for own in &design.loops {
@@ -166,19 +158,20 @@ impl Scales {
                 points[at].rate_share = (visits[at].trips_per_s / fastest).max(1e-3);
             }
         }
-        let widest_w = if is_quiet { MOST_OWN_INTERCEPTS_W } else { INTERCEPT_SPREAD_W[1] };
+        let spread_w = if has_own_scatter { 0.0 } else { solution.intercept_spread_w() };
         Self {
             points,
             shapes,
             loops: design.loops.iter().chain([&design.rests]).cloned().collect(),
-            intercept_spread_w: solution.intercept_spread_w().clamp(INTERCEPT_SPREAD_W[0], widest_w),
-            is_scatter_excessive: solution.visit_scatter_w().hypot(solution.intercept_spread_w() / 2.0) > most_w,
+            intercept_spread_w: spread_w.clamp(INTERCEPT_SPREAD_W[0], INTERCEPT_SPREAD_W[1]),
+            is_scatter_excessive: solution.visit_scatter_w().hypot(spread_w / 2.0) > most_w,
         }
     }
 
-    /// Of a clean visit.
-    pub fn usual_deviation_w(&self) -> f64 {
-        median(self.points.iter().map(|point| point.deviation_w)).unwrap_or(LEAST_SCATTER_W)
+    /// Of the clean visits that would show a load best.
+    pub fn usual_deviation_w(&self, has_own_scatter: bool) -> f64 {
+        let share = if has_own_scatter { 0.0 } else { 0.5 };
+        quantile(self.points.iter().map(|point| point.deviation_w), share).unwrap_or(LEAST_SCATTER_W)
     }
 
     /// By visit, if the run has such a load.
@@ -200,27 +193,9 @@ impl Scales {
         burdens
     }
 
-    /// Whether the load comes and goes among repeats of one shape, as often as it should.
-    ///
-    /// Otherwise its watts belong to the loops. On an H200 their intercepts range over 30 W, and the highest would
-    /// pass for a load.
-    pub fn shows_among_repeats(&self, burdens: &[Burden], load: HiddenLoad) -> bool {
-        let mut expected = 0.0;
-        let mut found = 0.0;
-        for own in &self.shapes {
-            let count = own.len() as f64;
-            expected += count * load.share * (1.0 - load.share.powf(count - 1.0));
-            let burdened = own.iter().filter(|&&at| burdens[at].chance > 0.5).count();
-            if burdened < own.len() {
-                found += burdened as f64;
-            }
-        }
-        found >= LEAST_CONTRADICTIONS * expected
-    }
-
     fn weigh_loop(&self, points: &[Point], load: HiddenLoad) -> Vec<Burden> {
         let mut lines = Vec::new();
-        for rise_w in rises_to_try_w(points, load, self.intercept_spread_w) {
+        for rise_w in rises_to_try_w(points, load) {
             for (deviations, weight) in INTERCEPTS {
                 let line = Line { rise_w, intercept_w: deviations * self.intercept_spread_w };
                 let fit = points.iter().map(|point| load.densities(line.above_w(point), point.deviation_w).0.ln());
@@ -261,11 +236,11 @@ impl Line {
 }
 
 /// From well below the loop's fast visits, which may all bear the load, to just above them.
-fn rises_to_try_w(points: &[Point], load: HiddenLoad, intercept_spread_w: f64) -> Vec<f64> {
+fn rises_to_try_w(points: &[Point], load: HiddenLoad) -> Vec<f64> {
     let fast = points.iter().filter(|point| point.rate_share > 0.7);
     let Some(deviation_w) = fast.clone().map(|point| point.deviation_w).reduce(f64::min) else { return Vec::new() };
     let rises_w = fast.map(|point| point.residual_w / point.rate_share);
-    let margin_w = 3.0 * deviation_w + 2.0 * intercept_spread_w.max(INTERCEPT_SPREAD_W[1]);
+    let margin_w = 3.0 * deviation_w + 2.0 * INTERCEPT_SPREAD_W[1];
     let least_w = rises_w.clone().fold(f64::INFINITY, f64::min) - margin_w - 2.0 * load.watts;
     let most_w = rises_w.fold(f64::NEG_INFINITY, f64::max) + margin_w;
     let count = ((most_w - least_w) / deviation_w).ceil().clamp(1.0, MOST_SLOPES);

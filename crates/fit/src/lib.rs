@@ -32,6 +32,7 @@ mod observe;
 mod pace;
 mod plausible;
 mod relatives;
+mod ripple;
 mod rows;
 mod sensor;
 mod solution;

@@ -129,7 +129,7 @@ pub fn load<'a>(observation: &Observation<'a>, observations: &Observations, run:
         power_w: observation.power_w - observation.hidden_w,
         warmer_c: warmer_c(observation.temperature_c) - observation.stray_c,
         slow_warmer_c: warmer_c(observation.slow_temperature_c),
-        doubt_w: clock_doubt_w.hypot(observation.hidden_doubt_w),
+        doubt_w: clock_doubt_w.hypot(observation.hidden_doubt_w).hypot(observation.ripple_doubt_w),
         progress: observation.progress,
         effects: effects_at_rest(observation, observations, run),
         ..Load::default()

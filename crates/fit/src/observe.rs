@@ -2,8 +2,8 @@
 
 use crate::clocks::{Clock, ClockRatios, compare_clocks};
 use crate::history::{History, Lag};
-use crate::sensor;
 use crate::temperature::{LaggedTemperature, find_stray_degrees};
+use crate::{ripple, sensor};
 use picojoule_stats::{mean, median};
 use picojoule_types::{
     Benchmark, Disturbance, FitSettings, NvmlSample, Plateau, Purpose, Role, Run, WARP_SIZE, Window, spoiling_reasons,
@@ -38,6 +38,8 @@ pub struct Observation<'a> {
     /// What a hidden load probably added, and how uncertain that is.
     pub hidden_w: f64,
     pub hidden_doubt_w: f64,
+    /// See [`ripple::doubt_w`].
+    pub ripple_doubt_w: f64,
     pub clock: Clock,
     pub temperature_c: Option<f64>,
     pub slow_temperature_c: Option<f64>,
@@ -103,6 +105,8 @@ pub struct Observations<'a> {
     pub much_visited: HashMap<&'a str, usize>,
     /// About what the card draws without work.
     pub rest_w: f64,
+    /// See [`crate::ripple`].
+    pub ripples: bool,
 }
 
 impl<'a> Observations<'a> {
@@ -150,6 +154,10 @@ pub fn observe(run: &Run) -> Observations<'_> {
         group.push(each);
     }
     observations.set_aside.extend(cut_short);
+    observations.ripples = ripple::ripples(run, &observations.used, rest_w);
+    for visit in observations.used.iter_mut().filter(|_| observations.ripples) {
+        visit.ripple_doubt_w = ripple::doubt_w(run, visit);
+    }
     observations.much_visited = much_visited(&observations.used);
     let loaded = observations.used.iter().filter(|each| each.benchmark.role != Role::Floor);
     observations.temperature_c = mean(loaded.filter_map(|each| each.temperature_c)).map(f64::round);
@@ -303,6 +311,7 @@ impl<'a, 'h> Reader<'a, 'h> {
             error_slope: 0.0,
             hidden_w: 0.0,
             hidden_doubt_w: 0.0,
+            ripple_doubt_w: 0.0,
             clock: self.clock_ratios.clock(&benchmark.id, &benchmark.family, conditions.clock_mhz),
             temperature_c: run.readings.conditions(when_drawn).temperature_c.or(conditions.temperature_c),
             slow_temperature_c: self.slow_temperature.at(when_drawn.end_s),

@@ -13,7 +13,7 @@ const MOST_CALM_SCATTER_W: f64 = 2.5;
 /// Undisturbed, an H200's loops miss their lines by nearly this share of their load.
 const MOST_CALM_SHARE: f64 = 0.03;
 /// Undisturbed, the intercepts of two H100s' and an H200's loops spread by 5 to 7 W.
-pub const MOST_OWN_INTERCEPTS_W: f64 = 9.0;
+const MOST_OWN_INTERCEPTS_W: f64 = 9.0;
 /// Neither excuses any scatter in a run whose visits at rest scatter by more than this.
 const MOST_QUIET_REST_W: f64 = 0.5;
 
@@ -102,15 +102,17 @@ impl Solution {
         self.scatter.constant_w2.sqrt()
     }
 
-    /// A hidden load adds watts whatever the GPU does, so it would show at rest too.
-    pub fn is_quiet_at_rest(&self) -> bool {
-        self.visit_scatter_w() <= MOST_QUIET_REST_W
+    /// Whether heavy loads may scatter, and intercepts differ, by watts of the card's own.
+    ///
+    /// A hidden load adds watts whatever the GPU does, so it would show at rest too. Nor does it make readings ripple.
+    pub fn has_own_scatter(&self, design: &Design) -> bool {
+        design.ripples || self.visit_scatter_w() <= MOST_QUIET_REST_W
     }
 
     /// Whether the median visit scatters no more than on an undisturbed card.
     pub fn is_calm(&self, design: &Design) -> bool {
         let mut scatter = self.scatter;
-        if self.is_quiet_at_rest() {
+        if self.has_own_scatter(design) {
             scatter.relative2 = (scatter.relative2 - MOST_CALM_SHARE.powi(2)).max(0.0);
             scatter.intercepts_w2 = (scatter.intercepts_w2 - MOST_OWN_INTERCEPTS_W.powi(2)).max(0.0);
         }

@@ -8,6 +8,8 @@ use picojoule_types::{Advice, Exception, Flag, Row, Status, TableVerdict};
 
 /// With a hidden load in more of the visits, the clean ones cannot be told from the others.
 const MOST_HIDDEN_SHARE: f64 = 0.4;
+/// Where the readings ripple, a small load shows only in light visits, and stays in the heavy ones.
+const MOST_HIDDEN_SHARE_IN_RIPPLE: f64 = 0.15;
 /// A disturbed run whose noise alone gives its median row a wider interval than this has not got over that.
 const MOST_DISTURBED_NOISE: f64 = 0.07;
 /// Fewer visits cannot show a disturbance by their scatter. Their intervals are wide of themselves.
@@ -83,8 +85,9 @@ fn why_repeat(model: &Model, causes: &[(&Row, Option<Cause>)]) -> Option<String>
     let spoiled_or_vague =
         spoiled + causes.iter().filter(|(_, cause)| *cause == Some(Cause::Flagged(Flag::Imprecise))).count();
     let in_doubt = causes.iter().filter(|(_, cause)| cause.is_some()).count();
+    let most_share = if model.design.ripples { MOST_HIDDEN_SHARE_IN_RIPPLE } else { MOST_HIDDEN_SHARE };
     if let Some(load) = model.hidden_load
-        && (load.share > MOST_HIDDEN_SHARE || 2 * in_doubt > causes.len())
+        && (load.share > most_share || 2 * in_doubt > causes.len())
     {
         return Some(format!(
             "a load that NVML does not list drew about {:.0} W in {:.0} % of the visits. Find it and stop it first.",
@@ -93,8 +96,8 @@ fn why_repeat(model: &Model, causes: &[(&Row, Option<Cause>)]) -> Option<String>
         ));
     }
     // A variant by warps can be vague in the calmest run. So can a row at one rate, on a card whose intercepts differ.
-    let is_quiet = model.solution.is_quiet_at_rest();
-    let is_plain = |row: &&Row| row.variant_of.is_none() && !(is_quiet && row.flags.contains(&Flag::OneRate));
+    let has_own_scatter = model.solution.has_own_scatter(&model.design);
+    let is_plain = |row: &&Row| row.variant_of.is_none() && !(has_own_scatter && row.flags.contains(&Flag::OneRate));
     let plain = causes.iter().map(|(row, _)| *row).filter(is_plain);
     let noise = median(plain.filter_map(|row| Some(row.noise_pj? / row.energy_pj?)).filter(|it| it.is_finite()));
     let was_disturbed = model.observations.may_wander()

@@ -3,7 +3,7 @@
 use crate::trace::{MEDIAN_SIZE, Trace};
 use picojoule_bench::Sensing;
 use picojoule_stats::upper_quantile;
-use picojoule_types::{Method, Sensor, SweepSettings};
+use picojoule_types::{Method, RIPPLING, Sensor, SweepSettings};
 use std::collections::VecDeque;
 
 const REMEMBERED: usize = 200;
@@ -15,8 +15,6 @@ const ASSUMED_UPDATE_S: f64 = 0.1;
 const LIGHT_LOAD: f64 = 1.5;
 /// No plateau has more say in the noise than this many readings.
 const MOST_VOTES: usize = 40;
-/// A ripple is this many times the sensor's noise, or more.
-const RIPPLING: f64 = 2.0;
 /// A load that ripples is read until its mean is good to this share of what it adds.
 const RIPPLE_ERROR_SHARE: f64 = 0.02;
 /// A plateau is read for at least this many of the sensor's updates.
@@ -58,6 +56,7 @@ pub struct Response {
     method: Method,
     lowest_w: f64,
     noises_w: Recent,
+    ripples_w: Recent,
     updates_s: Recent,
     ramps_s: Recent,
 }
@@ -71,6 +70,7 @@ impl Response {
             method: *method,
             lowest_w: f64::INFINITY,
             noises_w: Recent::default(),
+            ripples_w: Recent::default(),
             updates_s: Recent::default(),
             ramps_s: Recent::default(),
         }
@@ -109,6 +109,11 @@ impl Response {
             && end_s - start_s >= needed_s
     }
 
+    /// Whether the usual heavy load does.
+    pub fn ripples(&self) -> bool {
+        self.ripples_w.quantile(0.5).is_some_and(|median_w| median_w / MEDIAN_SIZE > RIPPLING * self.noise_w())
+    }
+
     pub fn is_learned(&self) -> bool {
         self.ramps_s.0.len() >= ENOUGH
     }
@@ -145,9 +150,8 @@ impl Response {
     pub fn learn_noise(&mut self, trace: &Trace, steady_from_s: f64) {
         let Some((_, level_w)) = trace.last() else { return };
         self.lowest_w = self.lowest_w.min(level_w);
-        if level_w <= LIGHT_LOAD * self.lowest_w {
-            self.noises_w.extend(trace.noise(steady_from_s).take(MOST_VOTES));
-        }
+        let kind = if level_w <= LIGHT_LOAD * self.lowest_w { &mut self.noises_w } else { &mut self.ripples_w };
+        kind.extend(trace.noise(steady_from_s).take(MOST_VOTES));
         self.updates_s.extend(trace.intervals_s());
     }
 

@@ -175,6 +175,7 @@ impl<'k> Sweep<'_, 'k> {
                 }
                 if !matches!(stretch, [(Step::Latency(_), _), ..]) {
                     self.check_reference()?;
+                    self.look_for_hidden_load()?;
                     self.say_if_slow();
                 }
             }

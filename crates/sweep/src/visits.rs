@@ -116,6 +116,16 @@ impl<'k> Sweep<'_, 'k> {
         }
     }
 
+    /// A reference that ripples hides a small load, which a light visit shows.
+    pub fn look_for_hidden_load(&mut self) -> Result<(), SweepError> {
+        if self.holder.response.ripples() {
+            let target = self.target(Purpose::LoadStep, self.session.kernels.reference()?, IssueRate::High);
+            self.announce("a light load", self.timing().plateau_s)?;
+            self.retry_when_clear(|sweep| sweep.visit(target, 1))?;
+        }
+        Ok(())
+    }
+
     fn judge_reference(&mut self, plateau: &Plateau, shape: Shape) -> Option<Disturbance> {
         let readings = &self.session.recent;
         let sensor = self.session.bench.sensor;

@@ -66,7 +66,7 @@ pub use rig::{GpuChoice, GpuList, Rig};
 pub use row::{Flag, Row, Status};
 pub use run::{Order, Origin, Resumption, Run, RunInfo, SweepProfile};
 pub use sample::{
-    MeterSample, NvmlPower, NvmlSample, POWER_CAP_REASON, RailPowers, Readings, Sensor, spoiling_reasons,
+    MeterSample, NvmlPower, NvmlSample, POWER_CAP_REASON, RIPPLING, RailPowers, Readings, Sensor, spoiling_reasons,
 };
 pub use table::{
     Additivity, BoardModel, Disturbed, EventCost, LevelCost, LoopEnergy, MergedCard, MixResult, Table, TableSource,

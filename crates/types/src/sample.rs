@@ -183,6 +183,9 @@ impl Sensor {
     }
 }
 
+/// Readings *ripple* if they scatter this many times as much under a load as the sensor does of itself.
+pub const RIPPLING: f64 = 2.0;
+
 impl From<NvmlPower> for Sensor {
     fn from(reading: NvmlPower) -> Self {
         match reading {
