@@ -71,6 +71,8 @@ pub struct Op<'m> {
     pub fused_opcode: Option<String>,
     /// The bytes that each lane loads, after taking in its neighbours.
     pub widened_bytes: Option<u8>,
+    /// For a load from global memory: its first place in ptxas's machine code.
+    pub load_place: Option<usize>,
     /// By ptxas's machine code: the share of its executions that is left of it, and the instructions that go with each.
     /// Helpers compute, and controls only steer.
     pub own_share: f64,
@@ -221,6 +223,7 @@ impl<'m> Code<'m> {
                 is_removed: false,
                 fused_opcode: None,
                 widened_bytes: None,
+                load_place: None,
                 own_share: 1.0,
                 helpers: 0.0,
                 controls: 0.0,

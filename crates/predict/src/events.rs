@@ -5,11 +5,14 @@
 
 use crate::code::{Kind, Op};
 use crate::l1::SECTOR_BYTES;
+use crate::profile::fetches_single_sectors;
 use crate::traffic::Totals;
 use picojoule_types::{MemoryLevel, Table};
 
 /// An event of a table is used if its interval is no wider than this share of it.
 const WIDEST_SHARE: f64 = 0.5;
+/// What a store to a part of a sector costs DRAM on top: 0.47 on an H100, and 0.63 on an RTX 3090.
+const PARTIAL_SHARE: f64 = 0.5;
 
 /// For a warp, in any unit that all three share.
 #[derive(Clone, Copy)]
@@ -63,6 +66,10 @@ impl Events {
             Some(energy.value).filter(|pj| energy.half_width() < WIDEST_SHARE * pj)
         };
         let mut events = Self::default();
+        if table.device.as_ref().is_some_and(|device| !fetches_single_sectors(device.arch)) {
+            // A lone read then brings its neighbour too, and costs no less than a lone store.
+            events.lone_share[0] = events.lone_share[1];
+        }
         for (at, way) in ["load", "store"].into_iter().enumerate() {
             let shared = &mut events.shared[at];
             if let Some(each) = pj(format!("shared-{way}-wavefront")) {
@@ -94,11 +101,8 @@ impl Events {
             return self.plain_l1_requests(totals.requests, totals.sectors, row_words);
         }
         // An atomic's row already holds its read and its write.
-        let (parts, wavefronts) = match op.kind {
-            Kind::Atomic => (SHARED_ATOMIC, totals.wavefronts / 2.0),
-            _ => (self.shared[usize::from(is_stored(op))], totals.wavefronts),
-        };
-        let replays = (wavefronts - totals.needed_wavefronts).max(0.0);
+        let parts = if op.kind == Kind::Atomic { SHARED_ATOMIC } else { self.shared[usize::from(is_stored(op))] };
+        let replays = (totals.wavefronts - totals.needed_wavefronts).max(0.0);
         parts.plain_requests([totals.requests, totals.needed_wavefronts, replays], row_words)
     }
 
@@ -120,6 +124,6 @@ impl Events {
 
     /// The same for an access.
     pub fn dram_bytes(&self, op: &Op, totals: &Totals) -> f64 {
-        self.stream_bytes(is_stored(op), totals.dram_bytes, totals.lone_bytes)
+        self.stream_bytes(is_stored(op), totals.dram_bytes, totals.lone_bytes) + PARTIAL_SHARE * totals.partial_bytes
     }
 }

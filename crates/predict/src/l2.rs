@@ -6,6 +6,8 @@ use crate::sample::Sample;
 use picojoule_ptx::{Access, Area, Counts, Traffic};
 use std::collections::{BTreeMap, BTreeSet};
 
+/// Of the bytes of its sectors, a launch that fills them touches at least this share. The rest lies at edges.
+const LEAST_FULL_SHARE: f64 = 0.8;
 const WAVES_IN_STEP: f64 = 2.0;
 /// Of a block's time. Matrix products on an RTX 3090 show over 0.08, and on an RTX 4000 Ada under 0.58.
 const DRIFT_SHARE: f64 = 0.25;
@@ -39,6 +41,8 @@ pub struct Fate {
     pub dram_share: f64,
     /// Of those that reach DRAM, the share that does so without its neighbour.
     pub lone_share: f64,
+    /// The launch leaves a part of each sector untouched.
+    pub is_partial: bool,
     /// All that the launch touches of the buffer.
     pub buffer_bytes: f64,
 }
@@ -193,13 +197,18 @@ fn touched_bytes(counts: &Counts, name: &str) -> Option<f64> {
 }
 
 /// The most that the launch can touch of a buffer, in whole sectors.
-fn most_bytes(sample: &Sample, counts: &Counts, region: Option<usize>) -> f64 {
+fn most_bytes(sample: &Sample, counts: &Counts, region: Option<usize>, is_scattered: bool) -> f64 {
     let Some(region) = region.map(|at| &sample.trace.regions[at]) else { return f64::MAX };
     let overruns = counts.footprints.iter().any(|each| each.name == region.name && each.overrun_line.is_some());
     if overruns && counts.is_exact() {
         return f64::MAX;
     }
-    touched_bytes(counts, &region.name).unwrap_or(f64::MAX).min(region.bytes as f64).max(SECTOR_BYTES)
+    // A count follows only a sample of hashed addresses.
+    touched_bytes(counts, &region.name)
+        .filter(|_| !is_scattered)
+        .unwrap_or(f64::MAX)
+        .min(region.bytes as f64)
+        .max(SECTOR_BYTES)
 }
 
 /// The largest value from `low` to `high` that `fits`, to a per cent; or `low`.
@@ -219,6 +228,8 @@ struct Streams<'a> {
     all: BTreeMap<Key, Stream>,
     /// By region: the most bytes that the launch can touch.
     limits: BTreeMap<Option<usize>, f64>,
+    /// By region: the distinct bytes that it does touch, if the counts say.
+    touched: BTreeMap<Option<usize>, f64>,
     room: &'a Room,
 }
 
@@ -278,6 +289,9 @@ impl Streams<'_> {
                 l1_share: self.kept_in_l1(key, stream, buffer_bytes) * (1.0 - first_visits).max(0.0),
                 dram_share: evicted * (dram_bytes / (stream.block_bytes * blocks).max(1.0)).max(by_chance).min(1.0),
                 lone_share: stream.lone_share(key.motion),
+                is_partial: self.touched.get(&key.region).is_some_and(|bytes| *bytes < LEAST_FULL_SHARE * buffer_bytes)
+                    && !key.motion.is_scattered
+                    && self.side_bytes(key.region, false, blocks) == 0.0,
                 buffer_bytes,
             };
             fates.insert(*key, fate);
@@ -313,12 +327,18 @@ pub fn fates(sample: &Sample, counts: &Counts, lookups: &Lookups, room: &Room, o
             stream.fetches.push((if room.fetches_single_sectors && !key.is_written { trip } else { 0 }, sector));
         }
     }
-    let limits: BTreeMap<_, _> = all.keys().map(|key| (key.region, most_bytes(sample, counts, key.region))).collect();
+    let is_scattered = |region| all.keys().any(|key| key.region == region && key.motion.is_scattered);
+    let limit = |region| (region, most_bytes(sample, counts, region, is_scattered(region)));
+    let limits: BTreeMap<_, _> = all.keys().map(|key| limit(key.region)).collect();
     let blocks = room.grid.iter().product();
     for (key, stream) in &mut all {
         stream.measure(key.motion, limits[&key.region], blocks);
     }
-    let streams = Streams { all, limits, room };
+    let touched = limits.keys().filter_map(|&region| {
+        let name = &sample.trace.regions[region?].name;
+        Some((region, counts.footprints.iter().find(|each| each.name == *name)?.touched_bytes? as f64))
+    });
+    let streams = Streams { all, touched: touched.collect(), limits, room };
     let evicted = room.lost_share(streams.working_set(blocks, 1.0) + other_bytes);
     let fates = streams.fates(evicted);
     Fates {

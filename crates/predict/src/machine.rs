@@ -134,6 +134,11 @@ pub fn apply(code: &mut Code, machine: &[MachineInstruction], profile: &DevicePr
     for at in machine.iter().zip(&ops).filter_map(|(each, at)| at.filter(|_| each.calls_routine)) {
         is_known[at] = false;
     }
+    for (place, (each, at)) in machine.iter().zip(&ops).enumerate() {
+        if let Some(at) = at.filter(|_| stem(each) == "LDG") {
+            code.ops[at].load_place.get_or_insert(place);
+        }
+    }
     let mut made = vec![Made::default(); code.ops.len()];
     let mut last = code.entry;
     for ((instruction, at), warps) in machine.iter().zip(&ops).zip(executions(code, machine, &ops)) {

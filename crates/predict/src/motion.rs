@@ -19,7 +19,7 @@ pub struct Motion {
     pub slopes: [Option<i64>; 3],
     /// If it follows no line along x: the different places that it has in a run of blocks.
     pub places_in_run: Option<u64>,
-    /// Its addresses come from data, and follow no line at all.
+    /// Its addresses come from data or from a hash, and follow no line at all.
     pub is_scattered: bool,
 }
 
@@ -100,6 +100,15 @@ fn places_in_run(run: &[Addresses], op: usize) -> u64 {
     RUN_BLOCKS * distinct.len() as u64 / made.len() as u64
 }
 
+/// Whether it jumps back and forth by ever other distances, as an address from a hash does.
+fn is_hashed(run: &[Addresses], op: usize) -> bool {
+    let made: Vec<u64> = run.iter().filter_map(|addresses| addresses[op]).collect();
+    let jumps: Vec<i64> = made.windows(2).map(|pair| pair[1].wrapping_sub(pair[0]) as i64).collect();
+    let distinct: FxHashSet<&i64> = jumps.iter().collect();
+    let backwards = jumps.iter().filter(|jump| **jump < 0).count() as u64;
+    4 * distinct.len() as u64 > 3 * RUN_BLOCKS && (RUN_BLOCKS / 4..3 * RUN_BLOCKS / 4).contains(&backwards)
+}
+
 /// By operation; `None` for one that the first warp does not execute.
 pub fn motions(
     tracer: &Tracer,
@@ -116,10 +125,10 @@ pub fn motions(
     for (op, motion) in motions.iter_mut().enumerate() {
         let slopes = all_slopes.each_ref().map(|slopes| slopes[op]);
         let follows_a_line = (0..3).any(|axis| grid[axis] >= LEAST_CHECKED_LENGTH && slopes[axis].is_some());
-        if is_from_data[op] && !follows_a_line {
+        let bends = prober.own[op].is_some() && slopes[0].is_none() && grid[0] > RUN_BLOCKS;
+        if !follows_a_line && (is_from_data[op] || bends && is_hashed(&run, op)) {
             *motion = Some(Motion { is_scattered: true, ..Motion::default() });
         } else if prober.own[op].is_some() {
-            let bends = slopes[0].is_none() && grid[0] > RUN_BLOCKS;
             let places_in_run = if bends { Some(places_in_run(&run, op)) } else { None };
             *motion = Some(Motion { slopes, places_in_run, is_scattered: false });
         }

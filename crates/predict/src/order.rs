@@ -12,6 +12,10 @@ const MOST_GUARDED: f64 = 7.0;
 const MOST_COMPARED: usize = 32;
 /// Instructions move up by about as many places as there are registers to hold their results.
 const WINDOW: Range<usize> = 24..96;
+/// Or by this many, where the machine code shows that they did.
+const WIDEST_WINDOW: usize = 192;
+/// Loads that ptxas has put together lie at most so many places apart, on average.
+const MOST_BUNCHED_PLACES: usize = 3;
 
 /// Whether the operations that a branch jumps over are few and simple enough to be guarded instead.
 fn can_be_guarded(arm: &[Op]) -> bool {
@@ -173,6 +177,12 @@ fn rank(ops: &mut [Op], window: usize, profile: &DeviceProfile) {
     }
 }
 
+fn has_bunched_loads(stretch: &[Op]) -> bool {
+    let places = || stretch.iter().filter_map(|op| op.load_place);
+    let span = places().max().zip(places().min()).map_or(0, |(last, first)| last - first);
+    span > 0 && span <= MOST_BUNCHED_PLACES * (places().count() - 1)
+}
+
 /// Gives each operation its stretch and its rank.
 pub fn arrange(code: &mut Code, registers: u64, has_machine_code: bool, profile: &DeviceProfile) {
     guard_short_branches(&mut code.ops, has_machine_code);
@@ -180,7 +190,7 @@ pub fn arrange(code: &mut Code, registers: u64, has_machine_code: bool, profile:
     let window = (registers as usize).clamp(WINDOW.start, WINDOW.end);
     for stretch in code.ops.chunk_by_mut(|a, b| a.stretch == b.stretch) {
         if stretch[0].warps > 0.0 {
-            rank(stretch, window, profile);
+            rank(stretch, if has_bunched_loads(stretch) { WIDEST_WINDOW } else { window }, profile);
         }
     }
 }

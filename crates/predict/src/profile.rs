@@ -35,6 +35,9 @@ pub struct DeviceProfile {
     pub dram_gb_per_s: f64,
     /// Of that peak, by a plain stream.
     pub dram_reached_share: f64,
+    /// From the start of one block to that of the next, on the whole GPU.
+    #[serde(default = "one")]
+    pub block_start_cycles: f64,
     /// `None` for a card that runs at `clock_mhz` from its first launch.
     pub cold_start: Option<ColdStart>,
     /// The chip's voltage at each clock, if that is published.
@@ -43,6 +46,9 @@ pub struct DeviceProfile {
     pub lanes: Lanes,
     /// How long results take.
     pub latency_cycles: Latencies,
+    /// How slowly the memory takes what is no stream of reads.
+    #[serde(default)]
+    pub slowdowns: crate::Slowdowns,
     /// Where these figures come from, in words.
     #[serde(skip)]
     pub source: String,
@@ -109,6 +115,13 @@ pub struct Latencies {
     pub l2: f64,
     /// After one that goes to DRAM.
     pub dram: f64,
+    /// What that waits on top, on average, while DRAM is fully busy.
+    #[serde(default)]
+    pub dram_queue: f64,
+}
+
+fn one() -> f64 {
+    1.0
 }
 
 fn stated_version(text: &str) -> Option<u64> {
@@ -126,6 +139,11 @@ fn check_range(key: &str, values: &[f64], low: f64, high: f64) -> Result<(), Str
 /// Chips for data centres have a minor version of 0, and are more like each other than like their siblings.
 fn is_large(arch: Arch) -> bool {
     arch.number.is_multiple_of(10) && arch.number < 120
+}
+
+/// An RTX 3090's DRAM does, where Turing and the chips with HBM fetch two.
+pub(crate) fn fetches_single_sectors(arch: Arch) -> bool {
+    arch.number >= 86 && !is_large(arch)
 }
 
 impl DeviceProfile {
@@ -194,6 +212,9 @@ impl DeviceProfile {
         check_range("each of lanes", &plain_lanes, 0.1, 1e3)?;
         check_range("each of the tensor lanes", &[lanes.tensor_fp16, lanes.tensor_fp16_into_fp32], 1.0, 1e5)?;
         check_range("each of latency_cycles", &latencies, 1.0, 1e4)?;
+        check_range("latency_cycles.dram_queue", &[cycles.dram_queue], 0.0, 1e4)?;
+        check_range("block_start_cycles", &[self.block_start_cycles], 0.01, 1e3)?;
+        check_range("each of slowdowns", &self.slowdowns.all(), 1.0, 100.0)?;
         if let Some(Voltages { clock_mhz, volts }) = &self.voltage {
             check_range("voltage.clock_mhz", clock_mhz, 50.0, 1e4)?;
             check_range("voltage.volts", volts, 0.3, 2.0)?;
@@ -261,16 +282,17 @@ impl DeviceProfile {
 
     fn take_measurements(&mut self, table: &Table) {
         let row = |id: &str| table.row(id).filter(|row| row.status == Status::Ok);
-        // Only loops in which the opcode has its pipe to itself.
-        for (lanes, id) in [
-            (&mut self.lanes.fp32, "fma.rn.f32"),
-            (&mut self.lanes.fp64, "fma.rn.f64"),
-            (&mut self.lanes.fp16, "fma.rn.f16x2"),
-            (&mut self.lanes.integer, "mad.lo.s32"),
-            (&mut self.lanes.special, "ex2.approx.ftz.f32"),
-            (&mut self.lanes.load_store, "ld.shared.b32"),
+        // Only loops in which the opcode has its pipe to itself. The power limit keeps that of FP64's `fma` from filling it.
+        for (lanes, ids) in [
+            (&mut self.lanes.fp32, &["fma.rn.f32"][..]),
+            (&mut self.lanes.fp64, &["fma.rn.f64", "add.f64", "mul.f64"]),
+            (&mut self.lanes.fp16, &["fma.rn.f16x2"]),
+            (&mut self.lanes.integer, &["mad.lo.s32"]),
+            (&mut self.lanes.special, &["ex2.approx.ftz.f32"]),
+            (&mut self.lanes.load_store, &["ld.shared.b32"]),
         ] {
-            *lanes = row(id).and_then(|row| Some(32.0 / row.throughput_cycles?)).unwrap_or(*lanes);
+            let cycles = ids.iter().filter_map(|id| row(id)?.throughput_cycles).reduce(f64::min);
+            *lanes = cycles.map_or(*lanes, |cycles| 32.0 / cycles);
         }
         for (lanes, id) in [
             (&mut self.lanes.tensor_fp16, "mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16"),
@@ -294,7 +316,9 @@ impl DeviceProfile {
             match level.level {
                 // DRAM's bytes pass through L2, so rows that were no faster have not met its limit.
                 MemoryLevel::L2 if dram.is_none_or(|dram| level.bytes_per_s > dram.bytes_per_s) => {
-                    self.l2_bytes_per_cycle = level.bytes_per_s / self.cycles_per_s();
+                    // Nor have rows that were held to few warps.
+                    let least = if self.arch.merges_reads_of_l2() { self.l2_bytes_per_cycle } else { 0.0 };
+                    self.l2_bytes_per_cycle = (level.bytes_per_s / self.cycles_per_s()).max(least);
                 }
                 MemoryLevel::Dram => {
                     self.dram_gb_per_s = self.dram_gb_per_s.max(level.bytes_per_s / 1e9);
@@ -307,7 +331,8 @@ impl DeviceProfile {
 
     /// The same card at another clock. What DRAM adds to a latency takes as many nanoseconds as before.
     pub fn at_clock(mut self, clock_mhz: f64) -> Self {
-        let Latencies { l2, dram, .. } = &mut self.latency_cycles;
+        let Latencies { l2, dram, dram_queue, .. } = &mut self.latency_cycles;
+        *dram_queue = (*dram_queue * clock_mhz / self.clock_mhz).min(1e4);
         *dram = (*l2 + (*dram - *l2) * clock_mhz / self.clock_mhz).clamp(1.0, 1e4);
         Self { clock_mhz, cold_start: None, ..self }
     }
@@ -315,11 +340,6 @@ impl DeviceProfile {
     /// The share of L2 that data can fill without losing any. Large chips from Ampere on keep copies in both its halves.
     pub(crate) fn safe_l2_share(&self) -> f64 {
         if is_large(self.arch) && self.arch.number >= 80 { 0.5 } else { 0.85 }
-    }
-
-    /// An RTX 3090 does, where Turing and the chips with HBM fetch two.
-    pub(crate) fn fetches_single_sectors(&self) -> bool {
-        self.arch.number >= 86 && !is_large(self.arch)
     }
 
     /// The clock that a launch begins at.

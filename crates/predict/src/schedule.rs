@@ -4,7 +4,7 @@
 //! memory and L1, and the SM's share of L2 and DRAM serve whoever comes first.
 
 use crate::code::{Code, Kind, Op};
-use crate::traffic::{Memory, dram_load_bytes};
+use crate::traffic::Memory;
 use crate::work::Pipe;
 use crate::{DeviceProfile, sample::Sample};
 use picojoule_ptx::Step;
@@ -17,6 +17,9 @@ const BARRIER_CYCLES: f64 = 20.0;
 const LONGEST_SLEEP_NS: u64 = 1_000_000;
 /// From the end of one block to the start of the next in its place.
 const TURNOVER_CYCLES: f64 = 200.0;
+/// And for each of its warps, by the empty blocks of an H100.
+const WARP_START_CYCLES: f64 = 8.0;
+const GOLDEN_STEP: f64 = 0.618_033_988_749_895;
 /// A warp goes on while its access waits in a queue of up to this length.
 const QUEUED_CYCLES: f64 = 32.0;
 
@@ -25,6 +28,8 @@ const QUEUED_CYCLES: f64 = 32.0;
 pub struct Share {
     pub l2: f64,
     pub dram: f64,
+    /// How long a request waits in DRAM's queues, on average.
+    pub queue_cycles: f64,
 }
 
 #[derive(Default)]
@@ -93,6 +98,8 @@ struct Sm<'a> {
     load_store: f64,
     l2: f64,
     dram: f64,
+    /// Steps evenly through 0 to 1, in place of random numbers.
+    chance: f64,
     finished: usize,
     found: Schedule,
 }
@@ -198,6 +205,11 @@ impl<'a> Sm<'a> {
         let is_on_its_way = arrivals[number] > *started;
         let own = if is_on_its_way {
             arrivals[number].max(moved + self.profile.latency_cycles.l1)
+        } else if served.waits_for_dram {
+            // The waits differ widely, and a block or a request of many lines waits for the longest.
+            self.chance = (self.chance + GOLDEN_STEP).fract();
+            let longest = self.chance.powf(served.l2_lines.max(1.0).recip());
+            moved + served.latency_cycles - self.share.queue_cycles * (1.0 - longest).ln()
         } else {
             moved + served.latency_cycles
         };
@@ -221,7 +233,12 @@ impl<'a> Sm<'a> {
                 moved = moved.max(reserve(&mut self.l2, start, served.l2_bytes / self.share.l2));
             }
             if served.dram_bytes > 0.0 {
-                let load_bytes = dram_load_bytes(served.dram_bytes, served.lone_bytes);
+                let load_bytes = self.profile.slowdowns.dram_bytes(
+                    op.kind,
+                    served.dram_bytes,
+                    served.lone_bytes,
+                    served.partial_bytes,
+                );
                 moved = moved.max(reserve(&mut self.dram, start, load_bytes / self.share.dram));
             }
             done = done.max(self.arrival(block, number, start, moved));
@@ -238,7 +255,7 @@ impl<'a> Sm<'a> {
         let spills = op.spill_accesses();
         if spills > 0.0 {
             let queued = reserve(&mut self.load_store, start, spills * 32.0 / self.profile.lanes.load_store);
-            let l2_bytes = self.memory.spill_load_bytes(op) / op.warps.max(1.0);
+            let l2_bytes = self.memory.spill_load_bytes(op, self.profile) / op.warps.max(1.0);
             let missed = reserve(&mut self.l2, queued, l2_bytes / self.share.l2);
             start = start.max(queued - QUEUED_CYCLES).max(missed - self.profile.latency_cycles.dram);
         }
@@ -311,20 +328,22 @@ impl<'a> Sm<'a> {
         if running > 0 {
             return;
         }
+        let turnover_cycles = TURNOVER_CYCLES + WARP_START_CYCLES * self.width() as f64;
         if generation == self.measured {
             let width = self.width();
             let longest = self.warps[block * width..][..width].iter().map(|warp| warp.whole_cycles).fold(0.0, f64::max);
-            self.found.block_cycles += (longest + TURNOVER_CYCLES) / self.blocks.len() as f64;
-            self.found.sampled_cycles += (now - started + TURNOVER_CYCLES) / self.blocks.len() as f64;
+            self.found.block_cycles += (longest + turnover_cycles) / self.blocks.len() as f64;
+            self.found.sampled_cycles += (now - started + turnover_cycles) / self.blocks.len() as f64;
             self.finished += 1;
         }
         self.blocks[block].generation += 1;
         if self.measured > 0 {
-            self.start_block(block, now + TURNOVER_CYCLES);
+            self.start_block(block, now + turnover_cycles);
         }
     }
 }
 
+#[derive(Clone, Copy)]
 pub struct Scheduler<'a> {
     pub code: &'a Code<'a>,
     pub sample: &'a Sample,
@@ -365,6 +384,7 @@ impl Scheduler<'_> {
             load_store: 0.0,
             l2: 0.0,
             dram: 0.0,
+            chance: 0.5,
             finished: 0,
             found: Schedule { op_cycles: vec![0.0; code.ops.len()], ..Schedule::default() },
         };

@@ -4,7 +4,7 @@ use crate::code::{Code, Kind};
 use crate::l2::Room;
 use crate::sample::Sample;
 use crate::schedule::{SCHEDULERS, Schedule, Scheduler, Share};
-use crate::traffic::{self, Memory, Stack, dram_load_bytes, l2_load_bytes};
+use crate::traffic::{self, Memory, Stack};
 use crate::work::Pipe;
 use crate::{DeviceProfile, PredictError, Subject, fold, machine, order::arrange, registers, serial};
 use picojoule_ptx::{Counts, Function, SmLimits};
@@ -18,6 +18,8 @@ const DRAM: &str = "DRAM bandwidth";
 const L2: &str = "L2 bandwidth";
 /// How sharply latency gives way to bandwidth. Chains of loads on an RTX 3090 take 1.17 times as long where the two meet.
 const SHARPNESS: f64 = 4.0;
+/// Shorter queues are not worth a second schedule.
+const LEAST_QUEUE_CYCLES: f64 = 10.0;
 const LEAST_L1_BYTES: f64 = 16_384.0;
 /// A resource that is this busy is the bottleneck.
 const SATURATED: f64 = 0.7;
@@ -64,8 +66,10 @@ fn bounds(code: &Code, memory: &Memory, blocks: f64, profile: &DeviceProfile) ->
         }
         pipes[Pipe::LoadStore as usize] += totals.pipe_cycles + spills * 32.0 / profile.lanes.load_store;
         issued += op.warps * op.issued();
-        l2_bytes += l2_load_bytes(op, totals) + memory.spill_load_bytes(op);
-        dram_bytes += dram_load_bytes(totals.dram_bytes, totals.lone_bytes) + memory.spilled_dram_bytes(op);
+        l2_bytes += profile.slowdowns.l2_bytes(op.kind, totals.l2_bytes, totals.l2_lines)
+            + memory.spill_load_bytes(op, profile);
+        dram_bytes += profile.slowdowns.dram_bytes(op.kind, totals.dram_bytes, totals.lone_bytes, totals.partial_bytes)
+            + memory.spilled_dram_bytes(op);
     }
     let busiest_sm_share = (blocks / f64::from(profile.sm_count)).ceil() / blocks;
     let moved_bytes: f64 = memory.totals.iter().map(|totals| totals.l2_bytes).sum();
@@ -76,7 +80,7 @@ fn bounds(code: &Code, memory: &Memory, blocks: f64, profile: &DeviceProfile) ->
         (L2, (l2_bytes / profile.l2_bytes_per_cycle).max(port_cycles)),
         (DRAM, dram_bytes / profile.dram_bytes_per_cycle()),
         ("atomics on one address", memory.contention()),
-        ("starting blocks", blocks),
+        ("starting blocks", blocks * profile.block_start_cycles),
     ]);
     all.sort_by(|a, b| b.1.total_cmp(&a.1));
     all.into_iter().map(|(resource, cycles)| Bound { resource, cycles }).collect()
@@ -133,7 +137,7 @@ fn bound_cycles(bounds: &[Bound], is_wanted: impl Fn(&str) -> bool) -> f64 {
 /// `scheduler` has an average block's weights, and an even share of the bandwidth.
 fn duration(scheduler: Scheduler, counts: &Counts, room: &Room, resident: u64, bounds: &[Bound]) -> Duration {
     let Scheduler { code, sample, memory, profile, .. } = scheduler;
-    let port = Share { l2: L2_BYTES_PER_SM_CYCLE, dram: L2_BYTES_PER_SM_CYCLE };
+    let port = Share { l2: L2_BYTES_PER_SM_CYCLE, dram: L2_BYTES_PER_SM_CYCLE, ..scheduler.share };
     // In one wave all SMs want their bytes at once. Later they fall out of step, and one can use what another leaves.
     let is_in_step = room.blocks_per_sm <= resident as f64;
     let own = Scheduler { share: if is_in_step { scheduler.share } else { port }, ..scheduler };
@@ -157,6 +161,21 @@ fn duration(scheduler: Scheduler, counts: &Counts, room: &Room, resident: u64, b
         duration.last = Last::SerialLoop;
     }
     duration
+}
+
+/// DRAM's queues grow with its traffic, which slows the launch and so thins the traffic again.
+fn with_dram_queues(scheduler: Scheduler, counts: &Counts, room: &Room, resident: u64, bounds: &[Bound]) -> Duration {
+    let unqueued = duration(scheduler, counts, room, resident, bounds);
+    let busy_share = bound_cycles(bounds, |resource| resource == DRAM) / unqueued.cycles;
+    let queue_cycles = scheduler.profile.latency_cycles.dram_queue * busy_share;
+    if queue_cycles < LEAST_QUEUE_CYCLES {
+        return unqueued;
+    }
+    let share = Share { queue_cycles, ..scheduler.share };
+    let queued = duration(Scheduler { share, ..scheduler }, counts, room, resident, bounds);
+    // The time at which the two agree, if it grows in step with the queues.
+    let growth = (queued.cycles / unqueued.cycles - 1.0).max(0.0);
+    Duration { cycles: unqueued.cycles * (0.5 + (0.25 + growth).sqrt()), ..queued }
 }
 
 /// At the first clock throughout, with the rise to the full clock, and at that throughout.
@@ -239,6 +258,7 @@ fn bandwidth_share(blocks: f64, blocks_per_sm: f64, profile: &DeviceProfile) -> 
     Share {
         l2: (profile.l2_bytes_per_cycle / sharers).min(L2_BYTES_PER_SM_CYCLE),
         dram: profile.dram_bytes_per_cycle() / sharers,
+        queue_cycles: 0.0,
     }
 }
 
@@ -302,7 +322,7 @@ pub fn time<'m>(
         l2_bytes: profile.l2_mib * f64::from(1 << 20),
         safe_l2_bytes: profile.l2_mib * f64::from(1 << 20) * profile.safe_l2_share(),
         blocks_per_sm,
-        fetches_single_sectors: profile.fetches_single_sectors(),
+        fetches_single_sectors: crate::profile::fetches_single_sectors(profile.arch),
     };
     let memory =
         traffic::follow(&code, &sample, counts, &room, stack(subject.kernel, &code, resources.as_ref()), profile);
@@ -311,7 +331,7 @@ pub fn time<'m>(
     let share = bandwidth_share(blocks, blocks_per_sm, profile);
     let scheduler =
         Scheduler { code: &code, sample: &sample, memory: &memory, profile, share, weights: &sample.weights };
-    let Duration { cycles, last, schedule } = duration(scheduler, counts, &room, resident, &bounds);
+    let Duration { cycles, last, schedule } = with_dram_queues(scheduler, counts, &room, resident, &bounds);
     let dram_cycles = bound_cycles(&bounds, |resource| resource == DRAM);
     let chip_cycles = (cycles.powf(SHARPNESS) - dram_cycles.powf(SHARPNESS)).max(0.0).powf(1.0 / SHARPNESS);
     let chip_cycles = chip_cycles.max(bound_cycles(&bounds, |resource| resource != DRAM));

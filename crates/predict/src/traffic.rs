@@ -12,27 +12,8 @@ use rustc_hash::FxHashMap;
 const WAVEFRONT_BYTES: f64 = 128.0;
 /// L1 looks up this many lines in a cycle.
 const LINES_PER_CYCLE: f64 = 4.0;
-/// These three are from the probes of an RTX 3090. L2 takes a store, and an atomic, this many times as slowly as a
-/// read, counting one sector more for each line's address.
-const STORE_SLOWDOWN: f64 = 1.1;
-const ATOMIC_SLOWDOWN: f64 = 1.36;
-/// DRAM moves lone sectors this many times as slowly as a stream.
-const LONE_SLOWDOWN: f64 = 3.9;
-
-/// The bytes of a stream that would keep DRAM as busy.
-pub fn dram_load_bytes(bytes: f64, lone_bytes: f64) -> f64 {
-    bytes + (LONE_SLOWDOWN - 1.0) * lone_bytes
-}
-
-/// The bytes that would keep L2 as busy if they were read.
-pub fn l2_load_bytes(op: &Op, totals: &Totals) -> f64 {
-    let sent_bytes = totals.l2_bytes + SECTOR_BYTES * totals.l2_lines;
-    match op.kind {
-        Kind::Store => STORE_SLOWDOWN * sent_bytes,
-        Kind::Atomic => ATOMIC_SLOWDOWN * sent_bytes,
-        _ => totals.l2_bytes,
-    }
-}
+/// One slice of L2 holds a run of so many bytes, and takes its atomics a sector at a time.
+const SLICE_RUN_BYTES: f64 = 512.0;
 
 /// What one request of the sample takes.
 #[derive(Clone, Copy, Default)]
@@ -41,10 +22,12 @@ pub struct Served {
     pub l2_bytes: f64,
     pub l2_lines: f64,
     pub dram_bytes: f64,
-    /// Those of them that are in lone sectors.
+    /// Those of them that are in lone sectors, and in others that are stored to only in part.
     pub lone_bytes: f64,
+    pub partial_bytes: f64,
     /// When nothing else is in the way.
     pub latency_cycles: f64,
+    pub waits_for_dram: bool,
     /// See [`Lookup::filler`].
     pub filler: Option<u32>,
 }
@@ -68,6 +51,7 @@ pub struct Totals {
     pub l2_lines: f64,
     pub dram_bytes: f64,
     pub lone_bytes: f64,
+    pub partial_bytes: f64,
     /// The mean, when nothing else is in the way.
     pub latency_cycles: f64,
     /// The longest queue of atomic operations on one address, and that address if all blocks share it.
@@ -107,9 +91,9 @@ impl Memory {
     }
 
     /// The bytes that would keep L2 as busy as those lines.
-    pub fn spill_load_bytes(&self, op: &Op) -> f64 {
+    pub fn spill_load_bytes(&self, op: &Op, profile: &DeviceProfile) -> f64 {
         let [stored, loaded] = self.spilled_lines(op);
-        STORE_SLOWDOWN * (WAVEFRONT_BYTES + SECTOR_BYTES) * stored + WAVEFRONT_BYTES * loaded
+        profile.slowdowns.l2_bytes(Kind::Store, WAVEFRONT_BYTES * stored, stored) + WAVEFRONT_BYTES * loaded
     }
 }
 
@@ -147,7 +131,7 @@ fn wavefronts(op: &Op, request: &Request) -> f64 {
         None => request.wavefronts,
     };
     match request.area {
-        Area::Shared if op.kind == Kind::Atomic => 2.0 * f64::from(banked.max(request.most_on_one_address)),
+        Area::Shared if op.kind == Kind::Atomic => banked.max(request.most_on_one_address).into(),
         Area::Shared => banked.into(),
         Area::Global(_) => f64::from(banked).max((f64::from(request.lines) / LINES_PER_CYCLE).ceil()),
         // Threads' stacks are interleaved word by word, so one offset in all of them is one line.
@@ -207,19 +191,24 @@ impl Server<'_> {
         if lookup.distance_bytes > self.block_share_bytes {
             dram_sectors += lookup.again;
         }
+        let l2_lines = lookup.lines * l2_sectors / (lookup.fresh + lookup.again).max(1.0);
+        // Lone sectors hit or miss each by itself, and the request waits for the last.
+        let draws = if fate.lone_share > 0.5 { l2_lines.max(1.0) } else { 1.0 };
         Misses {
             l2_sectors,
-            l2_lines: lookup.lines * l2_sectors / (lookup.fresh + lookup.again).max(1.0),
+            l2_lines,
             dram_sectors: dram_sectors.min(l2_sectors),
             l2_chance: if lookup.again > 0.0 { 1.0 } else { f64::from(lookup.fresh > 0.0) * (1.0 - l1_share) },
-            dram_chance: dram_sectors / l2_sectors.max(1e-9),
+            dram_chance: 1.0 - (1.0 - (dram_sectors / l2_sectors.max(1e-9)).min(1.0)).powf(draws),
         }
     }
 
     fn serve(&mut self, op: &Op, request: &Request, lookup: &Lookup, fate: &Fate) -> Served {
         let cycles = &self.profile.latency_cycles;
         let passes = wavefronts(op, request);
-        let pipe_cycles = passes.max(32.0 / self.profile.lanes.load_store);
+        let is_shared_atomic = request.area == Area::Shared && op.kind == Kind::Atomic;
+        let busy_passes = if is_shared_atomic { passes * self.profile.slowdowns.shared_atomic } else { passes };
+        let pipe_cycles = busy_passes.max(32.0 / self.profile.lanes.load_store);
         let misses = match request.area {
             Area::Shared | Area::Constant => {
                 return Served { pipe_cycles, latency_cycles: cycles.shared, ..Served::default() };
@@ -227,13 +216,10 @@ impl Server<'_> {
             Area::Local => self.local_misses(op, passes),
             Area::Global(_) => self.global_misses(op, lookup, fate),
         };
-        let latency_cycles = if !self.waits_for_l2.next(misses.l2_chance) {
-            cycles.l1
-        } else if self.waits_for_dram.next(misses.dram_chance) {
-            cycles.dram
-        } else {
-            cycles.l2
-        };
+        let waits_for_l2 = self.waits_for_l2.next(misses.l2_chance);
+        let waits_for_dram = waits_for_l2 && self.waits_for_dram.next(misses.dram_chance);
+        let latency_cycles =
+            [cycles.l1, cycles.l2, cycles.dram][usize::from(waits_for_l2) + usize::from(waits_for_dram)];
         let directions = if op.kind == Kind::Atomic { 2.0 } else { 1.0 };
         let dram_bytes = misses.dram_sectors * SECTOR_BYTES * directions;
         let early_bytes =
@@ -244,7 +230,13 @@ impl Server<'_> {
             l2_lines: misses.l2_lines,
             dram_bytes: dram_bytes + early_bytes,
             lone_bytes: dram_bytes * fate.lone_share + early_bytes,
+            partial_bytes: if fate.is_partial && op.kind == Kind::Store {
+                dram_bytes * (1.0 - fate.lone_share)
+            } else {
+                0.0
+            },
             latency_cycles,
+            waits_for_dram,
             filler: lookup.filler,
         }
     }
@@ -302,6 +294,7 @@ fn add_request(total: &mut Totals, op: &Op, request: &Request, served: &Served, 
     total.l2_lines += times * served.l2_lines;
     total.dram_bytes += times * served.dram_bytes;
     total.lone_bytes += times * served.lone_bytes;
+    total.partial_bytes += times * served.partial_bytes;
     total.latency_cycles += times * served.latency_cycles / op.warps.max(1.0);
 }
 
@@ -383,7 +376,9 @@ pub fn follow(
                 let addresses = common.get(&step.site).copied().unwrap_or(in_buffer).max(1.0);
                 total.common_address =
                     total.common_address.or(request.first_address.filter(|_| common.contains_key(&step.site)));
-                total.contention += times * queued_operations(op, request, step.lanes) / addresses;
+                let on_an_address = queued_operations(op, request, step.lanes) / addresses;
+                let on_a_slice = request.sectors.len() as f64 / (fate.buffer_bytes / SLICE_RUN_BYTES).max(1.0);
+                total.contention += times * on_an_address.max(on_a_slice);
             }
         }
     }

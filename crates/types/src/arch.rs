@@ -19,6 +19,11 @@ pub struct Arch {
 pub struct ArchError(String);
 
 impl Arch {
+    /// From Hopper on, reads of one line by neighbouring SMs are merged on their way to L2.
+    pub fn merges_reads_of_l2(self) -> bool {
+        self.number >= 90
+    }
+
     /// One without a suffix: 90 is `sm_90`.
     pub const fn new(number: u32) -> Self {
         Self { number, suffix: None }

@@ -6,8 +6,6 @@ use std::{collections::BTreeMap, fmt};
 
 /// A companion may have companions of its own, this many levels down.
 pub const DEEPEST_COMPANION: u32 = 4;
-/// From Hopper on, reads of one line by neighbouring SMs are merged on their way to L2.
-const FIRST_MERGING_ARCH: u32 = 90;
 
 /// One generated kernel, with all that the fit needs to know about its loop.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -112,7 +110,7 @@ impl Benchmark {
     /// `None` if any number can.
     pub fn most_unmerged_warps(&self, device: &Device) -> Option<u32> {
         let loads_from_l2 = self.frame.streams() && self.level == Some(MemoryLevel::L2) && !self.is_store();
-        if !loads_from_l2 || device.arch.number < FIRST_MERGING_ARCH {
+        if !loads_from_l2 || !device.arch.merges_reads_of_l2() {
             return None;
         }
         Some(self.window_bytes?.checked_div(self.needs.tile_bytes)? as u32)

@@ -97,8 +97,11 @@ pub fn notes(counts: &Counts, overrides: &BTreeMap<u32, Override>, loop_lines: &
     notes
 }
 
-fn buffer_use(footprint: &Footprint) -> BufferUse {
-    let reuse = match (footprint.requested_bytes, footprint.touched_bytes) {
+fn buffer_use(footprint: &Footprint, counts: &Counts) -> BufferUse {
+    // A sample of the addresses bounds the footprint only if it already fills the buffer.
+    let is_bound = |bytes: &u128| counts.sampled[0].is_none() || *bytes >= u128::from(footprint.size_bytes);
+    let touched_bytes = footprint.touched_bytes.filter(is_bound);
+    let reuse = match (footprint.requested_bytes, touched_bytes) {
         (Some(requested), Some(touched)) if touched > 0 => Some(requested as f64 / touched as f64),
         _ => None,
     };
@@ -107,7 +110,7 @@ fn buffer_use(footprint: &Footprint) -> BufferUse {
         arg: footprint.argument,
         size_bytes: footprint.size_bytes,
         requested_bytes: footprint.requested_bytes.map(Count),
-        footprint_bytes: footprint.touched_bytes.map(Count),
+        footprint_bytes: touched_bytes.map(Count),
         reuse,
     }
 }
@@ -134,7 +137,7 @@ fn add_traffic(analysis: &mut KernelAnalysis, unit: &Unit, counts: &Counts) {
         });
     }
     analysis.bank_conflicts = Some(Count(bank_conflicts));
-    analysis.buffers.extend(counts.footprints.iter().map(buffer_use));
+    analysis.buffers.extend(counts.footprints.iter().map(|each| buffer_use(each, counts)));
 }
 
 /// Adds a launch's traffic, assumptions and notes.
