@@ -211,6 +211,11 @@ impl<'a> Levels<'a> {
     /// Among equals, the first.
     fn widest(&self, level: MemoryLevel, stem: &str, rows: &[Row]) -> Option<Access<'a>> {
         let own = self.run.benchmarks.iter().filter(|each| each.level == Some(level) && each.opcode.starts_with(stem));
-        own.filter_map(|each| Access::of(each, rows)).rev().max_by_key(|access| access.bytes)
+        let is_merged =
+            |each: &Benchmark| each.most_unmerged_warps(&self.run.info.gpu).is_some() && !each.needs.keeps_own_tiles;
+        own.filter(|each| !is_merged(each))
+            .filter_map(|each| Access::of(each, rows))
+            .rev()
+            .max_by_key(|access| access.bytes)
     }
 }

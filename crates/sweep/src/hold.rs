@@ -113,6 +113,7 @@ impl Holder {
                 _ => {
                     // Each try begins anew, so they must not add up.
                     length_s = most_s.min(session.now_s() - began_s + self.response.measure_s()).max(length_s);
+                    length_s = length_s.max(self.response.ripple_plateau_s().min(most_s));
                     continue;
                 }
             };
@@ -136,7 +137,15 @@ impl Holder {
         let length_s = series.window().duration_s() + series.queued_s();
         let wanted_s = match self.state(session, target, series.window(), may_cut) {
             State::Spoiled(_) => return false,
-            State::Steady(settle_s) => lengths_s.start.max(settle_s + self.response.measure_s()),
+            State::Steady(settle_s) => {
+                let window = series.window();
+                let trace = Trace::of_power(&session.recent, session.bench.sensor, window);
+                let ripple_s = self.response.ripple_read_s(&trace, window.start_s + settle_s).unwrap_or(0.0);
+                // The last few readings of a strong ripple can be level by chance.
+                let is_late = settle_s > self.response.settle_s() + self.response.update_s();
+                let least_s = if is_late { self.response.ripple_plateau_s() } else { 0.0 };
+                lengths_s.start.max(least_s).max(settle_s + self.response.measure_s().max(ripple_s))
+            }
             State::Unsettled => f64::INFINITY,
         };
         length_s < wanted_s.min(lengths_s.end) && !self.is_late(session, series)
@@ -176,7 +185,7 @@ impl Holder {
             return None;
         }
         let Power { trace, level_w, step_w } = Power::during(session, window)?;
-        let mut from_s = if self.response.is_level_ripple(&trace, earliest_s, window.end_s) {
+        let mut from_s = if self.response.ripple_read_s(&trace, earliest_s).is_some() {
             earliest_s
         } else {
             trace.flat_from_s(self.response.band_w(level_w, step_w))?.max(earliest_s)

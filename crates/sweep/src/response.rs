@@ -15,6 +15,8 @@ const ASSUMED_UPDATE_S: f64 = 0.1;
 const LIGHT_LOAD: f64 = 1.5;
 /// No plateau has more say in the noise than this many readings.
 const MOST_VOTES: usize = 40;
+/// So many readings tell a ripple from a step.
+const RIPPLE_READINGS: f64 = 8.0;
 /// A load that ripples is read until its mean is good to this share of what it adds.
 const RIPPLE_ERROR_SHARE: f64 = 0.02;
 /// A plateau is read for at least this many of the sensor's updates.
@@ -56,7 +58,9 @@ pub struct Response {
     method: Method,
     lowest_w: f64,
     noises_w: Recent,
+    /// What heavy loads show, in watts and as shares of what they add.
     ripples_w: Recent,
+    ripple_shares: Recent,
     updates_s: Recent,
     ramps_s: Recent,
 }
@@ -71,6 +75,7 @@ impl Response {
             lowest_w: f64::INFINITY,
             noises_w: Recent::default(),
             ripples_w: Recent::default(),
+            ripple_shares: Recent::default(),
             updates_s: Recent::default(),
             ramps_s: Recent::default(),
         }
@@ -88,25 +93,35 @@ impl Response {
     /// How far the readings of a plateau may range: noise, the heat that follows its step, and a card's own wander.
     pub fn band_w(&self, level_w: f64, step_w: f64) -> f64 {
         let settings = &self.method.sweep;
-        let noise_w = settings.band_noise_deviations * self.noise_w();
+        let noise_w = settings.band_noise_deviations * self.noise_w().max(self.usual_ripple_w(level_w));
         let heat_w = settings.band_step_percent / 100.0 * step_w.abs();
         let wander_w = settings.band_level_percent / 100.0 * level_w;
         noise_w + heat_w + wander_w
     }
 
-    /// Whether the readings from `start_s` to `end_s` swing about one level, and have been read for long enough.
+    /// How long to read for, if the readings from `start_s` on swing about one level by more than most loads' do.
     ///
     /// A launch's warps end at different times, so power sags at its end. A sensor that sees only a part of the time
     /// catches that sag in some readings and not in others. On an H100 they then differ by up to a third of the load.
-    pub fn is_level_ripple(&self, trace: &Trace, start_s: f64, end_s: f64) -> bool {
+    pub fn ripple_read_s(&self, trace: &Trace, start_s: f64) -> Option<f64> {
         let settings = &self.method.sweep;
-        let (Some(ripple_w), Some((_, level_w))) = (trace.ripple(start_s), trace.last()) else { return false };
-        let band_w = self.band_w(level_w, 0.0) + settings.band_noise_deviations * (ripple_w - self.noise_w());
+        let ripple_w = trace.ripple(start_s).filter(|ripple_w| *ripple_w > RIPPLING * self.noise_w())?;
+        let (_, level_w) = trace.last()?;
+        let band_w = self.band_w(level_w, 0.0) + settings.band_noise_deviations * ripple_w;
+        trace.flat_from_s(band_w).filter(|flat_s| *flat_s <= start_s + self.update_s())?;
         let error_w = settings.target_error_w.max(RIPPLE_ERROR_SHARE * (level_w - self.lowest_w));
-        let needed_s = ((ripple_w / error_w).powi(2) * self.update_s()).min(settings.longest_read_s);
-        ripple_w > RIPPLING * self.noise_w()
-            && trace.flat_from_s(band_w).is_some_and(|flat_s| flat_s <= start_s + self.update_s())
-            && end_s - start_s >= needed_s
+        Some(((ripple_w / error_w).powi(2) * self.update_s()).min(settings.longest_read_s / 2.0))
+    }
+
+    /// A plateau of this length shows whether it ripples.
+    pub fn ripple_plateau_s(&self) -> f64 {
+        if self.ripples() { self.settle_s() + RIPPLE_READINGS * self.update_s() } else { 0.0 }
+    }
+
+    /// What the usual load at this level ripples by.
+    fn usual_ripple_w(&self, level_w: f64) -> f64 {
+        let share = self.ripple_shares.quantile(0.75).filter(|_| self.ripples());
+        share.map_or(0.0, |share| share / MEDIAN_SIZE * (level_w - self.lowest_w))
     }
 
     /// Whether the usual heavy load does.
@@ -150,8 +165,13 @@ impl Response {
     pub fn learn_noise(&mut self, trace: &Trace, steady_from_s: f64) {
         let Some((_, level_w)) = trace.last() else { return };
         self.lowest_w = self.lowest_w.min(level_w);
-        let kind = if level_w <= LIGHT_LOAD * self.lowest_w { &mut self.noises_w } else { &mut self.ripples_w };
-        kind.extend(trace.noise(steady_from_s).take(MOST_VOTES));
+        if level_w <= LIGHT_LOAD * self.lowest_w {
+            self.noises_w.extend(trace.noise(steady_from_s).take(MOST_VOTES));
+        } else {
+            let sizes_w = || trace.noise(steady_from_s).take(RIPPLE_READINGS as usize);
+            self.ripples_w.extend(sizes_w());
+            self.ripple_shares.extend(sizes_w().map(|size_w| size_w / (level_w - self.lowest_w)));
+        }
         self.updates_s.extend(trace.intervals_s());
     }
 

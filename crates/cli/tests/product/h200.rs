@@ -2,37 +2,24 @@
 
 use crate::support::*;
 use picojoule_types::{Advice, Disturbance, Flag, Status, Table};
-use std::process::Command;
-
-fn recordings() -> Workdir {
-    let workdir = Workdir::new();
-    let archive = repository().join("data/h200/recordings.tar.gz");
-    exits(0, Command::new("tar").arg("-xzf").arg(archive).current_dir(workdir.path("")));
-    workdir
-}
-
-fn fitted(workdir: &Workdir, run: &str) -> Table {
-    exits(0, &mut workdir.command(&format!("fit {run}")));
-    workdir.table(run)
-}
 
 #[test]
 fn the_shipped_table_follows_from_the_sweep() {
-    let workdir = recordings();
+    let workdir = recordings("h200");
     fitted(&workdir, "sweep");
     assert_shipped(&workdir, "sweep", "h200");
 }
 
 #[test]
 fn a_real_cards_intercepts_and_scatter_are_no_disturbance() {
-    let table = fitted(&recordings(), "sweep");
+    let table = fitted(&recordings("h200"), "sweep");
     assert_eq!(disturbed(&table, Disturbance::HiddenLoad), 0);
-    assert_eq!(table.verdict.unwrap().advice, Advice::Use);
+    assert_eq!(table.verdict.unwrap().advice, Advice::UseExcept);
 }
 
 #[test]
 fn stamps_that_a_loop_overwrote_reject_no_row() {
-    let table = fitted(&recordings(), "sweep");
+    let table = fitted(&recordings("h200"), "sweep");
     for id in ["ld.shared.v4.b32", "st.shared.b32"] {
         assert_eq!(row(&table, id).status, Status::Ok);
     }
@@ -40,13 +27,13 @@ fn stamps_that_a_loop_overwrote_reject_no_row() {
 
 #[test]
 fn rows_of_l2_that_are_no_faster_than_dram_are_confirmed_by_their_cost() {
-    let table = fitted(&recordings(), "sweep");
-    assert!(!row(&table, "ld.global.cg.b32-l2").flags.contains(&Flag::LevelUnconfirmed));
+    let table = fitted(&recordings("h200"), "sweep");
+    assert!(!row(&table, "st.global.b32-l2").flags.contains(&Flag::LevelUnconfirmed));
 }
 
 #[test]
 fn plateaus_of_ten_seconds_give_what_brief_ones_do() {
-    let workdir = recordings();
+    let workdir = recordings("h200");
     let (brief, long) = (fitted(&workdir, "sweep"), fitted(&workdir, "holds"));
     let pairs = long.rows.iter().filter_map(|long| Some((brief.rows.iter().find(|it| it.id == long.id)?, long)));
     assert_eq!(pairs.clone().count(), 8);
@@ -58,7 +45,7 @@ fn plateaus_of_ten_seconds_give_what_brief_ones_do() {
 
 #[test]
 fn the_rows_that_nvidia_publishes_a_rate_for_run_at_it() {
-    let table = fitted(&recordings(), "sweep");
+    let table = fitted(&recordings("h200"), "sweep");
     for (id, lanes) in [("mad.lo.s32", 64.0), ("dp4a.u32.u32", 64.0), ("popc.b32", 16.0), ("ex2.approx.ftz.f32", 16.0)]
     {
         let cycles_per_warp = row(&table, id).throughput_cycles.unwrap();
@@ -68,7 +55,7 @@ fn the_rows_that_nvidia_publishes_a_rate_for_run_at_it() {
 
 #[test]
 fn the_simulated_h200_rests_where_the_real_one_did() {
-    let workdir = recordings();
+    let workdir = recordings("h200");
     let real = fitted(&workdir, "sweep");
     exits(0, &mut workdir.command("sweep --rig sim:h200 --profile quick --out simulated"));
     let floor_w = |table: &Table| table.board.floor_w.unwrap().value;

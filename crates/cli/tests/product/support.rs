@@ -205,7 +205,22 @@ pub fn assert_shipped(workdir: &Workdir, run: &str, name: &str) {
     let fresh = workdir.table(run);
     assert_eq!(kept.rows.len(), fresh.rows.len());
     for (kept, fresh) in kept.rows.iter().zip(&fresh.rows) {
-        assert!((kept.energy_pj.unwrap() / fresh.energy_pj.unwrap() - 1.0).abs() < 1e-4, "{kept:?} {fresh:?}");
-        assert!((kept.ci_high_pj.unwrap() / fresh.ci_high_pj.unwrap() - 1.0).abs() < 1e-4, "{kept:?} {fresh:?}");
+        assert_eq!((kept.status, &kept.flags), (fresh.status, &fresh.flags), "{}", kept.id);
+        for pair in [kept.energy_pj.zip(fresh.energy_pj), kept.ci_high_pj.zip(fresh.ci_high_pj)] {
+            assert!(pair.is_none_or(|(a, b)| (a - b).abs() <= 1e-4 * a.max(1.0)), "{kept:?} {fresh:?}");
+        }
     }
+}
+
+/// A folder that holds what was recorded on a real `card`.
+pub fn recordings(card: &str) -> Workdir {
+    let workdir = Workdir::new();
+    let archive = repository().join("data").join(card).join("recordings.tar.gz");
+    exits(0, Command::new("tar").arg("-xzf").arg(archive).current_dir(workdir.path("")));
+    workdir
+}
+
+pub fn fitted(workdir: &Workdir, run: &str) -> Table {
+    exits(0, &mut workdir.command(&format!("fit {run}")));
+    workdir.table(run)
 }
