@@ -8,7 +8,8 @@ use picojoule_types::{RIPPLING, Run};
 
 /// Loads that add less than the first share of the power at rest are light, and more than the second heavy.
 const LIGHT_AND_HEAVY: [f64; 2] = [0.5, 1.0];
-const LEAST_READINGS: usize = 12;
+/// Of each kind. The medians of fewer differ twofold by chance.
+const LEAST_READINGS: usize = 24;
 /// Nine in ten of an H100's plateaus scatter by less than this share of their load, or than these watts.
 const STRONG_SHARE: f64 = 0.02;
 const LEAST_STRONG_W: f64 = 3.0;

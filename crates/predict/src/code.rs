@@ -73,6 +73,8 @@ pub struct Op<'m> {
     pub widened_bytes: Option<u8>,
     /// For a load from global memory: its first place in ptxas's machine code.
     pub load_place: Option<usize>,
+    /// For an atomic: whether that code has a warp vote on it, and one lane make it. `None` without that code.
+    pub is_summed: Option<bool>,
     /// By ptxas's machine code: the share of its executions that is left of it, and the instructions that go with each.
     /// Helpers compute, and controls only steer.
     pub own_share: f64,
@@ -224,6 +226,7 @@ impl<'m> Code<'m> {
                 fused_opcode: None,
                 widened_bytes: None,
                 load_place: None,
+                is_summed: None,
                 own_share: 1.0,
                 helpers: 0.0,
                 controls: 0.0,

@@ -138,6 +138,9 @@ pub fn apply(code: &mut Code, machine: &[MachineInstruction], profile: &DevicePr
         if let Some(at) = at.filter(|_| stem(each) == "LDG") {
             code.ops[at].load_place.get_or_insert(place);
         }
+        if let Some(op) = at.map(|at| &mut code.ops[at]).filter(|op| op.kind == Kind::Atomic) {
+            *op.is_summed.get_or_insert(false) |= stem(each).starts_with("VOTE");
+        }
     }
     let mut made = vec![Made::default(); code.ops.len()];
     let mut last = code.entry;

@@ -277,8 +277,9 @@ fn common_addresses(code: &Code, sample: &Sample) -> FxHashMap<u32, f64> {
 
 /// The operations that one atomic request of so many `lanes` queues.
 fn queued_operations(op: &Op, request: &Request, lanes: u8) -> f64 {
-    // ptxas sums a warp's integers first when they all go to one address.
-    let is_summed = request.distinct_addresses == 1 && op.has("add") && !op.instruction.opcode.contains(".f");
+    // ptxas sums a warp's integers first when it can tell that they all go to one address.
+    let is_integer_sum = op.has("add") && !op.instruction.opcode.contains(".f");
+    let is_summed = request.distinct_addresses == 1 && op.is_summed.unwrap_or(is_integer_sum);
     if is_summed { 1.0 } else { lanes.into() }
 }
 
@@ -376,8 +377,12 @@ pub fn follow(
                 let addresses = common.get(&step.site).copied().unwrap_or(in_buffer).max(1.0);
                 total.common_address =
                     total.common_address.or(request.first_address.filter(|_| common.contains_key(&step.site)));
-                let on_an_address = queued_operations(op, request, step.lanes) / addresses;
-                let on_a_slice = request.sectors.len() as f64 / (fate.buffer_bytes / SLICE_RUN_BYTES).max(1.0);
+                let operations = queued_operations(op, request, step.lanes);
+                let on_an_address = operations / addresses;
+                // Lanes that meet on an address go one after another.
+                let passes =
+                    (request.sectors.len() as f64 * f64::from(request.most_on_one_address.max(1))).min(operations);
+                let on_a_slice = passes / (fate.buffer_bytes / SLICE_RUN_BYTES).max(1.0);
                 total.contention += times * on_an_address.max(on_a_slice);
             }
         }

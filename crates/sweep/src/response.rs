@@ -126,7 +126,8 @@ impl Response {
 
     /// Whether the usual heavy load does.
     pub fn ripples(&self) -> bool {
-        self.ripples_w.quantile(0.5).is_some_and(|median_w| median_w / MEDIAN_SIZE > RIPPLING * self.noise_w())
+        let median_w = self.ripples_w.quantile(0.5).filter(|_| self.ripples_w.0.len() >= 3 * ENOUGH);
+        median_w.is_some_and(|median_w| median_w / MEDIAN_SIZE > RIPPLING * self.noise_w())
     }
 
     pub fn is_learned(&self) -> bool {

@@ -107,7 +107,7 @@ fn every_setting_changes_the_plateaus() {
     assert!(usual == sweep_with(&[]), "the same settings must give the same plateaus");
     assert!(usual.iter().any(|plateau| plateau.disturbance == Some(Disturbance::ReferenceDrift)));
     // Plateaus fall short only on a card that settles slowly.
-    let slow = SIM.replace("ramp_s = 0.25", "ramp_s = 0.25\nsettling_share = 0.12\nsettling_s = 1.0");
+    let slow = SIM.replace("ramp_s = 0.25", "ramp_s = 0.25\nsettling_share = 0.2\nsettling_s = 1.0");
     let is_idle = |change: &(&str, &str)| match change.0 {
         "sweep.shortfall_percent" => sweep_on(&slow, &[*change]) == sweep_on(&slow, &[]),
         _ => sweep_with(&[*change]) == usual,

@@ -111,11 +111,13 @@ fn a_calibration_corrects_its_own_card_and_no_other() {
         &mut workdir
             .command("sweep --rig rig.toml --only {add,mul}.*f32 --out corrected --calibration out/calibration.json"),
     );
-    assert!((ratio("plain") - 0.95).abs() < 0.015 && (ratio("corrected") - 1.0).abs() < 0.015);
+    // So few rows have a median that scatters by about 1 %. Only the same run, fitted again, shows the gain more closely.
+    let plain = ratio("plain");
+    assert!((plain - 0.95).abs() < 0.02 && (ratio("corrected") - 1.0).abs() < 0.02);
     assert!(workdir.table("corrected").sensor_uncertainty_percent.unwrap() < 1.5);
     exits(0, &mut workdir.command("fit plain --calibration out"));
     exits(0, &mut workdir.command("report plain"));
-    assert!((ratio("plain") - 1.0).abs() < 0.015);
+    assert!((plain / ratio("plain") - 0.95).abs() < 0.005);
 
     fails(
         &mut workdir.command("sweep --rig rig.toml --seed 2 --out other --calibration out"),

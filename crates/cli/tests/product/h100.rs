@@ -127,6 +127,11 @@ fn each_habit_of_the_memory_takes_the_time_that_its_probe_did() {
         let launch = named(&scored["launches"], name);
         assert!((number(&launch["predicted"]["time"]) / number(&launch["time_s"]) - 1.0).abs() < 0.2, "{launch}");
     }
+    // Lanes that happen to meet on an address are not summed first.
+    for name in ["add_random-1", "add_random-8", "add_random-32"] {
+        let launch = named(&scored["launches"], name);
+        assert!((0.6..1.5).contains(&(number(&launch["predicted"]["time"]) / number(&launch["time_s"]))), "{launch}");
+    }
 }
 
 #[test]

@@ -377,7 +377,7 @@ fn shipped_tables_predict_by_name_with_their_own_card_and_credit() {
         &mut workdir.command("compare rtx-3090 rtx-3080"),
         2,
         "no table rtx-3080",
-        "a100, h200, rtx-3090, rtx-4000-ada",
+        "a100, h100, h200, rtx-3090, rtx-4000-ada",
     );
     // A user's own folder of that name wins.
     workdir.write("m.csv", probes());

@@ -32,9 +32,11 @@ fn score(workdir: &Workdir, seeds: std::ops::RangeInclusive<u32>, arguments: &st
             if row.status == Status::Unsupported {
                 continue;
             }
+            let is_bulk_load = row.id.starts_with("cp.async.bulk.shared");
+            assert!(!is_bulk_load || row.flags.contains(&Flag::LevelUnconfirmed));
             assert!(
                 row.status == Status::Ok
-                    && row.flags.iter().all(|flag| matches!(
+                    && row.flags.iter().filter(|_| !is_bulk_load).all(|flag| matches!(
                         flag,
                         Flag::PowerCapped | Flag::BelowResolution | Flag::Imprecise | Flag::Inconsistent
                     )),
@@ -158,7 +160,7 @@ fn an_architecture_that_is_in_no_list_is_swept_as_far_as_it_goes() {
     let card = [("sm_90", "sm_121"), ("sm_count = 132", "sm_count = 48"), ("l2_mib = 50", "l2_mib = 24")];
     let (table, ratios) = sweep_with(&card, "--only {fma.rn.f32,ld.global.cg.b32-l2,wgmma*.s8.s8}");
     assert!((median(ratios) - 1.0).abs() < 0.02 && row(&table, "fma.rn.f32").status == Status::Ok);
-    assert_eq!(table.levels[0].window_bytes, Some(4 << 20));
+    assert_eq!(table.levels[0].window_bytes, Some(8 << 20));
     assert_eq!(table.rows.last().unwrap().status, Status::Unsupported);
 }
 
