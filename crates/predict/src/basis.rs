@@ -66,7 +66,7 @@ impl Basis {
             None => DeviceProfile::of_table(table.ok_or(PredictError::NoBasis)?)?,
         };
         if !self.starts_cold {
-            profile.cold_start = None;
+            profile.passed_cold_start = profile.cold_start.take().filter(|_| table.is_none() && self.clock.is_none());
         } else if profile.cold_start.is_none() {
             return Err(PredictError::NoColdStart(profile.name));
         }

@@ -27,7 +27,14 @@ pub fn unknown_length(timing: &Timing) -> Option<u32> {
 
 fn of_clock(timing: &Timing, profile: &DeviceProfile) -> String {
     let Some(start) = profile.cold_start else {
-        return format!("The launch is one of many back to back, at {:.0} MHz.", profile.clock_mhz);
+        let hint = profile.passed_cold_start.map(|start| {
+            format!(
+                " This card runs at {:.0} MHz for its first {} s of work. If you time it in short bursts, add --cold-start.",
+                start.clock_mhz, start.boosts_after_s
+            )
+        });
+        let hint = hint.unwrap_or_default();
+        return format!("The launch is one of many back to back, at {:.0} MHz.{hint}", profile.clock_mhz);
     };
     format!(
         "The launch is timed in a short burst, which this card runs at {:.0} MHz. After {} s of unbroken work it runs \

@@ -52,6 +52,9 @@ pub struct DeviceProfile {
     /// Where these figures come from, in words.
     #[serde(skip)]
     pub source: String,
+    /// The card's `cold_start`, where the launch is taken to come after it.
+    #[serde(skip)]
+    pub passed_cold_start: Option<ColdStart>,
     /// The card's own clock under load, whatever `clock_mhz` has been set to.
     #[serde(skip)]
     pub top_clock_mhz: f64,

@@ -228,3 +228,15 @@ fn a_cost_that_only_stands_in_does_not_slow_a_launch() {
     assert_eq!(found["time_s"], found["modelled_time_s"]);
     assert!(found["time_high_s"].as_f64().unwrap() > 1.6 * found["time_s"].as_f64().unwrap());
 }
+
+#[test]
+fn a_card_that_starts_cold_says_so_when_it_is_taken_to_be_warm() {
+    let workdir = Workdir::new();
+    let text = |device: &str| {
+        let launch = "--grid 64 --block 256 --arg f32:2 --arg buf:f32:16384 --arg buf:f32:16384";
+        let mut predict = workdir.command(&format!("predict {launch} --device {device}"));
+        exits(0, predict.arg(repository().join("examples/saxpy.ptx")))
+    };
+    assert!(text("a100-pcie-40gb").contains("765 MHz for its first"));
+    assert!(!text("rtx-3090").contains("--cold-start"));
+}
