@@ -28,8 +28,8 @@ fn while_still(mut trend: Trend, others: &[&Value]) -> Trend {
     trend
 }
 
-/// Whether a modifier or a type keeps the result from being a line, whatever the operation.
-fn is_never_a_line(alu: &Alu) -> bool {
+/// Whether a modifier or a type keeps the rules for integers from holding, whatever the operation.
+fn is_no_integer_line(alu: &Alu) -> bool {
     let uses_carry = alu.reads_carry || alu.writes_carry;
     alu.sat || alu.relu || uses_carry || alu.ty.is_pair || alu.last_type.format.is_some()
 }
@@ -288,9 +288,11 @@ impl Rules<'_> {
             }
         }
         let is_known = sources.iter().all(|source| source.trend.unknown.is_none());
-        let may_be_line = is_known && !is_never_a_line(alu) && sources.iter().any(|source| source.trend.moves());
-        if may_be_line && let Some(line) = self.line(alu, [a, b, c]) {
-            return line;
+        if is_known && sources.iter().any(|source| source.trend.moves()) {
+            let line = if is_no_integer_line(alu) { self.float_line(alu, sources) } else { self.line(alu, [a, b, c]) };
+            if let Some(line) = line {
+                return line;
+            }
         }
         Trend::opaque(sources.iter().map(|source| &source.trend))
     }

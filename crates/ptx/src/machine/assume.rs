@@ -80,6 +80,10 @@ impl Machine<'_> {
         let sampling = if is_branch { self.effort.branches } else { self.effort.addresses };
         if !trend.terms.is_empty() && self.axes.restrict(trend, sampling, self.steps, firm_from) {
             self.doubts.sampled[usize::from(is_branch)].get_or_insert(site);
+            for term in trend.terms.iter().filter(|_| is_branch) {
+                let axis = &mut self.axes.0[term.axis];
+                axis.has_sampled_branch |= axis.extent > term.limit;
+            }
         }
     }
 

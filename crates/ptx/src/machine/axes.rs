@@ -22,6 +22,8 @@ pub struct Axis {
     pub behind: u64,
     /// The most that a sample may stand for.
     pub longest_sample: u64,
+    /// A branch has been taken to go one way along more of it than is known.
+    pub has_sampled_branch: bool,
     /// The slopes and moduli of remainders that were taken along it.
     wraps: Vec<(i128, i128)>,
 }
@@ -29,7 +31,7 @@ pub struct Axis {
 impl Axis {
     /// One along which no remainder has been taken yet.
     pub fn new(extent: u64, behind: u64, longest_sample: u64) -> Self {
-        Self { extent, behind, longest_sample, wraps: Vec::new() }
+        Self { extent, behind, longest_sample, ..Self::default() }
     }
 
     /// A stride at which those remainders stand still, or nearly, as with the multiplier that stands for a division.

@@ -1,13 +1,13 @@
-//! The loop that runs a warp, and the instructions that only compute.
+//! The loop that runs a warp, and hands each instruction to what executes it.
 
 use super::affine::Rules;
 use super::block::Barriers;
-use super::value::{Lanes, Trend, Value, WHOLE_WARP, lanes_of};
+use super::value::{Trend, Value, WHOLE_WARP};
 use super::warp::Warp;
 use super::{Machine, Mode, Stop};
 use crate::Problem;
 use crate::program::{Emulated, Kind, Op, Source, Space, Special};
-use crate::semantics::{Alu, Half, Operation, Type};
+use crate::semantics::Type;
 
 /// Why a warp is not running just now.
 #[derive(Clone, Copy, PartialEq)]
@@ -16,42 +16,6 @@ pub enum Status {
     Ready,
     AtBarrier,
     Done,
-}
-
-/// The commonest integer instructions run on all lanes at once, and the others lane by lane.
-fn compute(alu: &Alu, [a, b, c, d]: &[Value; 4], active: u32) -> (Lanes, Lanes) {
-    fn each(compute: impl Fn(usize) -> u64) -> (Lanes, Lanes) {
-        (std::array::from_fn(compute), [0; 32])
-    }
-    let a = &a.lanes;
-    let b = &b.lanes;
-    let c = &c.lanes;
-    let ty = alu.ty;
-    let uses_carry = alu.reads_carry || alu.writes_carry;
-    let is_modified = alu.sat || uses_carry || alu.is_24_bit || alu.half == Half::High;
-    let is_plain = alu.last_type.format.is_none() && !ty.is_pair && !is_modified;
-    match alu.operation {
-        _ if !is_plain => {}
-        Operation::Add => return each(|lane| a[lane].wrapping_add(b[lane])),
-        Operation::Sub => return each(|lane| a[lane].wrapping_sub(b[lane])),
-        Operation::And => return each(|lane| a[lane] & b[lane]),
-        Operation::Or => return each(|lane| a[lane] | b[lane]),
-        Operation::Xor => return each(|lane| a[lane] ^ b[lane]),
-        Operation::Shl => return each(|lane| a[lane].unbounded_shl(b[lane] as u32)),
-        Operation::Mul | Operation::Mad => {
-            return each(|lane| ty.extend(a[lane]).wrapping_mul(ty.extend(b[lane])).wrapping_add(c[lane]));
-        }
-        Operation::Setp if alu.combine.is_none() => {
-            let truths = each(|lane| alu.relation.holds(Some(ty.read(a[lane]).cmp(&ty.read(b[lane])))).into()).0;
-            return (truths, truths.map(|truth| truth ^ 1));
-        }
-        _ => {}
-    }
-    let mut results = ([0; 32], [0; 32]);
-    for lane in lanes_of(active) {
-        (results.0[lane], results.1[lane]) = alu.evaluate([a[lane], b[lane], c[lane], d.lanes[lane]]);
-    }
-    results
 }
 
 impl<'p> Machine<'p> {
@@ -210,21 +174,7 @@ impl<'p> Machine<'p> {
             return Err(self.fail(op.site, Problem::NotEmulated(format!("{register}, which only a GPU has"))));
         }
         match &op.kind {
-            Kind::Alu(alu) => {
-                let sources = self.sources(warp, op, active);
-                let is_plain = sources.iter().all(|source| source.trend.is_plain());
-                let trend = if is_plain {
-                    Trend::default()
-                } else {
-                    Rules { axes: &mut self.axes, active }.trend(alu, &sources)
-                };
-                let (first, second) =
-                    if trend.unknown.is_some() { Default::default() } else { compute(alu, &sources, active) };
-                if let Some(&register) = op.destinations.get(1) {
-                    warp.frame.write(register, active, Value { lanes: second, trend: trend.clone() });
-                }
-                self.write(warp, op.destinations[0], active, Value { lanes: first, trend }, alu.result_type());
-            }
+            Kind::Alu(alu) => self.calculate(warp, op, alu, active),
             Kind::Moves => {
                 let values: smallvec::SmallVec<[Value; 1]> =
                     op.sources.iter().map(|&source| self.read(warp, source, active, op.site)).collect();

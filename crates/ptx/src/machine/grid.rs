@@ -76,12 +76,15 @@ impl Machine<'_> {
             self.steps += 8 + kernel.register_bits.len() as u64 / 16;
             self.ledger.open();
             let steps_before = self.steps;
+            self.spared_steps = 0;
             self.run_warp(&mut warp, &mut Barriers::default(), u64::MAX)?;
-            fewest_steps = fewest_steps.min(self.steps - steps_before);
-            most_steps = most_steps.max(self.steps - steps_before);
+            let own_steps = (self.steps - steps_before).saturating_add(self.spared_steps);
+            fewest_steps = fewest_steps.min(own_steps);
+            most_steps = most_steps.max(own_steps);
             let extents: Vec<u64> = self.axes.0.iter().map(|axis| axis.extent).collect();
             self.ledger.close(0, &extents);
-            self.add_uncovered(region, cuts, &mut regions);
+            // Each phase of a period would need its own samples of the heavy warps.
+            self.add_uncovered(region, if is_lopsided { 0 } else { cuts }, &mut regions);
         }
         Ok(())
     }

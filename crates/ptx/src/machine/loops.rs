@@ -5,7 +5,8 @@
 
 use super::axes::{Axes, Axis, LONGEST_PERIOD};
 use super::period::{History, common_period};
-use super::value::{Register, Term, Trend, Unknown, Value, first_lane};
+use super::recurrence::{Course, Recurrence, Slot};
+use super::value::{Register, Term, Trend, Unknown, Value, first_lane, mask_of};
 use super::warp::Warp;
 use super::{Machine, Mode, Stop};
 use crate::Problem;
@@ -20,6 +21,10 @@ const PATIENT_TRIALS: u64 = 64;
 
 /// A loop that has taken this many steps and that many trials is searched for a period, once.
 const STEPS_BEFORE_A_SEARCH: u64 = 50_000;
+/// Threads that leave a loop by their own arithmetic mostly do so within this many trips.
+const TRIPS_BEFORE_A_LEAP: u64 = 128;
+/// After this many trips, only a scrambled register still changes by an eighth of its size in each.
+const TRIPS_BEFORE_JUMPS_COUNT: u64 = 16;
 
 /// The registers that a loop writes, then the cells of local memory.
 struct State {
@@ -32,6 +37,8 @@ struct Trial {
     axis: usize,
     /// `None` for a register that is not taken to move in a line.
     strides: Vec<Option<i64>>,
+    /// The places of the registers that have come round, and are taken to stand still.
+    repeating: Vec<usize>,
     began_at_step: u64,
 }
 
@@ -56,6 +63,9 @@ pub struct LoopRun {
     /// Present while the loop is stepped through in search of its period.
     history: Option<History>,
     was_searched: bool,
+    /// For each register, the trials in which it jumped, less those in which it did not.
+    jumps: Vec<i32>,
+    recurrence: Recurrence,
 }
 
 impl LoopRun {
@@ -96,6 +106,12 @@ fn stride(before: &Value, after: &Value, bits: u32, active: u32) -> Option<i64> 
     }
     let gain = gains.uniform(Type::unsigned(bits), active)?;
     Some(sign_extend(gain as u64, bits))
+}
+
+/// Whether most lanes changed by an eighth of their size, as the state of a random generator does in each trip.
+fn has_jumped(before: &Value, after: &Value, active: u32) -> bool {
+    let jumps = |lane: usize| before.lanes[lane].abs_diff(after.lanes[lane]) > before.lanes[lane] / 8;
+    2 * mask_of(active, jumps).count_ones() > active.count_ones()
 }
 
 /// How one register moved from one look to the next.
@@ -205,21 +221,74 @@ impl Machine<'_> {
                 run.strikes[at] = if spoils { run.strikes[at] + 1 } else { 0 };
                 extent = extent.min(steps);
             }
+            for &at in &trial.repeating {
+                let own = end.values[at].0.trend.along(trial.axis);
+                extent = extent.min(if own.slope == 0 { own.limit } else { 1 });
+            }
+        }
+        if extent > 1 && !trial.repeating.is_empty() {
+            self.doubts.sampled[1].get_or_insert(warp.frame.routine.loops[run.id].site);
+            let spared_steps = (self.steps - trial.began_at_step).saturating_mul(extent);
+            self.spared_steps = self.spared_steps.saturating_add(spared_steps);
+        }
+        if run.trips > TRIPS_BEFORE_JUMPS_COUNT && start.cells == end.cells {
+            self.keep_scrambled(warp, run, trial, start, end);
         }
         (extent, self.close_axis(warp, run.id, trial, extent))
     }
 
-    fn begin_trial(&mut self, warp: &mut Warp, run: &mut LoopRun, mut state: State, strides: Vec<Option<i64>>) {
+    /// A sample would lose the state of a random generator, and the branches that it decides would then be guessed.
+    /// One value of it is as good as another, so it goes on from where it is.
+    fn keep_scrambled(&self, warp: &mut Warp, run: &mut LoopRun, trial: &Trial, start: &State, end: &State) {
+        let is_sample = self.axes.0[trial.axis].has_sampled_branch;
+        run.jumps.resize(end.values.len(), 0);
+        for (at, (slot, _)) in slots(warp, run.id).enumerate().filter(|(at, _)| trial.strides[*at].is_none()) {
+            run.jumps[at] += if has_jumped(&start.values[at].0, &end.values[at].0, end.active) { 1 } else { -1 };
+            if is_sample && run.jumps[at] >= 0 {
+                slot.hold_still(trial.axis);
+            }
+        }
+    }
+
+    /// Begins a trial that may stand for all the trips that the counters leave, once the threads have come round.
+    fn leap(&mut self, warp: &mut Warp, run: &mut LoopRun) -> bool {
+        let active = warp.frame.active;
+        let all: Vec<Slot> = slots(warp, run.id).map(|(slot, bits)| (&slot.lanes, bits)).collect();
+        run.recurrence.observe(&all, active, run.trips);
+        if run.trial.is_some() || run.trips < TRIPS_BEFORE_A_LEAP {
+            return false;
+        }
+        let Some(courses) = run.recurrence.courses(&all, active) else { return false };
+        let stride = |course: &Course| if let Course::Counts(stride) = course { *stride } else { None };
+        let repeating = (0..courses.len()).filter(|&at| courses[at] == Course::Repeats).collect();
+        run.recurrence = Recurrence::default();
+        run.history = None;
+        run.period = 1;
+        run.trips_to_go = 1;
+        let state = self.state(warp, run.id);
+        self.begin_trial(warp, run, state, courses.iter().map(stride).collect(), repeating);
+        true
+    }
+
+    fn begin_trial(
+        &mut self,
+        warp: &mut Warp,
+        run: &mut LoopRun,
+        mut state: State,
+        strides: Vec<Option<i64>>,
+        repeating: Vec<usize>,
+    ) {
         let axis = self.axes.0.len();
         let active = state.active;
-        for ((slot, bits), ((value, _), stride)) in slots(warp, run.id).zip(state.values.iter_mut().zip(&strides)) {
+        for (at, ((slot, bits), (value, _))) in slots(warp, run.id).zip(&mut state.values).enumerate() {
+            let stride = if repeating.contains(&at) { Some(0) } else { strides[at] };
             value.trend.add(Term { axis, slope: stride.unwrap_or(0), limit: stride.map_or(1, |_| u64::MAX) });
             slot.write(active, value.clone(), bits);
         }
         self.axes.0.push(Axis::new(MOST_TRIPS / run.period, run.trips / run.period, u64::MAX));
         self.ledger.open();
         run.state = Some(state);
-        run.trial = Some(Trial { axis, strides, began_at_step: self.steps });
+        run.trial = Some(Trial { axis, strides, repeating, began_at_step: self.steps });
         run.trials += 1;
     }
 
@@ -233,9 +302,12 @@ impl Machine<'_> {
         run.trips_to_go = run.trips_to_go.saturating_sub(1);
         let may_skip =
             self.mode == Mode::Skip && !self.stepped_loops.as_ref().is_some_and(|sites| sites.contains(&code.site));
-        if may_skip && run.trips_to_go == 0 {
+        let is_stepped = run.failures > FAILURES_BEFORE_A_REST || run.history.is_some();
+        let may_leap = is_stepped && self.steps > self.effort.branches.after_steps;
+        if may_skip && (may_leap || run.trips_to_go == 0) {
             let mut run = std::mem::take(run);
-            if !self.search_for_period(warp, &mut run) {
+            let leaps = may_leap && self.leap(warp, &mut run);
+            if !leaps && run.trips_to_go == 0 && !self.search_for_period(warp, &mut run) {
                 self.look(warp, &mut run);
             }
             warp.frame.loops.pop();
@@ -274,7 +346,7 @@ impl Machine<'_> {
             let (extent, axis) = self.judge(warp, run, &trial, &start, &state);
             run.trips = run.trips.saturating_add((extent - 1) * run.period);
             run.failures = if extent > 2 { 0 } else { run.failures + 1 };
-            if extent > 2 && run.period == 1 {
+            if extent > 2 && run.period == 1 && trial.repeating.is_empty() {
                 self.known_strides.insert(site, trial.strides);
             }
             let is_slow = run.trials >= PATIENT_TRIALS && self.steps - run.began_at_step > STEPS_BEFORE_A_SEARCH;
@@ -312,7 +384,7 @@ impl Machine<'_> {
             None => None,
         };
         match strides {
-            Some(strides) => self.begin_trial(warp, run, state, strides),
+            Some(strides) => self.begin_trial(warp, run, state, strides, Vec::new()),
             None => run.state = Some(state),
         }
     }

@@ -2,6 +2,7 @@
 
 mod access;
 mod affine;
+mod arithmetic;
 mod assume;
 mod asynchronous;
 mod axes;
@@ -10,6 +11,7 @@ mod collective;
 mod control;
 mod copy;
 mod execute;
+mod float_lines;
 mod grid;
 mod ledger;
 mod loops;
@@ -18,6 +20,7 @@ mod period;
 mod place;
 mod private;
 mod record;
+mod recurrence;
 mod tensor;
 mod tensor_memory;
 mod tensor_product;
@@ -68,9 +71,12 @@ pub struct Machine<'p> {
     tensor_memory: tensor_memory::TensorMemory,
     known_products: tensor_product::KnownProducts,
     axes: Axes,
+    operands: Option<Box<arithmetic::Operands>>,
     pub ledger: Ledger,
     /// Warp instructions that were really run, and other work in the same unit.
     pub steps: u64,
+    /// What the trips would have taken that were left out because their threads had come round.
+    spared_steps: u64,
     most_steps: u64,
     pub effort: Effort,
     pub overrides: BTreeMap<u32, Override>,
@@ -100,6 +106,8 @@ impl<'p> Machine<'p> {
             axes: Axes::default(),
             ledger: Ledger::new(program.first_sites.last().copied().unwrap_or(0)),
             steps: 0,
+            spared_steps: 0,
+            operands: None,
             most_steps,
             effort: Effort::FULL,
             overrides: BTreeMap::new(),

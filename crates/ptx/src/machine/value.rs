@@ -195,10 +195,17 @@ impl Register {
     }
 
     /// Changes only the `active` lanes, and keeps the low `bits` of each.
-    pub fn write(&mut self, active: u32, Value { lanes, mut trend }: Value, bits: u32) {
+    pub fn write(&mut self, active: u32, value: Value, bits: u32) {
+        self.write_lanes(active, &value.lanes, value.trend, bits);
+    }
+
+    /// As [`Self::write`], from lanes that stay where they are.
+    pub fn write_lanes(&mut self, active: u32, lanes: &Lanes, mut trend: Trend, bits: u32) {
         let kept = u64::MAX >> (64 - bits);
         if active == WHOLE_WARP {
-            self.lanes = lanes.map(|lane| lane & kept);
+            for (own, lane) in self.lanes.iter_mut().zip(lanes) {
+                *own = lane & kept;
+            }
         } else {
             for lane in lanes_of(active) {
                 self.lanes[lane] = lanes[lane] & kept;
@@ -213,6 +220,13 @@ impl Register {
             Some((mask, _)) => *mask |= active,
             None if trend.is_plain() => {}
             None => self.groups.push((active, trend)),
+        }
+    }
+
+    /// Takes it to have stood still along `axis`.
+    pub fn hold_still(&mut self, axis: usize) {
+        for (_, trend) in &mut self.groups {
+            trend.terms.retain(|term| term.axis != axis);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::loops::LoopRun;
 use super::private::Private;
-use super::value::{Register, Term, Value, lanes_of, mask_of};
+use super::value::{Lanes, Register, Term, Trend, Value, lanes_of, mask_of};
 use super::{Machine, Mode};
 use crate::program::{Op, Routine, SINK, Source, Special};
 use crate::semantics::Relation;
@@ -100,8 +100,14 @@ impl<'p> Frame<'p> {
 
     /// Changes the `active` lanes of a register, and cuts the value to its width.
     pub fn write(&mut self, register: u32, active: u32, value: Value) {
+        self.write_lanes(register, active, &value.lanes, value.trend);
+    }
+
+    /// As [`Self::write`], from lanes that stay where they are.
+    pub fn write_lanes(&mut self, register: u32, active: u32, lanes: &Lanes, trend: Trend) {
         if register != SINK {
-            self.registers[register as usize].write(active, value, self.routine.register_bits[register as usize]);
+            let bits = self.routine.register_bits[register as usize];
+            self.registers[register as usize].write_lanes(active, lanes, trend, bits);
         }
     }
 }

@@ -152,6 +152,13 @@ impl Alu {
         }
     }
 
+    /// Whether it works on one FP32 or FP64 value as the host does: to the nearest, and with no modifier.
+    pub fn is_plain_float(&self) -> bool {
+        let is_modified = self.ftz || self.sat || self.relu || self.is_approximate;
+        let is_native = matches!(self.last_type.format, Some(Format::F32 | Format::F64)) && !self.last_type.is_pair;
+        is_native && !is_modified && self.round == Round::NearestTiesToEven
+    }
+
     fn order(&self, a: u64, b: u64) -> Option<Ordering> {
         match self.last_type.format {
             Some(format) => float::value(format, a, self.ftz).partial_cmp(&float::value(format, b, self.ftz)),
