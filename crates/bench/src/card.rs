@@ -1,11 +1,13 @@
-//! A card that other programs run on, under a power limit of our choice.
+//! A card that other programs run on, under a power limit or a clock of our choice.
 
 use crate::host::start_worker;
+use crate::lock::{POLL_S, is_idle, lowest_clock_mhz};
 use crate::settings::{self, Kind};
 use crate::state::RigLock;
-use crate::{BenchError, Host, RigSpec, Setting};
+use crate::{BenchError, ClockHabits, Host, RigSpec, Setting};
 use picojoule_gpu::{Control, Extras, NvmlTelemetry, Telemetry};
-use picojoule_types::Device;
+use picojoule_types::{Device, NvmlSample, spoiling_reasons};
+use std::{sync::mpsc, thread, time::Duration};
 
 /// No other picojoule gets the card until this is dropped.
 pub struct Card {
@@ -16,6 +18,23 @@ pub struct Card {
     /// The limit that it was found with.
     pub own_limit_w: f64,
     _lock: RigLock,
+}
+
+/// What a card's clock did by itself under a program.
+pub struct OwnClock {
+    /// The median while it was awake. `None` if it never was.
+    pub usual_mhz: Option<u32>,
+    /// For [`Card::lock_clock`].
+    pub habits: ClockHabits,
+}
+
+fn poll_until(uuid: &str, ended: &mpsc::Receiver<()>) -> Result<Vec<NvmlSample>, BenchError> {
+    let mut nvml = NvmlTelemetry::open(uuid)?;
+    let mut polls = Vec::new();
+    while ended.recv_timeout(Duration::from_secs_f64(POLL_S)) == Err(mpsc::RecvTimeoutError::Timeout) {
+        polls.push(nvml.read(0.0, Extras::default()));
+    }
+    Ok(polls)
 }
 
 impl Card {
@@ -44,6 +63,35 @@ impl Card {
             return Ok(Setting::none());
         }
         settings::lower_limit(Box::new(NvmlTelemetry::open(&self.device.uuid)?), &self.device.uuid, cap_w)
+    }
+
+    /// Reads the clock at rest, and then while `work` runs. Fails if a killed run left it locked.
+    pub fn watch_clock<T>(&self, work: impl FnOnce() -> T) -> Result<(T, OwnClock), BenchError> {
+        let uuid = &self.device.uuid;
+        if let Some(mhz) = settings::left_behind(uuid, Kind::Clock) {
+            return Err(BenchError::LeftLocked { mhz });
+        }
+        let resting_mhz = Some(lowest_clock_mhz(uuid)?);
+        let (_, highest_mhz) = NvmlTelemetry::open(uuid)?.usual_and_highest_mhz()?;
+        let (running, ended) = mpsc::channel();
+        let (outcome, polls) = thread::scope(|scope| {
+            let poller = scope.spawn(move || poll_until(uuid, &ended));
+            let outcome = work();
+            drop(running);
+            (outcome, poller.join())
+        });
+        let mut awake = polls.map_err(|_| BenchError::Gaps)??;
+        awake.retain(|poll| poll.sm_clock_mhz.is_some_and(|mhz| !is_idle(mhz, highest_mhz)));
+        awake.sort_by_key(|poll| poll.sm_clock_mhz);
+        let median_mhz = |polls: &[NvmlSample]| polls.get(polls.len() / 2)?.sm_clock_mhz;
+        let usual_mhz = median_mhz(&awake);
+        awake.retain(|poll| spoiling_reasons(poll.throttle_reasons.unwrap_or(0)).is_empty());
+        Ok((outcome, OwnClock { usual_mhz, habits: ClockHabits { resting_mhz, loaded_mhz: median_mhz(&awake) } }))
+    }
+
+    /// Locks the clock until the setting is undone or dropped.
+    pub fn lock_clock(&self, mhz: u32, habits: ClockHabits) -> Result<Setting, BenchError> {
+        habits.lock(Box::new(NvmlTelemetry::open(&self.device.uuid)?), &self.device.uuid, mhz)
     }
 
     /// The chip's, now.

@@ -57,6 +57,8 @@ pub enum BenchError {
     ClockAlreadyHeld { habits: String },
     #[error("this card names no default clock, and holds none under load")]
     NoUsualClock,
+    #[error("the card's clock stayed at rest while the command ran")]
+    NeverWoke,
     #[error("the clock is still locked: {0}")]
     StillLocked(GpuError),
     #[error("a run that was killed left the power limit lowered from {} W", owed_mw / 1000)]

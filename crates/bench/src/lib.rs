@@ -30,7 +30,7 @@ mod watch;
 mod watches;
 pub mod windows;
 
-pub use card::Card;
+pub use card::{Card, OwnClock};
 pub use cards::{BoxCard, BoxRig, Together};
 pub use check::{Check, Finding, check_rig};
 pub use error::{BenchError, SensorError};

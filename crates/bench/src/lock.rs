@@ -1,7 +1,8 @@
 //! Tells from a card's behaviour whether its clock is already locked, which NVML cannot say.
 
 use crate::host::start_worker;
-use crate::{BenchError, Host, RigSpec};
+use crate::settings::{self, Kind};
+use crate::{BenchError, Host, RigSpec, Setting};
 use picojoule_gpu::{Control, Extras, NvmlTelemetry, Telemetry};
 use picojoule_types::{Clock, SystemClock};
 use std::fmt;
@@ -10,7 +11,7 @@ use std::fmt;
 const IDLE_SHARE: f64 = 0.35;
 /// ...within this time of its last process.
 const FALLING_S: f64 = 6.0;
-const POLL_S: f64 = 0.1;
+pub(crate) const POLL_S: f64 = 0.1;
 /// Two readings of one locked clock differ by no more than this share.
 const SAME_CLOCK: f64 = 0.02;
 
@@ -22,7 +23,12 @@ pub fn resting_clock_mhz(spec: &RigSpec, host: &dyn Host) -> Result<Option<u32>,
         return Ok(None);
     }
     let (_, device) = start_worker(host)?.find(&spec.rig.gpu)?;
-    let mut nvml = NvmlTelemetry::open(&device.uuid)?;
+    lowest_clock_mhz(&device.uuid).map(Some)
+}
+
+/// Waits for an idle card's clock to fall.
+pub(crate) fn lowest_clock_mhz(uuid: &str) -> Result<u32, BenchError> {
+    let mut nvml = NvmlTelemetry::open(uuid)?;
     let (_, highest_mhz) = nvml.usual_and_highest_mhz()?;
     let clock = SystemClock::start();
     let mut lowest_mhz = highest_mhz;
@@ -30,10 +36,10 @@ pub fn resting_clock_mhz(spec: &RigSpec, host: &dyn Host) -> Result<Option<u32>,
         clock.sleep_s(POLL_S);
         lowest_mhz = lowest_mhz.min(nvml.read(0.0, Extras::default()).sm_clock_mhz.unwrap_or(u32::MAX));
     }
-    Ok(Some(lowest_mhz))
+    Ok(lowest_mhz)
 }
 
-fn is_idle(mhz: u32, highest_mhz: u32) -> bool {
+pub(crate) fn is_idle(mhz: u32, highest_mhz: u32) -> bool {
     f64::from(mhz) < IDLE_SHARE * f64::from(highest_mhz)
 }
 
@@ -51,7 +57,7 @@ pub struct ClockHabits {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum EarlierLock {
+enum EarlierLock {
     None,
     At(u32),
     /// Something holds the clock, and locking it again afterwards might not restore that.
@@ -66,7 +72,21 @@ impl fmt::Display for ClockHabits {
 }
 
 impl ClockHabits {
-    pub(crate) fn earlier_lock(self, usual_mhz: Option<u32>, highest_mhz: u32) -> EarlierLock {
+    /// Locks the card's clock. A lock that these habits show is put back afterwards; one that could not be is an error.
+    pub(crate) fn lock(self, control: Box<dyn Control>, uuid: &str, mhz: u32) -> Result<Setting, BenchError> {
+        let (usual_mhz, highest_mhz) = control.usual_and_highest_mhz()?;
+        let earlier_mhz = match self.earlier_lock(usual_mhz, highest_mhz) {
+            _ if settings::left_behind(uuid, Kind::Clock).is_some() => None,
+            EarlierLock::None => None,
+            EarlierLock::At(earlier_mhz) => Some(earlier_mhz),
+            // Whatever holds it, it is where it is wanted.
+            EarlierLock::Unclear if [self.resting_mhz, self.loaded_mhz] == [Some(mhz); 2] => return Ok(Setting::none()),
+            EarlierLock::Unclear => return Err(BenchError::ClockAlreadyHeld { habits: self.to_string() }),
+        };
+        settings::lock_clock(control, uuid, mhz, earlier_mhz)
+    }
+
+    fn earlier_lock(self, usual_mhz: Option<u32>, highest_mhz: u32) -> EarlierLock {
         let Some(resting_mhz) = self.resting_mhz else { return EarlierLock::None };
         if self.loaded_mhz.is_some_and(|loaded_mhz| is_same(resting_mhz, loaded_mhz)) {
             // Some cards rest at one of these of their own accord.

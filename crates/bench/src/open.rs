@@ -2,7 +2,6 @@
 
 use crate::host::start_worker;
 use crate::live::LiveSensors;
-use crate::lock::EarlierLock;
 use crate::sensors::{choose_sensor, connect_meter, probe, probe_simulator};
 use crate::settings::{self, Kind};
 use crate::sieve::{Sieve, Sifted, most_watts};
@@ -171,7 +170,7 @@ impl Bench {
     /// A lock that `habits` show is put back then. Fails if they show something that could not be.
     pub fn lock_clock(&mut self, choice: ClockChoice, habits: ClockHabits) -> Result<(u32, Setting), BenchError> {
         let mut control = self.control()?;
-        let (usual_mhz, highest_mhz) = control.usual_and_highest_mhz()?;
+        let (usual_mhz, _) = control.usual_and_highest_mhz()?;
         let mhz = match choice {
             ClockChoice::Mhz(mhz) => mhz,
             ClockChoice::Usual => usual_mhz.or(habits.loaded_mhz).ok_or(BenchError::NoUsualClock)?,
@@ -181,18 +180,7 @@ impl Bench {
             control.lock_clock(mhz)?;
             return Ok((mhz, Setting::none()));
         }
-        let uuid = &self.device().uuid;
-        let earlier_mhz = match habits.earlier_lock(usual_mhz, highest_mhz) {
-            _ if settings::left_behind(uuid, Kind::Clock).is_some() => None,
-            EarlierLock::None => None,
-            EarlierLock::At(earlier_mhz) => Some(earlier_mhz),
-            // Whatever holds it, it is where it is wanted.
-            EarlierLock::Unclear if [habits.resting_mhz, habits.loaded_mhz] == [Some(mhz); 2] => {
-                return Ok((mhz, Setting::none()));
-            }
-            EarlierLock::Unclear => return Err(BenchError::ClockAlreadyHeld { habits: habits.to_string() }),
-        };
-        Ok((mhz, settings::lock_clock(control, uuid, mhz, earlier_mhz)?))
+        Ok((mhz, habits.lock(control, &self.device().uuid, mhz)?))
     }
 
     /// Times NVML's updates. Readings until then are dropped.

@@ -109,9 +109,9 @@ pub enum Error {
     /// A history is of one card, and the runs are of none or of these.
     #[error("a history is of one card, and these runs are of {}", if .0.is_empty() { "none".into() } else { .0.join(", ") })]
     NotOneCard(Vec<String>),
-    /// A program that was probed did not succeed under a limit of so many watts.
-    #[error("the command failed under a limit of {0:.0} W")]
-    CommandFailed(f64),
+    /// A program that was probed did not succeed under the limit or at the clock that this names.
+    #[error("the command failed {0}")]
+    CommandFailed(String),
     /// A tuning has nothing to check the other configurations against.
     #[error("the default configuration: {0}")]
     DefaultFailed(Box<Error>),

@@ -6,8 +6,8 @@ use askama::Template;
 use picojoule_types::{Origin, Series, Warnings};
 
 /// Changes beyond this are cut off: a deep cap can triple the time, which would flatten all that matters.
-const LEAST_RANGE_PERCENT: f64 = 40.0;
-const COLOURED: [&str; 3] = ["energy saved", "slowdown", "temperature"];
+const LEAST_RANGE_PERCENT: f64 = 60.0;
+const COLOURED: [&str; 4] = ["energy saved", "slowdown", "temperature", "advised"];
 
 /// One workload under its power limits. A series is named `energy saved`, `slowdown` or `temperature`.
 pub struct TradeOff {
@@ -15,6 +15,8 @@ pub struct TradeOff {
     pub setting: &'static str,
     /// The advice, in a sentence.
     pub verdict: String,
+    /// The setting that it names.
+    pub advised: Option<f64>,
     /// Percent against watts, both measured and expected.
     pub lines: Vec<Series>,
     /// The points of those lines that were measured.
@@ -54,6 +56,11 @@ fn section(trade_off: &TradeOff, most_percent: f64) -> Section<'_> {
     let dots = within(&trade_off.dots, range_percent);
     let allowed = lines.iter().flat_map(|series| &series.points).map(|&(limit_w, _)| (limit_w, most_percent)).collect();
     lines.push(Series { name: "allowed".into(), points: allowed });
+    if let Some(setting) = trade_off.advised {
+        let heights = lines.iter().flat_map(|series| &series.points).map(|point| point.1);
+        let ends = [heights.clone().fold(0.0, f64::min), heights.fold(0.0, f64::max)];
+        lines.push(Series { name: "advised".into(), points: ends.map(|percent| (setting, percent)).into() });
+    }
     let temperature = std::slice::from_ref(&trade_off.temperature);
 
     let mut pictures = Vec::new();

@@ -8,7 +8,10 @@ use clap::{ArgGroup, Args, value_parser};
 use picojoule_lab::Error;
 use picojoule_lab::cap::{self, Advice, Live, Record, Request, Scores, describe};
 use picojoule_types::figure;
-use std::{ffi::OsString, path::PathBuf};
+use std::{ffi::OsString, path::Path, path::PathBuf};
+
+/// The terminal shows about so many of the clocks that were not measured. JSON has all.
+const MOST_FITTED_ROWS: usize = 8;
 
 /// Find the power limit or the clock that saves most energy within a slowdown
 #[derive(Args)]
@@ -38,12 +41,15 @@ pub struct Flags {
     /// Sweeps of other workloads on this model of GPU, which guide the probes
     #[arg(long, value_name = "CSV", num_args = 1..)]
     history: Vec<PathBuf>,
-    /// Limits to try beyond the default [default: 2]. With --data, look at only so many
+    /// Settings to try beyond the default [default: 2 limits, or 3 clocks]. With --data, look at only so many
     #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(..=50))]
     probes: Option<u8>,
     /// Change the limit while the command runs, which needs root. It is restored on every way out
     #[arg(long, requires = "command")]
     apply: bool,
+    /// With --apply: try clocks, and not power limits
+    #[arg(long, requires = "apply", conflicts_with_all = ["data", "telemetry", "history"])]
+    clocks: bool,
     /// Learn from sweeps and their logs, and write this model
     #[arg(long, value_name = "MODEL", requires_all = ["data", "telemetry"], conflicts_with_all = ["command", "evaluate", "out"])]
     train: Option<PathBuf>,
@@ -102,9 +108,13 @@ impl Command for Flags {
         let (live, mut terminal) = if self.command.is_empty() {
             (None, Terminal::impatient())
         } else {
-            (Some(Live { rig: &rig, command: &mut command, applies: self.apply }), Terminal::new())
+            (
+                Some(Live { rig: &rig, command: &mut command, applies: self.apply, varies_clock: self.clocks }),
+                Terminal::new(),
+            )
         };
-        Ok(advice(&cap::advise(&request, self.model.as_deref(), live, self.out.as_deref(), &mut terminal)?))
+        let found = cap::advise(&request, self.model.as_deref(), live, self.out.as_deref(), &mut terminal)?;
+        Ok(advice(&found, &request, self.out.as_deref()))
     }
 }
 
@@ -112,11 +122,17 @@ fn percent(share: f64) -> String {
     format!("{:.1} %", 100.0 * share)
 }
 
-fn advice(advice: &Advice) -> Output {
+fn advice(advice: &Advice, request: &Request, out: Option<&Path>) -> Output {
+    let describe = |advice| describe(advice, request.most_slowdown);
     let mut lines: Vec<String> =
         advice.origin.map(|origin| banner_on(origin, advice.gpu.as_ref())).into_iter().collect();
     if !advice.curve.is_empty() {
-        let rows = advice.curve.iter().map(|it| {
+        let every = advice.curve.len().div_ceil(MOST_FITTED_ROWS);
+        let shown = advice.curve.iter().enumerate().filter(|(at, it)| {
+            let is_named = Some(it.clock_mhz) == advice.clock_mhz || request.at_mhz.contains(&it.clock_mhz);
+            it.is_measured || is_named || at % every == 0
+        });
+        let rows = shown.map(|(_, it)| {
             let kind = if it.is_measured { "measured" } else { "fitted" };
             let [power, time] = [it.power_w, it.time_s].map(|value| figure(Some(value)));
             [format!("{:.0}", it.clock_mhz), power, time, percent(it.saving), percent(it.slowdown), kind.into()]
@@ -144,6 +160,7 @@ fn advice(advice: &Advice) -> Output {
             .map(|it| format!("Under {:.0} W the command took {:.2} s at {:.0} W.", it.cap_w, it.time, it.power_w)),
     );
     lines.extend(warning_lines(&advice.warnings));
+    lines.extend(out.map(|out| format!("The curves are in {}", out.join("report.html").display())));
     Output::new(lines, advice)
 }
 

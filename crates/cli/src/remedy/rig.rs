@@ -46,12 +46,13 @@ pub fn bench(error: &BenchError) -> Remedy {
         }
         BenchError::NoSuchClock { .. } => input("`nvidia-smi -q -d SUPPORTED_CLOCKS` lists the card's clocks."),
         BenchError::ClockAlreadyHeld { .. } => system(
-            "Sweep without --lock-clocks, after setting the clock yourself with `nvidia-smi -lgc` if you want another. Or \
-             stop what uses the card, and free its clock with `nvidia-smi -rgc`.",
+            "Stop what uses the card, and free its clock with `nvidia-smi -rgc`. Or set the clock yourself with \
+             `nvidia-smi -lgc`, and leave out the option that locks it.",
         ),
         BenchError::NoUsualClock => {
             input("Give --lock-clocks one of those that `nvidia-smi -q -d SUPPORTED_CLOCKS` lists.")
         }
+        BenchError::NeverWoke => input("Check that the command works on this card, which --gpu chooses."),
         BenchError::LeftLocked { .. }
         | BenchError::StillLocked(_)
         | BenchError::LeftCapped { .. }

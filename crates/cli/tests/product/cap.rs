@@ -126,6 +126,38 @@ fn the_limit_changes_only_when_told_and_is_restored_on_every_way_out() {
 }
 
 #[test]
+fn clocks_are_tried_on_a_command_and_the_card_is_left_as_it_was() {
+    let (workdir, testbed) = (Workdir::new(), testbed(None));
+    let spin = "top: mad.lo.s32 %r1, %r1, %r1, %r0; sub.u32 %r0, %r0, 1; setp.ne.u32 %p, %r0, 0; @%p bra top;";
+    workdir.write(
+        "k.ptx",
+        format!(
+            ".version 8.0\n.target sm_90\n.address_size 64\n.entry k() {{ .reg .b32 %r<2>; .reg .pred %p; \
+             mov.u32 %r0, 60000000; mov.u32 %r1, %tid.x; {spin} ret; }}"
+        ),
+    );
+    let cap = |flags: &str, script: &str| {
+        let mut command = workdir.command_on(&testbed, &format!("cap --apply --clocks {flags}"));
+        command.args(["--", "sh", "-c", script, env!("CARGO_BIN_EXE_picojoule")]);
+        command
+    };
+    // With a state of its own, it is a stranger's program to `cap`.
+    let work = "PICOJOULE_STATE=$PWD/own exec $0 run k.ptx --grid 132 --block 256";
+    let found = json(0, &mut cap("--probes 2 --out probed --json", work));
+    let measured: Vec<_> = found["curve"].as_array().unwrap().iter().filter(|it| it["is_measured"] == true).collect();
+    let clocks_mhz: Vec<_> = measured.iter().map(|it| it["clock_mhz"].as_f64().unwrap()).collect();
+    assert_eq!(clocks_mhz, [990.0, 1485.0, 1980.0]);
+    assert!(measured[0]["power_w"].as_f64() < measured[2]["power_w"].as_f64(), "{found}");
+    assert_eq!(testbed.world().gpus[0].locked_clock_mhz, None);
+    assert_eq!(json(0, &mut workdir.command("cap --data probed/sweep.csv"))["clock_mhz"], found["clock_mhz"]);
+
+    // A lock that was there is the card's own clock, and is put back after a run that fails.
+    testbed.world().gpus[0].locked_clock_mhz = Some(1500);
+    fails(&mut cap("--probes 1", "sleep 1; mkdir once"), 1, "failed at a clock of 1125 MHz", "succeeds");
+    assert_eq!(testbed.world().gpus[0].locked_clock_mhz, Some(1500));
+}
+
+#[test]
 fn remarks_and_dates_do_not_split_a_sweep_and_merged_cells_do_not_join_two() {
     let workdir = Workdir::new();
     let advise = |header: &str, rows: &str| {

@@ -16,6 +16,8 @@ const USUAL_PROBES: usize = 2;
 /// Of the default limit, where nothing says how low a card goes.
 const LOWEST_SHARE: f64 = 0.5;
 const STEP_W: f64 = 5.0;
+/// A setting that is too slow is mentioned if it saves this much more than the advised one.
+const NOTABLE_SAVING: f64 = 0.02;
 /// From the lowest limit that a card takes to the one that it has.
 const PROBING_STEPS: u32 = 12;
 
@@ -34,7 +36,7 @@ pub struct Request {
     pub limit_w: Option<f64>,
     /// Sweeps of other workloads on this model of GPU.
     pub history: Vec<PathBuf>,
-    /// How many limits may be tried beyond the default.
+    /// How many limits or clocks may be tried beyond the default.
     pub probes: Option<usize>,
     /// For a sweep over clocks: those that its curve is to have too.
     pub at_mhz: Vec<f64>,
@@ -148,7 +150,7 @@ fn from_effects(effects: Vec<Effect>, workload: &Workload, request: &Request, wa
     Advice { labels: workload.labels.clone(), ..Advice::new(effects, chosen, "the measured sweep".into()) }
 }
 
-fn from_clocks(workload: &Workload, request: &Request, warnings: &mut Warnings) -> Advice {
+pub(super) fn from_clocks(workload: &Workload, request: &Request, warnings: &mut Warnings) -> Advice {
     let points = &workload.sweep.points;
     let curve = cap::clocks::curve(&workload.sweep, &request.at_mhz).unwrap_or_default();
     let is_within = |it: &&AtClock| {
@@ -226,8 +228,8 @@ fn from_telemetry(
     Ok(Advice::new(effects, chosen, basis.into()))
 }
 
-/// One workload's advice, in a sentence.
-pub fn describe(advice: &Advice) -> String {
+/// One workload's advice, in words. `most_slowdown` is the fraction that it was held to.
+pub fn describe(advice: &Advice, most_slowdown: f64) -> String {
     let labels: String = advice.labels.iter().map(|(name, value)| format!("{name} {value}, ")).collect();
     let [cap_w, saving, slowdown] = [advice.cap_w, advice.saving, advice.slowdown].map(Option::unwrap_or_default);
     let (what, setting) = match advice.clock_mhz {
@@ -244,7 +246,13 @@ pub fn describe(advice: &Advice) -> String {
             100.0 * slowdown
         )
     };
-    format!("{labels}by {}: {verdict}.", advice.basis)
+    let all = advice.effects.iter().copied().chain(advice.curve.iter().map(AtClock::effect));
+    let more = all.filter(|it| it.slowdown > most_slowdown && it.saving > saving + NOTABLE_SAVING);
+    let hint = more.max_by(|a, b| a.saving.total_cmp(&b.saving)).map(|it| {
+        let [saved, slower, allowed] = [it.saving, it.slowdown, most_slowdown].map(|share| 100.0 * share);
+        format!(" Saving {saved:.1} % would take {slower:+.1} % time, where --max-slowdown allows {allowed:.1} %.")
+    });
+    format!("{labels}by {}: {verdict}.{}", advice.basis, hint.unwrap_or_default())
 }
 
 /// Whole watts from a card's lowest limit up, and then its own.
@@ -256,14 +264,14 @@ pub fn limits_to_try_w(lowest_w: f64, own_w: f64) -> Vec<f64> {
     caps_w
 }
 
-/// Probes as a table of a sweep, which can serve as history.
-pub fn probes_csv(probed: &[Point], origin: Origin) -> String {
+/// Probes as a table of a sweep, which can serve as history. `setting` heads the column of what was varied.
+pub fn probes_csv(setting: &str, probed: &[Point], origin: Origin) -> String {
     let mut rows = Vec::new();
     for point in probed {
         let [cap_w, time, power_w] = [point.cap_w, point.time, point.power_w].map(Cell::number);
         rows.push([cap_w, time, power_w, Cell::optional(point.temperature_c), Cell::text(origin)]);
     }
-    picojoule_tabular::to_csv(&["power_limit", "time", "power", "temperature", "origin"], rows)
+    picojoule_tabular::to_csv(&[setting, "time", "power", "temperature", "origin"], rows)
 }
 
 impl Request {

@@ -1,6 +1,7 @@
 //! The power limit or the clock that saves most energy within a slowdown.
 
 pub mod advice;
+pub mod clock_probes;
 mod clocks;
 mod columns;
 mod labels;

@@ -204,6 +204,7 @@ impl Samples {
     fn cap_page(&self) -> String {
         let temperature = Series { name: "temperature".into(), points: self.each(|_, value| (value, value)) };
         let trade_off = TradeOff {
+            advised: Some(200.0),
             setting: "Power limit, W",
             verdict: self.name.clone(),
             lines: self.series(),
