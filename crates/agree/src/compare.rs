@@ -21,6 +21,8 @@ const CREDIBLE_GAIN: RangeInclusive<f64> = 0.55..=1.8;
 const CREDIBLE_OFFSET_W: f64 = 50.0;
 /// NVIDIA's stated accuracy.
 const STATED_OFFSET_W: f64 = 5.0;
+/// A little above the highest that Yang, Adamek and Armour metered.
+const HIGHEST_KNOWN_GAIN: f64 = 1.06;
 const NOT_FOR_A_COUNTER: &str = "a counter has none";
 const PLOTTED_POINTS: usize = 1500;
 
@@ -276,6 +278,14 @@ fn notes(primary: &ReadingAgreement, readings: &[ReadingAgreement], meter: Optio
             "The offset of {value:+.0} W exceeds NVIDIA's stated {STATED_OFFSET_W} W. It cancels in a table, but not in a program's total energy."
         )),
         _ => {}
+    }
+    let is_whole_board = meter.is_some_and(|meter| matches!(meter.view, View::Board));
+    if is_whole_board && primary.gain.as_ref().is_ok_and(|gain| gain.low > HIGHEST_KNOWN_GAIN) {
+        notes.push(
+            "The meter is taken to see the whole board, but no published card reads this high. Check that it does not \
+             miss the slot or a cable before you use this gain."
+                .into(),
+        );
     }
     let ratios = readings.iter().filter_map(|reading| reading.over_integrated_power);
     notes.extend(

@@ -42,8 +42,10 @@ impl Rule {
         match (verdict, self.meter_percent) {
             (Judgement::Agree, _) => format!("within the {tolerance} % allowed"),
             (Judgement::Disagree, _) => format!("beyond the {tolerance} % allowed"),
-            (_, None) => format!("too near the {tolerance} % allowed to call"),
-            (_, Some(meter)) => format!("too near the {tolerance} % allowed to call with a meter of {meter} %"),
+            (_, None) => format!("too near the limit of {tolerance} % to decide"),
+            (_, Some(meter)) => {
+                format!("too near the limit of {tolerance} % to decide, as the meter is uncertain by {meter} %")
+            }
         }
     }
 

@@ -59,11 +59,15 @@ impl Cause {
             Self::NotMeasured | Self::Flagged(Flag::OneRate | Flag::Inconsistent) => MORE_TIME,
             Self::Rejected => "Each one's reason is in the table.",
             Self::Flagged(Flag::BelowResolution) => "They draw too little for this sensor; a meter may resolve them.",
-            Self::Flagged(Flag::Imprecise) => "Go by their intervals. More time helps only rows that draw little.",
+            Self::Flagged(Flag::Imprecise) => {
+                "Go by their intervals. More time narrows only the part that is `noise_pj`."
+            }
             Self::Flagged(Flag::OffClock) => "Sweep at a clock that the card can hold, with --lock-clocks.",
             Self::Flagged(Flag::Implausible) => "Check the sensor with `picojoule agree`.",
             Self::Flagged(Flag::Unaudited) => "Install a ptxas that knows them.",
-            Self::Flagged(Flag::LevelUnconfirmed) => "Sweep them together with rows of the next level of memory.",
+            Self::Flagged(Flag::LevelUnconfirmed) => {
+                "Sweep them with rows of the next level of memory. If this sweep had those, the card merged their requests, and they read too low."
+            }
             Self::Flagged(_) => "Their loops may not do the work that they should, and another sweep would not help.",
         }
     }
@@ -139,6 +143,14 @@ pub fn verdict(model: &Model, all: &[Row]) -> TableVerdict {
     let (advice, mut text) = match why_repeat(model, &causes) {
         Some(why) => (Advice::Repeat, format!("Repeat this sweep: {why}")),
         None if except.is_empty() => (Advice::Use, "Use this table: no row is in doubt.".into()),
+        None if 2 * doubted.len() > causes.len() => {
+            let text = format!(
+                "Most of this table is not ready: {} of its {} are in doubt.",
+                doubted.len(),
+                rows(causes.len())
+            );
+            (Advice::UseExcept, text)
+        }
         None => {
             (Advice::UseExcept, format!("Use this table, except for {} of its {}.", doubted.len(), rows(causes.len())))
         }

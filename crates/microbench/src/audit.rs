@@ -176,7 +176,7 @@ impl Audit<'_> {
                 *present = (*present).max(total);
             }
             if *present < total {
-                return Err(format!("{total} {work} are due but {present} are there; the loop holds {}", listed(all)));
+                return Err(format!("expected {total} {work}, found {present}; the loop holds {}", listed(all)));
             }
             *present -= total;
         }

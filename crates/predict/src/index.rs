@@ -111,8 +111,11 @@ impl Index {
         if let Some(&at) = self.exact.get(&canonical(opcode)) {
             return (self.entries[at].kind, Some(&self.entries[at].row));
         }
-        match nearest(opcode, self.entries.iter().map(|entry| entry.spelling.as_str())) {
-            Some(at) => (Match::Nearest, Some(&self.entries[at].row)),
+        // That one opcode vanishes says nothing of what another costs.
+        let priced = self.entries.iter().filter(|entry| entry.kind != Match::Free);
+        let found = nearest(opcode, priced.clone().map(|entry| entry.spelling.as_str()));
+        match found.and_then(|at| priced.clone().nth(at)) {
+            Some(entry) => (Match::Nearest, Some(&entry.row)),
             None => (Match::None, None),
         }
     }

@@ -4,10 +4,11 @@ use crate::code::{Code, Kind};
 use crate::l2::Room;
 use crate::sample::Sample;
 use crate::schedule::{SCHEDULERS, Schedule, Scheduler, Share};
-use crate::traffic::{self, Memory, Stack};
+use crate::traffic::{self, Memory, Stack, Totals};
 use crate::work::Pipe;
 use crate::{DeviceProfile, PredictError, Subject, fold, machine, order::arrange, registers, serial};
 use picojoule_ptx::{Counts, Function, SmLimits};
+use picojoule_types::MemoryLevel;
 use picojoule_types::analysis::Resources;
 use picojoule_types::prediction::{Residency, Utilisation};
 
@@ -15,6 +16,7 @@ use picojoule_types::prediction::{Residency, Utilisation};
 pub const LAUNCH_S: f64 = 3e-6;
 const L2_BYTES_PER_SM_CYCLE: f64 = 64.0;
 const DRAM: &str = "DRAM bandwidth";
+const ATOMICS: &str = "atomics on one address";
 const L2: &str = "L2 bandwidth";
 /// How sharply latency gives way to bandwidth. Chains of loads on an RTX 3090 take 1.17 times as long where the two meet.
 const SHARPNESS: f64 = 4.0;
@@ -79,7 +81,7 @@ fn bounds(code: &Code, memory: &Memory, blocks: f64, profile: &DeviceProfile) ->
         ("instruction issue", issued * busiest_sm_share / SCHEDULERS as f64),
         (L2, (l2_bytes / profile.l2_bytes_per_cycle).max(port_cycles)),
         (DRAM, dram_bytes / profile.dram_bytes_per_cycle()),
-        ("atomics on one address", memory.contention()),
+        (ATOMICS, memory.contention()),
         ("starting blocks", blocks * profile.block_start_cycles),
     ]);
     all.sort_by(|a, b| b.1.total_cmp(&a.1));
@@ -209,10 +211,16 @@ impl Timing<'_> {
         waits.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map_or("", |(name, _)| name)
     }
 
-    fn has_bank_conflicts(&self) -> bool {
-        let wavefronts: f64 = self.memory.totals.iter().map(|totals| totals.wavefronts).sum();
-        let plain: f64 = self.memory.totals.iter().map(|totals| totals.needed_wavefronts).sum();
-        wavefronts > 1.5 * plain
+    /// Why accesses take far more passes through shared memory and L1 than their bytes need, if they do.
+    fn cause_of_replays(&self) -> Option<&'static str> {
+        let all = self.memory.totals.iter();
+        let replays = |totals: &Totals| totals.wavefronts - totals.needed_wavefronts;
+        let total: f64 = all.clone().map(replays).sum();
+        if total <= 0.5 * all.clone().map(|totals| totals.needed_wavefronts).sum::<f64>() {
+            return None;
+        }
+        let shared: f64 = all.filter(|totals| totals.level == Some(MemoryLevel::Shared)).map(replays).sum();
+        Some(if 2.0 * shared > total { "bank conflicts" } else { "uncoalesced accesses" })
     }
 
     fn name_bottleneck(&self, blocks: f64, profile: &DeviceProfile) -> String {
@@ -222,8 +230,10 @@ impl Timing<'_> {
         if let Some(busiest) = self.utilisation.first()
             && busiest.share >= SATURATED
         {
-            if busiest.resource == Pipe::NAMES[Pipe::LoadStore as usize] && self.has_bank_conflicts() {
-                return format!("{}, with bank conflicts", busiest.resource);
+            if busiest.resource == Pipe::NAMES[Pipe::LoadStore as usize]
+                && let Some(cause) = self.cause_of_replays()
+            {
+                return format!("{}, with {cause}", busiest.resource);
             }
             return busiest.resource.into();
         }
@@ -270,6 +280,18 @@ fn utilisation(bounds: Vec<Bound>, time_s: f64, profile: &DeviceProfile) -> Vec<
         }
     }
     all
+}
+
+/// By operation. The schedule has no queues of atomics, so those get their share of the time where they decide it.
+fn op_shares(schedule: &Schedule, memory: &Memory, queued_share: f64) -> Vec<f64> {
+    let queued_share = if queued_share >= SATURATED { queued_share.min(1.0) } else { 0.0 };
+    let booked_cycles = schedule.op_cycles.iter().sum::<f64>().max(f64::MIN_POSITIVE);
+    let queued_cycles = memory.totals.iter().map(|totals| totals.contention).sum::<f64>().max(f64::MIN_POSITIVE);
+    let mut shares = Vec::new();
+    for (cycles, totals) in schedule.op_cycles.iter().zip(&memory.totals) {
+        shares.push((1.0 - queued_share) * cycles / booked_cycles + queued_share * totals.contention / queued_cycles);
+    }
+    shares
 }
 
 pub fn time<'m>(
@@ -336,14 +358,14 @@ pub fn time<'m>(
     let chip_cycles = (cycles.powf(SHARPNESS) - dram_cycles.powf(SHARPNESS)).max(0.0).powf(1.0 / SHARPNESS);
     let chip_cycles = chip_cycles.max(bound_cycles(&bounds, |resource| resource != DRAM));
     let [first_s, time_s, warm_time_s] = seconds(cycles, dram_cycles, profile);
-    let booked_cycles = schedule.op_cycles.iter().sum::<f64>().max(f64::MIN_POSITIVE);
+    let queued_share = bound_cycles(&bounds, |resource| resource == ATOMICS) / cycles;
     let mut timing = Timing {
         time_s,
         warm_time_s,
         dram_s: dram_cycles / profile.cycles_per_s(),
         chip_s: chip_cycles / profile.cycles_per_s(),
         has_machine_code,
-        op_shares: schedule.op_cycles.iter().map(|cycles| cycles / booked_cycles).collect(),
+        op_shares: op_shares(&schedule, &memory, queued_share),
         residency: Residency {
             blocks_per_sm: resident,
             warps_per_sm: resident * warps,

@@ -108,7 +108,7 @@ pub fn describe_unknowns(readings: &[ReadingAgreement]) -> Vec<String> {
     let mut sentences = Vec::new();
     for (Unknown { reason, quantities }, names) in shared {
         let whose = if names.len() == readings.len() { String::new() } else { format!(" of {}", names.join(", ")) };
-        sentences.push(format!("No {}{whose}: {reason}.", quantities.join(", ").to_lowercase()));
+        sentences.push(format!("Could not find the {}{whose}: {reason}.", quantities.join(" and the ").to_lowercase()));
     }
     sentences
 }

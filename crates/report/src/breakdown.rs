@@ -62,7 +62,7 @@ pub fn breakdown_cells(part: &Part, found: &Breakdown) -> [String; 8] {
 
 fn describe_tracking(tracking: &Tracking) -> String {
     format!(
-        "Fitted to {} readings of {}, which follow the kernels over about {} and stray from the fit by {:.1} W. \
+        "Fitted to {} readings of {}, each a mean over about {}, which stray from the fit by {:.1} W. \
          Their plain mean gives {}.",
         tracking.readings,
         tracking.sensor,

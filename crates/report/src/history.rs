@@ -14,6 +14,8 @@ pub const HISTORY_HEADINGS: [&str; 7] =
     ["started", "driver", ">MHz", ">°C", ">floor W", ">NVML's gain", ">rows over their first"];
 /// So many of the rows that have moved most get a colour.
 const MOST_COLOURED: usize = 4;
+/// Each with how many make a day.
+const TIME_UNITS: [(&str, f64); 4] = [("Days", 1.0), ("Hours", 24.0), ("Minutes", 1440.0), ("Seconds", 86_400.0)];
 const OTHER_ROWS: &str = "other core rows";
 
 #[derive(Template)]
@@ -101,8 +103,14 @@ fn row<'a>(id: &'a str, points: &[HistoryPoint]) -> SortableRow<'a> {
 
 /// An HTML page of the floor, NVML's gain and the core rows of the card `uuid`, against time.
 pub fn history_page(uuid: &str, origin: Origin, points: &[HistoryPoint], warnings: &Warnings) -> String {
-    let first_day = points.first().and_then(|point| point.started.get(..10)).unwrap_or("the first run");
-    let x_title = format!("Days since {first_day}");
+    let first_day = points.first().and_then(|point| point.started.get(..10)).unwrap_or("an unknown day");
+    let span_days = points.last().map_or(0.0, |point| point.days);
+    let (unit, per_day) =
+        TIME_UNITS.into_iter().find(|(_, per_day)| span_days * per_day >= 2.0).unwrap_or(TIME_UNITS[3]);
+    let x_title = format!("{unit} since the first run, on {first_day}");
+    let in_unit: Vec<_> =
+        points.iter().map(|point| HistoryPoint { days: point.days * per_day, ..point.clone() }).collect();
+    let points = &in_unit[..];
     let ids: BTreeSet<&str> = points.iter().flat_map(|point| point.rows_pj.keys()).map(String::as_str).collect();
     let mut runs = Grid::with_headings(&HISTORY_HEADINGS);
     for point in points {

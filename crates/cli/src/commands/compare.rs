@@ -97,7 +97,8 @@ fn counts(verdicts: impl Iterator<Item = Change> + Clone) -> String {
 
 fn row_lines(comparison: &Comparison) -> Vec<String> {
     let mut lines = vec![String::new()];
-    let headings = ["id", ">A pJ", ">B pJ", ">B/A", ">95 % interval", "1/2       1         2", "verdict", "notes"];
+    let ratio = if comparison.relative { ">B/A ÷ median" } else { ">B/A" };
+    let headings = ["id", ">A pJ", ">B pJ", ratio, ">95 % interval", "1/2       1         2", "verdict", "notes"];
     lines.extend(columns(headings, comparison.rows.iter().map(cells)));
     lines.push(format!(
         "\nEnergy: {}, at a tolerance of {} %. The median of B/A is {}.",

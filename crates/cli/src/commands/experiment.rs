@@ -146,7 +146,7 @@ fn render(report: &Report) -> Output {
     }
     lines.push("\nFindings:".into());
     lines.extend(report.findings.iter().map(line));
-    lines.push(format!("Verdict: {}. {}", word(report.verdict), report.question));
+    lines.push(format!("{}\nVerdict: {}.", report.question, word(report.verdict)));
     lines.push(format!("The recording is in {}", report.run.display()));
     Output::new(lines, report).answer_is_no(report.verdict == Answer::No)
 }

@@ -10,6 +10,8 @@ use std::collections::BTreeSet;
 
 /// A longer table is summed up by family.
 const MOST_ROWS_LISTED: usize = 64;
+/// A load and a store.
+const MOST_LEVEL_ROWS_NAMED: usize = 2;
 const MOST_EXCEPTIONS_NAMED: usize = 4;
 
 fn blank_or(value: Option<f64>) -> String {
@@ -101,7 +103,7 @@ fn card_lines(cards: &[MergedCard]) -> Vec<String> {
     lines
 }
 
-fn level_cells(cost: &LevelCost) -> [String; 5] {
+fn level_cells(cost: &LevelCost) -> [String; 6] {
     let confirmed = cost.confirmed.map_or("", |confirmed| if confirmed { "yes" } else { "NO" });
     [
         cost.level.to_string(),
@@ -109,6 +111,7 @@ fn level_cells(cost: &LevelCost) -> [String; 5] {
         value(cost.store_pj_per_byte),
         figure(Some(cost.bytes_per_s / 1e9).filter(|rate| *rate > 0.0)),
         confirmed.into(),
+        cost.rows.iter().take(MOST_LEVEL_ROWS_NAMED).cloned().collect::<Vec<_>>().join(", "),
     ]
 }
 
@@ -150,7 +153,7 @@ pub fn table(outcome: &Outcome, if_empty: Exit) -> Output {
     if !table.levels.is_empty() {
         lines.push(String::new());
         lines.extend(columns(
-            ["level", ">load pJ/byte", ">store pJ/byte", ">GB/s", "confirmed"],
+            ["level", ">load pJ/byte", ">store pJ/byte", ">GB/s", "confirmed", "from the rows"],
             table.levels.iter().map(level_cells),
         ));
     }

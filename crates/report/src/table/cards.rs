@@ -5,7 +5,8 @@ use crate::page::or_dash;
 use picojoule_types::{MergedCard, Table};
 
 /// Those of [`card_cells`]. A column of numbers starts with `>`.
-pub const CARD_HEADINGS: [&str; 8] = ["card", "run", ">floor W", ">leakage W/°C", ">°C", ">gain", "outlying rows", ""];
+pub const CARD_HEADINGS: [&str; 8] =
+    ["card", "run", ">floor W", ">leakage W/°C", ">°C", ">cost / median", "outlying rows", ""];
 const MOST_ROWS_NAMED: usize = 2;
 /// `GPU-` and the first eight digits.
 const SHORT_UUID: usize = 12;

@@ -96,7 +96,7 @@ fn meaning(flag: Flag) -> &'static str {
         Flag::Imprecise => "Its interval is so wide that the figure is only a rough guide.",
         Flag::PowerCapped => "Its full rate met the power limit, so it was measured at lower rates.",
         Flag::OneRate => "Measured at one rate, so it leans on the activity cost that other rows give.",
-        Flag::LevelUnconfirmed => "No bandwidth shows that the intended level of memory served it.",
+        Flag::LevelUnconfirmed => "Nothing shows that the intended level of memory served all its requests.",
         Flag::Inconsistent => "Its visits disagree by more than noise, and its interval is wider for that.",
         Flag::Implausible => "Far from published costs, or out of order with the next level of memory.",
         Flag::ResultsDiffer => {
