@@ -12,6 +12,11 @@ const MOST_HIDDEN_SHARE: f64 = 0.4;
 const MOST_HIDDEN_SHARE_IN_RIPPLE: f64 = 0.15;
 /// A disturbed run whose noise alone gives its median row a wider interval than this has not got over that.
 const MOST_DISTURBED_NOISE: f64 = 0.07;
+/// The same where a load or a step was found. What is left of that moves all rows together, by up to half as much.
+const MOST_NOISE_AFTER_A_FIND: f64 = 0.05;
+/// A floor that steps this often, with fewer visits than this to each step, follows a load that comes and goes.
+const RESTLESS_STEPS: usize = 3;
+const VISITS_TO_A_RESTLESS_STEP: usize = 150;
 /// Fewer visits cannot show a disturbance by their scatter. Their intervals are wide of themselves.
 const LEAST_VISITS_FOR_SCATTER: usize = 20;
 /// A floor that took all the steps allowed has had more. Its free course cannot follow those of this size.
@@ -82,6 +87,27 @@ fn largest_gain_shift(model: &Model) -> Option<f64> {
     gains.map(|(_, &unknown)| model.solution.values[unknown].abs()).reduce(f64::max)
 }
 
+fn notable_steps(model: &Model) -> usize {
+    model.design.steps().filter(|&at| model.solution.values[at].abs() > model.settings().notable_shift_w).count()
+}
+
+fn keeps_stepping(model: &Model) -> bool {
+    let steps = notable_steps(model);
+    let is_restless = steps >= RESTLESS_STEPS && model.observations.used.len() < steps * VISITS_TO_A_RESTLESS_STEP;
+    let has_uncounted = model.observations.breaks.len() >= model.settings().most_floor_steps as usize
+        && model.design.steps().any(|at| model.solution.values[at].abs() > MOST_UNCOUNTED_STEP_W);
+    is_restless || has_uncounted
+}
+
+/// The half-width that noise alone gives the median row, as a share of it.
+fn median_noise(model: &Model, causes: &[(&Row, Option<Cause>)]) -> Option<f64> {
+    // A variant by warps can be vague in the calmest run. So can a row at one rate, on a card whose intercepts differ.
+    let has_own_scatter = model.solution.has_own_scatter(&model.design);
+    let is_plain = |row: &&Row| row.variant_of.is_none() && !(has_own_scatter && row.flags.contains(&Flag::OneRate));
+    let plain = causes.iter().map(|(row, _)| *row).filter(is_plain);
+    median(plain.filter_map(|row| Some(row.noise_pj? / row.energy_pj?)).filter(|it| it.is_finite()))
+}
+
 /// `causes` has one entry for each row that the card can run.
 fn why_repeat(model: &Model, causes: &[(&Row, Option<Cause>)]) -> Option<String> {
     let measured = causes.iter().filter(|(row, _)| row.status == Status::Ok).count();
@@ -99,16 +125,14 @@ fn why_repeat(model: &Model, causes: &[(&Row, Option<Cause>)]) -> Option<String>
             100.0 * load.share
         ));
     }
-    // A variant by warps can be vague in the calmest run. So can a row at one rate, on a card whose intercepts differ.
-    let has_own_scatter = model.solution.has_own_scatter(&model.design);
-    let is_plain = |row: &&Row| row.variant_of.is_none() && !(has_own_scatter && row.flags.contains(&Flag::OneRate));
-    let plain = causes.iter().map(|(row, _)| *row).filter(is_plain);
-    let noise = median(plain.filter_map(|row| Some(row.noise_pj? / row.energy_pj?)).filter(|it| it.is_finite()));
     let was_disturbed = model.observations.may_wander()
         || !model.solution.is_calm(&model.design) && model.observations.used.len() >= LEAST_VISITS_FOR_SCATTER;
-    let kept_stepping = model.observations.breaks.len() >= model.settings().most_floor_steps as usize
-        && model.design.steps().any(|at| model.solution.values[at].abs() > MOST_UNCOUNTED_STEP_W);
-    if kept_stepping || was_disturbed && (noise > Some(MOST_DISTURBED_NOISE) || 2 * spoiled_or_vague > measured) {
+    let steps = notable_steps(model);
+    let most_noise = if steps > 0 || model.hidden_load.is_some() { MOST_NOISE_AFTER_A_FIND } else { MOST_DISTURBED_NOISE };
+    let is_vague = median_noise(model, causes) > Some(most_noise) || 2 * spoiled_or_vague > measured;
+    // A step beside a hidden load is a stretch of that load, and nothing shows which side of it is the floor.
+    let is_floor_lost = steps > 0 && model.hidden_load.is_some() || keeps_stepping(model);
+    if is_floor_lost || was_disturbed && is_vague {
         return Some("the card's power moved for no known reason, such as a load that NVML does not list.".into());
     }
     if let Some(shift) = largest_gain_shift(model).filter(|shift| *shift > MOST_GAIN_SHIFT) {
