@@ -2,9 +2,9 @@
 
 use crate::host::start_worker;
 use crate::settings::{self, Kind};
-use crate::{BenchError, Host, RigSpec, Setting};
+use crate::{Bench, BenchError, Host, RigSpec, Setting};
 use picojoule_gpu::{Control, Extras, NvmlTelemetry, Telemetry};
-use picojoule_types::{Clock, SystemClock};
+use picojoule_types::{Clock, Launch, SystemClock, Window, spoiling_reasons};
 use std::fmt;
 
 /// A card that is left alone falls below this share of its highest clock...
@@ -12,6 +12,9 @@ const IDLE_SHARE: f64 = 0.35;
 /// ...within this time of its last process.
 const FALLING_S: f64 = 6.0;
 pub(crate) const POLL_S: f64 = 0.1;
+/// The clock under load is read in the second half of so long, and the load is repeated for up to so long.
+const LOAD_S: f64 = 1.2;
+const PATIENCE_S: f64 = 20.0;
 /// Two readings of one locked clock differ by no more than this share.
 const SAME_CLOCK: f64 = 0.02;
 
@@ -68,6 +71,37 @@ impl fmt::Display for ClockHabits {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let clock = |mhz: Option<u32>| mhz.map_or("unknown".into(), |mhz| format!("{mhz} MHz"));
         write!(out, "{} at rest, {} under load", clock(self.resting_mhz), clock(self.loaded_mhz))
+    }
+}
+
+impl Bench {
+    /// Reads the clock under `launch`, which takes `once_s`. `resting_mhz` is from [`resting_clock_mhz`].
+    ///
+    /// Fails if NVML gives no reading, since a low lock would then pass for an idle clock and be lost.
+    pub fn clock_habits(
+        &mut self,
+        resting_mhz: Option<u32>,
+        launch: &Launch,
+        once_s: f64,
+        deadline_s: f64,
+    ) -> Result<ClockHabits, BenchError> {
+        let unknown = ClockHabits { resting_mhz, loaded_mhz: None };
+        let began_s = self.clock.now_s();
+        // On a busy host, the launches can come out too brief for any poll.
+        while self.clock.now_s() < began_s + PATIENCE_S {
+            self.run_batch(launch, (LOAD_S / once_s).round(), deadline_s)?;
+            let end_s = self.clock.now_s();
+            let late = Window { start_s: f64::midpoint(began_s, end_s), end_s };
+            let readings = self.sensors.drain();
+            if !spoiling_reasons(readings.conditions(late).throttle_reasons).is_empty() {
+                return Ok(unknown);
+            }
+            let loaded_mhz = readings.nvml_within(late).iter().filter_map(|poll| poll.sm_clock_mhz).min();
+            if loaded_mhz.is_some() {
+                return Ok(ClockHabits { resting_mhz, loaded_mhz });
+            }
+        }
+        Err(BenchError::ClockAlreadyHeld { habits: unknown.to_string() })
     }
 }
 

@@ -272,8 +272,7 @@ impl Streams<'_> {
             blocks > WAVES_IN_STEP * resident_blocks && self.working_set(resident_blocks, DRIFT_SHARE) > usable_bytes;
         let in_step = if have_drifted { resident_blocks.min(grid[0]) } else { resident_blocks };
         let together = largest(in_step, blocks, |blocks| self.working_set(blocks, 1.0) <= usable_bytes);
-        // Every SM wants every part of such a buffer, so a split L2 holds each part twice.
-        let held_share = largest(1e-12, 1.0, |share| self.working_set(blocks, share) <= self.room.safe_l2_bytes);
+        let held_share = largest(1e-12, 1.0, |share| self.working_set(blocks, share) <= usable_bytes);
         let mut fates = BTreeMap::new();
         for (key, stream) in &self.all {
             let limit_bytes = self.limits[&key.region];
@@ -284,12 +283,11 @@ impl Streams<'_> {
             let refetched_bytes = own_bytes.min(buffer_bytes) * (fetches - 1.0).max(0.0);
             let dram_bytes = buffer_bytes * own_bytes / side_bytes + refetched_bytes;
             // A random access hits as often as its buffer is in the cache.
-            let is_by_chance = key.motion.is_scattered && evicted > 0.0;
-            let by_chance = if is_by_chance { 1.0 - held_share * side_bytes / limit_bytes } else { 0.0 };
+            let by_chance = if key.motion.is_scattered { 1.0 - held_share * side_bytes / limit_bytes } else { 0.0 };
             let first_visits = buffer_bytes.min(own_bytes) / (stream.block_bytes * blocks_per_sm).max(1.0);
             let fate = Fate {
                 l1_share: self.kept_in_l1(key, stream, buffer_bytes) * (1.0 - first_visits).max(0.0),
-                dram_share: (evicted * (dram_bytes / (stream.block_bytes * blocks).max(1.0)).min(1.0)).max(by_chance),
+                dram_share: evicted * (dram_bytes / (stream.block_bytes * blocks).max(1.0)).max(by_chance).min(1.0),
                 lone_share: stream.lone_share(key.motion),
                 is_partial: self.touched.get(&key.region).is_some_and(|bytes| *bytes < LEAST_FULL_SHARE * buffer_bytes)
                     && !key.motion.is_scattered

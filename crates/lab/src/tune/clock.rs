@@ -2,10 +2,7 @@
 
 use crate::{Error, Host, RigSpec};
 use picojoule_bench::{Bench, ClockChoice, ClockHabits, Setting, resting_clock_mhz};
-use picojoule_types::{Launch, Window, spoiling_reasons};
-
-/// The card's own clock under load is read in the second half of so long.
-const LOAD_S: f64 = 1.2;
+use picojoule_types::Launch;
 
 /// The lock is undone when this is dropped.
 pub struct ClockKeeper {
@@ -13,18 +10,6 @@ pub struct ClockKeeper {
     /// Known once the default has run.
     habits: Option<ClockHabits>,
     held: Option<(u32, Setting)>,
-}
-
-fn loaded_mhz(bench: &mut Bench, launch: &Launch, once_s: f64, deadline_s: f64) -> Result<Option<u32>, Error> {
-    let start_s = bench.clock.now_s();
-    bench.run_batch(launch, LOAD_S / once_s, deadline_s)?;
-    let end_s = bench.clock.now_s();
-    let readings = bench.sensors.drain();
-    let late = Window { start_s: f64::midpoint(start_s, end_s), end_s };
-    if !spoiling_reasons(readings.conditions(late).throttle_reasons).is_empty() {
-        return Ok(None);
-    }
-    Ok(readings.nvml_within(late).iter().filter_map(|poll| poll.sm_clock_mhz).min())
 }
 
 impl ClockKeeper {
@@ -47,10 +32,7 @@ impl ClockKeeper {
         }
         let habits = match self.habits {
             Some(habits) => habits,
-            None => ClockHabits {
-                resting_mhz: self.resting_mhz,
-                loaded_mhz: loaded_mhz(bench, launch, once_s, deadline_s)?,
-            },
+            None => bench.clock_habits(self.resting_mhz, launch, once_s, deadline_s)?,
         };
         self.habits = Some(habits);
         self.release()?;
