@@ -16,18 +16,23 @@ fn time_s(folder: &Path, cache: &str, arguments: &str) -> Outcome<f64> {
 }
 
 /// The bodies of loops of a million trips, each irregular in another way.
-const LONG_LOOPS: [&str; 5] = [
+const LONG_LOOPS: [&str; 8] = [
     "s = s * s + 1",
     "s += in[k * 256 + threadIdx.x]",
     "s += in[(k * 256 + threadIdx.x) % 100000]",
     "if (k % 3 == threadIdx.x % 3) s += in[k]",
     "for (int j = 0; j < k % 16; j++) s += in[j]",
+    "t += 1e-6f; if (t > 0.9f) s += in[k]",
+    "r = r * 1664525 + 1013904223; if (r >> 28 == 0) s += in[k]",
+    "float u = t * t - y * y + (r % 1024) / 512.f - 1.5f; y = 2 * t * y + r / 104960.f - 1; t = u; s += t; \
+     if (t * t + y * y > 4) break",
 ];
 
 fn long_loops(folder: &Path) -> Outcome<()> {
     for body in LONG_LOOPS {
         let source = format!(
-            "__global__ void k(const float *in, float *out, int n) {{ float s = in[threadIdx.x]; \
+            "__global__ void k(const float *in, float *out, int n) {{ float s = in[threadIdx.x], t = 0, y = 0; \
+             unsigned r = blockIdx.x * 256 + threadIdx.x; \
              for (int k = 0; k < n; k++) {{ {body}; }} out[blockIdx.x * 256 + threadIdx.x] = s; }}"
         );
         fs::write(folder.join("long.cu"), source)?;

@@ -15,7 +15,7 @@ const MOST_DISTURBED_NOISE: f64 = 0.07;
 /// The same where a load or a step was found. What is left of that moves all rows together, by up to half as much.
 const MOST_NOISE_AFTER_A_FIND: f64 = 0.05;
 /// A floor that steps this often, with fewer visits than this to each step, follows a load that comes and goes.
-const RESTLESS_STEPS: usize = 3;
+const RESTLESS_STEPS: usize = 4;
 const VISITS_TO_A_RESTLESS_STEP: usize = 150;
 /// Fewer visits cannot show a disturbance by their scatter. Their intervals are wide of themselves.
 const LEAST_VISITS_FOR_SCATTER: usize = 20;
@@ -128,10 +128,13 @@ fn why_repeat(model: &Model, causes: &[(&Row, Option<Cause>)]) -> Option<String>
     let was_disturbed = model.observations.may_wander()
         || !model.solution.is_calm(&model.design) && model.observations.used.len() >= LEAST_VISITS_FOR_SCATTER;
     let steps = notable_steps(model);
-    let most_noise = if steps > 0 || model.hidden_load.is_some() { MOST_NOISE_AFTER_A_FIND } else { MOST_DISTURBED_NOISE };
+    let most_noise =
+        if steps > 0 || model.hidden_load.is_some() { MOST_NOISE_AFTER_A_FIND } else { MOST_DISTURBED_NOISE };
     let is_vague = median_noise(model, causes) > Some(most_noise) || 2 * spoiled_or_vague > measured;
-    // A step beside a hidden load is a stretch of that load, and nothing shows which side of it is the floor.
-    let is_floor_lost = steps > 0 && model.hidden_load.is_some() || keeps_stepping(model);
+    // A lasting step beside a hidden load may be that load, and nothing shows which side of it is the floor.
+    let lasting_w: f64 = model.design.steps().map(|at| model.solution.values[at]).sum();
+    let has_moved = lasting_w.abs() > model.settings().notable_shift_w;
+    let is_floor_lost = has_moved && model.hidden_load.is_some() || keeps_stepping(model);
     if is_floor_lost || was_disturbed && is_vague {
         return Some("the card's power moved for no known reason, such as a load that NVML does not list.".into());
     }

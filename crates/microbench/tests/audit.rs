@@ -186,23 +186,23 @@ fn divisions_that_share_their_call_are_told_apart_by_their_subroutines() {
 #[test]
 fn every_folded_loop_is_rejected_for_its_own_reason() {
     let expected = [
-        ("add-constant", "64 IADD3 are due"),
+        ("add-constant", "expected 64 IADD3, found"),
         ("add-rotating", "different pipes"),
-        ("xor-constant", "64 LOP3.LUT are due"),
-        ("xor-rotating", "64 LOP3.LUT are due"),
-        ("min-constant", "64 VIMNMX are due"),
+        ("xor-constant", "expected 64 LOP3.LUT, found"),
+        ("xor-rotating", "expected 64 LOP3.LUT, found"),
+        ("min-constant", "expected 64 VIMNMX, found"),
         ("neg", "the loop is gone"),
         ("load-fixed", "the loop is gone"),
-        ("load-volatile", "64 LDG.E.STRONG.SYS are due"),
-        ("div-fixed", "are due"),
+        ("load-volatile", "expected 64 LDG.E.STRONG.SYS, found"),
+        ("div-fixed", ", found"),
         ("vector-one-used", "expected 32 LDG.E.128, found 0"),
-        ("store-same", "64 STS are due"),
+        ("store-same", "expected 64 STS, found"),
         ("rcp-twice", "the loop is gone"),
         ("div64-fixed", "reach zero"),
         ("too-long", "instruction cache"),
         ("spilling", "spills"),
         ("companion-merged", "expected 64 LOP3.LUT, found 0"),
-        ("fp8-fixed", "are due"),
+        ("fp8-fixed", ", found"),
         ("int4", "16 CALL"),
     ];
     assert_rejected(include_str!("folded.toml"), "folded", &expected);

@@ -111,12 +111,26 @@ impl Index {
         if let Some(&at) = self.exact.get(&canonical(opcode)) {
             return (self.entries[at].kind, Some(&self.entries[at].row));
         }
-        // That one opcode vanishes says nothing of what another costs.
-        let priced = self.entries.iter().filter(|entry| entry.kind != Match::Free);
+        // That one instruction vanishes says nothing of what another costs.
+        let is_same_stem = |entry: &Entry| entry.spelling.split('.').next() == opcode.split('.').next();
+        let priced = self.entries.iter().filter(|entry| entry.kind != Match::Free || is_same_stem(entry));
         let found = nearest(opcode, priced.clone().map(|entry| entry.spelling.as_str()));
         match found.and_then(|at| priced.clone().nth(at)) {
             Some(entry) => (Match::Nearest, Some(&entry.row)),
             None => (Match::None, None),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_free_instruction_stands_in_for_no_other() {
+        let listing = |id, is_free| Listing { id, opcode: id, aliases: &[], alias_of: None, is_free, is_pooled: false };
+        let index = Index::new([listing("neg.s32", true), listing("mad.lo.s32", false)]);
+        assert_eq!(index.find("add.s32"), (Match::Nearest, Some("mad.lo.s32")));
+        assert_eq!(index.find("neg.s16"), (Match::Nearest, Some("neg.s32")));
     }
 }

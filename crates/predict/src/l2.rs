@@ -284,10 +284,14 @@ impl Streams<'_> {
             let dram_bytes = buffer_bytes * own_bytes / side_bytes + refetched_bytes;
             // A random access hits as often as its buffer is in the cache.
             let by_chance = if key.motion.is_scattered { 1.0 - held_share * side_bytes / limit_bytes } else { 0.0 };
+            // Every SM wants all of a buffer that is read so, and a split L2 then holds each part twice.
+            let is_shared = key.motion.is_scattered && !key.is_written;
+            let least_share = if is_shared { 1.0 - self.room.safe_l2_bytes / buffer_bytes } else { 0.0 };
+            let missed_share = evicted * (dram_bytes / (stream.block_bytes * blocks).max(1.0)).max(by_chance).min(1.0);
             let first_visits = buffer_bytes.min(own_bytes) / (stream.block_bytes * blocks_per_sm).max(1.0);
             let fate = Fate {
                 l1_share: self.kept_in_l1(key, stream, buffer_bytes) * (1.0 - first_visits).max(0.0),
-                dram_share: evicted * (dram_bytes / (stream.block_bytes * blocks).max(1.0)).max(by_chance).min(1.0),
+                dram_share: missed_share.max(least_share),
                 lone_share: stream.lone_share(key.motion),
                 is_partial: self.touched.get(&key.region).is_some_and(|bytes| *bytes < LEAST_FULL_SHARE * buffer_bytes)
                     && !key.motion.is_scattered

@@ -258,7 +258,7 @@ impl DeviceProfile {
     /// The card that a table was measured on, with the rates and latencies that its sweep found.
     pub fn of_table(table: &Table) -> Result<Self, PredictError> {
         if let Some(imported) = &table.imported {
-            let own = Self::parse(&imported.profile, "of the table")?;
+            let own = Self::parse(&imported.profile, "that the table holds")?;
             let own = own.clone().at_clock(table.clock_mhz.unwrap_or(own.clock_mhz));
             let profile = Self {
                 // The table has none if its measurements passed the profile's.

@@ -269,3 +269,16 @@ fn a_lone_slot_or_cpu_is_not_taken_for_the_board() {
         fails(&mut workdir.command("agree --nvml-log smi.csv --meter-log meter.csv"), 2, cause, "--meter-column");
     }
 }
+
+#[test]
+fn a_gain_that_no_card_has_puts_the_meters_wiring_in_doubt() {
+    let notes = |share: f64| {
+        let meter =
+            table("time_s,power_w", &meter_rows(0.005), |time_s, watts| format!("{time_s:.4},{:.2}", share * watts));
+        let workdir = Workdir::new();
+        String::from_utf8(command(&workdir, smi(), meter, "").output().unwrap().stdout).unwrap()
+    };
+    assert!(notes(0.8).contains("miss the slot or a cable"));
+    let whole = notes(1.0);
+    assert!(whole.contains("Verdict: ") && !whole.contains("miss the slot"), "{whole}");
+}

@@ -105,7 +105,10 @@ fn the_limit_changes_only_when_told_and_is_restored_on_every_way_out() {
     assert!(exits(0, &mut cap("", "sleep 1")).contains("No limit was tried"));
     fails(&mut cap("--apply", "sleep 1"), 3, "no right to change the GPU's power limit", "root");
     testbed.world().may_lock_clocks = true;
-    exits(0, &mut cap("--apply --out probed", "sleep 1"));
+    let found: serde_json::Value =
+        serde_json::from_str(&exits(0, &mut cap("--apply --max-slowdown 50% --out probed", "sleep 1; echo >> runs")))
+            .unwrap();
+    assert_eq!((workdir.read("runs").len(), &found["applied"]["cap_w"]), (4, &found["cap_w"]));
     assert_eq!((workdir.read("probed/sweep.csv").lines().count(), limit_w(&testbed)), (4, 385.0));
 
     workdir.write("sweep.csv", SWEEP);

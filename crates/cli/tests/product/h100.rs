@@ -118,6 +118,7 @@ fn each_habit_of_the_memory_takes_the_time_that_its_probe_did() {
         "write_stride-4",
         "write16-1048576",
         "read_random-1048576",
+        "read_random-12582912",
         "read_random-268435456",
         "write_random-1048576",
         "add_random-1048576",

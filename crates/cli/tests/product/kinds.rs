@@ -197,3 +197,20 @@ fn long_warps_in_the_middle_of_a_grid_are_not_passed_over() {
     let expected_s = 1.5 / 4.0 * 32768.0 * 10_000.0 * 11.0 / 328.0 / 1.2e9;
     assert_near(&json(0, &mut workdir.command(launch))["time_s"], expected_s, 0.4 * expected_s);
 }
+
+#[test]
+fn the_time_goes_to_what_the_bottleneck_names() {
+    let workdir = Workdir::new();
+    workdir.write(
+        "k.cu",
+        "__global__ void count(const int *in, int *out) { atomicAdd(out + (in[blockIdx.x * 256 + threadIdx.x] & 3), 1); }\n\
+         __global__ void rows(const int *in, int *out) { int s = 0;\n\
+         for (int i = 0; i < 4096; i++) s += in[threadIdx.x % 32 * 64 + (i & 63)] * i; out[threadIdx.x] = s; }",
+    );
+    let launch = "--grid 4096 --block 256 --arg buf:i32:1048576 --arg buf:i32:256 --table h100";
+    let predict = |kernel: &str| json(0, &mut workdir.command(&format!("predict k.cu --kernel {kernel} {launch}")));
+    let count = predict("count");
+    assert_eq!(count["bottleneck"], "atomics on one address");
+    assert!(number(&named(&count["by_class"], "atomic")["time_s"]) > 0.7 * number(&count["time_s"]));
+    assert_eq!(predict("rows")["bottleneck"], "shared memory and L1, with uncoalesced accesses");
+}

@@ -28,10 +28,12 @@ fn a_load_that_keeps_coming_back_is_found_and_left_out() {
 
 #[test]
 fn the_heat_of_a_slow_load_does_not_pass_for_leakage() {
-    for pattern in
-        ["'hidden-load'; for_s = 10; every_s = 70; size = 6", "'creeping-load'; for_s = 48; every_s = 71; size = 26"]
-    {
-        let (workdir, table, text) = sweep_through(0, &format!("at_s = 5; kind = {pattern}"));
+    // The first also makes the floor step six times, so that sweep is to be repeated.
+    for (status, pattern) in [
+        (1, "'hidden-load'; for_s = 10; every_s = 70; size = 6"),
+        (0, "'creeping-load'; for_s = 48; every_s = 71; size = 26"),
+    ] {
+        let (workdir, table, text) = sweep_through(status, &format!("at_s = 5; kind = {pattern}"));
         assert!(table.board.fast_leakage_w_per_c.unwrap().value < 0.7, "{text}");
         assert!(workdir.coverage("run", 1.0) > 0.85, "{text}");
     }
@@ -93,4 +95,16 @@ fn a_short_budget_lists_the_rows_not_to_use_and_a_long_table_is_summed_up() {
     assert!(text.contains("Resume the sweep with a larger --budget."), "{text}");
     assert!(table.rows.len() > 64);
     assert!(text.lines().count() < 45, "{text}");
+}
+
+#[test]
+fn a_hidden_load_that_is_taken_for_the_floor_in_part_spoils_the_sweep() {
+    // It covers all the visits of the floor after the start. Every row would be some 9 % too low.
+    let workdir = Workdir::new();
+    workdir.write_simulated_rig(&[]);
+    let load =
+        "\n[[simulation.mishaps]]\nkind = 'hidden-load'\nat_s = 10.23\nfor_s = 8.944\nevery_s = 23.034\nsize = 20.4\n";
+    workdir.write("rig.toml", workdir.read("rig.toml") + load);
+    let text = exits(1, &mut workdir.command("sweep --rig rig.toml --profile quick --seed 19 --out run"));
+    assert!(text.contains("Repeat this sweep: the card's power moved"), "{text}");
 }

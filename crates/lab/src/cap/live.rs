@@ -111,10 +111,19 @@ impl Live<'_> {
             prober.observe(point);
             points.push(point);
         }
+        let mut found = Advice::of_probes(&prober, points.len() - 1, history.len());
         if !self.applies {
             warnings.add(picojoule_bench::BenchWarning::NoLimitTried);
+        } else if let Some(cap_w) = found.cap_w {
+            let last = self.run_under(&card, cap_w, &mut warnings, host)?;
+            // A limit that proves too slow is no longer advised.
+            if !found.is_measured && last.beside(points[0]).slowdown > request.most_slowdown {
+                prober.observe(last);
+                points.push(last);
+                found = Advice::of_probes(&prober, points.len() - 1, history.len());
+            }
+            found.applied = Some(last);
         }
-        let found = Advice::of_probes(&prober, points.len() - 1, history.len());
         Ok((Advice { origin: Some(card.device.origin()), gpu: Some(card.device.label()), warnings, ..found }, points))
     }
 
