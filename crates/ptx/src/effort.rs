@@ -23,6 +23,8 @@ pub struct Effort {
     pub(crate) most_steps_to_recover: u64,
     /// Once addresses are sampled, a loop is still searched for a period, which takes up to thousands of trips.
     pub(crate) keeps_seeking_periods: bool,
+    /// Where every warp steps through a long loop, a few samples spread evenly are worth more than many early ones.
+    pub(crate) spreads_costly_samples: bool,
 }
 
 impl Effort {
@@ -44,6 +46,7 @@ impl Effort {
         },
         most_steps_to_recover: 1_000_000,
         keeps_seeking_periods: true,
+        spreads_costly_samples: false,
     };
     /// Within a few per cent, in a fraction of a second.
     pub const QUICK: Self = Self {
@@ -63,6 +66,7 @@ impl Effort {
         },
         most_steps_to_recover: 30_000,
         keeps_seeking_periods: false,
+        spreads_costly_samples: true,
     };
 }
 

@@ -22,11 +22,45 @@ const HEAVY_STEPS: u64 = 5000;
 const LOPSIDED_RATIO: u64 = 20;
 /// Its heavy warps make the samples coarse just where the work is, so its blocks get at least so many.
 const LEAST_SAMPLES: f64 = 24.0;
+/// Where samples are spread evenly, the blocks get as many as take about these steps, within these bounds.
+const EVEN_STEPS: f64 = 100_000.0;
+const EVEN_SAMPLES: [f64; 2] = [8.0, 128.0];
 
-/// By axis, the most blocks that one sample may stand for in a lopsided launch.
-fn longest_samples(blocks: [u64; 3]) -> [u64; 3] {
+/// What the warps that were run have taken.
+#[derive(Default)]
+struct Costs {
+    fewest_steps: u64,
+    most_steps: u64,
+    real_steps: u64,
+    warps: u64,
+}
+
+impl Costs {
+    /// `spared_steps` were not run, but show the warp to be heavy all the same.
+    fn add(&mut self, real_steps: u64, spared_steps: u64) {
+        let steps = real_steps.saturating_add(spared_steps);
+        self.fewest_steps = self.fewest_steps.min(steps);
+        self.most_steps = self.most_steps.max(steps);
+        self.real_steps += real_steps;
+        self.warps += 1;
+    }
+
+    /// The least that the blocks should get. `None` if samples may grow ever coarser.
+    fn wanted_samples(&self, is_even: bool) -> Option<f64> {
+        let is_lopsided = self.most_steps > HEAVY_STEPS && self.most_steps / LOPSIDED_RATIO > self.fewest_steps;
+        let least = if is_lopsided { Some(LEAST_SAMPLES) } else { None };
+        if !is_even {
+            return least;
+        }
+        let affordable = EVEN_STEPS * self.warps as f64 / self.real_steps.max(1) as f64;
+        Some(affordable.clamp(least.unwrap_or(EVEN_SAMPLES[0]), EVEN_SAMPLES[1]))
+    }
+}
+
+/// By axis, the most blocks that one of so many samples may stand for.
+fn longest_samples(blocks: [u64; 3], samples: f64) -> [u64; 3] {
     let log_blocks: f64 = blocks.iter().map(|&count| (count as f64).ln()).sum();
-    let kept_share = (1.0 - LEAST_SAMPLES.ln() / log_blocks).max(0.0);
+    let kept_share = (1.0 - samples.ln() / log_blocks).max(0.0);
     // An odd stride does not keep to one column of a picture.
     blocks.map(|count| (count as f64).powf(kept_share) as u64 | 1)
 }
@@ -53,21 +87,24 @@ impl Machine<'_> {
         let counts = [warps, blocks].concat();
         let mut regions: Vec<(Region, u32)> =
             vec![(std::array::from_fn(|axis| Run { first: firsts[axis], step: 1, count: counts[axis] }), 0)];
-        let (mut fewest_steps, mut most_steps) = (u64::MAX, 0);
+        let mut costs = Costs { fewest_steps: u64::MAX, ..Costs::default() };
         while let Some((region, cuts)) = regions.pop() {
             let [x, y, z, block_index @ ..] = region.map(|run| run.first);
             let number = x + warps[0] * (y + warps[1] * z);
             let mut warp = Warp::new(kernel, launch.block, number, block_index);
             warp.spread(std::array::from_fn(|axis| region[axis].step * thread_slopes.get(axis).unwrap_or(&1)));
-            let is_lopsided = most_steps > HEAVY_STEPS && most_steps / LOPSIDED_RATIO > fewest_steps;
+            let is_even = self.has_costly_loop && self.effort.spreads_costly_samples;
+            let samples = costs.wanted_samples(is_even);
             let axis = |(at, run): (usize, &Run)| {
                 // A sample never stands for the last block, which is often unlike the others.
-                let longest = match at.checked_sub(warps.len()) {
-                    Some(along) if is_lopsided => (run.count - 1).min(longest_samples(blocks)[along] / run.step),
-                    None if is_lopsided => run.count,
+                let longest = match (at.checked_sub(warps.len()), samples) {
+                    (Some(along), Some(samples)) => {
+                        (run.count - 1).min(longest_samples(blocks, samples)[along] / run.step)
+                    }
+                    (None, Some(_)) => run.count,
                     _ => run.count - 1,
                 };
-                Axis::new(run.count, run.first / run.step, longest)
+                Axis::new(run.count, if is_even { u64::MAX } else { run.first / run.step }, longest)
             };
             self.axes.0 = region.iter().enumerate().map(axis).collect();
             if lined_up.is_none() {
@@ -78,13 +115,11 @@ impl Machine<'_> {
             let steps_before = self.steps;
             self.spared_steps = 0;
             self.run_warp(&mut warp, &mut Barriers::default(), u64::MAX)?;
-            let own_steps = (self.steps - steps_before).saturating_add(self.spared_steps);
-            fewest_steps = fewest_steps.min(own_steps);
-            most_steps = most_steps.max(own_steps);
+            costs.add(self.steps - steps_before, self.spared_steps);
             let extents: Vec<u64> = self.axes.0.iter().map(|axis| axis.extent).collect();
             self.ledger.close(0, &extents);
             // Each phase of a period would need its own samples of the heavy warps.
-            self.add_uncovered(region, if is_lopsided { 0 } else { cuts }, &mut regions);
+            self.add_uncovered(region, if samples.is_some() { 0 } else { cuts }, &mut regions);
         }
         Ok(())
     }

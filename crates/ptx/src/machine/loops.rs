@@ -239,13 +239,14 @@ impl Machine<'_> {
 
     /// A sample would lose the state of a random generator, and the branches that it decides would then be guessed.
     /// One value of it is as good as another, so it goes on from where it is.
-    fn keep_scrambled(&self, warp: &mut Warp, run: &mut LoopRun, trial: &Trial, start: &State, end: &State) {
+    fn keep_scrambled(&mut self, warp: &mut Warp, run: &mut LoopRun, trial: &Trial, start: &State, end: &State) {
         let is_sample = self.axes.0[trial.axis].has_sampled_branch;
         run.jumps.resize(end.values.len(), 0);
         for (at, (slot, _)) in slots(warp, run.id).enumerate().filter(|(at, _)| trial.strides[*at].is_none()) {
             run.jumps[at] += if has_jumped(&start.values[at].0, &end.values[at].0, end.active) { 1 } else { -1 };
             if is_sample && run.jumps[at] >= 0 {
                 slot.hold_still(trial.axis);
+                self.has_costly_loop = true;
             }
         }
     }
@@ -258,6 +259,7 @@ impl Machine<'_> {
         if run.trial.is_some() || run.trips < TRIPS_BEFORE_A_LEAP {
             return false;
         }
+        self.has_costly_loop = true;
         let Some(courses) = run.recurrence.courses(&all, active) else { return false };
         let stride = |course: &Course| if let Course::Counts(stride) = course { *stride } else { None };
         let repeating = (0..courses.len()).filter(|&at| courses[at] == Course::Repeats).collect();

@@ -77,6 +77,8 @@ pub struct Machine<'p> {
     pub steps: u64,
     /// What the trips would have taken that were left out because their threads had come round.
     spared_steps: u64,
+    /// A loop has turned on its own arithmetic for many trips.
+    has_costly_loop: bool,
     most_steps: u64,
     pub effort: Effort,
     pub overrides: BTreeMap<u32, Override>,
@@ -107,6 +109,7 @@ impl<'p> Machine<'p> {
             ledger: Ledger::new(program.first_sites.last().copied().unwrap_or(0)),
             steps: 0,
             spared_steps: 0,
+            has_costly_loop: false,
             operands: None,
             most_steps,
             effort: Effort::FULL,
