@@ -30,6 +30,9 @@ const IGNORED_W: f64 = 300.0;
 const SLOPE_SPAN_W: f64 = 1.5;
 const STEEPEST_ERROR: f64 = 0.6;
 
+/// Fewer visits cannot show a disturbance by their scatter. Their intervals are wide of themselves.
+pub const LEAST_VISITS_FOR_SCATTER: usize = 20;
+
 /// A prior this narrow holds leakage at its mean.
 const HELD_W_PER_C: f64 = 1e-4;
 
@@ -69,6 +72,10 @@ impl Solved<'_> {
             let error = self.solution.estimate_sum(&self.design.terms_of(&Effect::of_light_load(work_w)));
             error.is_some_and(|error| error.low > -UNSEEN_ERROR_W && error.high < UNSEEN_ERROR_W)
         })
+    }
+
+    fn is_restless(&self) -> bool {
+        self.design.equations.len() >= LEAST_VISITS_FOR_SCATTER && !self.solution.is_calm(&self.design)
     }
 
     /// The most that a light load is misread by.
@@ -125,7 +132,9 @@ fn with_wander<'a>(run: &'a Run, seen: &mut Observations<'a>, solved: Solved<'a>
     let is_off =
         |plateau: &&Plateau| matches!(plateau.disturbance, Some(Disturbance::ReferenceDrift | Disturbance::HiddenLoad));
     let met_a_load = !seen.burdened.is_empty() || run.plateaus.iter().filter(is_off).count() > 1;
-    if seen.may_wander() || !(has_stepped || has_crept || met_a_load || wander::shows_in_residuals(&solved.solution)) {
+    // A load that comes and goes too quickly to be told apart shows only as scatter, but warms the card all the same.
+    let is_restless = solved.is_restless() || wander::shows_in_residuals(&solved.solution);
+    if seen.may_wander() || !(has_stepped || has_crept || met_a_load || is_restless) {
         return Ok(solved);
     }
     // A hidden load's heat makes leakage seem larger, so a smaller figure is believed.

@@ -1,6 +1,7 @@
 //! Says whether a sweep's table is to be used, used in part, or made again.
 
 use crate::cautions::implausible_leakage;
+use crate::clean::LEAST_VISITS_FOR_SCATTER;
 use crate::effects::Effect;
 use crate::model::Model;
 use picojoule_stats::median;
@@ -17,8 +18,6 @@ const MOST_NOISE_AFTER_A_FIND: f64 = 0.05;
 /// A floor that steps this often, with fewer visits than this to each step, follows a load that comes and goes.
 const RESTLESS_STEPS: usize = 4;
 const VISITS_TO_A_RESTLESS_STEP: usize = 150;
-/// Fewer visits cannot show a disturbance by their scatter. Their intervals are wide of themselves.
-const LEAST_VISITS_FOR_SCATTER: usize = 20;
 /// A floor that took all the steps allowed has had more. Its free course cannot follow those of this size.
 const MOST_UNCOUNTED_STEP_W: f64 = 10.0;
 /// Rows are stated for the time before the reference moved. Nothing shows that to be the sound part, so the parts must
