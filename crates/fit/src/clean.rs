@@ -21,7 +21,7 @@ const MOST_WEIGHINGS: usize = 10;
 const LEAST_BURDENED: usize = 3;
 /// A smaller load cannot be told from noise, and counts as that.
 const LEAST_LOAD_DEVIATIONS: f64 = 5.0;
-const LEAST_LOAD_W: f64 = 3.0;
+pub const LEAST_LOAD_W: f64 = 3.0;
 const CLEARLY: f64 = 0.95;
 /// A visit with this much doubt has no say in the fit, but still gets its residual.
 const IGNORED_W: f64 = 300.0;
@@ -75,7 +75,7 @@ impl Solved<'_> {
     }
 
     fn is_restless(&self) -> bool {
-        self.design.equations.len() >= LEAST_VISITS_FOR_SCATTER && !self.solution.is_calm(&self.design)
+        self.design.equations.len() >= LEAST_VISITS_FOR_SCATTER && !self.solution.is_calm_at_rest()
     }
 
     /// The most that a light load is misread by.

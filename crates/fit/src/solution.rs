@@ -109,6 +109,11 @@ impl Solution {
         design.ripples || self.visit_scatter_w() <= MOST_QUIET_REST_W
     }
 
+    /// A hidden load scatters light visits as much as heavy ones.
+    pub fn is_calm_at_rest(&self) -> bool {
+        self.visit_scatter_w() <= MOST_CALM_SCATTER_W
+    }
+
     /// Whether the median visit scatters no more than on an undisturbed card.
     pub fn is_calm(&self, design: &Design) -> bool {
         let mut scatter = self.scatter;

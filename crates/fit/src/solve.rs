@@ -58,7 +58,9 @@ fn reweighted(design: &Design, first: Scatter) -> Result<Round, FitError> {
         if round.is_settled(design) || round.solution.degrees_of_freedom < LEAST_DEGREES_OF_FREEDOM {
             break;
         }
-        round = Round::new(design, round.next)?;
+        // In a badly disturbed run the intercepts' spread can grow until rounding spoils the system.
+        let Ok(next) = Round::new(design, round.next) else { break };
+        round = next;
     }
     Ok(round)
 }

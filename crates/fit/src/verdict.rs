@@ -1,7 +1,7 @@
 //! Says whether a sweep's table is to be used, used in part, or made again.
 
 use crate::cautions::implausible_leakage;
-use crate::clean::LEAST_VISITS_FOR_SCATTER;
+use crate::clean::{LEAST_LOAD_W, LEAST_VISITS_FOR_SCATTER};
 use crate::effects::Effect;
 use crate::model::Model;
 use picojoule_stats::median;
@@ -86,12 +86,13 @@ fn largest_gain_shift(model: &Model) -> Option<f64> {
     gains.map(|(_, &unknown)| model.solution.values[unknown].abs()).reduce(f64::max)
 }
 
-fn notable_steps(model: &Model) -> usize {
-    model.design.steps().filter(|&at| model.solution.values[at].abs() > model.settings().notable_shift_w).count()
+/// Those as large as the least hidden load.
+fn notable_steps_w(model: &Model) -> Vec<f64> {
+    model.design.steps().map(|at| model.solution.values[at]).filter(|step_w| step_w.abs() > LEAST_LOAD_W).collect()
 }
 
 fn keeps_stepping(model: &Model) -> bool {
-    let steps = notable_steps(model);
+    let steps = notable_steps_w(model).len();
     let is_restless = steps >= RESTLESS_STEPS && model.observations.used.len() < steps * VISITS_TO_A_RESTLESS_STEP;
     let has_uncounted = model.observations.breaks.len() >= model.settings().most_floor_steps as usize
         && model.design.steps().any(|at| model.solution.values[at].abs() > MOST_UNCOUNTED_STEP_W);
@@ -126,14 +127,14 @@ fn why_repeat(model: &Model, causes: &[(&Row, Option<Cause>)]) -> Option<String>
     }
     let was_disturbed = model.observations.may_wander()
         || !model.solution.is_calm(&model.design) && model.observations.used.len() >= LEAST_VISITS_FOR_SCATTER;
-    let steps = notable_steps(model);
+    let steps_w = notable_steps_w(model);
     let most_noise =
-        if steps > 0 || model.hidden_load.is_some() { MOST_NOISE_AFTER_A_FIND } else { MOST_DISTURBED_NOISE };
+        if steps_w.is_empty() && model.hidden_load.is_none() { MOST_DISTURBED_NOISE } else { MOST_NOISE_AFTER_A_FIND };
     let is_vague = median_noise(model, causes) > Some(most_noise) || 2 * spoiled_or_vague > measured;
     // A lasting step beside a hidden load may be that load, and nothing shows which side of it is the floor.
-    let lasting_w: f64 = model.design.steps().map(|at| model.solution.values[at]).sum();
-    let has_moved = lasting_w.abs() > model.settings().notable_shift_w;
-    let is_floor_lost = has_moved && model.hidden_load.is_some() || keeps_stepping(model);
+    let lasting_w: f64 = steps_w.iter().sum();
+    let may_be_the_load = model.hidden_load.is_some_and(|load| lasting_w.abs() > load.watts / 2.0);
+    let is_floor_lost = may_be_the_load || keeps_stepping(model);
     if is_floor_lost || was_disturbed && is_vague {
         return Some("the card's power moved for no known reason, such as a load that NVML does not list.".into());
     }

@@ -10,7 +10,7 @@ pub type Failure = Box<dyn std::error::Error + Send + Sync>;
 /// No seed up to this one is scored, as the method was developed on those.
 const TUNING_SEEDS: u32 = 1000;
 /// The same for rigs with mishaps.
-const TUNING_SEEDS_WITH_MISHAPS: u32 = 4000;
+const TUNING_SEEDS_WITH_MISHAPS: u32 = 5000;
 
 /// A row that has a cost.
 pub struct Scored {

@@ -4,11 +4,16 @@ use crate::support::*;
 use picojoule_types::{Advice, Table};
 
 fn sweep_through(status: i32, mishap: &str) -> (Workdir, Table, String) {
+    seeded_sweep_through(picojoule_lab::USUAL_SEED, status, mishap)
+}
+
+fn seeded_sweep_through(seed: u64, status: i32, mishap: &str) -> (Workdir, Table, String) {
     let workdir = Workdir::new();
     workdir.write_simulated_rig(&[]);
     let mishap = format!("\n[[simulation.mishaps]]\n{}\n", mishap.replace("; ", "\n"));
     workdir.write("rig.toml", workdir.read("rig.toml") + &mishap);
-    let text = exits(status, &mut workdir.command("sweep --rig rig.toml --profile quick --out run"));
+    let text =
+        exits(status, &mut workdir.command(&format!("sweep --rig rig.toml --profile quick --seed {seed} --out run")));
     let table = workdir.table("run");
     (workdir, table, text)
 }
@@ -100,11 +105,14 @@ fn a_short_budget_lists_the_rows_not_to_use_and_a_long_table_is_summed_up() {
 #[test]
 fn a_hidden_load_that_is_taken_for_the_floor_in_part_spoils_the_sweep() {
     // It covers all the visits of the floor after the start. Every row would be some 9 % too low.
-    let workdir = Workdir::new();
-    workdir.write_simulated_rig(&[]);
-    let load =
-        "\n[[simulation.mishaps]]\nkind = 'hidden-load'\nat_s = 10.23\nfor_s = 8.944\nevery_s = 23.034\nsize = 20.4\n";
-    workdir.write("rig.toml", workdir.read("rig.toml") + load);
-    let text = exits(1, &mut workdir.command("sweep --rig rig.toml --profile quick --seed 19 --out run"));
+    let (.., text) =
+        seeded_sweep_through(19, 1, "kind = 'hidden-load'; at_s = 10.23; for_s = 8.944; every_s = 23.034; size = 20.4");
     assert!(text.contains("Repeat this sweep: the card's power moved"), "{text}");
+}
+
+#[test]
+fn a_load_that_leaves_little_to_fit_is_named_and_is_no_fault_of_the_files() {
+    let load = "kind = 'hidden-load'; at_s = 4.752; for_s = 8.054; every_s = 16.143; size = 49.6";
+    let (.., text) = seeded_sweep_through(4002, 3, load);
+    assert!(text.contains("Repeat this sweep: a load that NVML does not list"), "{text}");
 }

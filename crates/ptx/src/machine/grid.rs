@@ -23,7 +23,7 @@ const LOPSIDED_RATIO: u64 = 20;
 /// Its heavy warps make the samples coarse just where the work is, so its blocks get at least so many.
 const LEAST_SAMPLES: f64 = 24.0;
 /// Where samples are spread evenly, the blocks get as many as take about these steps, within these bounds.
-const EVEN_STEPS: f64 = 100_000.0;
+const EVEN_STEPS: f64 = 70_000.0;
 const EVEN_SAMPLES: [f64; 2] = [8.0, 128.0];
 
 /// What the warps that were run have taken.
