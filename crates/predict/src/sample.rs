@@ -97,7 +97,8 @@ fn longest(tracer: &Tracer, code: &Code, candidates: &[[u64; 3]], blocks: f64, t
     let average = code.warp_instructions() / blocks;
     let mut long = Vec::new();
     for &block in candidates {
-        let Some(by_site) = tracer.count_block(block, MOST_COUNTING_STEPS) else { continue };
+        // Any that can still be counted after this is likely to be shorter.
+        let Some(by_site) = tracer.count_block(block, MOST_COUNTING_STEPS) else { break };
         let counts = code.ops.iter().map(|op| by_site[op.site] as f64);
         let ratio = counts.clone().sum::<f64>() / average;
         if ratio > UNEQUAL {

@@ -20,7 +20,6 @@ mod period;
 mod place;
 mod private;
 mod record;
-mod recurrence;
 mod tensor;
 mod tensor_memory;
 mod tensor_product;

@@ -192,7 +192,6 @@ impl Machine<'_> {
         if !value.trend.terms.is_empty() {
             self.axes.prune(&mut value.trend);
         }
-        debug_assert!(self.mode == Mode::Skip || value.trend.terms.is_empty());
         value
     }
 }

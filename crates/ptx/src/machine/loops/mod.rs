@@ -3,14 +3,17 @@
 //! One trip shows how far each register moves. The next is a trial: it runs with a new axis along which they keep
 //! moving so. If it ends with each of them one stride further, it stands for every trip that the axis still spans.
 
+mod recurrence;
+mod shortcuts;
+
 use super::axes::{Axes, Axis, LONGEST_PERIOD};
 use super::period::{History, common_period};
-use super::recurrence::{Course, Recurrence, Slot};
-use super::value::{Register, Term, Trend, Unknown, Value, first_lane, mask_of};
+use super::value::{Register, Term, Trend, Unknown, Value, first_lane};
 use super::warp::Warp;
 use super::{Machine, Mode, Stop};
 use crate::Problem;
 use crate::semantics::{Type, sign_extend};
+use recurrence::Recurrence;
 
 /// A loop that nothing stops within this many trips never ends.
 const MOST_TRIPS: u64 = 1 << 62;
@@ -21,10 +24,6 @@ const PATIENT_TRIALS: u64 = 64;
 
 /// A loop that has taken this many steps and that many trials is searched for a period, once.
 const STEPS_BEFORE_A_SEARCH: u64 = 50_000;
-/// Threads that leave a loop by their own arithmetic mostly do so within this many trips.
-const TRIPS_BEFORE_A_LEAP: u64 = 128;
-/// After this many trips, only a scrambled register still changes by an eighth of its size in each.
-const TRIPS_BEFORE_JUMPS_COUNT: u64 = 16;
 
 /// The registers that a loop writes, then the cells of local memory.
 struct State {
@@ -106,12 +105,6 @@ fn stride(before: &Value, after: &Value, bits: u32, active: u32) -> Option<i64> 
     }
     let gain = gains.uniform(Type::unsigned(bits), active)?;
     Some(sign_extend(gain as u64, bits))
-}
-
-/// Whether most lanes changed by an eighth of their size, as the state of a random generator does in each trip.
-fn has_jumped(before: &Value, after: &Value, active: u32) -> bool {
-    let jumps = |lane: usize| before.lanes[lane].abs_diff(after.lanes[lane]) > before.lanes[lane] / 8;
-    2 * mask_of(active, jumps).count_ones() > active.count_ones()
 }
 
 /// How one register moved from one look to the next.
@@ -231,45 +224,8 @@ impl Machine<'_> {
             let spared_steps = (self.steps - trial.began_at_step).saturating_mul(extent);
             self.spared_steps = self.spared_steps.saturating_add(spared_steps);
         }
-        if run.trips > TRIPS_BEFORE_JUMPS_COUNT && start.cells == end.cells {
-            self.keep_scrambled(warp, run, trial, start, end);
-        }
+        self.keep_scrambled(warp, run, trial, start, end);
         (extent, self.close_axis(warp, run.id, trial, extent))
-    }
-
-    /// A sample would lose the state of a random generator, and the branches that it decides would then be guessed.
-    /// One value of it is as good as another, so it goes on from where it is.
-    fn keep_scrambled(&mut self, warp: &mut Warp, run: &mut LoopRun, trial: &Trial, start: &State, end: &State) {
-        let is_sample = self.axes.0[trial.axis].has_sampled_branch;
-        run.jumps.resize(end.values.len(), 0);
-        for (at, (slot, _)) in slots(warp, run.id).enumerate().filter(|(at, _)| trial.strides[*at].is_none()) {
-            run.jumps[at] += if has_jumped(&start.values[at].0, &end.values[at].0, end.active) { 1 } else { -1 };
-            if is_sample && run.jumps[at] >= 0 {
-                slot.hold_still(trial.axis);
-                self.has_costly_loop = true;
-            }
-        }
-    }
-
-    /// Begins a trial that may stand for all the trips that the counters leave, once the threads have come round.
-    fn leap(&mut self, warp: &mut Warp, run: &mut LoopRun) -> bool {
-        let active = warp.frame.active;
-        let all: Vec<Slot> = slots(warp, run.id).map(|(slot, bits)| (&slot.lanes, bits)).collect();
-        run.recurrence.observe(&all, active, run.trips);
-        if run.trial.is_some() || run.trips < TRIPS_BEFORE_A_LEAP {
-            return false;
-        }
-        self.has_costly_loop = true;
-        let Some(courses) = run.recurrence.courses(&all, active) else { return false };
-        let stride = |course: &Course| if let Course::Counts(stride) = course { *stride } else { None };
-        let repeating = (0..courses.len()).filter(|&at| courses[at] == Course::Repeats).collect();
-        run.recurrence = Recurrence::default();
-        run.history = None;
-        run.period = 1;
-        run.trips_to_go = 1;
-        let state = self.state(warp, run.id);
-        self.begin_trial(warp, run, state, courses.iter().map(stride).collect(), repeating);
-        true
     }
 
     fn begin_trial(

@@ -2,7 +2,7 @@
 //!
 //! Such a thread repeats itself from there on, so only a counter can still take it out of its loop.
 
-use super::value::{Lanes, first_lane, mask_of};
+use crate::machine::value::{Lanes, first_lane, mask_of};
 use crate::semantics::sign_extend;
 
 /// Over fewer trips, a float that circles in its last digits can seem to count.
