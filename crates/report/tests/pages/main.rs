@@ -163,7 +163,10 @@ fn unknown_quantities_are_grouped_by_their_reason() {
         reading.window_ms = Err("too slow".into());
         reading.lag_ms = Err("too slow".into());
     }
-    assert_eq!(describe_unknowns(&readings), ["No rise: no step.", "No window, lag of reading2, reading3: too slow."]);
+    assert_eq!(
+        describe_unknowns(&readings),
+        ["Could not find the rise: no step.", "Could not find the window and the lag of reading2, reading3: too slow."]
+    );
 }
 
 #[test]
