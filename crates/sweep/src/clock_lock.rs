@@ -13,7 +13,7 @@ fn light_load(bench: &mut Bench, kernels: &Kernels) -> Result<Launch, SweepError
     let reference = kernels.reference()?;
     let shape = Shape { warps: WARPS, ..Shape::full(bench.device()) };
     let trip_s = kernels.pilot(bench.launcher.as_mut(), reference, shape, |_, _| {})?;
-    Ok(kernels.launch(reference, shape, (LAUNCH_S / trip_s).ceil() as u32)?)
+    kernels.launch(reference, shape, (LAUNCH_S / trip_s).ceil() as u32)
 }
 
 /// Returns the clock, and the setting that lasts until it is undone or dropped.
