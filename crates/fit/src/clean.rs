@@ -74,7 +74,7 @@ impl Solved<'_> {
         })
     }
 
-    fn is_restless(&self) -> bool {
+    fn scatters_at_rest(&self) -> bool {
         self.design.equations.len() >= LEAST_VISITS_FOR_SCATTER && !self.solution.is_calm_at_rest()
     }
 
@@ -133,8 +133,8 @@ fn with_wander<'a>(run: &'a Run, seen: &mut Observations<'a>, solved: Solved<'a>
         |plateau: &&Plateau| matches!(plateau.disturbance, Some(Disturbance::ReferenceDrift | Disturbance::HiddenLoad));
     let met_a_load = !seen.burdened.is_empty() || run.plateaus.iter().filter(is_off).count() > 1;
     // A load that comes and goes too quickly to be told apart shows only as scatter, but warms the card all the same.
-    let is_restless = solved.is_restless() || wander::shows_in_residuals(&solved.solution);
-    if seen.may_wander() || !(has_stepped || has_crept || met_a_load || is_restless) {
+    let is_unexplained = solved.scatters_at_rest() || wander::shows_in_residuals(&solved.solution);
+    if seen.may_wander() || !(has_stepped || has_crept || met_a_load || is_unexplained) {
         return Ok(solved);
     }
     // A hidden load's heat makes leakage seem larger, so a smaller figure is believed.

@@ -70,7 +70,7 @@ impl Cause {
             Self::Flagged(Flag::Implausible) => "Check the sensor with `picojoule agree`.",
             Self::Flagged(Flag::Unaudited) => "Install a ptxas that knows them.",
             Self::Flagged(Flag::LevelUnconfirmed) => {
-                "Sweep them with rows of the next level of memory. If this sweep had those, the card merged their requests, and they read too low."
+                "Sweep them with rows of the next level of memory. If this sweep had those, the card may have merged their requests, which makes them too low."
             }
             Self::Flagged(_) => "Their loops may not do the work that they should, and another sweep would not help.",
         }
