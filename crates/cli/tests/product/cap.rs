@@ -105,10 +105,12 @@ fn the_limit_changes_only_when_told_and_is_restored_on_every_way_out() {
     assert!(exits(0, &mut cap("", "sleep 1")).contains("No limit was tried"));
     fails(&mut cap("--apply", "sleep 1"), 3, "no right to change the GPU's power limit", "root");
     testbed.world().may_lock_clocks = true;
+    let slow_at_first = "[ -e runs ] || sleep 4; sleep 1; echo >> runs";
     let found: serde_json::Value =
-        serde_json::from_str(&exits(0, &mut cap("--apply --max-slowdown 50% --out probed", "sleep 1; echo >> runs")))
-            .unwrap();
-    assert_eq!((workdir.read("runs").len(), &found["applied"]["cap_w"]), (4, &found["cap_w"]));
+        serde_json::from_str(&exits(0, &mut cap("--apply --max-slowdown 50% --out probed", slow_at_first))).unwrap();
+    assert_eq!((workdir.read("runs").len(), &found["applied"]["cap_w"]), (5, &found["cap_w"]));
+    let mut times_s = found["curve"].as_array().unwrap().iter().filter_map(|point| point["time_s"].as_f64());
+    assert!(times_s.next_back().unwrap() < 5.0, "the first run counts: {found}");
     assert_eq!((workdir.read("probed/sweep.csv").lines().count(), limit_w(&testbed)), (4, 385.0));
 
     workdir.write("sweep.csv", SWEEP);
@@ -150,13 +152,19 @@ fn clocks_are_tried_on_a_command_and_the_card_is_left_as_it_was() {
     let measured: Vec<_> = found["curve"].as_array().unwrap().iter().filter(|it| it["is_measured"] == true).collect();
     let clocks_mhz: Vec<_> = measured.iter().map(|it| it["clock_mhz"].as_f64().unwrap()).collect();
     assert_eq!(clocks_mhz, [990.0, 1485.0, 1980.0]);
-    assert!(measured[0]["power_w"].as_f64() < measured[2]["power_w"].as_f64(), "{found}");
+    // The kernel alone takes this long at 990 MHz. A busy host only adds to it.
+    assert!(measured[0]["time_s"].as_f64().unwrap() > 0.48, "{found}");
     assert_eq!(testbed.world().gpus[0].locked_clock_mhz, None);
     assert_eq!(json(0, &mut workdir.command("cap --data probed/sweep.csv"))["clock_mhz"], found["clock_mhz"]);
 
     // A lock that was there is the card's own clock, and is put back after a run that fails.
     testbed.world().gpus[0].locked_clock_mhz = Some(1500);
-    fails(&mut cap("--probes 1", "sleep 1; mkdir once"), 1, "failed at a clock of 1125 MHz", "succeeds");
+    fails(
+        &mut cap("--probes 1", "sleep 1; mkdir first || mkdir second"),
+        1,
+        "failed at a clock of 1125 MHz",
+        "succeeds",
+    );
     assert_eq!(testbed.world().gpus[0].locked_clock_mhz, Some(1500));
 }
 

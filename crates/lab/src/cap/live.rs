@@ -62,6 +62,21 @@ impl Live<'_> {
         Ok(Point { cap_w: value, time: report.time_s, power_w, temperature_c })
     }
 
+    /// The run that the others are compared with, on the card as it was found.
+    fn run_unchanged(
+        &mut self,
+        card: &Card,
+        value: f64,
+        warnings: &mut Warnings,
+        host: &mut dyn Host,
+    ) -> Result<Point, Error> {
+        // A first run compiles kernels and fills caches. Beside it, any lower setting would seem to cost no time.
+        if self.applies {
+            self.run(card, value, Setting::none(), &mut Warnings::default(), host)?;
+        }
+        self.run(card, value, Setting::none(), warnings, host)
+    }
+
     /// Runs it under the nearest limit to `cap_w` that the card takes and that is no higher than its own.
     fn run_under(
         &mut self,
@@ -74,7 +89,7 @@ impl Live<'_> {
         self.run(card, cap_w, card.lower_limit(cap_w)?, warnings, host)
     }
 
-    /// The first run shows the clock that the card gives this work, and whether something already holds it.
+    /// The first runs show the clock that the card gives this work, and whether something already holds it.
     pub(super) fn probe_clocks(
         &mut self,
         request: &Request,
@@ -82,7 +97,7 @@ impl Live<'_> {
     ) -> Result<(Advice, Vec<Point>), Error> {
         let card = Card::open(self.rig, host)?;
         let mut warnings = Warnings::default();
-        let (first, own) = card.watch_clock(|| self.run(&card, OWN_CLOCK, Setting::none(), &mut warnings, host))?;
+        let (first, own) = card.watch_clock(|| self.run_unchanged(&card, OWN_CLOCK, &mut warnings, host))?;
         let first = first?;
         let own_mhz = own.usual_mhz.ok_or(BenchError::NeverWoke)?;
         let mut points = vec![Point { cap_w: own_mhz.into(), ..first }];
@@ -102,7 +117,7 @@ impl Live<'_> {
     ) -> Result<(Advice, Vec<Point>), Error> {
         let card = Card::open(self.rig, host)?;
         let mut warnings = Warnings::default();
-        let mut points = vec![self.run_under(&card, card.own_limit_w, &mut warnings, host)?];
+        let mut points = vec![self.run_unchanged(&card, card.own_limit_w, &mut warnings, host)?];
         let caps_w = advice::limits_to_try_w(card.lowest_limit_w, card.own_limit_w);
         let mut prober = Prober::new(history, &caps_w, points[0], request.most_slowdown);
         while self.applies && points.len() <= request.probe_count() {
