@@ -8,6 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// Of the bytes of its sectors, a launch that fills them touches at least this share. The rest lies at edges.
 const LEAST_FULL_SHARE: f64 = 0.8;
+/// Of L1, what keeps data from block to block. Random reads on an H100 show 0.45.
+const USABLE_L1_SHARE: f64 = 0.5;
 const WAVES_IN_STEP: f64 = 2.0;
 /// Of a block's time. Matrix products on an RTX 3090 show over 0.08, and on an RTX 4000 Ada under 0.58.
 const DRIFT_SHARE: f64 = 0.25;
@@ -77,6 +79,12 @@ impl Room {
         ((bytes - self.safe_l2_bytes) / (self.l2_bytes - self.safe_l2_bytes)).clamp(0.0, 1.0)
     }
 
+    /// The same within a launch. Passes that blocks make out of step lose less, as some sectors come up again early.
+    fn lost_between_passes(&self, bytes: f64) -> f64 {
+        let all_lost_bytes = 2.0 * self.l2_bytes - self.safe_l2_bytes;
+        ((bytes - self.usable_l2_bytes()) / (all_lost_bytes - self.usable_l2_bytes())).clamp(0.0, 1.0)
+    }
+
     pub fn usable_l2_bytes(&self) -> f64 {
         f64::midpoint(self.safe_l2_bytes, self.l2_bytes)
     }
@@ -122,7 +130,24 @@ impl Stream {
         growth * self.block_bytes
     }
 
-    fn lone_share(&self, motion: Motion) -> f64 {
+    /// The room that it takes in L2 for each of its bytes. A sector takes a whole line.
+    fn spread(&self, motion: Motion) -> f64 {
+        let lines = self.sectors.chunk_by(|a, b| a / 4 == b / 4).count() as f64;
+        let is_filled_in = motion.slopes.iter().flatten().any(|slope| (1..128).contains(&slope.unsigned_abs()));
+        // The ends of a long run are a neighbouring block's.
+        let runs = self.sectors.chunk_by(|a, b| a + 1 == *b).count();
+        if is_filled_in || self.sectors.len() >= 4 * runs {
+            return 1.0;
+        }
+        4.0 * lines / self.sectors.len() as f64
+    }
+
+    /// Whether no block shares a sector with its neighbours.
+    fn is_private(&self, grid: [f64; 3]) -> bool {
+        self.bends.is_none() && self.novelty.iter().zip(grid).all(|(new, extent)| *new == 1.0 || extent == 1.0)
+    }
+
+    fn lone_share(&self, Key { motion, is_written, .. }: Key) -> f64 {
         let is_filled_in = motion.slopes.iter().flatten().any(|slope| (1..64).contains(&slope.unsigned_abs()));
         let pairs = self.fetches.chunk_by(|a, b| (a.0, a.1 / 2) == (b.0, b.1 / 2)).count() as f64;
         let runs = self.fetches.chunk_by(|a, b| (a.0, a.1 + 1) == *b).count() as f64;
@@ -130,6 +155,8 @@ impl Stream {
         match self.fetches.len() as f64 {
             0.0 => 1.0,
             sectors if is_filled_in || sectors >= 2.0 * runs => 0.0,
+            // L2 writes the sectors of a line back together.
+            _ if is_written && !motion.is_scattered => (self.spread(motion) - 1.0) / 3.0,
             sectors => 2.0 * pairs / sectors - 1.0,
         }
     }
@@ -257,9 +284,36 @@ impl Streams<'_> {
             return 0.0;
         }
         if key.motion.is_scattered {
-            return (self.room.l1_bytes / buffer_bytes).min(1.0);
+            return (self.room.l1_bytes * USABLE_L1_SHARE / buffer_bytes).min(1.0);
         }
-        f64::from(stream.novelty == [0.0; 3] && stream.block_bytes <= self.room.l1_bytes / 2.0)
+        f64::from(stream.novelty == [0.0; 3] && stream.block_bytes <= self.room.l1_bytes * USABLE_L1_SHARE)
+    }
+
+    /// The room that the whole launch takes in L2.
+    fn line_bytes(&self, sample: &Sample) -> f64 {
+        let blocks = self.room.grid.iter().product();
+        let mut bytes = 0.0;
+        for (&region, &limit_bytes) in &self.limits {
+            let own = self.all.iter().filter(|(key, _)| key.region == region);
+            let spread = own.map(|(key, stream)| stream.spread(key.motion)).fold(4.0, f64::min);
+            let sides = [false, true].map(|is_written| self.side_bytes(region, is_written, blocks));
+            let sector_bytes = sides[0].max(sides[1]).min(limit_bytes);
+            let whole_bytes = region.map_or(f64::MAX, |at| sample.trace.regions[at].bytes as f64);
+            bytes += (spread * sector_bytes).min(whole_bytes).max(sector_bytes);
+        }
+        bytes
+    }
+
+    /// What is fetched again where the blocks go round a buffer several times, and each gets another part every time.
+    fn lost_in_passes_bytes(&self, key: &Key, stream: &Stream) -> f64 {
+        let Room { grid, resident_blocks, .. } = *self.room;
+        let limit_bytes = self.limits[&key.region];
+        if key.motion.is_scattered || !stream.is_private(grid) {
+            return 0.0;
+        }
+        let blocks: f64 = grid.iter().product();
+        let between_bytes = self.working_set(blocks, 1.0) * resident_blocks / blocks;
+        (stream.footprint_bytes(blocks, grid) - limit_bytes).max(0.0) * self.room.lost_between_passes(between_bytes)
     }
 
     fn fates(&self, evicted: f64) -> BTreeMap<Key, Fate> {
@@ -281,18 +335,24 @@ impl Streams<'_> {
             let buffer_bytes = side_bytes.min(limit_bytes);
             let fetches = stream.footprint_bytes(together, grid) * blocks / together / own_bytes;
             let refetched_bytes = own_bytes.min(buffer_bytes) * (fetches - 1.0).max(0.0);
-            let dram_bytes = buffer_bytes * own_bytes / side_bytes + refetched_bytes;
+            let first_bytes = buffer_bytes * own_bytes / side_bytes;
+            let dram_bytes = first_bytes + refetched_bytes + self.lost_in_passes_bytes(key, stream);
             // A random access hits as often as its buffer is in the cache.
             let by_chance = if key.motion.is_scattered { 1.0 - held_share * side_bytes / limit_bytes } else { 0.0 };
             // Every SM wants all of a buffer that is read so, and a split L2 then holds each part twice.
-            let is_shared = key.motion.is_scattered && !key.is_written;
-            let least_share = if is_shared { 1.0 - self.room.safe_l2_bytes / buffer_bytes } else { 0.0 };
+            // That shows in one that is written only once it no longer fits.
+            let beyond_share = 1.0 - self.room.safe_l2_bytes / buffer_bytes;
+            let least_share = match (key.motion.is_scattered, key.is_written) {
+                (false, _) => 0.0,
+                (true, false) => beyond_share,
+                (true, true) => beyond_share * evicted,
+            };
             let missed_share = evicted * (dram_bytes / (stream.block_bytes * blocks).max(1.0)).max(by_chance).min(1.0);
             let first_visits = buffer_bytes.min(own_bytes) / (stream.block_bytes * blocks_per_sm).max(1.0);
             let fate = Fate {
                 l1_share: self.kept_in_l1(key, stream, buffer_bytes) * (1.0 - first_visits).max(0.0),
                 dram_share: missed_share.max(least_share),
-                lone_share: stream.lone_share(key.motion),
+                lone_share: stream.lone_share(*key),
                 is_partial: self.touched.get(&key.region).is_some_and(|bytes| *bytes < LEAST_FULL_SHARE * buffer_bytes)
                     && !key.motion.is_scattered
                     && self.side_bytes(key.region, false, blocks) == 0.0,
@@ -343,7 +403,7 @@ pub fn fates(sample: &Sample, counts: &Counts, lookups: &Lookups, room: &Room, o
         Some((region, counts.footprints.iter().find(|each| each.name == *name)?.touched_bytes? as f64))
     });
     let streams = Streams { all, touched: touched.collect(), limits, room };
-    let evicted = room.lost_share(streams.working_set(blocks, 1.0) + other_bytes);
+    let evicted = room.lost_share(streams.line_bytes(sample) + other_bytes);
     let fates = streams.fates(evicted);
     Fates {
         evicted,

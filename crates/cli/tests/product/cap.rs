@@ -109,8 +109,9 @@ fn the_limit_changes_only_when_told_and_is_restored_on_every_way_out() {
     let found: serde_json::Value =
         serde_json::from_str(&exits(0, &mut cap("--apply --max-slowdown 50% --out probed", slow_at_first))).unwrap();
     assert_eq!((workdir.read("runs").len(), &found["applied"]["cap_w"]), (5, &found["cap_w"]));
-    let mut times_s = found["curve"].as_array().unwrap().iter().filter_map(|point| point["time_s"].as_f64());
-    assert!(times_s.next_back().unwrap() < 5.0, "the first run counts: {found}");
+    let probes = workdir.read("probed/sweep.csv");
+    let own_time_s: f64 = probes.lines().nth(1).unwrap().split(',').nth(1).unwrap().parse().unwrap();
+    assert!((1.0..5.0).contains(&own_time_s), "the first run counts: {probes}");
     assert_eq!((workdir.read("probed/sweep.csv").lines().count(), limit_w(&testbed)), (4, 385.0));
 
     workdir.write("sweep.csv", SWEEP);

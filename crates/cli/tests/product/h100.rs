@@ -124,6 +124,13 @@ fn each_habit_of_the_memory_takes_the_time_that_its_probe_did() {
         "add_random-1048576",
         "add_stream-255",
         "shared_add-1023",
+        "read16-2097152",
+        "read16-4194304",
+        "read16-8388608",
+        "read_random-65536",
+        "write_random-12582912",
+        "chase-196608",
+        "chase-2097152",
     ] {
         let launch = named(&scored["launches"], name);
         assert!((number(&launch["predicted"]["time"]) / number(&launch["time_s"]) - 1.0).abs() < 0.2, "{launch}");
