@@ -1,5 +1,5 @@
 //! Assemblies by content: `KEY.ptx`, `KEY.cubin` and `KEY.sass`, with `KEY.sum` over the last two.
-//! `KEY.log` holds a refusal, `KEY.usage` the registers that ptxas reported, and `KEY.note` what a caller concluded.
+//! `KEY.nvcc` holds the PTX of a source file, `KEY.log` a refusal, `KEY.usage` the registers that ptxas reported, and `KEY.note` what a caller concluded.
 //! An empty `KEY.wrote` vouches for an output with that kind, place and content.
 
 use crate::Assembly;

@@ -1,17 +1,20 @@
 //! PTX from CUDA C++.
 //! nvcc pastes its paths and flags into shell commands, so a user's text reaches it only inside files.
 
-use crate::{Tool, ToolError};
+use crate::{Cache, Tool, ToolError};
 use picojoule_types::Arch;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::{ffi::OsStrExt, fs::symlink};
 use std::path::{self, Path, PathBuf};
-use std::{fs, io};
+use std::{env, fs, io};
 
 /// What lets text leave its quotes or start a command.
 const SHELL_SIGNS: &[u8] = b"$`\"'\\;&|<>()\n\r";
 const INCLUDE_PATH: [&str; 2] = ["-I", "--include-path"];
 const DEFINE_MACRO: [&str; 2] = ["-D", "--define-macro"];
+/// Flags also reach nvcc by these.
+const OPTIONS_FILE: [&str; 2] = ["-optf", "--options-file"];
+const FLAG_VARIABLES: [&str; 3] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"];
 
 fn is_plain(text: &OsStr) -> bool {
     !text.as_bytes().iter().any(|byte| SHELL_SIGNS.contains(byte))
@@ -108,22 +111,45 @@ impl Tool {
     ) -> Result<Vec<u8>, ToolError> {
         let source = path::absolute(source)?;
         let mut stage = Stage::new()?;
-        let out = stage.folder.path().join("source.ptx");
-        let mut arguments: Vec<OsString> = vec!["-ptx".into(), "-lineinfo".into(), "-o".into(), out.clone().into()];
-        arguments.push(stage.copy(&source, added)?.into());
+        let mut arguments: Vec<OsString> = vec![stage.copy(&source, added)?.into()];
         arguments.extend(stage.include(source.parent().unwrap_or(&source))?);
         arguments.extend(arch.map(|arch| format!("-arch={arch}").into()));
         arguments.extend(stage.flags(flags)?);
 
-        // Here, so that relative paths in the flags hold.
-        let arguments: Vec<&OsStr> = arguments.iter().map(OsString::as_os_str).collect();
-        match self.run_in(Path::new("."), &arguments) {
-            Ok(_) => {
-                let ptx = fs::read(out)?;
-                Ok(stage.in_users_names(&String::from_utf8_lossy(&ptx)).into_bytes())
-            }
-            Err(ToolError::Failed { tool, log }) => Err(ToolError::Failed { tool, log: stage.in_users_names(&log) }),
-            Err(error) => Err(error),
+        let entry = Cache::from_environment().and_then(|cache| Some((cache, self.key(&stage, &arguments)?)));
+        if let Some(ptx) = entry.as_ref().and_then(|(cache, key)| cache.read(key, "nvcc")) {
+            return Ok(ptx);
         }
+        let out = stage.folder.path().join("source.ptx");
+        self.run_staged(&stage, &["-ptx".as_ref(), "-lineinfo".as_ref(), "-o".as_ref(), out.as_ref()], &arguments)?;
+        let ptx = stage.in_users_names(&String::from_utf8_lossy(&fs::read(out)?)).into_bytes();
+        // A header that was saved meanwhile would put this PTX under the key of the old one.
+        if let Some((cache, key)) = entry
+            && self.key(&stage, &arguments).as_ref() == Some(&key)
+        {
+            drop(cache.write(&key, "nvcc", &ptx));
+        }
+        Ok(ptx)
+    }
+
+    /// A digest of all that decides the PTX. The preprocessor says what the headers hold, in a third of a compilation's time.
+    fn key(&self, stage: &Stage, arguments: &[OsString]) -> Option<String> {
+        let variables = FLAG_VARIABLES.map(env::var_os);
+        let flags = stage.in_users_names(&format!("{arguments:?} {variables:?}"));
+        let flags = flags.replace(&stage.folder.path().display().to_string(), "");
+        if OPTIONS_FILE.iter().any(|option| flags.contains(option)) {
+            return None;
+        }
+        let text = self.run_staged(stage, &["-E".as_ref()], arguments).ok()?;
+        Some(Cache::key(&[&stage.in_users_names(&text), &flags, &self.version]))
+    }
+
+    fn run_staged(&self, stage: &Stage, action: &[&OsStr], arguments: &[OsString]) -> Result<String, ToolError> {
+        let all: Vec<&OsStr> = action.iter().copied().chain(arguments.iter().map(OsString::as_os_str)).collect();
+        // Here, so that relative paths in the flags hold.
+        self.run_in(Path::new("."), &all).map_err(|error| match error {
+            ToolError::Failed { tool, log } => ToolError::Failed { tool, log: stage.in_users_names(&log) },
+            other => other,
+        })
     }
 }

@@ -116,3 +116,28 @@ fn a_binary_that_also_holds_a_dropped_architecture_gives_its_ptx() {
     workdir.write("k.fatbin", fatbin);
     assert_eq!(json(0, &mut workdir.command("analyze k.fatbin"))["kernels"][0]["name"], "one");
 }
+
+#[test]
+fn a_source_is_compiled_again_when_a_header_or_a_flag_changes() {
+    let workdir = Workdir::new();
+    workdir.write("k.cu", "#include \"step.h\"\n__global__ void k(float *y) { *y = *y / STEP + *y * MORE; }");
+    let ptx = |header: &str, flags: &str, variable: &str| {
+        workdir.write("step.h", header);
+        let mut command = workdir.command(format!("analyze k.cu --save-ptx k.ptx --force {flags}").trim());
+        exits(0, command.env("NVCC_APPEND_FLAGS", variable).env("PICOJOULE_CACHE", workdir.path("cache")));
+        workdir.read("k.ptx")
+    };
+    let header = "#define STEP 3.f\n#define MORE 5.f\n";
+    let first = ptx(header, "", "");
+    assert_eq!(ptx(header, "", ""), first);
+    let entries = std::fs::read_dir(workdir.path("cache")).unwrap().map(|entry| entry.unwrap().path());
+    assert_eq!(entries.filter(|path| path.extension().unwrap() == "nvcc").count(), 1);
+
+    assert_ne!(ptx(&header.replace('5', "7"), "", ""), first);
+    assert!(first.contains("fma.") && !ptx(header, "--nvcc-flag=-fmad=false", "").contains("fma."));
+    assert!(!ptx(header, "", "-fmad=false").contains("fma."));
+    for (option, is_fused) in [("-fmad=true", true), ("-fmad=false", false)] {
+        workdir.write("options", option);
+        assert_eq!(ptx(header, "--nvcc-flag=--options-file=options", "").contains("fma."), is_fused);
+    }
+}

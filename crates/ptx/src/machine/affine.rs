@@ -74,6 +74,9 @@ impl Rules<'_> {
         let subtrahend = if only_equality { b.trend.clone() } else { self.widened(b, ty) };
         difference.add_scaled(&subtrahend, -1);
         difference.tidy(if only_equality { ty.bits } else { 64 });
+        if !difference.moves() {
+            return Trend::opaque([&difference]);
+        }
         // The difference stays on its side of the gap between `split - 1` and `split`.
         let split = i128::from(holds(Ordering::Less) == holds(Ordering::Equal));
         let mut room = [u128::MAX; 2];

@@ -11,6 +11,8 @@ use crate::semantics::{Alu, Format, Half, Operation};
 #[derive(Default)]
 pub struct Operands {
     sources: [Value; 4],
+    /// The sources from this one on are zero.
+    used: usize,
     results: [Lanes; 2],
 }
 
@@ -45,7 +47,10 @@ fn compute_integers(alu: &Alu, [a, b, c]: [&Lanes; 3], results: &mut [Lanes; 2])
             fill(first, |lane| ty.extend(a[lane]).wrapping_mul(ty.extend(b[lane])).wrapping_add(c[lane]))
         }
         Operation::Setp if alu.combine.is_none() => {
-            fill_truths(results, |lane| alu.relation.holds(Some(ty.read(a[lane]).cmp(&ty.read(b[lane])))))
+            // Moved to the top of the word, and with the sign turned over, any integer compares as an unsigned one.
+            let sign = u64::from(ty.is_signed) << 63;
+            let rank = |bits: u64| (bits << (64 - ty.bits)) ^ sign;
+            fill_truths(results, |lane| alu.relation.holds(Some(rank(a[lane]).cmp(&rank(b[lane])))))
         }
         _ => false,
     }
@@ -105,9 +110,11 @@ impl Machine<'_> {
 
     pub(super) fn calculate(&mut self, warp: &mut Warp, op: &Op, alu: &Alu, active: u32) {
         let mut operands = self.operands.take().unwrap_or_default();
-        for (at, value) in operands.sources.iter_mut().enumerate() {
+        let used = op.sources.len().max(operands.used);
+        for (at, value) in operands.sources.iter_mut().enumerate().take(used) {
             self.read_into(value, warp, op.sources.get(at).copied().unwrap_or(Source::Constant(0)), active, op.site);
         }
+        operands.used = op.sources.len();
         let trend = if operands.sources.iter().all(|source| source.trend.is_plain()) {
             Trend::default()
         } else {

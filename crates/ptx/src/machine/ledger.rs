@@ -125,11 +125,18 @@ impl Requests {
 
     /// The cost of `extent` steps of `slope` bytes from `shift` on. They fall on the 32 shifts in turn.
     fn repeated_cost(&self, shift: u64, slope: i64, extent: u64) -> u128 {
+        // No stream ever lies at a shift that has no cost.
+        if self.costs[shift as usize] == 0 {
+            return 0;
+        }
         let length = self.costs.len() as u64;
+        let cycle = length >> (slope as u64 | length).trailing_zeros();
+        let rounds = extent / cycle;
+        let rest = extent % cycle;
         let mut total = 0_u128;
-        for step in 0..length.min(extent) {
-            let visits = u128::from((extent - step).div_ceil(length));
-            let shift = shift.wrapping_add((slope as u64).wrapping_mul(step)) % length;
+        for step in 0..cycle.min(extent) {
+            let visits = u128::from(rounds + u64::from(step < rest));
+            let shift = shift.wrapping_add((slope as u64).wrapping_mul(step)) & (length - 1);
             total = total.saturating_add(visits.saturating_mul(self.costs[shift as usize]));
         }
         total
