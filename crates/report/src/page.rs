@@ -45,3 +45,26 @@ pub fn or_dash(text: Option<String>) -> String {
 pub fn amount(value: Option<f64>, unit: &str) -> String {
     or_dash(value.map(|value| with_prefix(value, unit)))
 }
+
+/// The parts of a message, each with whether it stood in backticks. One that has no partner is kept.
+pub fn code_spans(message: impl Display) -> Vec<(bool, String)> {
+    let message = message.to_string();
+    if message.matches('`').count() % 2 == 1 {
+        return vec![(false, message)];
+    }
+    message.split('`').enumerate().map(|(at, part)| (at % 2 == 1, part.into())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn backticks_mark_code_only_in_pairs() {
+        assert_eq!(
+            code_spans("run `fit` again"),
+            [(false, "run ".into()), (true, "fit".into()), (false, " again".into())]
+        );
+        assert_eq!(code_spans("`a`b` is odd"), [(false, "`a`b` is odd".into())]);
+    }
+}

@@ -11,7 +11,7 @@ const GAP: f64 = 20.0;
 const WIDEST_NAME: f64 = 400.0;
 
 pub enum Swatch {
-    Line(Colour),
+    Line(Stroke),
     Marker(Marker, Colour),
     HollowCircle(Colour),
 }
@@ -19,8 +19,8 @@ pub enum Swatch {
 impl Swatch {
     fn shape(&self, centre: Place) -> Shape {
         match *self {
-            Self::Line(colour) => {
-                Shape::line(&[centre.moved(-7.0, 0.0), centre.moved(7.0, 0.0)], Stroke::new(colour, 4.0))
+            Self::Line(stroke) => {
+                Shape::line(&[centre.moved(-7.0, 0.0), centre.moved(7.0, 0.0)], Stroke { width: 4.0, ..stroke })
             }
             Self::Marker(marker, colour) => Shape::marker(marker, centre, 5.0, colour),
             Self::HollowCircle(colour) => {
@@ -68,7 +68,7 @@ mod tests {
     fn height_of(names: impl Iterator<Item = String>) -> f64 {
         let mut legend = Legend::default();
         for name in names {
-            legend.add(&name, Swatch::Line("red"));
+            legend.add(&name, Swatch::Line(Stroke::thin("red")));
         }
         legend.draw(&mut Picture::new("", 0.0))
     }

@@ -39,9 +39,9 @@ impl LineChart<'_> {
         let axes = Axes { x: x.with_margins(), y: y.with_margins() };
         axes.draw(&mut picture, self.x_title, self.y_title);
         self.draw_dots(&mut picture, &axes);
-        for series in self.lines {
+        for (at, series) in self.lines.iter().enumerate() {
             let places: Vec<Option<Place>> = series.points.iter().map(|&point| self.place(&axes, point)).collect();
-            picture.add(Shape::broken_line(&places, Stroke::new(self.colour(series), 1.2)));
+            picture.add(Shape::broken_line(&places, self.stroke(at)));
         }
         Some(picture)
     }
@@ -51,6 +51,16 @@ impl LineChart<'_> {
             Some(index) => HUES[index % HUES.len()],
             None => GREY,
         }
+    }
+
+    /// A line is dashed where it would hide an earlier one, or pass for a later one.
+    fn stroke(&self, at: usize) -> Stroke {
+        let series = &self.lines[at];
+        let colour = self.colour(series);
+        let hides = self.lines[..at].iter().any(|other| self.shown_points(other) == self.shown_points(series));
+        let is_alike =
+            self.lines[at + 1..].iter().any(|other| other.name != series.name && self.colour(other) == colour);
+        Stroke { dashes: if hides || is_alike { Some("5 4") } else { None }, ..Stroke::new(colour, 1.2) }
     }
 
     fn can_show(&self, (x, y): (f64, f64)) -> bool {
@@ -70,8 +80,8 @@ impl LineChart<'_> {
         for series in self.dots.iter().filter(|series| !self.shown_points(series).is_empty()) {
             legend.add(&series.name, Swatch::Marker(Marker::Circle, self.colour(series)));
         }
-        for series in self.lines.iter().filter(|series| !self.shown_points(series).is_empty()) {
-            legend.add(&series.name, Swatch::Line(self.colour(series)));
+        for (at, series) in self.lines.iter().enumerate().filter(|(_, series)| !self.shown_points(series).is_empty()) {
+            legend.add(&series.name, Swatch::Line(self.stroke(at)));
         }
         legend
     }

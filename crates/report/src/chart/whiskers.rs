@@ -15,6 +15,7 @@ const PACKED_HEIGHT: f64 = 1.6;
 const GROUP_PADDING: f64 = 4.0;
 const NAME_SIZE: f64 = 12.0;
 const WIDEST_NAME: f64 = 400.0;
+const WIDEST_GROUP: f64 = 100.0;
 /// Up to this many whiskers each get a line and a name. More are packed, and only their groups are named.
 const MOST_NAMED: usize = 70;
 /// A value beyond these would squeeze all others into a corner.
@@ -59,6 +60,8 @@ struct Layout {
     /// One for each whisker.
     whisker_ys: Vec<f64>,
     names: Vec<(f64, String)>,
+    /// Of the groups that their whiskers' names do not show, beside the first of those.
+    group_names: Vec<(f64, String)>,
     group_bottoms: Vec<f64>,
 }
 
@@ -72,6 +75,8 @@ impl Layout {
             y += GROUP_PADDING;
             if !is_named {
                 layout.names.push((y + pitch * count / 2.0, format!("{} ({count})", group[0].group)));
+            } else if !group[0].name.starts_with(&format!("{} ", group[0].group)) {
+                layout.group_names.push((y + pitch / 2.0, shorten(&group[0].group, NAME_SIZE, WIDEST_GROUP)));
             }
             for whisker in group {
                 layout.whisker_ys.push(y + pitch / 2.0);
@@ -88,7 +93,8 @@ impl Layout {
 
     fn name_width(&self) -> f64 {
         let widest = self.names.iter().map(|(_, name)| text_width(name, NAME_SIZE)).fold(LEFT, f64::max);
-        widest.min(WIDEST_NAME)
+        let of_groups = self.group_names.iter().map(|(_, name)| text_width(name, NAME_SIZE) + 12.0).fold(0.0, f64::max);
+        widest.min(WIDEST_NAME) + of_groups
     }
 }
 
@@ -116,6 +122,12 @@ impl WhiskerChart<'_> {
         for (y, name) in &layout.names {
             let name = shorten(name, NAME_SIZE, WIDEST_NAME);
             picture.add(Text::new(Place::new(names_end, y + 4.0), Anchor::End, &name).sized(NAME_SIZE));
+        }
+        for (y, name) in &layout.group_names {
+            picture.add(Text {
+                is_bold: true,
+                ..Text::new(Place::new(0.0, y + 4.0), Anchor::Start, name).sized(NAME_SIZE)
+            });
         }
         let radius = if is_named { 3.0 } else { 1.7 };
         for (whisker, &y) in self.whiskers.iter().zip(&layout.whisker_ys) {

@@ -203,7 +203,7 @@ pub fn legend(roofline: &Roofline, colours: &Colours) -> Legend {
         legend.add("predicted", Swatch::HollowCircle(FAINT_INK));
     }
     for precision in precisions {
-        legend.add(&precision_name(precision), Swatch::Line(colours.of(precision)));
+        legend.add(&precision_name(precision), Swatch::Line(Stroke::thin(colours.of(precision))));
     }
     legend
 }
