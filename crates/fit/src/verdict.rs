@@ -5,7 +5,7 @@ use crate::clean::{LEAST_LOAD_W, LEAST_VISITS_FOR_SCATTER};
 use crate::effects::Effect;
 use crate::model::Model;
 use picojoule_stats::median;
-use picojoule_types::{Advice, Exception, Flag, Row, Status, TableVerdict};
+use picojoule_types::{Advice, Exception, Flag, Row, Sensor, Status, TableVerdict};
 
 /// With a hidden load in more of the visits, the clean ones cannot be told from the others.
 const MOST_HIDDEN_SHARE: f64 = 0.4;
@@ -58,10 +58,13 @@ impl Cause {
         }
     }
 
-    fn remedy(self) -> &'static str {
+    fn remedy(self, sensor: Sensor) -> &'static str {
         match self {
             Self::NotMeasured | Self::Flagged(Flag::OneRate | Flag::Inconsistent) => MORE_TIME,
             Self::Rejected => "Each one's reason is in the table.",
+            Self::Flagged(Flag::BelowResolution) if sensor == Sensor::Meter => {
+                "They draw too little to be told from zero. Take the top of the interval as a limit."
+            }
             Self::Flagged(Flag::BelowResolution) => "They draw too little for this sensor; a meter may resolve them.",
             Self::Flagged(Flag::Imprecise) => {
                 "Go by their intervals. More time narrows only the part that is `noise_pj`."
@@ -164,7 +167,7 @@ pub fn verdict(model: &Model, all: &[Row]) -> TableVerdict {
     let mut except = Vec::new();
     for own in doubted.chunk_by(|a, b| a.0 == b.0) {
         let rows = own.iter().map(|(_, id)| (*id).to_owned()).collect();
-        except.push(Exception { cause: own[0].0.name(), remedy: own[0].0.remedy().into(), rows });
+        except.push(Exception { cause: own[0].0.name(), remedy: own[0].0.remedy(model.run.info.sensor).into(), rows });
     }
 
     let (advice, mut text) = match why_repeat(model, &causes) {

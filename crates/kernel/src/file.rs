@@ -18,6 +18,17 @@ const PROGRAM_MAGIC: [&[u8]; 4] = [b"\x7FELF", b"!<arch>", b"\x50\xED\x55\xBA", 
 /// The variable that is added to a source to hold the address of a template's instance.
 const INSTANCE: &str = "picojoule_instance";
 
+/// Of a compiler's log. One fault can bring hundreds of errors after it.
+fn first_lines(log: &str) -> String {
+    const MOST_LINES: usize = 30;
+    // Warnings may come first.
+    let lines: Vec<&str> = log.lines().collect();
+    let first_error = lines.iter().position(|line| line.contains("error")).unwrap_or(0);
+    let (shown, rest) = lines.split_at(lines.len().min(first_error + MOST_LINES));
+    let more = if rest.is_empty() { String::new() } else { format!("\n... and {} more lines", rest.len()) };
+    shown.join("\n") + &more
+}
+
 /// A file of kernels, and how to get at its PTX.
 #[derive(Clone, Debug, Default)]
 pub struct KernelFile {
@@ -27,6 +38,8 @@ pub struct KernelFile {
     pub arch: Option<Arch>,
     /// Passed on when it is CUDA C++.
     pub nvcc_flags: Vec<OsString>,
+    /// Each as `NAME=VALUE`. Unlike one in a flag, it does not reach CUDA's own headers, where `T` means something else.
+    pub macros: Vec<String>,
     /// A template's instance to compile as well, such as `fill<4>`. See [`Self::with_kernel`].
     pub instance: Option<String>,
     /// Values for its variables.
@@ -109,7 +122,7 @@ impl KernelFile {
         match work(Tool::find(tool)?) {
             Ok(output) => Ok(output),
             Err(error @ ToolError::Failed { tool: "nvcc", .. }) => {
-                Err(KernelError::NotCompiled { path: self.path.clone(), log: error.to_string() })
+                Err(KernelError::NotCompiled { path: self.path.clone(), log: first_lines(&error.to_string()) })
             }
             Err(error @ ToolError::Failed { .. }) => Err(self.fault(error.to_string())),
             Err(error) => Err(error.into()),
@@ -177,7 +190,8 @@ impl KernelFile {
             let added =
                 self.instance.as_ref().map(|name| format!("\n__device__ void *{INSTANCE} = (void *)({name});\n"));
             let added = added.unwrap_or_default();
-            let ptx = self.through("nvcc", |tool| tool.compile(&self.path, &added, self.arch, &self.nvcc_flags))?;
+            let ptx = self
+                .through("nvcc", |tool| tool.compile(&self.path, &added, self.arch, &self.nvcc_flags, &self.macros))?;
             return self.unit(format!("the PTX of {name}"), ptx);
         }
         self.unit(name, bytes)

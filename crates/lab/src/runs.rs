@@ -5,8 +5,8 @@ pub use picojoule_store::RUNS;
 use crate::catalogue::Catalogue;
 use crate::{Destination, Error, tables};
 use picojoule_store::{list_runs, read_agreement};
-use picojoule_types::history::{HistoryPoint, ListedRun, RunKind};
-use picojoule_types::{GpuChoice, Origin, Warnings};
+use picojoule_types::history::{HistoryPoint, ListedRun, RunKind, Scale};
+use picojoule_types::{GpuChoice, Origin, Sensor, Warnings};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -50,7 +50,8 @@ fn point(run: &ListedRun, core: &BTreeSet<&str>) -> Result<Option<HistoryPoint>,
     let Some(started) = run.started.clone() else { return Ok(None) };
     let point = HistoryPoint { path: run.path.clone(), started, driver: run.driver.clone(), ..HistoryPoint::default() };
     if run.kind == RunKind::Agree {
-        let gain = read_agreement(&run.path)?.and_then(|it| it.readings.first()?.quantity("gain"));
+        let of_the_board = read_agreement(&run.path)?.filter(|it| it.calibration.is_some());
+        let gain = of_the_board.and_then(|it| it.readings.first()?.quantity("gain"));
         return Ok(gain.map(|gain| HistoryPoint { gain: Some(gain), ..point }));
     }
     if run.kind != RunKind::Sweep || matches!(run.verdict.as_deref(), Some("unfinished" | "repeat")) {
@@ -59,7 +60,13 @@ fn point(run: &ListedRun, core: &BTreeSet<&str>) -> Result<Option<HistoryPoint>,
     let table = tables::load(&run.path)?;
     let sound =
         table.rows.iter().filter(|row| core.contains(&*row.id) && !row.flags.iter().any(|flag| flag.casts_doubt()));
+    let scale = match table.calibration_gain {
+        Some(_) => Scale::Calibrated,
+        None if table.sensor == Sensor::Meter => Scale::Meter,
+        None => Scale::Nvml,
+    };
     Ok(Some(HistoryPoint {
+        scale: Some(scale),
         clock_mhz: table.clock_mhz,
         temperature_c: table.temperature_c,
         floor_w: table.board.floor_w,
@@ -80,12 +87,13 @@ fn history(runs: &[ListedRun], catalogue: &Catalogue, warnings: &mut Warnings) -
     }
     let time = |point: &HistoryPoint| humantime::parse_rfc3339_weak(&point.started).ok();
     let first = points.first().and_then(time);
-    let mut first_pj: BTreeMap<String, f64> = BTreeMap::new();
+    let mut first_pj: BTreeMap<(bool, String), f64> = BTreeMap::new();
     for point in &mut points {
         let since = time(point).zip(first).and_then(|(own, first)| own.duration_since(first).ok());
         point.days = since.unwrap_or_default().as_secs_f64() / SECONDS_PER_DAY;
         for (id, &energy_pj) in &point.rows_pj {
-            point.rows_over_first.insert(id.clone(), energy_pj / *first_pj.entry(id.clone()).or_insert(energy_pj));
+            let key = (point.scale == Some(Scale::Nvml), id.clone());
+            point.rows_over_first.insert(id.clone(), energy_pj / *first_pj.entry(key).or_insert(energy_pj));
         }
     }
     Ok(points)

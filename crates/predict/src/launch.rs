@@ -8,6 +8,7 @@ use picojoule_kernel::analyze::{self, dynamic, resources, resources::Assembled};
 use picojoule_kernel::instrument::{Measured, Settled};
 use picojoule_kernel::{KernelError, KernelFile, LaunchSpec, Override, Unit};
 use picojoule_ptx::{Counts, Effort, Function, Guess, KernelLaunch};
+use picojoule_types::analysis::AssumptionSummary;
 use picojoule_types::analysis::Resources;
 use picojoule_types::{Arch, Table, Warnings, prediction::Prediction};
 use std::collections::BTreeMap;
@@ -42,7 +43,7 @@ fn cautions(unit: &Unit, counts: &Counts, given: &BTreeMap<u32, Override>, may_b
     let decided = ordinary_paths(counts);
     let mut addresses = Vec::new();
     let mut ordinary = Vec::new();
-    let mut found = Vec::new();
+    let mut guessed = Vec::new();
     for each in &counts.assumptions {
         let summary = dynamic::summary(unit, each);
         if each.guess == Guess::Address {
@@ -50,11 +51,10 @@ fn cautions(unit: &Unit, counts: &Counts, given: &BTreeMap<u32, Override>, may_b
         } else if decided.contains_key(&summary.line) && !given.contains_key(&summary.line) {
             ordinary.push(each.instruction);
         } else {
-            let flag = summary.flag.map(|flag| format!(" To change that: {flag}")).unwrap_or_default();
-            let place = summary.source.unwrap_or(summary.opcode);
-            found.push(format!("Line {} ({place}) depends on data: {}.{flag}", summary.line, summary.assumed));
+            guessed.push(summary);
         }
     }
+    let mut found = AssumptionSummary::in_brief(&guessed, describe);
     found.extend(dynamic::listed(&addresses, "the addresses depend on data, which is taken to be random."));
     found.extend(dynamic::listed(&ordinary, "values are taken to be ordinary and unequal, and a wait to end at once."));
     let unmodelled = counts.unmodelled.iter().copied().filter(|instruction| is_unmodelled(instruction)).collect();
@@ -228,4 +228,10 @@ fn with_cautions(mut prediction: Prediction, cautions: Cautions) -> Prediction {
     prediction.assumptions.splice(..0, cautions.assumptions);
     prediction.warnings.add_all(cautions.warnings);
     prediction
+}
+
+fn describe(guess: &AssumptionSummary) -> String {
+    let flag = guess.flag.as_ref().map(|flag| format!(" To change that: {flag}")).unwrap_or_default();
+    let place = guess.source.as_ref().unwrap_or(&guess.opcode);
+    format!("Line {} ({place}) depends on data: {}.{flag}", guess.line, guess.assumed)
 }

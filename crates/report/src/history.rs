@@ -10,8 +10,8 @@ use picojoule_types::{Origin, Series, Warnings, figure};
 use std::collections::BTreeSet;
 
 /// Those of [`history_cells`]. A column of numbers starts with `>`.
-pub const HISTORY_HEADINGS: [&str; 7] =
-    ["started", "driver", ">MHz", ">°C", ">floor W", ">NVML's gain", ">rows over their first"];
+pub const HISTORY_HEADINGS: [&str; 8] =
+    ["started", "driver", "sensor", ">MHz", ">°C", ">floor W", ">NVML's gain", ">rows over their first"];
 /// So many of the rows that have moved most get a colour.
 const MOST_COLOURED: usize = 4;
 /// Each with how many make a day.
@@ -31,10 +31,11 @@ struct HistoryPage<'a> {
 }
 
 /// One run's line in a history. Its rows are summed up by their median.
-pub fn history_cells(point: &HistoryPoint) -> [String; 7] {
+pub fn history_cells(point: &HistoryPoint) -> [String; 8] {
     [
         point.started.clone(),
         or_dash(point.driver.clone()),
+        or_dash(point.scale.map(|scale| scale.to_string())),
         or_dash(point.clock_mhz.map(|mhz| format!("{mhz:.0}"))),
         or_dash(point.temperature_c.map(|degrees| format!("{degrees:.0}"))),
         or_dash(point.floor_w.map(|floor| format!("{:.1}", floor.value))),
@@ -58,15 +59,19 @@ fn band(line: &Series) -> Series {
     Series { name: "the first figure ± 5 %".into(), points }
 }
 
-/// Its dots are coloured by driver, so that a step shows its cause.
+fn name(point: &HistoryPoint) -> String {
+    let sensor = point.scale.map(|scale| format!(", {scale}")).unwrap_or_default();
+    format!("driver {}{sensor}", point.driver.as_deref().unwrap_or("unknown"))
+}
+
+/// Its dots are coloured by driver and sensor, so that a step shows its cause.
 fn by_driver(
     x_title: &str,
     y_title: &str,
     points: &[HistoryPoint],
     pick: fn(&HistoryPoint) -> Option<f64>,
 ) -> Option<Picture> {
-    let name = |point: &HistoryPoint| format!("driver {}", point.driver.as_deref().unwrap_or("unknown"));
-    let names: BTreeSet<String> = points.iter().map(name).collect();
+    let names: BTreeSet<String> = points.iter().filter(|point| pick(point).is_some()).map(name).collect();
     let dots: Vec<Series> =
         names.iter().map(|own| series(own, points, |point| pick(point).filter(|_| name(point) == *own))).collect();
     let coloured: Vec<&str> = names.iter().map(String::as_str).collect();

@@ -10,7 +10,7 @@ use std::{io, path::PathBuf};
 pub enum StoreError {
     #[error("{} already exists, and a result is never overwritten", .0.display())]
     Occupied(PathBuf),
-    #[error("{} already exists, and is not {kind} that picojoule wrote here and nobody has edited", path.display())]
+    #[error("{} already exists. It has been edited, or is not {kind} that picojoule wrote here", path.display())]
     NotOurs { path: PathBuf, kind: &'static str },
     #[error("{} is a folder", .0.display())]
     IsFolder(PathBuf),

@@ -102,18 +102,24 @@ fn value_of<'f>(spellings: [&str; 2], flag: &'f OsStr, before: &mut Vec<OsString
 
 impl Tool {
     /// With nvcc: the PTX of a source file and the text `added` to it, with line numbers. Without `arch`, for nvcc's default.
+    ///
+    /// The `macros` are defined after CUDA's own headers have been read.
     pub fn compile(
         &self,
         source: &Path,
         added: &str,
         arch: Option<Arch>,
         flags: &[OsString],
+        macros: &[String],
     ) -> Result<Vec<u8>, ToolError> {
         let source = path::absolute(source)?;
         let mut stage = Stage::new()?;
         let mut arguments: Vec<OsString> = vec![stage.copy(&source, added)?.into()];
         arguments.extend(stage.include(source.parent().unwrap_or(&source))?);
         arguments.extend(arch.map(|arch| format!("-arch={arch}").into()));
+        for definition in macros {
+            stage.define(definition.as_bytes());
+        }
         arguments.extend(stage.flags(flags)?);
 
         let entry = Cache::from_environment().and_then(|cache| Some((cache, self.key(&stage, &arguments)?)));

@@ -180,6 +180,8 @@ pub struct StoredAgreement {
     pub record: Record,
     /// The card, if it is known.
     pub gpu_uuid: Option<String>,
+    /// The file that was written. Without one, its gain may not be the whole board's.
+    pub calibration: Option<String>,
 }
 
 /// A [`ReadingAgreement`] as it was stored.

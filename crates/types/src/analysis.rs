@@ -219,3 +219,26 @@ pub struct AssumptionSummary {
     /// The flag that overrides it.
     pub flag: Option<String>,
 }
+
+impl AssumptionSummary {
+    /// One call of `sinf` has several branches, and an unrolled loop repeats them.
+    const MOST_ON_A_SOURCE_LINE: usize = 2;
+
+    /// Each of the first few on a line of the source as `describe` has it, and then how many more there are.
+    pub fn in_brief(all: &[Self], describe: impl Fn(&Self) -> String) -> Vec<String> {
+        let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
+        let mut lines = Vec::new();
+        for each in all {
+            let count =
+                each.source.as_deref().map(|source| counts.entry(source).and_modify(|it| *it += 1).or_insert(1));
+            if count.is_none_or(|count| *count <= Self::MOST_ON_A_SOURCE_LINE) {
+                lines.push(describe(each));
+            }
+        }
+        for (source, count) in counts.into_iter().filter(|(_, count)| *count > Self::MOST_ON_A_SOURCE_LINE) {
+            let more = count - Self::MOST_ON_A_SOURCE_LINE;
+            lines.push(format!("{source} depends on data in {more} more place(s), which `analyze --json` lists."));
+        }
+        lines
+    }
+}

@@ -38,11 +38,26 @@ pub enum RunKind {
     Experiment,
     Validate,
     Merge,
+    /// A table without its run, as `report` writes it.
+    Report,
     /// `fit --measured`.
     Import,
     /// Its description cannot be read.
     #[default]
     Damaged,
+}
+
+/// NVML's own gain puts its watts on another scale than a meter's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Scale {
+    /// As the card reads.
+    Nvml,
+    /// NVML, corrected by a check against a meter.
+    Calibrated,
+    /// A meter's own watts.
+    Meter,
 }
 
 /// What one run found of a card.
@@ -60,12 +75,14 @@ pub struct HistoryPoint {
     pub clock_mhz: Option<f64>,
     /// What a sweep's figures are stated at.
     pub temperature_c: Option<f64>,
+    /// What a sweep's watts were read with.
+    pub scale: Option<Scale>,
     /// A sweep's floor.
     pub floor_w: Option<Estimate>,
-    /// NVML's quickest reading against the meter, from an `agree`.
+    /// NVML's quickest reading against the meter, from an `agree` that could calibrate it.
     pub gain: Option<Estimate>,
     /// A sweep's core rows that no flag doubts, by id.
     pub rows_pj: BTreeMap<String, f64>,
-    /// Each of those over its first figure in the history.
+    /// Each of those over its first figure in the history on the same scale. A meter and a calibrated NVML share one.
     pub rows_over_first: BTreeMap<String, f64>,
 }

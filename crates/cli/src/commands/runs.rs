@@ -65,11 +65,10 @@ impl Flags {
         let mut lines = Vec::new();
         for own in report.runs.chunk_by(|a, b| a.uuid == b.uuid) {
             let model = own.iter().find_map(|run| run.gpu.as_deref()).unwrap_or("an unnamed GPU");
-            lines.push(
-                own[0].uuid.as_ref().map_or("Tables of several cards, or of none that is known".into(), |uuid| {
-                    format!("{uuid}, {model}")
-                }),
-            );
+            lines.push(own[0].uuid.as_ref().map_or(
+                "Merged, imported and copied tables, and other results that name no one card".into(),
+                |uuid| format!("{uuid}, {model}"),
+            ));
             let table = columns(["started", "kind", "driver", "verdict", "origin", "folder"], own.iter().map(cells));
             lines.extend(table.into_iter().map(|line| format!("  {line}")));
             lines.push(String::new());

@@ -20,6 +20,10 @@ pub fn store(error: &StoreError) -> Remedy {
         StoreError::Occupied(_) => {
             input("Choose a new or empty folder for --out. If a sweep stopped there, `sweep --resume` takes it up.")
         }
+        StoreError::NotOurs { kind: picojoule_lab::setup::RIG_FILE, path } => input(&format!(
+            "To renew it and keep the meter's details, add `--rig {} --force`. Or choose another name for the output.",
+            path.display()
+        )),
         StoreError::NotOurs { .. } => input("Choose another name for the output, or add --force to replace that file."),
         StoreError::IsFolder(_) => input("Name a file in it."),
         StoreError::Agreement(_) => input(
@@ -37,7 +41,7 @@ pub fn store(error: &StoreError) -> Remedy {
         }
         StoreError::NotARun(_) => input("Give the folder that a sweep wrote."),
         StoreError::HoldsRuns(_) => input(
-            "Give one of the folders in it, such as gpu0 or 1200MHz. To resume them all, repeat the --gpu or --lock-clocks \
+            "Give one of the folders in it, such as gpu0 or 1200MHz, or make one table of the cards with `picojoule merge`. To resume them all, repeat the --gpu or --lock-clocks \
              that they began with.",
         ),
         StoreError::WrongFile { format: Format::Calibration, .. } => {

@@ -5,6 +5,7 @@ use super::{Remedy, input, system};
 use picojoule_lab::errors::{BuildError, CatalogueError, KernelError, PredictError, Problem, ToolError};
 use picojoule_lab::predict::DeviceProfile;
 
+const FIRST_WITH_A_SUFFIX: u32 = 90;
 const CORRECT_THE_RECIPE: &str = "Correct that recipe, or take its file out of the folder that --recipes names.";
 
 pub fn build(error: &BuildError) -> Remedy {
@@ -20,20 +21,27 @@ pub fn catalogue(error: &CatalogueError) -> Remedy {
         CatalogueError::NoMatch { nearest: Some(id), .. } => {
             input(&format!("Did you mean `{id}`? `picojoule list` shows every id."))
         }
-        CatalogueError::NoMatch { .. } | CatalogueError::Pattern { .. } => {
-            input("`picojoule list` shows every id. Quote a pattern, as in '*.f32' or '{add,mul}.*'.")
-        }
+        CatalogueError::NoMatch { .. } | CatalogueError::Pattern { .. } => input(
+            "`picojoule list` shows every id. Quote a pattern, as in '*.f32' or '{add,mul}.*'. Your own rows need --recipes.",
+        ),
     }
 }
 
 pub fn tool(error: &ToolError) -> Remedy {
     system(match error {
+        ToolError::NotFound("ncu") => {
+            "That is NVIDIA's Nsight Compute, which comes with the full CUDA toolkit. Put its folder on PATH. Most \
+             machines let only root read the counters."
+        }
         ToolError::NotFound(_) => {
             "Put the CUDA toolkit's bin folder on PATH or set CUDA_HOME. `pip install nvidia-cuda-nvcc \
              nvidia-cuda-nvdisasm` also has the tools. Without nvdisasm, a sweep's rows are flagged unaudited."
         }
         ToolError::Start { .. } | ToolError::Failed { .. } | ToolError::TimedOut { .. } => {
             "Check that ptxas and nvdisasm run, and that nvdisasm is at least as new as ptxas. A sweep can do without, with --jit."
+        }
+        ToolError::UnknownArch { arch, .. } if arch.suffix.is_some() && arch.number < FIRST_WITH_A_SUFFIX => {
+            return input(&format!("Write sm_{}. Only sm_{FIRST_WITH_A_SUFFIX} and later take a letter.", arch.number));
         }
         ToolError::UnknownArch { .. } => {
             return input(

@@ -8,7 +8,7 @@ mod rig;
 pub use rig::METERS_MISS;
 
 use picojoule_lab::Error;
-use picojoule_lab::errors::Sharing;
+use picojoule_lab::errors::{Sharing, SweepError};
 use picojoule_types::Diagnostic;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,6 +49,11 @@ pub fn sharing(why: &Sharing) -> Diagnosis {
     Diagnosis { exit: Exit::System, cause: why.to_string(), remedy: rig::sharing(why).into(), code: why.code().into() }
 }
 
+/// A run cannot be resumed with other rails, and these stop it before its first row.
+fn needs_another_rig(cause: &Error) -> bool {
+    matches!(cause, Error::Sweep(SweepError::ForgottenRail(_) | SweepError::MeterDisagrees { .. }))
+}
+
 fn remedy(error: &Error) -> Remedy {
     match error {
         Error::Agree(error) => data::agreement(error),
@@ -81,6 +86,10 @@ fn remedy(error: &Error) -> Remedy {
             (Exit::AnswerIsNo, "Make sure that it succeeds, and can be run several times over.".into())
         }
         Error::DefaultFailed(cause) => remedy(cause),
+        Error::Stopped { cause, .. } if needs_another_rig(cause) => {
+            let (exit, first) = remedy(cause);
+            (exit, format!("{first}\n        Then start again, with another --out."))
+        }
         Error::Stopped { folder, can_resume, cause } => {
             let (exit, first) = remedy(cause);
             let resuming = if *can_resume { "the same command with --resume takes it up, and " } else { "" };

@@ -60,8 +60,10 @@ pub fn bench(error: &BenchError) -> Remedy {
         BenchError::CannotStartProgram { .. } => {
             input("Check the program's name. For a pipe or a built-in, write `-- sh -c '...'`.")
         }
-        BenchError::RunsNoPrograms => input("Leave out --rig sim, or give a sweep with --data."),
-        BenchError::NoContents => input("Use --emulate, without --rig."),
+        BenchError::RunsNoPrograms => input("This needs a real card. Without one, give a measured sweep with --data."),
+        BenchError::NoContents => input(
+            "This needs a real card. Without one, `run --emulate` checks a kernel's results, and `predict` estimates its energy.",
+        ),
         BenchError::LaunchFailed { error, .. } => failed_launch(error),
         BenchError::Gaps | BenchError::NoFigure(_) => system(GAPS),
         BenchError::Spoiled(fault) => system(spoiled(fault)),
@@ -113,7 +115,7 @@ pub fn gpu(error: &GpuError) -> Remedy {
     system(match error {
         GpuError::NoSuchGpu { .. } => return input("Choose one of those with --gpu, or with `gpu` in the rig file."),
         GpuError::NoDriver => {
-            "Install the NVIDIA driver, or start the container with `--gpus all`. To try picojoule without a GPU, add `--rig sim`."
+            "Install the NVIDIA driver, or start the container with `--gpus all`. Commands that run no code of yours can be tried without a GPU, with `--rig sim`."
         }
         GpuError::StubLibrary => "Take the toolkit's `stubs` folder out of LD_LIBRARY_PATH.",
         GpuError::DriverMismatch => "Reboot, or reload the nvidia kernel modules, to finish the driver's upgrade.",

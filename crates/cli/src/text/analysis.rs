@@ -1,7 +1,7 @@
 //! What a kernel holds and executes.
 
 use crate::output::columns;
-use picojoule_types::analysis::{Count, KernelAnalysis, OpcodeCounts};
+use picojoule_types::analysis::{AssumptionSummary, Count, KernelAnalysis, OpcodeCounts};
 use picojoule_types::figure;
 use std::cmp::Reverse;
 
@@ -116,7 +116,7 @@ fn remarks(kernel: &KernelAnalysis) -> Vec<String> {
             each.limited_by
         )
     });
-    let assumptions = kernel.assumptions.iter().map(|each| {
+    let assumptions = AssumptionSummary::in_brief(&kernel.assumptions, |each| {
         let flag = each.flag.as_ref().map(|flag| format!(" Override it as in {flag}.")).unwrap_or_default();
         format!(
             "Line {}: {} depends on an unknown value from line {}. Assumed: {}.{flag}",

@@ -69,7 +69,10 @@ fn row_lines(table: &Table) -> Vec<String> {
     }
     let measured = table.rows.iter().filter(|row| matches!(row.status, Status::Ok | Status::Rejected));
     let families: BTreeSet<&str> = measured.map(|row| row.family.as_str()).collect();
-    let mut lines = vec![format!("table.csv and the report have all {} rows\n", table.rows.len())];
+    let mut lines = vec![format!(
+        "table.csv and the report list {} rows, with those that are free or unsupported\n",
+        table.rows.len()
+    )];
     let headings = ["family", ">costs", ">median pJ", ">range", ">median interval", ">in doubt"];
     lines.extend(columns(headings, families.into_iter().map(|family| family_cells(family, table))));
     lines

@@ -136,3 +136,27 @@ fn a_csv_or_parquet_file_predicts_alone_what_its_folder_does() {
     assert_eq!([&last["gpu"], &last["arch"], &last["started"]], [&table.gpu, "sm_90", &table.sources[0].started]);
     assert_eq!(last["floor_w"].parse::<f64>().unwrap(), table.board.floor_w.unwrap().value);
 }
+
+#[test]
+fn another_sensor_is_no_change_of_the_card() {
+    let workdir = Workdir::new();
+    workdir.write_simulated_rig(&[
+        (", \"eps1\"]", "]\nother_rails = { eps1 = \"the slot\" }"),
+        ("\"board\"", "\"cables\""),
+    ]);
+    for (command, out, day) in [
+        ("sweep --rig sim:h100 --only fma.rn.f32", "plain", "2027-03-01"),
+        ("agree --rig sim --short", "board", "2027-03-02"),
+        ("agree --rig rig.toml --short", "cables", "2027-03-03"),
+        ("sweep --rig sim:h100 --only fma.rn.f32 --calibration runs/board/calibration.json", "true", "2027-03-04"),
+    ] {
+        exits(0, &mut workdir.command(&format!("{command} --out runs/{out}")));
+        redate(&workdir, &format!("runs/{out}"), day, "580.1");
+    }
+    let history = json(0, &mut workdir.command("runs --gpu GPU-51d00000"))["history"].take();
+    let [plain, board, calibrated] = &history.as_array().unwrap()[..] else { panic!("{history}") };
+    assert_eq!([&plain["scale"], &calibrated["scale"]], ["nvml", "calibrated"]);
+    assert_near(&board["gain"]["value"], 0.95, 0.01);
+    assert_eq!(calibrated["rows_over_first"]["fma.rn.f32"], 1.0);
+    assert_eq!(json(0, &mut workdir.command("compare runs/board runs/cables"))["verdict"], "cannot-tell");
+}

@@ -50,6 +50,8 @@ fn a_forgotten_rail_of_two_percent_gives_no_table_and_no_calibration() {
         workdir.write_simulated_rig(&[FORGOTTEN, ("slot_share = 0.12", "slot_share = 0.02")]);
         let sweep = format!("sweep --rig rig.toml --only add.f32 --seed {seed} --out run");
         fails(&mut workdir.command(&sweep), 3, "the rail eps1", "other_rails");
+        let again = workdir.command(&format!("{sweep}-again")).output().unwrap();
+        assert!(!String::from_utf8_lossy(&again.stderr).contains("--resume"));
         assert!(!workdir.command("fit run").output().unwrap().status.success());
         assert!(!workdir.path("run/table.json").exists());
         fails(
@@ -115,4 +117,14 @@ fn the_record_holds_what_a_lab_files() {
 
 fn json_file(workdir: &Workdir, name: &str) -> serde_json::Value {
     serde_json::from_str(&workdir.read(name)).unwrap()
+}
+
+#[test]
+fn an_edited_rig_file_is_renewed_with_the_meters_details() {
+    let workdir = Workdir::new();
+    exits(0, &mut workdir.command("setup --rig sim --out mine.toml"));
+    workdir.write("mine.toml", workdir.read("mine.toml").replace("# serial = ", "serial = "));
+    fails(&mut workdir.command("setup --rig sim --out mine.toml"), 2, "has been edited", "--rig mine.toml --force");
+    exits(0, &mut workdir.command("setup --out mine.toml --rig mine.toml --force"));
+    assert!(workdir.read("mine.toml").contains("\nserial = \"A1234\""));
 }

@@ -141,3 +141,29 @@ fn a_source_is_compiled_again_when_a_header_or_a_flag_changes() {
         assert_eq!(ptx(header, "--nvcc-flag=--options-file=options", "").contains("fma."), is_fused);
     }
 }
+
+#[test]
+fn guesses_say_where_threads_jump_and_are_summed_up_by_source_line() {
+    let workdir = Workdir::new();
+    workdir.write(
+        "k.cu",
+        "__global__ void k(float *y) {\n float v = y[threadIdx.x];\n \
+         if (v > 1) for (int i = 0; i < 8; i++) v = sinf(v);\n y[threadIdx.x] = v;\n}",
+    );
+    let launch = "k.cu --grid 1 --block 32 --arg buf:f32:32";
+    for command in [format!("analyze {launch}"), format!("predict {launch} --device rtx-3090")] {
+        let text = exits(0, &mut workdir.command(&command));
+        let guesses: Vec<&str> = text.lines().filter(|line| line.contains("--assume")).collect();
+        assert_eq!(guesses.len(), 2, "{text}");
+        assert!(guesses[0].contains("which jump to line") && guesses[0].contains("(k.cu:4)"), "{text}");
+        assert!(text.contains("k.cu:3 depends on data in"), "{text}");
+    }
+}
+
+#[test]
+fn a_tuned_parameter_may_have_a_name_that_cudas_headers_use() {
+    let workdir = Workdir::new();
+    workdir.write("k.cu", "__global__ void k(float *y) { for (int i = 0; i < U; i++) y[i * T + threadIdx.x] = 1; }");
+    let tune = "tune k.cu --rig sim --param T=32,64 --param U=1,2 --grid 1 --block T --arg buf:f32:128";
+    assert!(exits(0, &mut workdir.command(tune)).contains("4 trials of 4 configurations; 0 failed"));
+}

@@ -65,6 +65,8 @@ pub fn compare_agreements(
 ) -> Comparison {
     let deviations =
         normal_quantile(1.0 - FALSE_ALARM / (QUANTITIES.len() * a.readings.len().max(1)) as f64).unwrap_or(Z95);
+    let sees_the_board = |it: &StoredAgreement| it.calibration.is_some() || !it.faults.is_empty();
+    let sees_the_same = sees_the_board(a) == sees_the_board(b);
     let mut figures = Vec::new();
     for a_reading in &a.readings {
         let Some(b_reading) = b.readings.iter().find(|reading| reading.name == a_reading.name) else { continue };
@@ -75,7 +77,8 @@ pub fn compare_agreements(
                 "W" => OFFSET_SLACK_W,
                 _ => TIMING_SLACK_MS.max(TIMING_SLACK_SHARE * f64::midpoint(then.value, now.value)),
             };
-            let verdict = verdict(then, now, slack, deviations);
+            let is_comparable = sees_the_same || unit == "ms";
+            let verdict = if is_comparable { verdict(then, now, slack, deviations) } else { Change::CannotTell };
             let of = Some(a_reading.name.clone());
             figures.push(ComparedFigure { what, of, unit, a: then.value, b: now.value, verdict, note: None });
         }
@@ -101,6 +104,9 @@ pub fn compare_agreements(
         None => Change::CannotTell,
     };
     let mut notes = Vec::new();
+    if !sees_the_same {
+        notes.push("Only one of them gave a calibration, so the other's gain may not be the whole board's.".into());
+    }
     if meter_name(a) != meter_name(b) {
         notes.push("The meters may be different ones, and a change of gain may then be theirs.".into());
     }

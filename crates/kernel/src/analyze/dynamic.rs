@@ -1,18 +1,31 @@
 //! A launch's memory behaviour, and all that keeps its counts from being exact.
 
 use crate::{KernelWarning, Unit};
-use picojoule_ptx::{Assumption, Counts, Footprint, Guess, Instruction, Override, Traffic};
+use picojoule_ptx::{Assumption, Counts, Footprint, Function, Guess, Instruction, Operand, Override, Traffic};
 use picojoule_types::analysis::{AccessSummary, AssumptionSummary, BufferUse, Count, KernelAnalysis};
 use std::collections::BTreeMap;
 
 const MOST_LINES_LISTED: usize = 8;
+
+/// Where a branch goes. A compiler often branches on the opposite of an `if`, so the share alone would mislead.
+fn destination(unit: &Unit, branch: &Instruction) -> Option<String> {
+    let [Operand::Name(name)] = &branch.operands[..] else { return None };
+    let holds_it = |function: &&Function| function.instructions.as_ptr_range().contains(&std::ptr::from_ref(branch));
+    let function = unit.module.functions.iter().find(holds_it)?;
+    let label_in = |scope| function.labels.iter().find(|label| label.scope == scope && label.name == *name);
+    let target = function.instructions.get(function.scopes_around(branch.scope).find_map(label_in)?.at)?;
+    let source = unit.module.source_of(target).map(|source| format!(" ({source})")).unwrap_or_default();
+    Some(format!("{}{source}", target.position.line))
+}
 
 /// An assumption in words, with the flag that overrides it.
 pub fn summary(unit: &Unit, Assumption { instruction, guess, origin }: &Assumption) -> AssumptionSummary {
     let line = instruction.position.line;
     let (assumed, example) = match guess {
         Guess::Share(share) => {
-            (format!("its guard holds for {} % of each warp's threads", (share * 1e4).round() / 100.0), Some("25%"))
+            let percent = (share * 1e4).round() / 100.0;
+            let jump = destination(unit, instruction).map(|place| format!(", which jump to line {place}"));
+            (format!("its guard holds for {percent} % of each warp's threads{}", jump.unwrap_or_default()), Some("25%"))
         }
         Guess::Trips(trips) => (format!("its loop makes {trips} trips"), Some("100")),
         Guess::NeverLeaves => ("it never leaves its loop, which has another way out".into(), Some("100")),
@@ -66,7 +79,9 @@ pub fn notes(counts: &Counts, overrides: &BTreeMap<u32, Override>, loop_lines: &
     let mut notes = Vec::new();
     if counts.is_too_large_to_follow {
         notes.push(
-            "In a launch this large, shared memory and the buffers that the kernel writes to are not followed.".into(),
+            "In a launch this large, shared memory and the buffers that the kernel writes to are not followed, even from \
+             inputs that you supply. A smaller --grid follows them, and `run --count` counts this launch on a GPU."
+                .into(),
         );
     }
     let [addresses, branches] = &counts.sampled;

@@ -30,7 +30,7 @@ impl Configuration {
     pub fn build(&self, file: &KernelFile, arch: Arch) -> Result<Vec<Unit>, KernelError> {
         let mut file = KernelFile { arch: file.arch.or(Some(arch)), ..file.clone() };
         if file.is_source() {
-            file.nvcc_flags.extend(self.values.iter().map(|(name, value)| format!("-D{name}={value}").into()));
+            file.macros.extend(self.values.iter().map(|(name, value)| format!("{name}={value}")));
             return file.load();
         }
         file.load_edited(|ptx| defined(ptx, self))

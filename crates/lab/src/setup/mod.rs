@@ -15,7 +15,8 @@ use picojoule_types::{GpuLabel, MeasuringPoint, MeterConfig, Origin, Plateau, Pu
 use serde::Serialize;
 use std::path::PathBuf;
 
-const RIG_FILE: &str = "a rig file";
+/// What messages call the output.
+pub const RIG_FILE: &str = "a rig file";
 
 /// Why no rig file was written.
 #[derive(Debug, thiserror::Error, strum::AsRefStr)]
