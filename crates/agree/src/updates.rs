@@ -14,6 +14,8 @@ const COUNTER_SPAN_S: f64 = 1.0;
 const LONGEST_FITTED_SPAN_S: f64 = 2.5;
 /// More values than this, which take hours, add nothing to a fit but memory.
 const MOST_POINTS: usize = 400_000;
+/// A value that is polled again this soon is most likely the same update, and no further reading.
+const SAME_UPDATE_S: f64 = 0.09;
 /// As long as the slowest sensor takes to update.
 pub const LONGEST_PERIOD_S: f64 = 0.11;
 
@@ -105,10 +107,9 @@ impl Updates {
         let Ok(Estimate { value: period, .. }) = period_s else {
             // A poll's value is anything up to a period old.
             let doubt_s = (LEAST_POLLS_PER_UPDATE * poll_s).min(LONGEST_PERIOD_S) / 2.0;
-            return Self {
-                period_s,
-                values: samples.iter().map(|&(time_s, value)| (time_s, doubt_s, value)).collect(),
-            };
+            let mut values: Vec<_> = samples.iter().map(|&(time_s, value)| (time_s, doubt_s, value)).collect();
+            values.dedup_by(|later, kept| later.2 == kept.2 && later.0 - kept.0 < SAME_UPDATE_S);
+            return Self { period_s, values };
         };
 
         let values = (0..changes.len()).map(|at| dated(&changes, at, period, poll_s)).collect();
@@ -197,6 +198,16 @@ mod tests {
         let polls =
             (0..300).map(|poll| (f64::from(poll * poll_ms) / 1e3, values[(poll * poll_ms / period_ms) as usize]));
         Updates::of(&polls.collect::<Vec<_>>()).period_s.ok().map(|period_s| period_s.value * 1e3)
+    }
+
+    #[test]
+    fn a_value_counts_once_even_where_a_long_rest_hides_the_period() {
+        // Polled twice for each update. At rest, the value changes at only one update in five.
+        let value = |update: u32| f64::from(if update < 100 { update } else { update / 5 });
+        let polls: Vec<_> = (0..1000).map(|poll| (0.05 * f64::from(poll), value(poll / 2))).collect();
+        let updates = Updates::of(&polls);
+        assert!(updates.period_s.is_err());
+        assert_eq!(updates.all_as_power().len(), 500);
     }
 
     #[test]

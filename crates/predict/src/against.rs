@@ -5,12 +5,11 @@ use picojoule_types::prediction::{Cheaper, Difference, Prediction};
 /// How alike the errors of two predictions are. They share a table, a model and most often much of their code.
 const CORRELATION: f64 = 0.5;
 
-/// The value, and by how much its logarithm may be lower and higher.
+/// The value, and by how much it may be lower and higher.
 fn figure(prediction: &Prediction) -> (f64, [f64; 2]) {
     let Prediction { time_s, time_low_s, time_high_s, energy_j, energy_low_j, energy_high_j, .. } = *prediction;
     let value = energy_j.unwrap_or(time_s);
-    let low = energy_low_j.unwrap_or(time_low_s).max(value * 1e-3);
-    (value, [(value / low).ln(), (energy_high_j.unwrap_or(time_high_s) / value).ln()])
+    (value, [value - energy_low_j.unwrap_or(time_low_s), energy_high_j.unwrap_or(time_high_s) - value])
 }
 
 /// What `other` costs beyond `own`: in energy, or without a table in time.
@@ -18,8 +17,8 @@ pub fn difference(own: &Prediction, other: Prediction) -> Difference {
     let (own_value, [own_below, own_above]) = figure(own);
     let (value, [below, above]) = figure(&other);
     let doubt = |a: f64, b: f64| (a * a + b * b - 2.0 * CORRELATION * a * b).sqrt();
-    let low = value * (-doubt(below, own_above)).exp() - own_value;
-    let high = value * doubt(above, own_below).exp() - own_value;
+    let low = value - own_value - doubt(below, own_above);
+    let high = value - own_value + doubt(above, own_below);
     let cheaper = match (low > 0.0, high < 0.0) {
         (true, _) => Cheaper::This,
         (_, true) => Cheaper::Other,

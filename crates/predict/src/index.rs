@@ -127,6 +127,16 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_fast_division_is_priced_as_no_exact_one_nor_the_other_way_round() {
+        let listing = |id| Listing { id, opcode: id, aliases: &[], alias_of: None, is_free: false, is_pooled: false };
+        let index = Index::new(["div.rn.f32", "rcp.approx.ftz.f32", "add.f32", "sqrt.rn.f32"].map(listing));
+        for fast in ["div.approx.ftz.f32", "div.full.f32", "sqrt.approx.f32"] {
+            assert_eq!(index.find(fast).1, Some("rcp.approx.ftz.f32"), "{fast}");
+        }
+        assert_eq!(index.find("rcp.rn.f32").1, Some("div.rn.f32"));
+    }
+
+    #[test]
     fn a_free_instruction_stands_in_for_no_other() {
         let listing = |id, is_free| Listing { id, opcode: id, aliases: &[], alias_of: None, is_free, is_pooled: false };
         let index = Index::new([listing("neg.s32", true), listing("mad.lo.s32", false)]);

@@ -34,7 +34,7 @@ fn type_distance(a: Type, b: Type) -> u32 {
 fn weight(modifier: &str) -> u32 {
     match modifier {
         _ if type_of(modifier).is_some() => 1,
-        "v2" | "v4" | "v8" | "hi" | "wide" | "approx" => 12,
+        "v2" | "v4" | "v8" | "hi" | "wide" => 12,
         _ if is_space(modifier) => 30,
         _ => 3,
     }
@@ -60,7 +60,10 @@ fn distance(opcode: &str, other: &str) -> Option<u32> {
     let [own_types, other_types] = [&own, &others].map(|words| words.iter().filter_map(|word| type_of(word)));
     let types: u32 = own_types.zip(other_types).map(|(a, b)| type_distance(a, b)).sum();
     let stems = 100 * u32::from(own[0] != others[0]) + 200 * u32::from(!is_same_class);
-    Some(stems + types + missing_weight(&own, &others) + missing_weight(&others, &own))
+    // One that rounds correctly is a routine of ten times the cost, so another stem of its own kind is nearer.
+    let is_approximate = |words: &[&str]| words.iter().any(|word| ["approx", "full"].contains(word));
+    let accuracy = 150 * u32::from(is_approximate(&own) != is_approximate(&others));
+    Some(stems + accuracy + types + missing_weight(&own, &others) + missing_weight(&others, &own))
 }
 
 /// The place of the first candidate that is nearest to `opcode`. `None` if none is even of its class.

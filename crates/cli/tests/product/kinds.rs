@@ -143,7 +143,12 @@ fn against_names_the_cheaper_only_beyond_its_interval_and_the_page_shows_the_sou
     let dearer = against("strided");
     assert!(dearer["cheaper"] == "this" && number(&dearer["low"]) > 0.0 && dearer["other"]["kernel"] == "strided");
     assert_eq!(against("through_pointers")["cheaper"], "cannot-tell");
-    assert_eq!(against("kinds.ptx --against-grid 6553")["cheaper"], "other");
+    let tenth = against("kinds.ptx --against-grid 6553");
+    assert_eq!(tenth["cheaper"], "other");
+    // What a far smaller launch saves is about as uncertain as the large one.
+    let own = predict(&workdir, "copy", LAUNCH);
+    let width = |of: &serde_json::Value, low: &str, high: &str| number(&of[high]) - number(&of[low]);
+    assert!(width(&tenth, "low", "high") > 0.9 * width(&own, "energy_low_j", "energy_high_j"), "{tenth}");
 
     exits(
         0,
