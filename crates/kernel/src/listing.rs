@@ -3,8 +3,9 @@
 use picojoule_types::analysis::MachineInstruction;
 use std::collections::HashMap;
 
+/// One of ptxas's own. Those of libdevice, such as `$kernel$__internal_accurate_pow`, are in the PTX like any function.
 fn is_routine(label: &str) -> bool {
-    label.contains("$__internal") || label.contains("$__cuda")
+    label.starts_with("$__internal_") || label.contains("$__cuda_")
 }
 
 /// An instruction, and the label that it names.

@@ -3,13 +3,15 @@
 use crate::l1::{Fresh, Lookups, SECTOR_BYTES};
 use crate::motion::{Motion, RUN_BLOCKS};
 use crate::sample::Sample;
-use picojoule_ptx::{Access, Area, Counts, Traffic};
+use picojoule_ptx::{Access, Area, Counts, Request, Traffic};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Of the bytes of its sectors, a launch that fills them touches at least this share. The rest lies at edges.
 const LEAST_FULL_SHARE: f64 = 0.8;
 /// Of L1, what keeps data from block to block. Random reads on an H100 show 0.45.
 const USABLE_L1_SHARE: f64 = 0.5;
+/// No buffer lies below this address.
+const INVENTED_POINTERS_END: u64 = 1 << 36;
 const WAVES_IN_STEP: f64 = 2.0;
 /// Of a block's time. Matrix products on an RTX 3090 show over 0.08, and on an RTX 4000 Ada under 0.58.
 const DRIFT_SHARE: f64 = 0.25;
@@ -115,12 +117,16 @@ impl Stream {
     /// Of so many blocks in a row.
     fn footprint_bytes(&self, blocks: f64, [width, height, depth]: [f64; 3]) -> f64 {
         // Between what is known, it grows as a power of the number of blocks, as that of tiles in a row does.
+        // If a whole run shares nothing, it grows evenly until it has come round.
         if let Some([run_bytes, all_bytes]) = self.bends
             && self.block_bytes > 0.0
         {
             let run = RUN_BLOCKS as f64;
             if blocks <= run {
                 return self.block_bytes * (run_bytes / self.block_bytes).powf(blocks.log(run));
+            }
+            if run_bytes >= run * self.block_bytes {
+                return all_bytes.min(blocks * self.block_bytes);
             }
             let all = width * height * depth;
             return run_bytes * (all_bytes / run_bytes).powf((blocks / run).log(all / run));
@@ -181,6 +187,12 @@ fn global_requests(sample: &Sample) -> Vec<GlobalRequest> {
     found
 }
 
+/// Whether its lanes lie side by side, behind a pointer that was loaded from memory.
+fn streams_through_a_pointer(request: &Request) -> bool {
+    request.first_address.is_some_and(|address| address < INVENTED_POINTERS_END)
+        && request.distinct_addresses / 4 >= request.lines
+}
+
 /// Each request's stream and weight. An access that the first warp never makes moves as another to its buffer does.
 fn keys(sample: &Sample) -> Vec<Option<(Key, f64)>> {
     let trace = &sample.trace;
@@ -199,8 +211,12 @@ fn keys(sample: &Sample) -> Vec<Option<(Key, f64)>> {
     let mut keys = vec![None; trace.requests.len()];
     for GlobalRequest { op, number, region } in requests {
         let motion = sample.motions[op].or(known.get(&region).copied()).unwrap_or_default();
-        let is_written = trace.requests[number].traffic != Traffic::GlobalLoad;
-        keys[number] = Some((Key { region: region.or(likeliest), is_written, motion }, sample.weights[op]));
+        let request = &trace.requests[number];
+        let is_written = request.traffic != Traffic::GlobalLoad;
+        // A table of pointers does not itself hold the arrays that they point to.
+        let is_elsewhere = reached.contains(&likeliest) && streams_through_a_pointer(request);
+        let region = region.or(likeliest.filter(|_| !is_elsewhere));
+        keys[number] = Some((Key { region, is_written, motion }, sample.weights[op]));
     }
     keys
 }
@@ -220,7 +236,9 @@ fn touched_bytes(counts: &Counts, name: &str) -> Option<f64> {
     let footprint = counts.footprints.iter().find(|each| each.name == name)?;
     let is_own = |access: &&Access| access.traffic != Traffic::Shared && access.argument == footprint.argument;
     let widest_spread = counts.accesses.iter().filter(is_own).map(spread).fold(1.0, f64::max);
-    Some(footprint.touched_bytes? as f64 * widest_spread)
+    // A sample of irregular addresses shows how far they reach, but not how many differ.
+    let bytes = if counts.sampled[0].is_some() { footprint.spanned_bytes } else { footprint.touched_bytes };
+    Some(bytes? as f64 * widest_spread)
 }
 
 /// The most that the launch can touch of a buffer, in whole sectors.

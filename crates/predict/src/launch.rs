@@ -125,6 +125,7 @@ impl<'a> UserLaunch<'a> {
             modelled.allow_for_uneven_trips();
         }
         let mut cautions = cautions(unit, &settled.counts, overrides, settled.is_exact);
+        cautions.warnings.add_all(guessed_trips(&modelled, &settled));
         cautions.assumptions.splice(..0, settled.notes);
         if settled.is_uneven {
             cautions.warnings.add(PredictWarning::UnevenWarps);
@@ -234,4 +235,18 @@ fn describe(guess: &AssumptionSummary) -> String {
     let flag = guess.flag.as_ref().map(|flag| format!(" To change that: {flag}")).unwrap_or_default();
     let place = guess.source.as_ref().unwrap_or(&guess.opcode);
     format!("Line {} ({place}) depends on data: {}.{flag}", guess.line, guess.assumed)
+}
+
+/// Of the first loop that takes most of the time, if nobody has said how many trips it makes.
+fn guessed_trips(modelled: &Modelled, settled: &Settled) -> Option<PredictWarning> {
+    for each in &settled.counts.assumptions {
+        let line = each.instruction.position.line;
+        if let Guess::Trips(trips) = each.guess
+            && !settled.overrides.contains_key(&line)
+            && modelled.share_of_loop(each.instruction) > 0.5
+        {
+            return Some(PredictWarning::TripsGuessed { line, trips });
+        }
+    }
+    None
 }

@@ -137,6 +137,14 @@ impl Modelled<'_> {
         self.longest_possible_s = cycles / profile.cycles_per_s();
     }
 
+    /// Of the time, what the innermost loop around `instruction` takes with all that is inside it.
+    pub(crate) fn share_of_loop(&self, instruction: &Instruction) -> f64 {
+        let Timing { code, op_shares, .. } = &self.timing;
+        let own = code.ops.iter().find(|op| std::ptr::eq(op.instruction, instruction)).and_then(|op| op.within);
+        let is_inside = |at: &usize| code.loops_around(*at).any(|id| Some(id) == own);
+        (0..code.ops.len()).filter(is_inside).map(|at| op_shares[at]).sum()
+    }
+
     /// The clock at which it takes least energy. `None` without a table.
     pub fn best_clock_mhz(&self) -> Option<f64> {
         let costs = self.model.costs.as_ref()?;
@@ -158,13 +166,17 @@ impl Modelled<'_> {
         }
         let mut warnings = self.model.warnings();
         warnings.add_all(cautions::of_sample(timing));
+        let retrying_s = serial::retrying_cycles(&timing.code, &timing.memory, profile) / profile.cycles_per_s();
+        if retrying_s > timing.time_s * factor && measured_s.is_none() {
+            warnings.add(PredictWarning::ContendedRetries { time_s: retrying_s });
+        }
         Prediction {
             kernel: self.subject.kernel.name.clone(),
             gpu: profile.name.clone(),
             constants: profile.source.clone(),
             time_s: measured_s.unwrap_or(timing.time_s),
             time_low_s: measured_s.unwrap_or(timing.warm_time_s / factor),
-            time_high_s: measured_s.unwrap_or((timing.time_s * factor).max(self.longest_possible_s)),
+            time_high_s: measured_s.unwrap_or((timing.time_s * factor).max(self.longest_possible_s).max(retrying_s)),
             time_is_measured: measured_s.is_some(),
             modelled_time_s: timing.time_s,
             bottleneck: timing.bottleneck.clone(),

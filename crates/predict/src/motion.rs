@@ -150,26 +150,29 @@ fn is_astray(trace: &Trace, request: &Request) -> bool {
 /// Has loads that give indices give random ones. Returns, by operation, whether its addresses depend on them.
 pub fn invent_indices(tracer: &mut Tracer, counts: &Counts, code: &Code) -> Vec<bool> {
     let mut index_loads = FxHashSet::default();
-    let mut tested_loads = FxHashSet::default();
+    let mut tests = FxHashSet::default();
     let mut indexed = FxHashSet::default();
     for assumption in &counts.assumptions {
         if assumption.guess == Guess::Address {
             index_loads.insert(ptr::from_ref(assumption.origin));
             indexed.insert(ptr::from_ref(assumption.instruction));
         } else {
-            tested_loads.insert(ptr::from_ref(assumption.origin));
+            tests.insert(ptr::from_ref(assumption.instruction));
         }
     }
-    let mut sites = Vec::new();
+    let mut invented = Invented { bits: 32, ..Invented::default() };
     for op in &code.ops {
         let key = ptr::from_ref(op.instruction);
         // A chain of indices has only its first load for an origin.
         let is_in_chain = indexed.contains(&key) && !op.instruction.opcode.contains(".f");
-        if (index_loads.contains(&key) || is_in_chain) && !tested_loads.contains(&key) {
-            sites.push(op.site);
+        if index_loads.contains(&key) || is_in_chain {
+            invented.sites.insert(op.site);
+        }
+        if tests.contains(&key) && !index_loads.is_empty() {
+            invented.guessed.insert(op.site);
         }
     }
-    tracer.invented = Invented { sites: sites.into_iter().collect(), bits: 32 };
+    tracer.invented = invented;
     if !tracer.invented.sites.is_empty() {
         let trial = tracer.trace(first_warp([0; 3]));
         if trial.requests.iter().any(|request| is_astray(&trial, request)) {

@@ -8,6 +8,8 @@ use serde::Deserialize;
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/devices");
 const HIGHEST_LIMIT_W: f64 = 1e4;
+/// On these, ptxas spreads FP16 over two pipes, and a row's loop keeps to one.
+const TWO_FP16_PIPES: [u32; 3] = [80, 87, 90];
 
 /// A model of GPU, as a device profile's TOML describes it.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -286,6 +288,7 @@ impl DeviceProfile {
     fn take_measurements(&mut self, table: &Table) {
         let row = |id: &str| table.row(id).filter(|row| row.status == Status::Ok);
         // Only loops in which the opcode has its pipe to itself. The power limit keeps that of FP64's `fma` from filling it.
+        // FP32's falls short of the peak too, but so do matrix products on an H100, and by as much.
         for (lanes, ids) in [
             (&mut self.lanes.fp32, &["fma.rn.f32"][..]),
             (&mut self.lanes.fp64, &["fma.rn.f64", "add.f64", "mul.f64"]),
@@ -295,7 +298,8 @@ impl DeviceProfile {
             (&mut self.lanes.load_store, &["ld.shared.b32"]),
         ] {
             let cycles = ids.iter().filter_map(|id| row(id)?.throughput_cycles).reduce(f64::min);
-            *lanes = cycles.map_or(*lanes, |cycles| 32.0 / cycles);
+            let pipes = if ids[0].ends_with("f16x2") && TWO_FP16_PIPES.contains(&self.arch.number) { 2.0 } else { 1.0 };
+            *lanes = cycles.map_or(*lanes, |cycles| pipes * 32.0 / cycles);
         }
         for (lanes, id) in [
             (&mut self.lanes.tensor_fp16, "mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16"),

@@ -77,3 +77,9 @@ pub fn longest_possible_cycles(
     }
     longest
 }
+
+/// If every compare-and-swap in a loop has to wait for the value of the one before it on its address.
+pub fn retrying_cycles(code: &Code, memory: &Memory, profile: &DeviceProfile) -> f64 {
+    let retried = code.ops.iter().zip(&memory.totals).filter(|(op, _)| op.has("cas") && op.within.is_some());
+    retried.map(|(_, totals)| totals.contention).fold(0.0, f64::max) * profile.latency_cycles.l2
+}

@@ -147,10 +147,17 @@ impl<'a> Bill<'a> {
         allowed.min_by(|a, b| a.energy_j().total_cmp(&b.energy_j())).map_or(lowest_mhz, |it| it.scale.clock_mhz)
     }
 
-    /// The highest clock that keeps it within the limit, if there is one.
+    /// The highest clock that keeps it within the limit, or else the lowest.
     fn throttled(&self) -> Option<Running> {
         let lower = self.costs.clocks.below_mhz(self.profile.clock_mhz);
-        lower.map(|mhz| self.modelled_at(mhz)).find(|it| it.power_w() <= self.limit_w())
+        let mut tried = None;
+        for running in lower.map(|mhz| self.modelled_at(mhz)) {
+            tried = Some(running);
+            if running.power_w() <= self.limit_w() {
+                break;
+            }
+        }
+        tried
     }
 
     /// Of the energy, without that of the time.
@@ -193,6 +200,9 @@ impl<'a> Bill<'a> {
         // Nor does a cost that only stands in, so that leaves the time as it is, and widens its interval.
         if self.has_unmeasured_traffic {
             return free;
+        }
+        if throttled.power_w() > self.limit_w() {
+            prediction.warnings.add(PredictWarning::LimitOutOfReach { least_w: throttled.power_w() });
         }
         prediction.time_s *= stretch;
         prediction.time_low_s *= stretch;

@@ -1,6 +1,6 @@
 //! What should make the reader of a prediction doubt it.
 
-use picojoule_types::{Warning, Warnings, figure};
+use picojoule_types::{Warning, Warnings, figure, with_prefix};
 use std::collections::BTreeMap;
 
 fn whole_percent(share: &f64) -> f64 {
@@ -34,6 +34,21 @@ pub enum PredictWarning {
     FlaggedRows { share: f64, flags: Vec<String> },
     #[error("The table's costs would pass the power limit, so all are scaled to {:.0} %.", 100.0 * scale)]
     ScaledToLimit { scale: f64 },
+    #[error(
+        "No clock meets the power limit: the launch draws {least_w:.0} W at the lowest. Expect it to take longer still."
+    )]
+    LimitOutOfReach { least_w: f64 },
+    #[error(
+        "Threads retry a compare-and-swap on one address. If each changes its value, they go one at a time, and the \
+         launch takes {} or more.",
+        with_prefix(*time_s, "s")
+    )]
+    ContendedRetries { time_s: f64 },
+    #[error(
+        "Most of the time is in a loop whose trips depend on data, and grows with them, beyond the interval too. It is \
+         taken to make {trips}; give the true number as --assume {line}=TRIPS."
+    )]
+    TripsGuessed { line: u32, trips: u64 },
     #[error("The measured time is {} times the model's. Check its unit, and the launch.", figure(Some(*ratio)))]
     TimeFarFromModel { ratio: f64 },
     #[error("The PTX is faulty: {first}.")]

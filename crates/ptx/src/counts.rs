@@ -52,6 +52,8 @@ pub struct Footprint {
     pub requested_bytes: Option<u128>,
     /// An upper bound, which is met when accesses are dense or never overlap.
     pub touched_bytes: Option<u128>,
+    /// From each access's first byte to its last, where those do not overlap.
+    pub spanned_bytes: Option<u128>,
     /// The line of an access that may reach outside it.
     pub overrun_line: Option<u32>,
 }
@@ -114,8 +116,8 @@ impl Counts<'_> {
     }
 }
 
-/// The bytes in the union of the spans, or the sum of the distinct bytes if that is less.
-fn touched_bytes(mut streams: Vec<&Requests>, start: i128, end: i128) -> u128 {
+/// The bytes in the union of the spans.
+fn spanned_bytes(mut streams: Vec<&Requests>, start: i128, end: i128) -> u128 {
     streams.sort_by_key(|each| each.span);
     let mut reached = start;
     let mut spanned = 0;
@@ -123,7 +125,7 @@ fn touched_bytes(mut streams: Vec<&Requests>, start: i128, end: i128) -> u128 {
         spanned += (to.min(end) - from.max(reached)).max(0) as u128;
         reached = reached.max(to);
     }
-    spanned.min(streams.iter().map(|each| each.distinct_bytes).fold(0, u128::saturating_add))
+    spanned
 }
 
 fn executions<'m>(program: &Program<'m>, machine: &Machine) -> Vec<Executions<'m>> {
@@ -180,11 +182,15 @@ fn footprints(program: &Program, machine: &Machine) -> Vec<Footprint> {
             size_bytes: region.bytes,
             requested_bytes: None,
             touched_bytes: None,
+            spanned_bytes: None,
             overrun_line: overruns.map(|(stream, _)| program.line(stream.site)).min(),
         };
         if is_all_placed {
             footprint.requested_bytes = Some(requests.iter().map(|each| each.bytes).fold(0, u128::saturating_add));
-            footprint.touched_bytes = Some(touched_bytes(requests, start, end));
+            let distinct = requests.iter().map(|each| each.distinct_bytes).fold(0, u128::saturating_add);
+            let spanned = spanned_bytes(requests, start, end);
+            footprint.touched_bytes = Some(distinct.min(spanned));
+            footprint.spanned_bytes = Some(spanned);
         }
         footprints.push(footprint);
     }

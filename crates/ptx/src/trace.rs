@@ -101,6 +101,8 @@ pub struct Excerpt {
 pub struct Invented {
     /// By their numbers among all of the module's instructions.
     pub sites: BTreeSet<usize>,
+    /// The guards that had to be guessed. They stay so, or an invented index would decide them.
+    pub guessed: BTreeSet<usize>,
     /// Each index is below 2 to this power.
     pub bits: u32,
 }
@@ -140,7 +142,8 @@ impl<'m> Tracer<'m> {
         let mut machine = Machine::new(&self.program, self.launch, Mode::Follow, excerpt.most_steps);
         machine.overrides = self.overrides.clone();
         machine.cuts_recursion = true;
-        machine.recorder = Some(Recorder::new(warps as usize, excerpt.most_trips, self.invented.clone()));
+        machine.recorder =
+            Some(Recorder::new(excerpt.block, warps as usize, excerpt.most_trips, self.invented.clone()));
         let is_cut = machine.run_block(excerpt.block, warps).is_err();
         let regions = machine.memory.0.iter().map(|region| TracedRegion {
             name: region.name.clone(),

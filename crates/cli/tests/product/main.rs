@@ -19,6 +19,7 @@ mod gpu_check;
 mod h100;
 mod h200;
 mod history;
+mod idioms;
 mod import;
 mod instrument;
 mod kernels;

@@ -80,7 +80,7 @@ impl Machine<'_> {
                 region.was_read = true;
                 is_uniform = is_uniform && region.is_uniform(bytes);
             } else {
-                let invented = self.recorder.as_ref().and_then(|it| it.invent(site, &place.addresses, skip));
+                let invented = self.recorder.as_ref().and_then(|it| it.invent(site, place, skip));
                 return invented.unwrap_or_else(|| Value::unknown(site));
             }
         }
@@ -199,6 +199,9 @@ impl Machine<'_> {
             place.lanes = lanes;
         } else {
             self.store(warp, place, skip, bytes, &olds, op.site)?;
+            if let Some(tickets) = self.recorder.as_ref().and_then(|it| it.invent_tickets(op.site, place, &b)) {
+                olds = tickets;
+            }
         }
         if let Some(&register) = op.destinations.get(element) {
             self.write(warp, register, lanes, olds, ty);

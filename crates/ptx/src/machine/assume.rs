@@ -146,7 +146,9 @@ impl Machine<'_> {
         {
             return Ok(if jumpers_leave { active } else { 0 });
         }
-        let Some(why) = guard.trend.unknown else {
+        let stays_guessed = self.recorder.as_ref().is_some_and(|it| it.invented.guessed.contains(&op.site));
+        let forced = if stays_guessed { Some(Unknown::Data { site: op.site }) } else { None };
+        let Some(why) = guard.trend.unknown.or(forced) else {
             self.rely_on(&guard.trend, op.site, true, Self::firm_from(warp, op));
             if let Some((id, _)) = way_out {
                 self.loop_run(warp, id).has_known_exit = true;

@@ -109,6 +109,8 @@ impl Axes {
             let axis = &mut self.0[term.axis];
             let coarseness = if term.axis < GRID_AXES { coarseness } else { coarseness.min(sampling.coarsest_in_loop) };
             let is_irregular = term.limit <= LONGEST_IGNORED_LIMIT
+                // Past a sampled branch, any value may happen to hold for a while.
+                || (term.axis < GRID_AXES && axis.has_sampled_branch)
                 || (term.axis >= GRID_AXES && steps > sampling.most_steps_for_boundaries);
             let may_sample = term.axis < firm_from && is_irregular;
             let sample =

@@ -1,6 +1,7 @@
 //! Writes down what each warp of one block does, in its own order.
 
 use super::ledger::wavefronts;
+use super::place::Place;
 use super::value::{Lanes, Value, lanes_of};
 use super::warp::Warp;
 use super::{Machine, Stop, Traffic};
@@ -16,6 +17,7 @@ pub struct Recorder {
     pub trace: Trace,
     pub most_trips: u64,
     pub invented: Invented,
+    block: [u64; 3],
     warp: usize,
     /// By warp and site, for those loads.
     visits: FxHashMap<(usize, usize), u64>,
@@ -28,12 +30,13 @@ fn random_index(key: u64, bits: u32) -> u64 {
 }
 
 impl Recorder {
-    /// An empty trace of so many warps.
-    pub fn new(warps: usize, most_trips: u64, invented: Invented) -> Self {
+    /// An empty trace of so many warps of `block`.
+    pub fn new(block: [u64; 3], warps: usize, most_trips: u64, invented: Invented) -> Self {
         Self {
             trace: Trace { warps: vec![Vec::new(); warps], ..Trace::default() },
             most_trips,
             invented,
+            block,
             warp: 0,
             visits: FxHashMap::default(),
         }
@@ -41,10 +44,31 @@ impl Recorder {
 
     /// Lanes that read one address get one index, so what they do with it stays as coalesced as it really is.
     /// It differs from trip to trip, or a chain of indices would soon close into a ring.
-    pub fn invent(&self, site: usize, addresses: &Lanes, skip: u64) -> Option<Value> {
+    pub(super) fn invent(&self, site: usize, place: &Place, skip: u64) -> Option<Value> {
         let visit = *self.visits.get(&(self.warp, site))?;
-        let salt = skip.wrapping_add(visit << 44);
-        Some(Value::plain(addresses.map(|address| random_index(address.wrapping_add(salt), self.invented.bits))))
+        let own = if place.space == Space::Shared { self.block_salt() } else { 0 };
+        let salt = skip.wrapping_add(visit << 44) ^ own;
+        Some(Value::plain(place.addresses.map(|address| random_index(address.wrapping_add(salt), self.invented.bits))))
+    }
+
+    /// For a value that each block finds different at one address.
+    fn block_salt(&self) -> u64 {
+        self.block.iter().fold(0, |salt, index| random_index(salt ^ index, 64))
+    }
+
+    /// What an atomic counter hands out: lanes that meet on one get neighbouring places, `amounts` apart.
+    pub(super) fn invent_tickets(&self, site: usize, place: &Place, amounts: &Value) -> Option<Value> {
+        if place.trend.unknown.is_some() {
+            return None;
+        }
+        let mut tickets = self.invent(site, place, random_index(self.block_salt() ^ self.warp as u64, 40))?;
+        let mut handed_out: FxHashMap<u64, u64> = FxHashMap::default();
+        for lane in lanes_of(place.lanes) {
+            let earlier = handed_out.entry(place.addresses[lane]).or_default();
+            tickets.lanes[lane] = tickets.lanes[lane].wrapping_add(*earlier);
+            *earlier = earlier.wrapping_add(if amounts.trend.unknown.is_some() { 1 } else { amounts.lanes[lane] });
+        }
+        Some(tickets)
     }
 
     /// Notes that `warp` issued the instruction at `site`.
