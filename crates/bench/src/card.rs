@@ -22,7 +22,7 @@ pub struct Card {
 
 /// What a card's clock did by itself under a program.
 pub struct OwnClock {
-    /// The median while it was awake. `None` if it never was.
+    /// The median while it was awake, by the power that it drew above its least. `None` if it never was.
     pub usual_mhz: Option<u32>,
     /// For [`Card::lock_clock`].
     pub habits: ClockHabits,
@@ -35,6 +35,23 @@ fn poll_until(uuid: &str, ended: &mpsc::Receiver<()>) -> Result<Vec<NvmlSample>,
         polls.push(nvml.read(0.0, Extras::default()));
     }
     Ok(polls)
+}
+
+/// Of `polls` that are sorted by clock. Between kernels a card can sit at a higher one, so each counts by its work.
+fn median_mhz(polls: &[NvmlSample]) -> Option<u32> {
+    /// Where the power is unknown or never moves, all count alike.
+    const LEAST_WEIGHT_W: f64 = 1.0;
+    let power_w = |poll: &NvmlSample| poll.instant_w.or(poll.usage_w);
+    let least_w = polls.iter().filter_map(power_w).fold(f64::INFINITY, f64::min);
+    let weight_w = |poll: &NvmlSample| power_w(poll).map_or(0.0, |watts| watts - least_w) + LEAST_WEIGHT_W;
+    let mut left_w = polls.iter().map(weight_w).sum::<f64>() / 2.0;
+    for poll in polls {
+        left_w -= weight_w(poll);
+        if left_w < 0.0 {
+            return poll.sm_clock_mhz;
+        }
+    }
+    None
 }
 
 impl Card {
@@ -83,7 +100,6 @@ impl Card {
         let mut awake = polls.map_err(|_| BenchError::Gaps)??;
         awake.retain(|poll| poll.sm_clock_mhz.is_some_and(|mhz| !is_idle(mhz, highest_mhz)));
         awake.sort_by_key(|poll| poll.sm_clock_mhz);
-        let median_mhz = |polls: &[NvmlSample]| polls.get(polls.len() / 2)?.sm_clock_mhz;
         let usual_mhz = median_mhz(&awake);
         awake.retain(|poll| spoiling_reasons(poll.throttle_reasons.unwrap_or(0)).is_empty());
         Ok((outcome, OwnClock { usual_mhz, habits: ClockHabits { resting_mhz, loaded_mhz: median_mhz(&awake) } }))
@@ -98,5 +114,19 @@ impl Card {
     pub fn temperature_c(&self) -> Option<f64> {
         let mut nvml = NvmlTelemetry::open(&self.device.uuid).ok()?;
         nvml.read(0.0, Extras::default()).temperature_c.map(f64::from)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_programs_clock_is_that_of_its_work_and_not_of_its_pauses() {
+        let poll = |mhz, watts| NvmlSample { sm_clock_mhz: Some(mhz), instant_w: watts, ..NvmlSample::default() };
+        let polls = [vec![poll(1980, Some(300.0)); 3], vec![poll(2055, Some(90.0)); 12]].concat();
+        assert_eq!(median_mhz(&polls), Some(1980));
+        assert_eq!(median_mhz(&[poll(1500, None), poll(1980, None), poll(2055, None)]), Some(1980));
+        assert_eq!(median_mhz(&[]), None);
     }
 }

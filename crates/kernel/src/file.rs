@@ -19,8 +19,9 @@ const PROGRAM_MAGIC: [&[u8]; 4] = [b"\x7FELF", b"!<arch>", b"\x50\xED\x55\xBA", 
 const INSTANCE: &str = "picojoule_instance";
 
 /// Of a compiler's log. One fault can bring hundreds of errors after it.
-fn first_lines(log: &str) -> String {
+fn first_lines(failure: &ToolError) -> String {
     const MOST_LINES: usize = 30;
+    let log = failure.to_string();
     // Warnings may come first.
     let lines: Vec<&str> = log.lines().collect();
     let first_error = lines.iter().position(|line| line.contains("error")).unwrap_or(0);
@@ -122,7 +123,7 @@ impl KernelFile {
         match work(Tool::find(tool)?) {
             Ok(output) => Ok(output),
             Err(error @ ToolError::Failed { tool: "nvcc", .. }) => {
-                Err(KernelError::NotCompiled { path: self.path.clone(), log: first_lines(&error.to_string()) })
+                Err(KernelError::NotCompiled { path: self.path.clone(), log: first_lines(&error) })
             }
             Err(error @ ToolError::Failed { .. }) => Err(self.fault(error.to_string())),
             Err(error) => Err(error.into()),

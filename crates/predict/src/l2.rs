@@ -352,7 +352,9 @@ impl Streams<'_> {
             let side_bytes = self.side_bytes(key.region, key.is_written, blocks).max(1.0);
             let buffer_bytes = side_bytes.min(limit_bytes);
             let fetches = stream.footprint_bytes(together, grid) * blocks / together / own_bytes;
-            let refetched_bytes = own_bytes.min(buffer_bytes) * (fetches - 1.0).max(0.0);
+            // What comes round again before L2 is full stays there.
+            let stays = stream.bends.is_some() && stream.footprint_bytes(together, grid) >= own_bytes;
+            let refetched_bytes = if stays { 0.0 } else { own_bytes.min(buffer_bytes) * (fetches - 1.0).max(0.0) };
             let first_bytes = buffer_bytes * own_bytes / side_bytes;
             let dram_bytes = first_bytes + refetched_bytes + self.lost_in_passes_bytes(key, stream);
             // A random access hits as often as its buffer is in the cache.

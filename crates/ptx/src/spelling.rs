@@ -48,7 +48,9 @@ fn missing_weight(words: &[&str], others: &[&str]) -> u32 {
 /// Lower is nearer. What sets an instruction's cost most counts most: its class, stem, types, then the rest.
 fn distance(opcode: &str, other: &str) -> Option<u32> {
     let [own, others] = [opcode, other].map(|text| text.split('.').collect::<Vec<_>>());
-    let is_same_class = class_of(opcode) == class_of(other);
+    let is_quotient_or_root = |words: &[&str]| ["div", "rcp", "sqrt", "rsqrt"].contains(&words[0]);
+    let is_same_class =
+        class_of(opcode) == class_of(other) || is_quotient_or_root(&own) && is_quotient_or_root(&others);
     if own[0] != others[0] && (!is_same_class || class_of(opcode) == UNKNOWN_CLASS) {
         return None;
     }

@@ -133,7 +133,10 @@ fn the_limit_changes_only_when_told_and_is_restored_on_every_way_out() {
 
 #[test]
 fn clocks_are_tried_on_a_command_and_the_card_is_left_as_it_was() {
-    let (workdir, testbed) = (Workdir::new(), testbed(None));
+    // On a busy host, too few polls might fall into so short a kernel to outweigh a clock that lingers after it.
+    let mut options = picojoule_testbed::Options::new(None).unwrap();
+    options.parameters.gpu.linger_clock_mhz = options.parameters.gpu.working_clock_mhz;
+    let (workdir, testbed) = (Workdir::new(), Testbed::start(&options).unwrap());
     let spin = "top: mad.lo.s32 %r1, %r1, %r1, %r0; sub.u32 %r0, %r0, 1; setp.ne.u32 %p, %r0, 0; @%p bra top;";
     workdir.write(
         "k.ptx",

@@ -141,5 +141,5 @@ fn a_bad_list_is_refused_and_a_bad_launch_is_left_out() {
     fails(&mut workdir.command("validate --rig sim --device t4 --only nothing"), 2, "no family", "scientific");
     let found = json(1, &mut workdir.command("validate --measured lists/times.csv --device t4 --out scored"));
     assert_eq!(score(&found, "time", "all")["launches"], 2);
-    assert!(workdir.read("scored/report.html").contains("no single kernel `&lt;i&gt;`"));
+    assert!(workdir.read("scored/report.html").contains("no single kernel <code>&lt;i&gt;</code>"));
 }
