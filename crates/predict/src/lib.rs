@@ -16,6 +16,7 @@ mod error;
 mod events;
 mod fold;
 mod index;
+mod indices;
 mod l1;
 mod l2;
 mod launch;

@@ -99,7 +99,8 @@ fn take_over(op: &mut Op, made: &Made, profile: &DeviceProfile) {
     }
     if op.kind.is_access() || is_product {
         let is_several = is_product || op.instruction.stem() == "wmma";
-        work.instructions += if is_several { made.own / op.warps } else { 1.0 };
+        // The listing gives no line for a `wgmma`, so it can seem to have become nothing.
+        work.instructions += if is_several && made.own > 0.0 { made.own / op.warps } else { 1.0 };
         work.pipes.extend(op.work.pipes.iter().copied().filter(|_| is_product));
         [op.helpers, op.controls] = [computing, controls];
     } else if op.work.pipes.is_empty() && !is_no_access {

@@ -29,8 +29,16 @@ const ANCHORS: [(&str, &[&str]); 16] = [
     ("SHFL", &["shfl"]),
     ("BAR", &["bar", "barrier"]),
 ];
-/// For a loop that has none of those. ptxas also makes these for addresses.
-const WEAK_ANCHORS: [(&str, &[&str]); 3] = [("LOP3", &["xor"]), ("IMAD", &["mad"]), ("POPC", &["popc"])];
+/// For a loop that has none of those. ptxas also makes the first three for addresses, and may split a product in two.
+const WEAK_ANCHORS: [(&str, &[&str]); 7] = [
+    ("LOP3", &["xor"]),
+    ("IMAD", &["mad"]),
+    ("POPC", &["popc"]),
+    ("HMMA", &["mma"]),
+    ("IMMA", &["mma"]),
+    ("DMMA", &["mma"]),
+    ("WARPGROUP.DEPBAR", &["wgmma"]),
+];
 
 pub fn stem(instruction: &MachineInstruction) -> &str {
     instruction.mnemonic.split('.').next().unwrap_or_default()

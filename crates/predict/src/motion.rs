@@ -2,14 +2,11 @@
 
 use crate::code::Code;
 use crate::sample::{MOST_STEPS, in_code, requests_of};
-use picojoule_ptx::{Area, Counts, Excerpt, Guess, Invented, Request, Trace, Tracer};
+use picojoule_ptx::{Area, Excerpt, Tracer};
 use rustc_hash::FxHashSet;
-use std::ptr;
 
 /// Where an access follows no line, this many blocks in a row are compared.
 pub const RUN_BLOCKS: u64 = 32;
-/// For a kernel that trusts its indices: enough to scatter, and few enough to stay nearer their buffer than the next.
-const UNMASKED_INDEX_BITS: u32 = 20;
 /// Along a shorter axis no block lies far enough off to bear a slope out.
 const LEAST_CHECKED_LENGTH: u64 = 6;
 
@@ -23,7 +20,7 @@ pub struct Motion {
     pub is_scattered: bool,
 }
 
-fn first_warp(block: [u64; 3]) -> Excerpt {
+pub fn first_warp(block: [u64; 3]) -> Excerpt {
     Excerpt { block, warps: 1, most_trips: 2, most_steps: MOST_STEPS }
 }
 
@@ -134,50 +131,4 @@ pub fn motions(
         }
     }
     motions
-}
-
-/// Whether its address is known, and lies in no buffer.
-fn is_astray(trace: &Trace, request: &Request) -> bool {
-    match (request.area, request.first_address) {
-        (Area::Global(Some(at)), Some(address)) => {
-            address.wrapping_sub(trace.regions[at].start) >= trace.regions[at].bytes
-        }
-        (Area::Global(None), Some(_)) => true,
-        _ => false,
-    }
-}
-
-/// Has loads that give indices give random ones. Returns, by operation, whether its addresses depend on them.
-pub fn invent_indices(tracer: &mut Tracer, counts: &Counts, code: &Code) -> Vec<bool> {
-    let mut index_loads = FxHashSet::default();
-    let mut tests = FxHashSet::default();
-    let mut indexed = FxHashSet::default();
-    for assumption in &counts.assumptions {
-        if assumption.guess == Guess::Address {
-            index_loads.insert(ptr::from_ref(assumption.origin));
-            indexed.insert(ptr::from_ref(assumption.instruction));
-        } else {
-            tests.insert(ptr::from_ref(assumption.instruction));
-        }
-    }
-    let mut invented = Invented { bits: 32, ..Invented::default() };
-    for op in &code.ops {
-        let key = ptr::from_ref(op.instruction);
-        // A chain of indices has only its first load for an origin.
-        let is_in_chain = indexed.contains(&key) && !op.instruction.opcode.contains(".f");
-        if index_loads.contains(&key) || is_in_chain {
-            invented.sites.insert(op.site);
-        }
-        if tests.contains(&key) && !index_loads.is_empty() {
-            invented.guessed.insert(op.site);
-        }
-    }
-    tracer.invented = invented;
-    if !tracer.invented.sites.is_empty() {
-        let trial = tracer.trace(first_warp([0; 3]));
-        if trial.requests.iter().any(|request| is_astray(&trial, request)) {
-            tracer.invented.bits = UNMASKED_INDEX_BITS;
-        }
-    }
-    code.ops.iter().map(|op| indexed.contains(&ptr::from_ref(op.instruction))).collect()
 }

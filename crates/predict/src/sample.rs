@@ -2,7 +2,8 @@
 
 use crate::Subject;
 use crate::code::Code;
-use crate::motion::{Motion, invent_indices, motions};
+use crate::indices::invent_indices;
+use crate::motion::{Motion, motions};
 use picojoule_ptx::{Counts, Excerpt, Request, RunError, Step, Trace, Tracer};
 
 /// Of all the blocks that an SM holds at once, in warp instructions.
@@ -125,8 +126,8 @@ impl Sample {
     /// Records the middle block, and the first or the last if that one is not typical.
     pub fn take(subject: &Subject, counts: &Counts, code: &Code, blocks_per_sm: u64) -> Result<Self, RunError> {
         let mut tracer = Tracer::new(subject.module, subject.kernel, subject.launch, subject.overrides)?;
-        let is_from_data = invent_indices(&mut tracer, counts, code);
         let grid = subject.launch.grid.map(u64::from);
+        let is_from_data = invent_indices(&mut tracer, counts, code, grid[0]);
         let blocks = subject.blocks();
         let fits = |&most_trips: &u64| expected_steps(code, blocks, most_trips) * blocks_per_sm as f64 <= WANTED_STEPS;
         let most_trips = TRIP_LIMITS.into_iter().find(fits).unwrap_or(2);

@@ -101,6 +101,8 @@ pub struct Excerpt {
 pub struct Invented {
     /// By their numbers among all of the module's instructions.
     pub sites: BTreeSet<usize>,
+    /// Those of the sites that load reals, with their bits. They lie between 0 and 1.
+    pub reals: BTreeMap<usize, u32>,
     /// The guards that had to be guessed. They stay so, or an invented index would decide them.
     pub guessed: BTreeSet<usize>,
     /// Each index is below 2 to this power.

@@ -50,3 +50,9 @@ KERNEL primes(int *out) {
     while (divisor * divisor <= number && number % divisor) divisor += 2;
     out[GLOBAL_X] = divisor;
 }
+
+KERNEL gather(const int *at, const float *in, float *out) { out[GLOBAL_X] = in[at[GLOBAL_X]]; }
+
+KERNEL clamped(const int *at, const float *in, float *out) { out[GLOBAL_X] = in[min(max(at[GLOBAL_X], 0), 67108863)]; }
+
+KERNEL by_a_real(const float *at, const float *in, float *out) { out[GLOBAL_X] = in[(int)(at[GLOBAL_X] * 67108864.f)]; }

@@ -82,3 +82,32 @@ fn a_large_launch_of_trial_division_is_sampled() {
     // Sixteen times the threads make four times the trips.
     assert!((45.0..80.0).contains(&(large_s / small_s)), "{small_s} {large_s}");
 }
+
+#[test]
+fn an_index_scatters_however_it_is_worked_out() {
+    let launch = format!("--grid 262144 {BUFFERS} --arg buf:f32:67108864");
+    let plain_s = time_s(&predict("gather", "rtx-3090", &launch));
+    for kernel in ["clamped", "by_a_real"] {
+        assert_near(&predict(kernel, "rtx-3090", &launch)["time_s"], plain_s, 0.1 * plain_s);
+    }
+}
+
+#[test]
+fn the_products_of_a_warp_group_take_no_less_than_at_the_published_peak() {
+    let workdir = Workdir::new();
+    let sums = (0..32).map(|at| format!("%d{at}")).collect::<Vec<_>>().join(",");
+    let product = format!("wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {{{sums}}}, %a, %a, 1, 1, 1, 0, 0;\n");
+    workdir.write(
+        "k.ptx",
+        format!(
+            ".version 8.0\n.target sm_90a\n.address_size 64\n.entry k(.param .u64 out) {{\n.reg .f32 %d<32>;\n\
+             .reg .b64 %a;\n.reg .b32 %i;\n.reg .pred %p;\nld.param.u64 %a, [out];\nmov.u32 %i, 0;\ntop:\n\
+             wgmma.fence.sync.aligned;\n{}wgmma.commit_group.sync.aligned;\nwgmma.wait_group.sync.aligned 0;\n\
+             add.u32 %i, %i, 1;\nsetp.lt.u32 %p, %i, 10000;\n@%p bra top;\nst.global.f32 [%a], %d0;\nret;\n}}\n",
+            product.repeat(4)
+        ),
+    );
+    let found = json(0, &mut workdir.command("predict k.ptx --grid 528 --block 256 --arg buf:f32:1 --table h100"));
+    let peak_s = 528.0 * 2.0 * 40000.0 * 64.0 * 64.0 * 16.0 * 2.0 / 1070e12;
+    assert!((1.0..2.0).contains(&(time_s(&found) / peak_s)), "{}", time_s(&found));
+}

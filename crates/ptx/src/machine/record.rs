@@ -48,7 +48,13 @@ impl Recorder {
         let visit = *self.visits.get(&(self.warp, site))?;
         let own = if place.space == Space::Shared { self.block_salt() } else { 0 };
         let salt = skip.wrapping_add(visit << 44) ^ own;
-        Some(Value::plain(place.addresses.map(|address| random_index(address.wrapping_add(salt), self.invented.bits))))
+        let draw = |address: u64, bits| random_index(address.wrapping_add(salt), bits);
+        let fraction = |address| draw(address, 24) as f32 / (1 << 24) as f32;
+        Some(Value::plain(match self.invented.reals.get(&site) {
+            Some(64) => place.addresses.map(|address| f64::from(fraction(address)).to_bits()),
+            Some(_) => place.addresses.map(|address| fraction(address).to_bits().into()),
+            None => place.addresses.map(|address| draw(address, self.invented.bits)),
+        }))
     }
 
     /// For a value that each block finds different at one address.
