@@ -137,7 +137,7 @@ impl Stream {
     }
 
     /// The room that it takes in L2 for each of its bytes. A sector takes a whole line.
-    fn spread(&self, motion: Motion) -> f64 {
+    fn room_per_byte(&self, motion: Motion) -> f64 {
         let lines = self.sectors.chunk_by(|a, b| a / 4 == b / 4).count() as f64;
         let is_filled_in = motion.slopes.iter().flatten().any(|slope| (1..128).contains(&slope.unsigned_abs()));
         // The ends of a long run are a neighbouring block's.
@@ -162,7 +162,7 @@ impl Stream {
             0.0 => 1.0,
             sectors if is_filled_in || sectors >= 2.0 * runs => 0.0,
             // L2 writes the sectors of a line back together.
-            _ if is_written && !motion.is_scattered => (self.spread(motion) - 1.0) / 3.0,
+            _ if is_written && !motion.is_scattered => (self.room_per_byte(motion) - 1.0) / 3.0,
             sectors => 2.0 * pairs / sectors - 1.0,
         }
     }
@@ -313,11 +313,11 @@ impl Streams<'_> {
         let mut bytes = 0.0;
         for (&region, &limit_bytes) in &self.limits {
             let own = self.all.iter().filter(|(key, _)| key.region == region);
-            let spread = own.map(|(key, stream)| stream.spread(key.motion)).fold(4.0, f64::min);
+            let room_per_byte = own.map(|(key, stream)| stream.room_per_byte(key.motion)).fold(4.0, f64::min);
             let sides = [false, true].map(|is_written| self.side_bytes(region, is_written, blocks));
             let sector_bytes = sides[0].max(sides[1]).min(limit_bytes);
             let whole_bytes = region.map_or(f64::MAX, |at| sample.trace.regions[at].bytes as f64);
-            bytes += (spread * sector_bytes).min(whole_bytes).max(sector_bytes);
+            bytes += (room_per_byte * sector_bytes).min(whole_bytes).max(sector_bytes);
         }
         bytes
     }

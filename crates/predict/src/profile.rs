@@ -289,16 +289,16 @@ impl DeviceProfile {
         let row = |id: &str| table.row(id).filter(|row| row.status == Status::Ok);
         // Only loops in which the opcode has its pipe to itself. The power limit keeps that of FP64's `fma` from filling it.
         // FP32's falls short of the peak too, but so do matrix products on an H100, and by as much.
-        for (lanes, ids) in [
-            (&mut self.lanes.fp32, &["fma.rn.f32"][..]),
-            (&mut self.lanes.fp64, &["fma.rn.f64", "add.f64", "mul.f64"]),
-            (&mut self.lanes.fp16, &["fma.rn.f16x2"]),
-            (&mut self.lanes.integer, &["mad.lo.s32"]),
-            (&mut self.lanes.special, &["ex2.approx.ftz.f32"]),
-            (&mut self.lanes.load_store, &["ld.shared.b32"]),
+        let fp16_pipes = if TWO_FP16_PIPES.contains(&self.arch.number) { 2.0 } else { 1.0 };
+        for (lanes, pipes, ids) in [
+            (&mut self.lanes.fp32, 1.0, &["fma.rn.f32"][..]),
+            (&mut self.lanes.fp64, 1.0, &["fma.rn.f64", "add.f64", "mul.f64"]),
+            (&mut self.lanes.fp16, fp16_pipes, &["fma.rn.f16x2"]),
+            (&mut self.lanes.integer, 1.0, &["mad.lo.s32"]),
+            (&mut self.lanes.special, 1.0, &["ex2.approx.ftz.f32"]),
+            (&mut self.lanes.load_store, 1.0, &["ld.shared.b32"]),
         ] {
             let cycles = ids.iter().filter_map(|id| row(id)?.throughput_cycles).reduce(f64::min);
-            let pipes = if ids[0].ends_with("f16x2") && TWO_FP16_PIPES.contains(&self.arch.number) { 2.0 } else { 1.0 };
             *lanes = cycles.map_or(*lanes, |cycles| pipes * 32.0 / cycles);
         }
         for (lanes, id) in [
