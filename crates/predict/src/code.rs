@@ -312,6 +312,11 @@ impl Op<'_> {
         self.instruction.has_modifier(modifier)
     }
 
+    /// ptxas puts a fence before an access that releases to other blocks.
+    pub fn has_fence(&self) -> bool {
+        (self.has("release") || self.has("acq_rel")) && !self.has("cta")
+    }
+
     /// Nothing may be moved across it, and it is never merged or dropped.
     pub fn is_ordered(&self) -> bool {
         self.instruction.modifiers().any(|word| matches!(word, "volatile" | "relaxed" | "acquire" | "release"))

@@ -31,8 +31,8 @@ struct Stream {
     fetches: Vec<(u32, u64)>,
     /// That one whole block touches.
     block_bytes: f64,
-    /// The share of those that the next block along each axis adds.
-    novelty: [f64; 3],
+    /// For each axis: its length, and the share of those that the next block along it adds.
+    axes: Vec<(f64, f64)>,
     /// Where it follows no line: the bytes of a run of blocks, and of all.
     bends: Option<[f64; 2]>,
 }
@@ -102,12 +102,14 @@ impl Stream {
         added as f64 / self.sectors.len().max(1) as f64 * exactly
     }
 
-    fn measure(&mut self, motion: Motion, limit_bytes: f64, blocks: f64) {
+    fn measure(&mut self, motion: Motion, limit_bytes: f64, grid: [f64; 3]) {
+        let blocks: f64 = grid.iter().product();
         self.sectors.sort_unstable();
         self.sectors.dedup();
         self.fetches.sort_unstable();
         self.fetches.dedup();
-        self.novelty = motion.slopes.map(|slope| slope.map_or(1.0, |slope| self.novelty_at(slope)));
+        let novelty = |slope: Option<i64>| slope.map_or(1.0, |slope| self.novelty_at(slope));
+        self.axes = motion.axes(grid).map(|(length, slope)| (length, novelty(slope))).collect();
         if let Some(places) = motion.places_in_run {
             let run_bytes = (places as f64 * self.block_bytes).min(limit_bytes);
             self.bends = Some([run_bytes, limit_bytes.min(run_bytes * blocks / RUN_BLOCKS as f64)]);
@@ -131,15 +133,19 @@ impl Stream {
             let all = width * height * depth;
             return run_bytes * (all_bytes / run_bytes).powf((blocks / run).log(all / run));
         }
-        let extents = [blocks.min(width), (blocks / width).clamp(1.0, height), (blocks / width / height).max(1.0)];
-        let growth: f64 = extents.iter().zip(self.novelty).map(|(extent, new)| 1.0 + (extent - 1.0) * new).product();
-        growth * self.block_bytes
+        let mut left = blocks;
+        let mut bytes = self.block_bytes;
+        for &(length, novelty) in &self.axes {
+            bytes *= 1.0 + (left.min(length) - 1.0) * novelty;
+            left = (left / length).max(1.0);
+        }
+        bytes
     }
 
     /// The room that it takes in L2 for each of its bytes. A sector takes a whole line.
     fn room_per_byte(&self, motion: Motion) -> f64 {
         let lines = self.sectors.chunk_by(|a, b| a / 4 == b / 4).count() as f64;
-        let is_filled_in = motion.slopes.iter().flatten().any(|slope| (1..128).contains(&slope.unsigned_abs()));
+        let is_filled_in = motion.all_slopes().any(|slope| (1..128).contains(&slope.unsigned_abs()));
         // The ends of a long run are a neighbouring block's.
         let runs = self.sectors.chunk_by(|a, b| a + 1 == *b).count();
         if is_filled_in || self.sectors.len() >= 4 * runs {
@@ -149,12 +155,12 @@ impl Stream {
     }
 
     /// Whether no block shares a sector with its neighbours.
-    fn is_private(&self, grid: [f64; 3]) -> bool {
-        self.bends.is_none() && self.novelty.iter().zip(grid).all(|(new, extent)| *new == 1.0 || extent == 1.0)
+    fn is_private(&self) -> bool {
+        self.bends.is_none() && self.axes.iter().all(|&(length, novelty)| novelty == 1.0 || length == 1.0)
     }
 
     fn lone_share(&self, Key { motion, is_written, .. }: Key) -> f64 {
-        let is_filled_in = motion.slopes.iter().flatten().any(|slope| (1..64).contains(&slope.unsigned_abs()));
+        let is_filled_in = motion.all_slopes().any(|slope| (1..64).contains(&slope.unsigned_abs()));
         let pairs = self.fetches.chunk_by(|a, b| (a.0, a.1 / 2) == (b.0, b.1 / 2)).count() as f64;
         let runs = self.fetches.chunk_by(|a, b| (a.0, a.1 + 1) == *b).count() as f64;
         // The ends of a long run are a neighbouring block's.
@@ -216,7 +222,7 @@ fn keys(sample: &Sample) -> Vec<Option<(Key, f64)>> {
         // A table of pointers does not itself hold the arrays that they point to.
         let is_elsewhere = reached.contains(&likeliest) && streams_through_a_pointer(request);
         let region = region.or(likeliest.filter(|_| !is_elsewhere));
-        keys[number] = Some((Key { region, is_written, motion }, sample.weights[op]));
+        keys[number] = Some((Key { region, is_written, motion }, sample.weights[op] * sample.sector_scales[op]));
     }
     keys
 }
@@ -304,7 +310,8 @@ impl Streams<'_> {
         if key.motion.is_scattered {
             return (self.room.l1_bytes * USABLE_L1_SHARE / buffer_bytes).min(1.0);
         }
-        f64::from(stream.novelty == [0.0; 3] && stream.block_bytes <= self.room.l1_bytes * USABLE_L1_SHARE)
+        let stands_still = stream.axes.iter().all(|&(_, novelty)| novelty == 0.0);
+        f64::from(stands_still && stream.block_bytes <= self.room.l1_bytes * USABLE_L1_SHARE)
     }
 
     /// The room that the whole launch takes in L2.
@@ -326,7 +333,7 @@ impl Streams<'_> {
     fn lost_in_passes_bytes(&self, key: &Key, stream: &Stream) -> f64 {
         let Room { grid, resident_blocks, .. } = *self.room;
         let limit_bytes = self.limits[&key.region];
-        if key.motion.is_scattered || !stream.is_private(grid) {
+        if key.motion.is_scattered || !stream.is_private() {
             return 0.0;
         }
         let blocks: f64 = grid.iter().product();
@@ -342,7 +349,8 @@ impl Streams<'_> {
         // have drifted apart, and L2 must bridge that. If it cannot, only those of a row keep up with each other.
         let have_drifted =
             blocks > WAVES_IN_STEP * resident_blocks && self.working_set(resident_blocks, DRIFT_SHARE) > usable_bytes;
-        let in_step = if have_drifted { resident_blocks.min(grid[0]) } else { resident_blocks };
+        let row = self.all.values().map(|stream| stream.axes[0].0).fold(grid[0], f64::min);
+        let in_step = if have_drifted { resident_blocks.min(row) } else { resident_blocks };
         let together = largest(in_step, blocks, |blocks| self.working_set(blocks, 1.0) <= usable_bytes);
         let held_share = largest(1e-12, 1.0, |share| self.working_set(blocks, share) <= usable_bytes);
         let mut fates = BTreeMap::new();
@@ -414,9 +422,8 @@ pub fn fates(sample: &Sample, counts: &Counts, lookups: &Lookups, room: &Room, o
     let is_scattered = |region| all.keys().any(|key| key.region == region && key.motion.is_scattered);
     let limit = |region| (region, most_bytes(sample, counts, region, is_scattered(region)));
     let limits: BTreeMap<_, _> = all.keys().map(|key| limit(key.region)).collect();
-    let blocks = room.grid.iter().product();
     for (key, stream) in &mut all {
-        stream.measure(key.motion, limits[&key.region], blocks);
+        stream.measure(key.motion, limits[&key.region], room.grid);
     }
     let touched = limits.keys().filter_map(|&region| {
         let name = &sample.trace.regions[region?].name;

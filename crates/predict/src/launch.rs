@@ -39,7 +39,8 @@ pub struct Cautions {
     pub warnings: Warnings,
 }
 
-fn cautions(unit: &Unit, counts: &Counts, given: &BTreeMap<u32, Override>, may_be_exact: bool) -> Cautions {
+fn cautions(unit: &Unit, settled: &Settled, given: &BTreeMap<u32, Override>, modelled: &Modelled) -> Cautions {
+    let counts = &settled.counts;
     let decided = ordinary_paths(counts);
     let mut addresses = Vec::new();
     let mut ordinary = Vec::new();
@@ -58,10 +59,10 @@ fn cautions(unit: &Unit, counts: &Counts, given: &BTreeMap<u32, Override>, may_b
     found.extend(dynamic::listed(&addresses, "the addresses depend on data, which is taken to be random."));
     found.extend(dynamic::listed(&ordinary, "values are taken to be ordinary and unequal, and a wait to end at once."));
     let unmodelled = counts.unmodelled.iter().copied().filter(|instruction| is_unmodelled(instruction)).collect();
-    let loop_lines: Vec<u32> = if counts.assumptions.is_empty() { Vec::new() } else { given.keys().copied().collect() };
+    let loop_lines = if counts.assumptions.is_empty() { Vec::new() } else { modelled.loop_lines() };
     found.extend(dynamic::notes(&Counts { unmodelled, footprints: Vec::new(), ..counts.clone() }, given, &loop_lines));
     let mut warnings = Warnings::default();
-    if may_be_exact {
+    if settled.is_exact {
         warnings.add_all(dynamic::overruns(counts));
     }
     if let Some(first) = counts.diagnostics.first() {
@@ -124,7 +125,7 @@ impl<'a> UserLaunch<'a> {
         if self.measured.is_some() {
             modelled.allow_for_uneven_trips();
         }
-        let mut cautions = cautions(unit, &settled.counts, overrides, settled.is_exact);
+        let mut cautions = cautions(unit, &settled, overrides, &modelled);
         cautions.warnings.add_all(guessed_trips(&modelled, &settled));
         cautions.assumptions.splice(..0, settled.notes);
         if settled.is_uneven {

@@ -10,6 +10,9 @@ use rustc_hash::FxHashMap;
 /// A removed operation's instructions go to one that reads its result, within so many places.
 const MOST_PLACES_ON: usize = 64;
 
+/// An instruction that runs more than this many times as often as its line was moved out of that line's branch.
+const MOST_PER_EXECUTION: f64 = 2.0;
+
 /// What the instructions of one operation add up to in the whole launch.
 #[derive(Clone, Default)]
 struct Made {
@@ -33,7 +36,7 @@ fn unit(instruction: &MachineInstruction) -> Option<Unit> {
         "FFMA" | "FADD" | "FMUL" => Unit::Fp32,
         "IMAD" | "IMUL" | "IDP" => Unit::Multiply,
         "DFMA" | "DADD" | "DMUL" | "DSETP" => Unit::Fp64,
-        "I2F" | "F2I" | "F2F" | "FRND" if instruction.mnemonic.contains("64") => Unit::Fp64,
+        "I2F" | "F2I" | "F2F" | "FRND" if instruction.mnemonic.contains("64") => Unit::WideConversion,
         "MUFU" | "I2F" | "F2I" | "F2F" | "FRND" | "POPC" | "FLO" | "BREV" | "FCHK" => Unit::Special,
         "SHFL" | "MOVM" | "MATCH" => Unit::Shuffle,
         "EXIT" | "NOP" | "CALL" | "RET" | "YIELD" | "S2R" | "S2UR" | "R2UR" | "DEPBAR" | "MEMBAR" => Unit::Control,
@@ -81,7 +84,15 @@ fn heir(code: &Code, at: usize) -> Option<usize> {
     let later = (at + 1..code.ops.len()).take(MOST_PLACES_ON).filter(is_kept);
     let mut alike = later.filter(|&other| code.ops[other].warps == op.warps);
     let reader = alike.clone().find(|&other| code.ops[other].reads.iter().any(|read| op.writes.contains(read)));
-    reader.or(alike.next()).or((0..at).rev().find(is_kept)).or((at..code.ops.len()).find(is_kept))
+    let as_often = (0..at).rev().filter(is_kept).find(|&other| code.ops[other].warps >= op.warps);
+    reader.or(alike.next()).or(as_often).or((0..at).rev().find(is_kept)).or((at..code.ops.len()).find(is_kept))
+}
+
+/// The nearest operation that runs about as often as an instruction of `at`, which so many `warps` issue.
+/// Charged to a rarer one, it would stall the block that happens to run that for all the others.
+fn bearer(code: &Code, at: usize, warps: f64) -> usize {
+    let is_frequent = |other: &usize| MOST_PER_EXECUTION * code.ops[*other].warps >= warps;
+    (0..=at).rev().find(is_frequent).or_else(|| (at..code.ops.len()).find(is_frequent)).unwrap_or(at)
 }
 
 fn take_over(op: &mut Op, made: &Made, profile: &DeviceProfile) {
@@ -148,7 +159,7 @@ pub fn apply(code: &mut Code, machine: &[MachineInstruction], profile: &DevicePr
     for ((instruction, at), warps) in machine.iter().zip(&ops).zip(executions(code, machine, &ops)) {
         last = at.unwrap_or(last);
         if at.is_some() || !by_line.contains_key(&instruction.line) {
-            made[last].add(instruction, &code.ops[last], warps);
+            made[bearer(code, last, warps)].add(instruction, &code.ops[last], warps);
         }
     }
     for at in 0..code.ops.len() {

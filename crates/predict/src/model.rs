@@ -2,6 +2,7 @@
 
 use crate::breakdown::Breakdown;
 use crate::clocks::ClockCurve;
+use crate::guesses::{self, GuessedBranch};
 use crate::prices::Prices;
 use crate::time::{self, Timing};
 use crate::total::{Bill, Costs};
@@ -21,6 +22,8 @@ const GUESSED_TIME_FACTOR: f64 = 2.25;
 const LEAST_EXACT_SEEN_SHARE: f64 = 0.9;
 /// ...or if the longest block is this many times the average.
 const INEXACT_IMBALANCE: f64 = 2.5;
+/// A guessed branch is named if one of its ways takes this share of the time.
+const HEAVY_GUESS_SHARE: f64 = 0.5;
 /// A measured time over the model's. One outside is more likely in the wrong unit, or of another launch.
 const CREDIBLE_RATIO: RangeInclusive<f64> = 0.2..=5.0;
 
@@ -61,6 +64,7 @@ pub struct Modelled<'a> {
     timing: Timing<'a>,
     /// What one warp may take, where only a loop's average trips are known.
     longest_possible_s: f64,
+    heavy_guess: Option<GuessedBranch>,
     /// Nothing had to be guessed at.
     pub is_exact: bool,
 }
@@ -114,7 +118,9 @@ impl<'t> Model<'t> {
     ) -> Result<Modelled<'a>, PredictError> {
         let timing = time::time(&subject, counts, &self.profile, resources)?;
         let is_exact = is_exact(counts, &timing);
-        Ok(Modelled { model: self, subject, timing, longest_possible_s: 0.0, is_exact })
+        let heavy_guess =
+            guesses::heaviest(&timing, counts, subject.overrides).filter(|it| it.share > HEAVY_GUESS_SHARE);
+        Ok(Modelled { model: self, subject, timing, longest_possible_s: 0.0, heavy_guess, is_exact })
     }
 }
 
@@ -135,6 +141,12 @@ impl Modelled<'_> {
         let profile = &self.model.profile;
         let cycles = serial::longest_possible_cycles(code, memory, self.subject.overrides, profile);
         self.longest_possible_s = cycles / profile.cycles_per_s();
+    }
+
+    /// The first line of each loop, at which its trips may be given.
+    pub(crate) fn loop_lines(&self) -> Vec<u32> {
+        let code = &self.timing.code;
+        code.loops.iter().map(|own| code.ops[own.head].instruction.position.line).collect()
     }
 
     /// Of the time, what the innermost loop around `instruction` takes with all that is inside it.
@@ -231,6 +243,12 @@ impl Modelled<'_> {
             if !CREDIBLE_RATIO.contains(&ratio) {
                 prediction.warnings.add(PredictWarning::TimeFarFromModel { ratio });
             }
+        } else if let Some(GuessedBranch { line, share }) = self.heavy_guess {
+            // No thread may go that way at all.
+            let left = 1.0 - share * (1.0 - time::LAUNCH_S / self.timing.time_s);
+            prediction.time_low_s *= left;
+            prediction.energy_low_j = prediction.energy_low_j.map(|low_j| low_j * left);
+            prediction.warnings.add(PredictWarning::BranchGuessed { line });
         }
         prediction
     }

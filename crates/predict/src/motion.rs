@@ -1,9 +1,11 @@
 //! How each access moves from block to block, found by recording the first warp of a few.
 
 use crate::code::Code;
+use crate::flat_grid::{self, Fold, MOST_FOLDS};
 use crate::sample::{MOST_STEPS, in_code, requests_of};
 use picojoule_ptx::{Area, Excerpt, Tracer};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::cell::{LazyCell, RefCell};
 
 /// Where an access follows no line, this many blocks in a row are compared.
 pub const RUN_BLOCKS: u64 = 32;
@@ -12,12 +14,32 @@ const LEAST_CHECKED_LENGTH: u64 = 6;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Motion {
-    /// Bytes per block along each axis on which it moves in a line.
+    /// Where x is taken apart, as in `i % n` and `i / n`: the parts before the last, the fastest first.
+    pub folds: [Option<Fold>; MOST_FOLDS],
+    /// Bytes per block along each axis on which it moves in a line. For x, per step of its last part.
     pub slopes: [Option<i64>; 3],
     /// If it follows no line along x: the different places that it has in a run of blocks.
     pub places_in_run: Option<u64>,
     /// Its addresses come from data or from a hash, and follow no line at all.
     pub is_scattered: bool,
+}
+
+impl Motion {
+    /// The length and the slope of each axis, with x in its parts.
+    pub fn axes(self, [width, height, depth]: [f64; 3]) -> impl Iterator<Item = (f64, Option<i64>)> {
+        let folds = self.folds.into_iter().flatten().map(|fold| (fold.length as f64, Some(fold.slope)));
+        let last = width / folds.clone().map(|(length, _)| length).product::<f64>();
+        folds.chain([last, height, depth].into_iter().zip(self.slopes))
+    }
+
+    /// Those that are known.
+    pub fn all_slopes(self) -> impl Iterator<Item = i64> {
+        self.axes([1.0; 3]).filter_map(|(_, slope)| slope)
+    }
+
+    pub fn stands_still(self) -> bool {
+        self.axes([1.0; 3]).all(|(_, slope)| slope == Some(0))
+    }
 }
 
 pub fn first_warp(block: [u64; 3]) -> Excerpt {
@@ -61,20 +83,25 @@ impl Prober<'_> {
         if length == 1 {
             return vec![Some(0); self.own.len()];
         }
-        let distance = |index: u64| index as i64 - self.block[axis] as i64;
-        let near = if self.block[axis] > 0 { self.block[axis] - 1 } else { 1 };
-        let mut slopes = self.moves(axis, near);
-        for slope in slopes.iter_mut().flatten() {
-            *slope = slope.wrapping_mul(distance(near));
+        let own = self.block[axis];
+        let distance = |index: u64| index as i64 - own as i64;
+        let by_neighbour = |near: u64| -> Vec<Option<i64>> {
+            self.moves(axis, near).into_iter().map(|moved| Some(moved?.wrapping_mul(distance(near)))).collect()
+        };
+        let mut slopes = by_neighbour(if own > 0 { own - 1 } else { 1 });
+        if length < LEAST_CHECKED_LENGTH {
+            return slopes;
         }
-        if length >= LEAST_CHECKED_LENGTH {
-            // That one is at no edge, where indices clamp.
-            let far = (length / 7) | 1;
-            for (slope, moved) in slopes.iter_mut().zip(self.moves(axis, far)) {
-                if moved.is_some() && moved != slope.map(|slope| slope.wrapping_mul(distance(far))) {
-                    *slope = None;
-                }
-            }
+        // At the edge of a row, indices clamp and lanes sit out. So there is a second of each kind of block.
+        let others = LazyCell::new(|| by_neighbour(if own + 1 < length { own + 1 } else { own - 1 }));
+        let far =
+            [(length / 7) | 1, length - 1 - length / 11].map(|far| (far, LazyCell::new(move || self.moves(axis, far))));
+        for (op, slope) in slopes.iter_mut().enumerate().filter(|(op, _)| self.own[*op].is_some()) {
+            let is_borne_out = |slope: &i64| {
+                let mut known = far.iter().filter_map(|(far, moves)| Some((*far, moves[op]?))).peekable();
+                known.peek().is_none() || known.any(|(far, moved)| moved == slope.wrapping_mul(distance(far)))
+            };
+            *slope = slope.filter(is_borne_out).or_else(|| others[op].filter(is_borne_out));
         }
         slopes
     }
@@ -117,7 +144,10 @@ pub fn motions(
     let trace = |block| first_addresses(tracer, code, block);
     let prober = Prober { trace: &trace, block, grid, own: trace(block) };
     let all_slopes = [0, 1, 2].map(|axis| prober.slopes(axis));
-    let run = std::cell::LazyCell::new(|| prober.run());
+    let run = LazyCell::new(|| prober.run());
+    let traced = RefCell::new(FxHashMap::default());
+    let along_x =
+        |x: u64, op: usize| traced.borrow_mut().entry(x).or_insert_with(|| trace([x, block[1], block[2]]))[op];
     let mut motions = vec![None; code.ops.len()];
     for (op, motion) in motions.iter_mut().enumerate() {
         let slopes = all_slopes.each_ref().map(|slopes| slopes[op]);
@@ -125,9 +155,11 @@ pub fn motions(
         let bends = prober.own[op].is_some() && slopes[0].is_none() && grid[0] > RUN_BLOCKS;
         if !follows_a_line && (is_from_data[op] || bends && is_hashed(&run, op)) {
             *motion = Some(Motion { is_scattered: true, ..Motion::default() });
+        } else if bends && let Some((folds, slope)) = flat_grid::find(grid[0], block[0], &|x| along_x(x, op)) {
+            *motion = Some(Motion { folds, slopes: [Some(slope), slopes[1], slopes[2]], ..Motion::default() });
         } else if prober.own[op].is_some() {
             let places_in_run = if bends { Some(places_in_run(&run, op)) } else { None };
-            *motion = Some(Motion { slopes, places_in_run, is_scattered: false });
+            *motion = Some(Motion { slopes, places_in_run, ..Motion::default() });
         }
     }
     motions

@@ -1,17 +1,18 @@
 //! One block that stands for the launch, with its long loops cut short, and the weights that make up for that.
 
 use crate::Subject;
+use crate::choice::{candidates, likeness};
 use crate::code::Code;
 use crate::indices::invent_indices;
 use crate::motion::{Motion, motions};
-use picojoule_ptx::{Counts, Excerpt, Request, RunError, Step, Trace, Tracer};
+use picojoule_ptx::{Area, Counts, Excerpt, Request, RunError, Step, Trace, Tracer, Traffic};
 
 /// Of all the blocks that an SM holds at once, in warp instructions.
 const WANTED_STEPS: f64 = 200_000.0;
 pub const MOST_STEPS: u64 = 2_000_000;
 /// Powers of two keep whole the periods in which addresses cross sectors and lines.
 const TRIP_LIMITS: [u64; 12] = [u64::MAX, 4096, 1024, 512, 256, 128, 64, 32, 16, 8, 4, 2];
-/// A block that runs the code of this share of the launch's instructions is typical enough.
+/// A block whose [`likeness`] reaches this is typical enough.
 const TYPICAL_SHARE: f64 = 0.9;
 /// A block that is this many times as long as the average is timed by itself too.
 const UNEQUAL: f64 = 1.25;
@@ -23,6 +24,8 @@ pub struct Sample {
     pub most_trips: u64,
     /// By operation: how often an average block executes it for each time that it is in the trace.
     pub weights: Vec<f64>,
+    /// By operation: the sectors that the launch was counted to touch, over those that the weighted trace gives.
+    pub sector_scales: Vec<f64>,
     /// `None` unless the blocks differ.
     pub longest: Option<LongestBlock>,
     /// By operation.
@@ -45,7 +48,7 @@ struct Recording {
     block: [u64; 3],
     trace: Trace,
     most_trips: u64,
-    seen_share: f64,
+    likeness: f64,
 }
 
 /// Turns a step's site into its place in the code. False if it has none.
@@ -90,14 +93,15 @@ fn weights(counts: impl IntoIterator<Item = f64>, traced: &[f64]) -> Vec<f64> {
     counts.into_iter().zip(traced).map(|(count, &times)| if times > 0.0 { count / times } else { 0.0 }).collect()
 }
 
-/// The block that executes most of `candidates`, if it is far longer than the average.
-fn longest(tracer: &Tracer, code: &Code, candidates: &[[u64; 3]], blocks: f64, traced: &[f64]) -> Option<LongestBlock> {
+/// The middle, first or last block, if that is far longer than the average.
+fn longest(tracer: &Tracer, code: &Code, grid: [u64; 3], traced: &[f64]) -> Option<LongestBlock> {
+    let blocks: f64 = grid.iter().map(|&size| size as f64).product();
     if blocks <= 1.0 {
         return None;
     }
     let average = code.warp_instructions() / blocks;
     let mut long = Vec::new();
-    for &block in candidates {
+    for block in [grid.map(|size| size / 2), [0; 3], grid.map(|size| size - 1)] {
         // Any that can still be counted after this is likely to be shorter.
         let Some(by_site) = tracer.count_block(block, MOST_COUNTING_STEPS) else { break };
         let counts = code.ops.iter().map(|op| by_site[op.site] as f64);
@@ -109,13 +113,32 @@ fn longest(tracer: &Tracer, code: &Code, candidates: &[[u64; 3]], blocks: f64, t
     long.into_iter().max_by(|a, b| a.ratio.total_cmp(&b.ratio))
 }
 
-fn record(tracer: &Tracer, code: &Code, mut excerpt: Excerpt) -> Recording {
+/// Addresses that depend on data are guessed at more crudely by a count than by the trace, so those keep the trace's.
+fn sector_scales(trace: &Trace, code: &Code, counts: &Counts, traced: &[f64], is_from_data: &[bool]) -> Vec<f64> {
+    let mut sectors = vec![0.0; code.ops.len()];
+    for step in trace.warps.iter().flatten() {
+        let global = requests_of(trace, step).iter().filter(|request| matches!(request.area, Area::Global(_)));
+        sectors[step.site as usize] += global.map(|request| request.sectors.len() as f64).sum::<f64>();
+    }
+    let mut scales = vec![1.0; code.ops.len()];
+    for (at, op) in code.ops.iter().enumerate().filter(|(at, _)| sectors[*at] > 0.0 && !is_from_data[*at]) {
+        let own = counts.accesses.iter().filter(|access| std::ptr::eq(access.instruction, op.instruction));
+        let counted: f64 =
+            own.filter(|access| access.traffic != Traffic::Shared).map(|access| access.cost as f64).sum();
+        if counted > 0.0 {
+            scales[at] = counted / (op.warps * sectors[at] / traced[at]);
+        }
+    }
+    scales
+}
+
+fn record(tracer: &Tracer, code: &Code, blocks: f64, mut excerpt: Excerpt) -> Recording {
     loop {
         let Excerpt { block, most_trips, .. } = excerpt;
         let trace = tracer.trace(excerpt);
         if !trace.is_cut || most_trips == 2 {
             let trace = in_code(trace, code);
-            return Recording { block, seen_share: seen_share(&trace, code), trace, most_trips };
+            return Recording { block, likeness: likeness(&trace, code, blocks), trace, most_trips };
         }
         // A block far longer than the average one is tried again with tighter limits.
         excerpt.most_trips = if most_trips > 16 { 16 } else { 2 };
@@ -123,7 +146,7 @@ fn record(tracer: &Tracer, code: &Code, mut excerpt: Excerpt) -> Recording {
 }
 
 impl Sample {
-    /// Records the middle block, and the first or the last if that one is not typical.
+    /// Records one block after another, until one is typical.
     pub fn take(subject: &Subject, counts: &Counts, code: &Code, blocks_per_sm: u64) -> Result<Self, RunError> {
         let mut tracer = Tracer::new(subject.module, subject.kernel, subject.launch, subject.overrides)?;
         let grid = subject.launch.grid.map(u64::from);
@@ -133,28 +156,27 @@ impl Sample {
         let most_trips = TRIP_LIMITS.into_iter().find(fits).unwrap_or(2);
         let most_steps = MOST_STEPS.min((4.0 * expected_steps(code, blocks, most_trips).max(WANTED_STEPS)) as u64);
 
-        let mut candidates = vec![grid.map(|size| size / 2), [0; 3], grid.map(|size| size - 1)];
-        candidates.dedup();
         let mut best: Option<Recording> = None;
-        for &block in &candidates {
-            let found = record(&tracer, code, Excerpt { block, warps: u64::MAX, most_trips, most_steps });
-            let is_typical = found.seen_share >= TYPICAL_SHARE;
-            if best.as_ref().is_none_or(|best| found.seen_share > best.seen_share) {
+        for block in candidates(grid) {
+            let found = record(&tracer, code, blocks, Excerpt { block, warps: u64::MAX, most_trips, most_steps });
+            let is_typical = found.likeness >= TYPICAL_SHARE;
+            if best.as_ref().is_none_or(|best| found.likeness > best.likeness) {
                 best = Some(found);
             }
             if is_typical {
                 break;
             }
         }
-        let Recording { block, trace, most_trips, seen_share } = best.unwrap_or_default();
+        let Recording { block, trace, most_trips, .. } = best.unwrap_or_default();
         let traced = executions(&trace, code);
         Ok(Self {
             weights: weights(code.ops.iter().map(|op| op.warps / blocks), &traced),
-            longest: longest(&tracer, code, &candidates, blocks, &traced),
+            sector_scales: sector_scales(&trace, code, counts, &traced, &is_from_data),
+            seen_share: seen_share(&trace, code),
+            longest: longest(&tracer, code, grid, &traced),
             motions: motions(&tracer, code, block, grid, &is_from_data),
             trace,
             most_trips,
-            seen_share,
         })
     }
 

@@ -244,7 +244,7 @@ impl<'a> Sm<'a> {
             done = done.max(self.arrival(block, number, start, moved));
             // Nobody waits for a store, until the stores under way fill the queues.
             let backlog = if op.writes.is_empty() { moved - self.profile.latency_cycles.dram } else { 0.0 };
-            free = free.max(start - QUEUED_CYCLES).max(backlog);
+            free = free.max(start - QUEUED_CYCLES).max(if served.holds_warp { done } else { backlog });
         }
         (free, done)
     }
@@ -284,6 +284,7 @@ impl<'a> Sm<'a> {
             // Bringing threads together again is a branch too.
             Kind::Branch => free += BRANCH_CYCLES * op.work.instructions.min(2.0),
             Kind::Fence => free += self.profile.latency_cycles.l2,
+            Kind::Store | Kind::Atomic if op.has_fence() => free += self.profile.latency_cycles.l2,
             Kind::Sleep => {
                 free += op.constant.unwrap_or(0).min(LONGEST_SLEEP_NS) as f64 * self.profile.cycles_per_s() / 1e9
             }

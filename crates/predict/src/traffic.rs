@@ -3,8 +3,9 @@
 use crate::code::{Code, Kind, Op};
 use crate::l1::{self, Lookup, SECTOR_BYTES};
 use crate::l2::{self, Fate, Room};
+use crate::motion::Motion;
 use crate::sample::{Sample, requests_of};
-use crate::{DeviceProfile, unsampled};
+use crate::{DeviceProfile, retries, unsampled};
 use picojoule_ptx::{Area, Counts, Request};
 use picojoule_types::MemoryLevel;
 use rustc_hash::FxHashMap;
@@ -28,6 +29,8 @@ pub struct Served {
     /// When nothing else is in the way.
     pub latency_cycles: f64,
     pub waits_for_dram: bool,
+    /// Its warp issues nothing more until it is done.
+    pub holds_warp: bool,
     /// See [`Lookup::filler`].
     pub filler: Option<u32>,
 }
@@ -140,6 +143,11 @@ fn wavefronts(op: &Op, request: &Request) -> f64 {
     }
 }
 
+/// Eight lanes share a sector of the stack if they use the same offset.
+fn local_sectors(request: &Request) -> f64 {
+    f64::from(request.lane_bytes.div_ceil(4)) * 4.0 * f64::from(request.distinct_addresses.min(8))
+}
+
 fn first_level(area: Area) -> MemoryLevel {
     match area {
         Area::Global(_) => MemoryLevel::L1,
@@ -172,13 +180,14 @@ struct Server<'a> {
 }
 
 impl Server<'_> {
-    fn local_misses(&self, op: &Op, passes: f64) -> Misses {
+    fn local_misses(&self, op: &Op, request: &Request, passes: f64) -> Misses {
         // Stores go through to L2, although loads find them in L1.
-        let l2_lines = if op.kind == Kind::Load { passes * self.local_miss_share } else { passes };
+        let l2_share = if op.kind == Kind::Load { self.local_miss_share } else { 1.0 };
+        let sectors = local_sectors(request);
         Misses {
-            l2_sectors: 4.0 * l2_lines,
-            l2_lines,
-            dram_sectors: 4.0 * passes * self.local_miss_share * self.local_dram_share,
+            l2_sectors: sectors * l2_share,
+            l2_lines: passes * l2_share,
+            dram_sectors: sectors * self.local_miss_share * self.local_dram_share,
             l2_chance: self.local_miss_share,
             dram_chance: self.local_dram_share,
         }
@@ -213,7 +222,7 @@ impl Server<'_> {
             Area::Shared | Area::Constant => {
                 return Served { pipe_cycles, latency_cycles: cycles.shared, ..Served::default() };
             }
-            Area::Local => self.local_misses(op, passes),
+            Area::Local => self.local_misses(op, request, passes),
             Area::Global(_) => self.global_misses(op, lookup, fate),
         };
         let waits_for_l2 = self.waits_for_l2.next(misses.l2_chance);
@@ -237,8 +246,19 @@ impl Server<'_> {
             },
             latency_cycles,
             waits_for_dram,
+            holds_warp: op.has("acquire") || op.has("acq_rel"),
             filler: lookup.filler,
         }
+    }
+}
+
+/// Each of the `rounds` loads the value and swaps it. A lane that has won drops out.
+fn retried(request: &Request, rounds: f64, profile: &DeviceProfile) -> Served {
+    Served {
+        pipe_cycles: rounds * (1.0 + profile.slowdowns.shared_atomic) + f64::from(request.wavefronts),
+        latency_cycles: rounds * 2.0 * profile.latency_cycles.shared,
+        holds_warp: true,
+        ..Served::default()
     }
 }
 
@@ -260,7 +280,7 @@ fn common_addresses(code: &Code, sample: &Sample) -> FxHashMap<u32, f64> {
     for step in sample.steps() {
         let at = step.site as usize;
         if code.ops[at].kind == Kind::Atomic
-            && sample.motions[at].is_some_and(|motion| motion.slopes == [Some(0); 3])
+            && sample.motions[at].is_some_and(Motion::stands_still)
             && let Some(request) = requests_of(&sample.trace, step).first()
         {
             places.entry(step.site).or_default().insert(request.first_address, f64::from(request.distinct_addresses));
@@ -283,20 +303,23 @@ fn queued_operations(op: &Op, request: &Request, lanes: u8) -> f64 {
     if is_summed { 1.0 } else { lanes.into() }
 }
 
-fn add_request(total: &mut Totals, op: &Op, request: &Request, served: &Served, times: f64) {
+/// `sector_scale` is the operation's, of [`Sample::sector_scales`].
+fn add_request(total: &mut Totals, op: &Op, request: &Request, served: &Served, times: f64, sector_scale: f64) {
     total.level = total.level.max(Some(first_level(request.area)));
     total.pipe_cycles += times * served.pipe_cycles;
     total.lane_words = op.widened_bytes.unwrap_or(request.lane_bytes).div_ceil(4).into();
     let passes = wavefronts(op, request);
     total.wavefronts += times * passes;
     total.needed_wavefronts += times * passes.min(total.lane_words);
-    total.sectors += times * if request.area == Area::Local { 4.0 * passes } else { request.sectors.len() as f64 };
+    total.latency_cycles += times * served.latency_cycles / op.warps.max(1.0);
+    let times = if request.area == Area::Local { times } else { times * sector_scale };
+    total.sectors +=
+        times * if request.area == Area::Local { local_sectors(request) } else { request.sectors.len() as f64 };
     total.l2_bytes += times * served.l2_bytes;
     total.l2_lines += times * served.l2_lines;
     total.dram_bytes += times * served.dram_bytes;
     total.lone_bytes += times * served.lone_bytes;
     total.partial_bytes += times * served.partial_bytes;
-    total.latency_cycles += times * served.latency_cycles / op.warps.max(1.0);
 }
 
 /// Totals for the accesses that the sample lacks, and nothing for the others.
@@ -358,6 +381,7 @@ pub fn follow(
         waits_for_dram: Dither(0.5),
     };
     let common = common_addresses(code, sample);
+    let rounds = retries::rounds(code, sample);
     let mut served = vec![Served::default(); trace.requests.len()];
     for step in sample.steps() {
         let op = &code.ops[step.site as usize];
@@ -370,8 +394,11 @@ pub fn follow(
         for number in step.requests.clone().map(|number| number as usize) {
             let request = &trace.requests[number];
             let fate = &fates.all[number];
-            served[number] = server.serve(op, request, &lookups.all[number], fate);
-            add_request(total, op, request, &served[number], times);
+            served[number] = match rounds[number] {
+                0.0 => server.serve(op, request, &lookups.all[number], fate),
+                rounds => retried(request, rounds, profile),
+            };
+            add_request(total, op, request, &served[number], times, sample.sector_scales[step.site as usize]);
             if op.kind == Kind::Atomic && matches!(request.area, Area::Global(_)) {
                 let in_buffer = fate.buffer_bytes / SECTOR_BYTES * f64::from(request.distinct_addresses.min(8));
                 let addresses = common.get(&step.site).copied().unwrap_or(in_buffer).max(1.0);

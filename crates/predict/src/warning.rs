@@ -23,7 +23,7 @@ pub enum PredictWarning {
     TableOfAnotherGpu { table_gpu: String, gpu: String },
     #[error("The table is not to be relied on. {why}")]
     SpoiledTable { why: String },
-    #[error("The table has {count} warning(s) of its own; `picojoule report` shows them.")]
+    #[error("The table has {count} warning(s) of its own, which `picojoule report TABLE` shows.")]
     TableHasWarnings { count: usize },
     #[error(
         "The table covers only {} % of the executed instructions. One with more rows would cover more.",
@@ -49,6 +49,11 @@ pub enum PredictWarning {
          taken to make {trips}; give the true number as --assume {line}=TRIPS."
     )]
     TripsGuessed { line: u32, trips: u64 },
+    #[error(
+        "Most of the time is in code that a branch on data may skip, and half of each warp is taken to run it. Give the \
+         share of threads that jump as --assume {line}=SHARE%."
+    )]
+    BranchGuessed { line: u32 },
     #[error("The measured time is {} times the model's. Check its unit, and the launch.", figure(Some(*ratio)))]
     TimeFarFromModel { ratio: f64 },
     #[error("The PTX is faulty: {first}.")]

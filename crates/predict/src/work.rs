@@ -56,6 +56,8 @@ pub enum Unit {
     Multiply,
     Fp32,
     Fp64,
+    /// To or from 64 bits.
+    WideConversion,
     Fp16,
     Special,
     Shuffle,
@@ -66,8 +68,17 @@ pub enum Unit {
 type Expansion = SmallVec<[(Unit, f64); 4]>;
 
 impl Unit {
-    pub const ALL: [Self; 8] =
-        [Self::Alu, Self::Multiply, Self::Fp32, Self::Fp64, Self::Fp16, Self::Special, Self::Shuffle, Self::Control];
+    pub const ALL: [Self; 9] = [
+        Self::Alu,
+        Self::Multiply,
+        Self::Fp32,
+        Self::Fp64,
+        Self::WideConversion,
+        Self::Fp16,
+        Self::Special,
+        Self::Shuffle,
+        Self::Control,
+    ];
 
     /// Its pipe, lanes and latency.
     fn on(self, DeviceProfile { lanes, latency_cycles: cycles, .. }: &DeviceProfile) -> (Option<Pipe>, f64, f64) {
@@ -75,7 +86,8 @@ impl Unit {
             Self::Alu => (Some(Pipe::Integer), lanes.integer, cycles.alu),
             Self::Multiply => (Some(Pipe::Fp32), lanes.integer, cycles.alu),
             Self::Fp32 => (Some(Pipe::Fp32), lanes.fp32, cycles.alu),
-            Self::Fp64 => (Some(Pipe::Fp64), lanes.fp64, cycles.fp64),
+            Self::WideConversion if lanes.fp64 > lanes.special => (Some(Pipe::Special), lanes.special, SPECIAL_CYCLES),
+            Self::Fp64 | Self::WideConversion => (Some(Pipe::Fp64), lanes.fp64, cycles.fp64),
             Self::Fp16 => (Some(Pipe::Fp16), lanes.fp16, HALF_CYCLES),
             Self::Special => (Some(Pipe::Special), lanes.special, SPECIAL_CYCLES),
             Self::Shuffle => (Some(Pipe::LoadStore), lanes.load_store, cycles.shared),
@@ -136,7 +148,7 @@ fn conversion(instruction: &Instruction) -> Expansion {
     let has = |word| instruction.has_modifier(word);
     let rounds_to_whole = ["rni", "rzi", "rmi", "rpi"].into_iter().any(has);
     match instruction.modifiers().filter(is_float).count() {
-        _ if has("f64") => smallvec![(Unit::Fp64, 1.0), (Unit::Special, 0.0)],
+        _ if has("f64") => smallvec![(Unit::WideConversion, 1.0)],
         0 => smallvec![(Unit::Alu, 1.0)],
         2 if !rounds_to_whole && instruction.opcode.ends_with("f16") => smallvec![(Unit::Fp16, 1.0)],
         2 if !rounds_to_whole => smallvec![(Unit::Alu, 1.0)],

@@ -106,7 +106,9 @@ pub fn notes(counts: &Counts, overrides: &BTreeMap<u32, Override>, loop_lines: &
     for &line in overrides.keys() {
         let is_assumed = counts.assumptions.iter().any(|each| each.instruction.position.line == line);
         if !is_assumed && !loop_lines.contains(&line) {
-            notes.push(format!("Nothing on line {line} depends on data, so what was assumed of it is not used."));
+            notes.push(format!(
+                "Nothing on line {line} of the PTX depends on data, so what was assumed of it is not used."
+            ));
         }
     }
     notes
