@@ -3,6 +3,8 @@
 pub const MOST_FOLDS: usize = 3;
 /// The blocks, spread over the grid, that must bear the result out.
 const CHECKS: u64 = 7;
+/// Threads that lie closer are not taken to read down a column.
+const LEAST_PITCH_BYTES: i64 = 512;
 
 /// One part of a block's index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -12,6 +14,9 @@ pub struct Fold {
     /// Bytes per step.
     pub slope: i64,
 }
+
+/// The parts before the last, and the last one's slope.
+pub type Folds = ([Option<Fold>; MOST_FOLDS], i64);
 
 /// An access's address in the block with an index, if that block makes it.
 type Address<'a> = &'a dyn Fn(u64) -> Option<u64>;
@@ -62,8 +67,8 @@ fn offset(parts: &[Fold], mut index: u64) -> u64 {
     offset
 }
 
-/// The parts before the last, and the last one's slope. `None` if the addresses follow no such parts.
-pub fn find(width: u64, own: u64, address: Address) -> Option<([Option<Fold>; MOST_FOLDS], i64)> {
+/// `None` if the addresses follow no such parts.
+pub fn find(width: u64, own: u64, address: Address) -> Option<Folds> {
     let mut parts = Vec::new();
     let mut stride = 1;
     while stride < width {
@@ -81,6 +86,24 @@ pub fn find(width: u64, own: u64, address: Address) -> Option<([Option<Fold>; MO
     }
     let last = parts.pop()?;
     Some((std::array::from_fn(|at| parts.get(at).copied()), last.slope))
+}
+
+/// For rows that are no whole number of blocks, each of so many `threads`: a block that reads down a column, and the
+/// step to the next column. The others share nothing from row to row.
+pub fn find_uneven(width: u64, own: u64, threads: u64, address: Address) -> Option<Folds> {
+    let row = part(width, own, 1, address)?;
+    let pitch = row.slope / threads as i64;
+    if row.length < 2 || row.slope % threads as i64 != 0 || pitch < LEAST_PITCH_BYTES {
+        return None;
+    }
+    let step = |rows: u64| {
+        let other = Some(own + rows * row.length).filter(|other| *other < width)?;
+        let moved = address(other)?.wrapping_sub(address(own)?) as i64;
+        Some(((moved + pitch / 2).rem_euclid(pitch) - pitch / 2) as f64 / rows as f64)
+    };
+    let [near, far] = [step(8)?, step(16)?];
+    let is_borne_out = (near - far).abs() <= 0.25 * far.abs();
+    is_borne_out.then(|| (std::array::from_fn(|at| (at == 0).then_some(row)), far.round() as i64))
 }
 
 #[cfg(test)]

@@ -242,8 +242,8 @@ fn touched_bytes(counts: &Counts, name: &str) -> Option<f64> {
     let footprint = counts.footprints.iter().find(|each| each.name == name)?;
     let is_own = |access: &&Access| access.traffic != Traffic::Shared && access.argument == footprint.argument;
     let widest_spread = counts.accesses.iter().filter(is_own).map(spread).fold(1.0, f64::max);
-    // A sample of irregular addresses shows how far they reach, but not how many differ.
-    let bytes = if counts.sampled[0].is_some() { footprint.spanned_bytes } else { footprint.touched_bytes };
+    // A sample shows how far the addresses reach, but not how many differ.
+    let bytes = if counts.sampled != [None; 2] { footprint.spanned_bytes } else { footprint.touched_bytes };
     Some(bytes? as f64 * widest_spread)
 }
 

@@ -3,7 +3,7 @@
 use crate::code::Code;
 use crate::flat_grid::{self, Fold, MOST_FOLDS};
 use crate::sample::{MOST_STEPS, in_code, requests_of};
-use picojoule_ptx::{Area, Excerpt, Tracer};
+use picojoule_ptx::{Area, Excerpt, KernelLaunch, Tracer};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::{LazyCell, RefCell};
 
@@ -138,9 +138,11 @@ pub fn motions(
     tracer: &Tracer,
     code: &Code,
     block: [u64; 3],
-    grid: [u64; 3],
+    launch: &KernelLaunch,
     is_from_data: &[bool],
 ) -> Vec<Option<Motion>> {
+    let grid = launch.grid.map(u64::from);
+    let threads = launch.block.map(u64::from).iter().product();
     let trace = |block| first_addresses(tracer, code, block);
     let prober = Prober { trace: &trace, block, grid, own: trace(block) };
     let all_slopes = [0, 1, 2].map(|axis| prober.slopes(axis));
@@ -148,6 +150,11 @@ pub fn motions(
     let traced = RefCell::new(FxHashMap::default());
     let along_x =
         |x: u64, op: usize| traced.borrow_mut().entry(x).or_insert_with(|| trace([x, block[1], block[2]]))[op];
+    let folds_of = |op: usize| {
+        let address = |x| along_x(x, op);
+        flat_grid::find(grid[0], block[0], &address)
+            .or_else(|| flat_grid::find_uneven(grid[0], block[0], threads, &address))
+    };
     let mut motions = vec![None; code.ops.len()];
     for (op, motion) in motions.iter_mut().enumerate() {
         let slopes = all_slopes.each_ref().map(|slopes| slopes[op]);
@@ -155,7 +162,7 @@ pub fn motions(
         let bends = prober.own[op].is_some() && slopes[0].is_none() && grid[0] > RUN_BLOCKS;
         if !follows_a_line && (is_from_data[op] || bends && is_hashed(&run, op)) {
             *motion = Some(Motion { is_scattered: true, ..Motion::default() });
-        } else if bends && let Some((folds, slope)) = flat_grid::find(grid[0], block[0], &|x| along_x(x, op)) {
+        } else if bends && let Some((folds, slope)) = folds_of(op) {
             *motion = Some(Motion { folds, slopes: [Some(slope), slopes[1], slopes[2]], ..Motion::default() });
         } else if prober.own[op].is_some() {
             let places_in_run = if bends { Some(places_in_run(&run, op)) } else { None };

@@ -174,7 +174,7 @@ impl Sample {
             sector_scales: sector_scales(&trace, code, counts, &traced, &is_from_data),
             seen_share: seen_share(&trace, code),
             longest: longest(&tracer, code, grid, &traced),
-            motions: motions(&tracer, code, block, grid, &is_from_data),
+            motions: motions(&tracer, code, block, subject.launch, &is_from_data),
             trace,
             most_trips,
         })

@@ -5,7 +5,7 @@ use crate::machine::{Machine, Mode, Stop};
 use crate::program::Program;
 use crate::{
     Argument, Assumption, Contents, Counts, Effort, Function, Guess, KernelLaunch, Module, Override, Problem, RunError,
-    Traffic, check,
+    Traffic, check, recount,
 };
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -29,18 +29,22 @@ fn skip_through<'m>(
     loop {
         let is_stepping = stepped_loops.as_ref().is_some_and(|sites| !sites.is_empty());
         let most_steps = if is_stepping { 4 * effort.most_steps_to_recover } else { MOST_STEPS };
-        let mut machine = Machine::new(program, launch, Mode::Skip, most_steps);
-        for &region in &overwritten {
-            machine.memory.0[region].forget();
-        }
-        machine.overrides = overrides.clone();
-        machine.stepped_loops = stepped_loops.clone();
-        machine.effort = effort;
-        machine.cuts_recursion = cuts_recursion;
+        let fresh = || {
+            let mut machine = Machine::new(program, launch, Mode::Skip, most_steps);
+            for &region in &overwritten {
+                machine.memory.0[region].forget();
+            }
+            machine.overrides = overrides.clone();
+            machine.stepped_loops = stepped_loops.clone();
+            machine.effort = effort;
+            machine.cuts_recursion = cuts_recursion;
+            machine
+        };
+        let mut machine = fresh();
         let outcome = machine.run();
         spent += machine.steps;
         match outcome {
-            Ok(()) => return Ok(Counts { steps: spent, ..tally(program, &machine) }),
+            Ok(()) => return Ok(Counts { steps: spent, ..recount::settled(program, launch, &machine, fresh) }),
             Err(Stop::Overwritten(region)) => overwritten.push(region),
             Err(Stop::Lost(site)) => match &mut stepped_loops {
                 Some(sites) if spent < 16 * effort.most_steps_to_recover => drop(sites.insert(site)),

@@ -25,6 +25,8 @@ pub struct Effort {
     pub(crate) keeps_seeking_periods: bool,
     /// Where every warp steps through a long loop, a few samples spread evenly are worth more than many early ones.
     pub(crate) spreads_costly_samples: bool,
+    /// For counting single blocks, where the samples of branches grew coarse.
+    pub(crate) steps_to_recount: u64,
 }
 
 impl Effort {
@@ -47,6 +49,7 @@ impl Effort {
         most_steps_to_recover: 1_000_000,
         keeps_seeking_periods: true,
         spreads_costly_samples: false,
+        steps_to_recount: 2_000_000,
     };
     /// Within a few per cent, in a fraction of a second.
     pub const QUICK: Self = Self {
@@ -67,6 +70,7 @@ impl Effort {
         most_steps_to_recover: 30_000,
         keeps_seeking_periods: false,
         spreads_costly_samples: true,
+        steps_to_recount: 200_000,
     };
 }
 

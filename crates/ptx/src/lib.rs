@@ -31,6 +31,7 @@ mod machine;
 mod occupancy;
 mod places;
 mod program;
+mod recount;
 mod semantics;
 pub mod spelling;
 mod syntax;

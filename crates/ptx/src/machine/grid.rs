@@ -118,6 +118,11 @@ impl Machine<'_> {
             costs.add(self.steps - steps_before, self.spared_steps);
             let extents: Vec<u64> = self.axes.0.iter().map(|axis| axis.extent).collect();
             self.ledger.close(0, &extents);
+            let along_blocks = &self.axes.0[warps.len()..];
+            if !is_even && along_blocks.iter().any(|axis| axis.has_sampled_branch) {
+                let sample_blocks: f64 = along_blocks.iter().map(|axis| axis.extent as f64).product();
+                self.coarsest_sample_blocks = self.coarsest_sample_blocks.max(sample_blocks);
+            }
             // Each phase of a period would need its own samples of the heavy warps.
             self.add_uncovered(region, if samples.is_some() { 0 } else { cuts }, &mut regions);
         }

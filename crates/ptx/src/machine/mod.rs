@@ -78,6 +78,8 @@ pub struct Machine<'p> {
     spared_steps: u64,
     /// A loop has turned on its own arithmetic for many trips.
     has_costly_loop: bool,
+    /// The most blocks that one sample of a branch has stood for, unless the samples were spread evenly.
+    pub coarsest_sample_blocks: f64,
     most_steps: u64,
     pub effort: Effort,
     pub overrides: BTreeMap<u32, Override>,
@@ -109,6 +111,7 @@ impl<'p> Machine<'p> {
             steps: 0,
             spared_steps: 0,
             has_costly_loop: false,
+            coarsest_sample_blocks: 0.0,
             operands: None,
             most_steps,
             effort: Effort::FULL,
