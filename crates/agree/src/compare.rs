@@ -11,7 +11,8 @@ use crate::updates::{Point, Updates, most_telling};
 use crate::{AgreeError, Clocks, Comparison, MeterSeries, NvmlSeries, View, frozen, loads};
 use picojoule_stats::median;
 use picojoule_types::{
-    Agreement, Alignment, Estimate, Judgement, MeterSummary, Plots, Quantity, ReadingAgreement, Series, Window,
+    Agreement, Alignment, Calibration, Estimate, Judgement, MeterSummary, Plots, Quantity, ReadingAgreement, Series,
+    Window,
 };
 use std::ops::RangeInclusive;
 
@@ -21,8 +22,6 @@ const CREDIBLE_GAIN: RangeInclusive<f64> = 0.55..=1.8;
 const CREDIBLE_OFFSET_W: f64 = 50.0;
 /// NVIDIA's stated accuracy.
 const STATED_OFFSET_W: f64 = 5.0;
-/// A little above the highest that Yang, Adamek and Armour metered.
-const HIGHEST_KNOWN_GAIN: f64 = 1.06;
 const NOT_FOR_A_COUNTER: &str = "a counter has none";
 const PLOTTED_POINTS: usize = 1500;
 
@@ -259,8 +258,8 @@ fn summary(judged: &ReadingAgreement, comparison: &Comparison) -> String {
             format!("The gain is against the meter as it is wired. {what_it_misses}")
         }
         (Err(reason), _) => format!("The gain of {name} is not known: {reason}."),
-        (Ok(Estimate { value, low, high }), _) => {
-            let relation = Rule::of(comparison).relation(judged.verdict);
+        (Ok(gain @ Estimate { value, low, high }), _) => {
+            let relation = Rule::of(comparison).relation(judged.verdict, *gain);
             let [value, low, high] = [value, low, high].map(|gain| (gain - 1.0) * 100.0);
             format!("The gain of {name} is off by {value:+.1} % ({low:+.1} to {high:+.1}), {relation}.")
         }
@@ -280,7 +279,7 @@ fn notes(primary: &ReadingAgreement, readings: &[ReadingAgreement], meter: Optio
         _ => {}
     }
     let is_whole_board = meter.is_some_and(|meter| matches!(meter.view, View::Board));
-    if is_whole_board && primary.gain.as_ref().is_ok_and(|gain| gain.low > HIGHEST_KNOWN_GAIN) {
+    if is_whole_board && primary.gain.as_ref().is_ok_and(|gain| gain.low > *Calibration::USUAL_GAIN.end()) {
         notes.push(
             "The meter is taken to see the whole board, but no published card reads this high. Check that it does not \
              miss the slot or a cable before you use this gain."

@@ -37,11 +37,14 @@ impl Rule {
     }
 
     /// Ends a sentence that has given a gain's error.
-    pub fn relation(self, verdict: Judgement) -> String {
+    pub fn relation(self, verdict: Judgement, gain: Estimate) -> String {
         let tolerance = self.tolerance_percent;
         match (verdict, self.meter_percent) {
             (Judgement::Agree, _) => format!("within the {tolerance} % allowed"),
             (Judgement::Disagree, _) => format!("beyond the {tolerance} % allowed"),
+            _ if 100.0 * gain.half_width() > tolerance / 2.0 => {
+                format!("which is known too roughly to hold against the limit of {tolerance} %")
+            }
             (_, None) => format!("too near the limit of {tolerance} % to decide"),
             (_, Some(meter)) => {
                 format!("too near the limit of {tolerance} % to decide, as the meter is uncertain by {meter} %")

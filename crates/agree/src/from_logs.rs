@@ -25,14 +25,20 @@ pub struct LogRequest {
     pub meter: Option<(PathBuf, LogOptions)>,
     /// Line the logs up by shape alone, as when a meter's clock was never set.
     pub ignores_dates: bool,
-    /// Where the meter is wired in.
-    pub point: MeasuringPoint,
+    /// Where the meter is wired in. Without that, it is taken to see the whole board.
+    pub point: Option<MeasuringPoint>,
     /// The slot's share for a meter on the cables; the supply's efficiency for one at the wall.
     pub assumed: Option<f64>,
     /// Of the meter's own gain.
     pub uncertainty_percent: Option<f64>,
     /// How far NVML's gain may be from 1, beyond the meter's uncertainty.
     pub tolerance_percent: f64,
+}
+
+impl LogRequest {
+    fn point(&self) -> MeasuringPoint {
+        self.point.unwrap_or(MeasuringPoint::Board)
+    }
 }
 
 struct Logs {
@@ -101,7 +107,7 @@ fn read_cards(request: &LogRequest, order: Option<DateOrder>) -> Result<(Log, Ve
         Some(GpuList::Listed(choices)) => choices.iter().map(ToString::to_string).collect(),
         _ => Vec::new(),
     };
-    let sees_all = request.point == MeasuringPoint::Wall || request.cards == Some(GpuList::All);
+    let sees_all = request.point() == MeasuringPoint::Wall || request.cards == Some(GpuList::All);
     let device = listed.first().cloned().or(options.device.clone());
     let first = read(&(path.clone(), LogOptions { device, takes_first_device: sees_all, ..options.clone() }), order)?;
     let others = if sees_all { &first.other_devices } else { listed.get(1..).unwrap_or_default() };
@@ -119,14 +125,14 @@ fn read_logs(request: &LogRequest, tried_order: Option<DateOrder>) -> Result<Log
     };
     let meter = read(named, tried_order)?;
     provenance.push(describe(path, &meter));
-    if request.point == MeasuringPoint::Board
+    if request.point() == MeasuringPoint::Board
         && options.columns.is_empty()
         && let Some(column) = meter.columns.iter().find(|column| is_of_a_machine(&column.name))
     {
         let error = LogError::WholeMachine(column.name.clone());
         return Err(AgreeError::BadLog { path: path.clone(), is_meter: true, error });
     }
-    if request.point == MeasuringPoint::Board
+    if request.point() == MeasuringPoint::Board
         && options.columns.is_empty()
         && let [only] = &meter.columns[..]
         && is_of_the_slot(&only.name)
@@ -176,7 +182,7 @@ fn compare_logs(request: &LogRequest, logs: Logs) -> Result<(Report, Comparison)
         name: path.display().to_string(),
         samples: log.columns.into_iter().map(meter_samples).collect(),
         uncertainty_percent: request.uncertainty_percent,
-        view: view(request.point, request.assumed),
+        view: view(request.point(), request.assumed),
     });
     let mut comparison = Comparison {
         nvml: nvml_series(nvml.columns),
@@ -187,7 +193,8 @@ fn compare_logs(request: &LogRequest, logs: Logs) -> Result<(Report, Comparison)
     };
     let uuid = nvml.gpu_uuid.or(request.nvml.1.device.clone()).filter(|uuid| uuid.len() == UUID_CHARACTERS);
     let added = add_up(&mut comparison, &other_cards);
-    Ok((Report::new(origin, compare(&comparison)?, uuid, provenance).of_cards(added), comparison))
+    let report = Report::new(origin, compare(&comparison)?, uuid, provenance).of_cards(added);
+    Ok((Report { is_point_assumed: request.point.is_none(), ..report }, comparison))
 }
 
 fn compare_month_first(request: &LogRequest) -> Result<(Report, Comparison), AgreeError> {

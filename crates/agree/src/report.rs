@@ -27,6 +27,9 @@ pub struct Report {
     pub gpu_uuid: Option<String>,
     /// The figures are of the sum of several cards.
     pub is_of_several_cards: bool,
+    /// Nobody said what the meter sees.
+    #[serde(skip)]
+    pub is_point_assumed: bool,
     /// The card and the rig, or the logs and how they were read.
     pub provenance: Vec<String>,
     /// From a rig: each source's energy, the wall's among them.
@@ -73,6 +76,7 @@ impl Report {
             format_version: Format::Agreement.version(),
             origin,
             agreement,
+            is_point_assumed: false,
             record: Record::default(),
             gpu_uuid,
             is_of_several_cards: false,
@@ -126,6 +130,11 @@ impl Report {
             return Err(
                 "no card's sensor is that far off, so check that the meter's rails are all that feed this card",
             );
+        }
+        if self.is_point_assumed
+            && !readings.iter().all(|reading| Calibration::USUAL_GAIN.contains(&reading.gain.value))
+        {
+            return Err("no published card has such a gain, so say what the meter sees with --meter-point");
         }
         Ok(Calibration {
             format_version: Format::Calibration.version(),

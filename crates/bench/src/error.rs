@@ -63,6 +63,8 @@ pub enum BenchError {
     StillLocked(GpuError),
     #[error("a run that was killed left the power limit lowered from {} W", owed_mw / 1000)]
     LeftCapped { owed_mw: u32 },
+    #[error("the calibration of {meter} ran out on {due}")]
+    MeterOverdue { meter: String, due: String },
     #[error("the power limit is still lowered: {0}")]
     StillCapped(GpuError),
     #[error("cannot run `{program}`: {source}")]

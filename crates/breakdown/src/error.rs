@@ -32,6 +32,8 @@ pub enum BreakdownError {
     BadLog { path: PathBuf, error: LogError },
     #[error("{} has no readings of one whole board that can be believed", .0.display())]
     NoBoardPower(PathBuf),
+    #[error("{} is a log, which does not say that it is of the calibrated card", .0.display())]
+    CalibratedLog(PathBuf),
     #[error("the kernels span {time_s:.2} s, in which the power log has fewer than {least} new readings")]
     TraceTooShort { time_s: f64, least: usize },
     #[error("the power log does not match the trace: {0}")]

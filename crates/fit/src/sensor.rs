@@ -3,11 +3,9 @@
 use crate::warning::FitWarning;
 use picojoule_stats::Line;
 use picojoule_types::{CalibratedReading, Calibration, Estimate, NvmlPower, Plateau, Purpose, Run, Sensor, Window};
-use std::ops::RangeInclusive;
 
 /// NVML's gain lay between 0.91 and 1.05 on the cards that Yang, Adamek and Armour metered.
 const NVML_GAIN_PERCENT: f64 = 10.0;
-const USUAL_NVML_GAIN: RangeInclusive<f64> = 0.89..=1.06;
 const NVML_SETTLE_S: f64 = 0.5;
 const LEAST_GAIN_PLATEAUS: usize = 3;
 const NOT_IN_INTERVALS: &str = "which the intervals do not include";
@@ -75,7 +73,7 @@ fn meter_scale(run: &Run) -> Scale {
     let mut scale = Scale { uncertainty_percent, note, ..Scale::default() };
     if let Some(gain) = nvml_gain(run) {
         scale.note += &format!(" NVML rose by {gain:.3} W for each watt on the meter.");
-        if !USUAL_NVML_GAIN.contains(&gain) {
+        if !Calibration::USUAL_GAIN.contains(&gain) {
             scale.warning = Some(FitWarning::UnusualNvmlGain { gain });
         }
     }

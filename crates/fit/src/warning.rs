@@ -143,6 +143,11 @@ pub enum FitWarning {
     PoorFit { error_percent: f64, constant_error_percent: f64 },
 
     // Of a merge.
+    #[error(
+        "{name} is left out, as it has NVML's gain in it and another run of that card has true watts. To include it, \
+         give it a calibration with `fit --calibration`."
+    )]
+    UncalibratedRunLeftOut { name: String },
     #[error("All runs are of one card, so nothing is known of the spread between cards.")]
     OnlyOneCard,
     #[error("The runs were fitted to different sensors; the table names the least certain.")]

@@ -4,6 +4,7 @@ pub use picojoule_roofline::collecting_command;
 pub use picojoule_types::breakdown::Breakdown;
 
 use crate::agree::LogOptions;
+use crate::cards::own_file;
 use crate::measure::{self, Repeats};
 use crate::predict::{Basis, Clock, tables_of};
 use crate::recording::check_out;
@@ -14,10 +15,11 @@ use picojoule_breakdown::{BreakdownError, Measured, parts_csv, read_trace, scale
 use picojoule_predict::PredictError;
 use picojoule_roofline::{COLLECTED_METRICS, read_counts};
 use picojoule_store::{
-    StoreError, create_folder, files, read_recording, read_table, replace, shipped_tables, write_json,
+    StoreError, create_folder, files, read_calibration_of, read_recording, read_table, replace, shipped_tables,
+    write_json,
 };
 use picojoule_toolkit::Tool;
-use picojoule_types::{Device, MeasuringPoint};
+use picojoule_types::{Calibration, Device, MeasuringPoint, NvmlPower, Sensor};
 use std::ffi::OsString;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -35,6 +37,8 @@ pub struct TraceRequest {
     pub trace_gpu: Option<u32>,
     /// A power log, or a folder of [`crate::monitor`]'s.
     pub power: PathBuf,
+    /// A file from [`crate::agree`], which corrects NVML in a folder of `monitor`'s.
+    pub calibration: Option<PathBuf>,
     /// How to read a log.
     pub log: LogOptions,
     /// A new or empty folder for the page, the table and the trace with its power. Without one, nothing is written.
@@ -44,19 +48,46 @@ pub struct TraceRequest {
 impl TraceRequest {
     /// With nothing said of either file, and nothing written.
     pub fn new(trace: impl Into<PathBuf>, power: impl Into<PathBuf>) -> Self {
-        Self { trace: trace.into(), trace_gpu: None, power: power.into(), log: LogOptions::default(), out: None }
+        Self {
+            trace: trace.into(),
+            trace_gpu: None,
+            power: power.into(),
+            calibration: None,
+            log: LogOptions::default(),
+            out: None,
+        }
     }
 }
 
-fn read_power(path: &Path, options: &LogOptions) -> Result<BoardPower, Error> {
+/// A meter's watts stay as they are.
+fn calibrate(power: &mut BoardPower, calibration: &Calibration) {
+    let sensor = NvmlPower::ALL.into_iter().map(Sensor::from).find(|sensor| sensor.to_string() == power.name);
+    let Some(reading) = sensor.and_then(|sensor| calibration.of(sensor)) else { return };
+    for (_, watts) in &mut power.readings {
+        *watts = reading.board_w(*watts);
+    }
+    power
+        .notes
+        .push(format!("NVML was corrected by its gain of {:.3} against {}.", reading.gain.value, calibration.meter));
+}
+
+fn read_power(request: &TraceRequest) -> Result<BoardPower, Error> {
+    let TraceRequest { power: path, log: options, .. } = request;
+    let calibration = own_file(request.calibration.as_deref(), request.trace_gpu);
     if !path.is_dir() {
+        if calibration.is_some() {
+            return Err(BreakdownError::CalibratedLog(path.into()).into());
+        }
         return Ok(
             BoardPower::of_log(path, options).map_err(|error| BreakdownError::BadLog { path: path.into(), error })?
         );
     }
     let recording = read_recording(path)?;
     let power = recording.board_polls().and_then(|(name, polls)| BoardPower::of_polls(name, recording.origin, polls));
-    let power = power.ok_or_else(|| BreakdownError::NoBoardPower(path.into()))?;
+    let mut power = power.ok_or_else(|| BreakdownError::NoBoardPower(path.into()))?;
+    if let Some((file, gpu)) = calibration.zip(recording.gpu.as_ref()) {
+        calibrate(&mut power, &read_calibration_of(&file, &gpu.uuid, recording.origin)?);
+    }
     let [start_unix_s, date_doubt_s] = [0, 1].map(|at| Some(recording.zero_unix_s()?[at]));
     let date_doubt_s = date_doubt_s.unwrap_or(0.0);
     Ok(BoardPower { start_unix_s, date_doubt_s, knows_zone: true, warnings: recording.warnings, ..power })
@@ -75,7 +106,7 @@ fn publish(mut found: Breakdown, out: Option<&Path>) -> Result<Breakdown, Error>
 /// Lines the power up with the trace, and fits each kernel's. Kernels that always run together stay one group.
 pub fn from_trace(request: &TraceRequest, _: &mut dyn Host) -> Result<Breakdown, Error> {
     check_out(request.out.as_deref())?;
-    let power = read_power(&request.power, &request.log)?;
+    let power = read_power(request)?;
     let logged_gpu = request.log.device.as_ref().and_then(|index| index.parse().ok());
     let trace = read_trace(&request.trace, request.trace_gpu.or(logged_gpu))?;
     if request.trace_gpu.is_some_and(|wanted| wanted != trace.device) {

@@ -5,6 +5,7 @@ pub use picojoule_bench::{Check, Finding};
 use crate::cards::{OfCard, on_each};
 use crate::loops::{Loops, toolkit_for};
 use crate::{BoxRig, Error, Host, RigSpec};
+use picojoule_bench::BenchError;
 use picojoule_gpu::Launcher;
 use picojoule_microbench::{Catalogue, Extras};
 use picojoule_sweep::{Kernels, Loading, Shape};
@@ -26,6 +27,13 @@ pub fn doctor(spec: &RigSpec, fix: bool, host: &dyn Host) -> Vec<Check<Error>> {
     let (of_rig, launcher) = picojoule_bench::check_rig(spec, fix, host);
     let mut checks = vec![Check { name: "tools", finding: tools(launcher.as_deref().map(Launcher::device)) }];
     checks.extend(of_rig.into_iter().map(Check::widen));
+    let today = picojoule_store::now();
+    for meter in &spec.rig.meters {
+        if let Some(due) = meter.calibration_due.clone().filter(|due| Some(due.as_str()) < today.get(..10)) {
+            let overdue = BenchError::MeterOverdue { meter: meter.source().name, due };
+            checks.push(Check { name: "meter's calibration", finding: Finding::Doubtful(overdue.into()) });
+        }
+    }
     if let Some(mut launcher) = launcher {
         let finding = test_launch(launcher.as_mut()).map_or_else(Finding::Faulty, Finding::Good);
         checks.push(Check { name: "test launch", finding });

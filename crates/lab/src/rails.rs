@@ -17,6 +17,8 @@ pub type Choice = BTreeMap<usize, Vec<String>>;
 pub enum RailsError {
     #[error("the run has {0} DC meters with rails, so say which one is meant")]
     WhichMeter(usize),
+    #[error("the run had no meter with rails")]
+    NoRails,
     #[error("the run has no meter {0}")]
     NoSuchMeter(usize),
     #[error("the run did not record each rail of {0}")]
@@ -43,6 +45,7 @@ fn only_meter(run: &Run) -> Result<usize, RailsError> {
     let meters = run.info.rig.meters.iter().zip(1..);
     let with_rails = meters.filter(|(meter, _)| meter.point != MeasuringPoint::Wall && !rail_names(meter).is_empty());
     match with_rails.map(|(_, number)| number).collect::<Vec<usize>>()[..] {
+        [] => Err(RailsError::NoRails),
         [number] => Ok(number),
         ref numbers => Err(RailsError::WhichMeter(numbers.len())),
     }

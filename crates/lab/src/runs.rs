@@ -6,7 +6,7 @@ use crate::catalogue::Catalogue;
 use crate::{Destination, Error, tables};
 use picojoule_store::{list_runs, read_agreement};
 use picojoule_types::history::{HistoryPoint, ListedRun, RunKind, Scale};
-use picojoule_types::{GpuChoice, Origin, Sensor, Warnings};
+use picojoule_types::{GpuChoice, Origin, Warnings};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -60,13 +60,8 @@ fn point(run: &ListedRun, core: &BTreeSet<&str>) -> Result<Option<HistoryPoint>,
     let table = tables::load(&run.path)?;
     let sound =
         table.rows.iter().filter(|row| core.contains(&*row.id) && !row.flags.iter().any(|flag| flag.casts_doubt()));
-    let scale = match table.calibration_gain {
-        Some(_) => Scale::Calibrated,
-        None if table.sensor == Sensor::Meter => Scale::Meter,
-        None => Scale::Nvml,
-    };
     Ok(Some(HistoryPoint {
-        scale: Some(scale),
+        scale: Some(Scale::of(&table)),
         clock_mhz: table.clock_mhz,
         temperature_c: table.temperature_c,
         floor_w: table.board.floor_w,

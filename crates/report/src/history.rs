@@ -5,7 +5,7 @@ use crate::grid::{Cell, Column, Grid, Sortable, SortableRow};
 use crate::page::{Cautions, or_dash};
 use askama::Template;
 use picojoule_stats::median;
-use picojoule_types::history::HistoryPoint;
+use picojoule_types::history::{HistoryPoint, Scale};
 use picojoule_types::{Origin, Series, Warnings, figure};
 use std::collections::BTreeSet;
 
@@ -75,8 +75,21 @@ fn by_driver(
     let dots: Vec<Series> =
         names.iter().map(|own| series(own, points, |point| pick(point).filter(|_| name(point) == *own))).collect();
     let coloured: Vec<&str> = names.iter().map(String::as_str).collect();
-    let own = series(y_title, points, pick);
-    let lines = [band(&own), own];
+    // Plain NVML's watts are on a scale of their own, so no line joins them to the others.
+    let mut lines = Vec::new();
+    for is_plain in [false, true] {
+        let on_scale = |point: &HistoryPoint| pick(point).filter(|_| (point.scale == Some(Scale::Nvml)) == is_plain);
+        let own = series(y_title, points, on_scale);
+        if !own.points.is_empty() {
+            lines.push([band(&own), own]);
+        }
+    }
+    let joined = |[mut all, mut own]: [Series; 2], [band, more]: [Series; 2]| {
+        all.points.extend(band.points);
+        own.points.extend([(f64::NAN, f64::NAN)].into_iter().chain(more.points));
+        [all, own]
+    };
+    let lines = lines.into_iter().reduce(joined)?;
     LineChart { x_title, y_title, spacing: Spacing::Linear, lines: &lines, dots: &dots, coloured: &coloured }.picture()
 }
 

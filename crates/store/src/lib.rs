@@ -29,7 +29,7 @@ mod tests;
 mod whole;
 mod windows;
 
-pub use calibration::read_calibration;
+pub use calibration::{read_calibration, read_calibration_of};
 pub use claim::{Claim, claim, clear_false_start, is_run};
 pub use destination::Destination;
 pub use details::{DetailWriter, read_details};

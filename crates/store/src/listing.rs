@@ -131,7 +131,7 @@ fn sweep_or_experiment(folder: &Path, has_table: bool) -> Result<ListedRun, Stor
 
 fn merged(folder: &Path) -> Result<ListedRun, StoreError> {
     let MergedTable { origin, gpu, sources } = read_json(&folder.join(files::TABLE))?;
-    let kind = if sources.is_empty() { RunKind::Report } else { RunKind::Merge };
+    let kind = if sources.len() < 2 { RunKind::Report } else { RunKind::Merge };
     let started = sources.into_iter().map(|source| source.started).max();
     Ok(ListedRun { kind, gpu: Some(gpu), started, origin: Some(origin), ..ListedRun::default() })
 }

@@ -47,7 +47,9 @@ impl CalibratedReading {
 }
 
 impl Calibration {
-    /// Published cards lie within 0.91 to 1.05. A gain beyond these limits comes from the wiring, not the card.
+    /// Published cards lie within 0.91 to 1.05, and a check is not exact.
+    pub const USUAL_GAIN: std::ops::RangeInclusive<f64> = 0.89..=1.06;
+    /// A gain beyond these limits comes from the wiring, not the card.
     pub const CREDIBLE_GAIN: std::ops::RangeInclusive<f64> = 0.82..=1.22;
 
     /// It has gains, and a real card could have each of them.

@@ -60,6 +60,17 @@ pub enum Scale {
     Meter,
 }
 
+impl Scale {
+    /// That of a sweep's watts.
+    pub fn of(table: &crate::Table) -> Self {
+        match table.calibration_gain {
+            Some(_) => Self::Calibrated,
+            None if table.sensor == crate::Sensor::Meter => Self::Meter,
+            None => Self::Nvml,
+        }
+    }
+}
+
 /// What one run found of a card.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct HistoryPoint {

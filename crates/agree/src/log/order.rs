@@ -36,12 +36,34 @@ pub fn put_in_order(samples: &mut [(f64, f64)], date_order_assumed: bool) -> Res
     if !samples.is_sorted_by(|a, b| a.0 <= b.0) {
         samples.sort_by(|a, b| a.0.total_cmp(&b.0));
     }
+    spread_shared_stamps(samples);
+    Ok(())
+}
+
+/// A log begins and ends somewhere within a stamp, so its first and last rows keep the pace of the fullest stamp.
+fn spread_shared_stamps(samples: &mut [(f64, f64)]) {
     let resolution_s = steps_s(samples).filter(|step_s| *step_s > 0.0).reduce(f64::min).unwrap_or(0.0);
-    for group in samples.chunk_by_mut(|a, b| a.0 == b.0).filter(|group| group.len() > 1) {
-        let share_s = resolution_s / group.len() as f64;
+    let is_shared = |a: &(f64, f64), b: &(f64, f64)| a.0 == b.0;
+    let (stamps, most_rows) =
+        samples.chunk_by(is_shared).fold((0, 1), |(stamps, most), group| (stamps + 1, group.len().max(most)));
+    for (number, group) in samples.chunk_by_mut(is_shared).enumerate() {
+        let rows = if number == 0 || number + 1 == stamps { most_rows } else { group.len() };
+        let missed = if number == 0 { rows - group.len() } else { 0 };
         for (at, (time_s, _)) in group.iter_mut().enumerate() {
-            *time_s += at as f64 * share_s;
+            *time_s += (missed + at) as f64 * resolution_s / rows as f64;
         }
     }
-    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_that_were_cut_to_minutes_come_back() {
+        let true_s = (45..200).map(f64::from);
+        let mut samples: Vec<_> = true_s.clone().map(|time_s| (60.0 * (time_s / 60.0).floor(), 0.0)).collect();
+        put_in_order(&mut samples, false).unwrap();
+        assert!(samples.iter().map(|sample| sample.0).eq(true_s));
+    }
 }

@@ -21,7 +21,7 @@ const MOST_OTHERS: usize = 8;
 #[command(group(ArgGroup::new("way").required(true).args(["trace", "ncu", "command"])))]
 pub struct Flags {
     /// A trace of PyTorch's profiler, or Nsight Systems' export as SQLite or CSV
-    #[arg(long, value_name = "FILE", requires = "power", conflicts_with_all = ["table", "rig", "meter", "calibration"])]
+    #[arg(long, value_name = "FILE", requires = "power", conflicts_with_all = ["table", "rig", "meter"])]
     trace: Option<PathBuf>,
     /// The power during that trace: a folder of `monitor`, or a log of nvidia-smi or of a meter
     #[arg(long, value_name = "LOG", requires = "trace")]
@@ -74,6 +74,7 @@ impl Flags {
             trace: self.trace.clone()?,
             trace_gpu: self.log.trace_gpu,
             power: self.power.clone()?,
+            calibration: self.calibration.calibration.clone(),
             log: LogOptions {
                 columns: self.log.power_column.clone(),
                 watts_per_unit: self.log.power_unit.map(PowerUnit::watts),

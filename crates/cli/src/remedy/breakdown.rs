@@ -44,6 +44,9 @@ pub fn remedy(error: &BreakdownError) -> Remedy {
     match error {
         BreakdownError::BadTrace { error, .. } => input(trace(error)),
         BreakdownError::BadLog { error, .. } => input(log(error)),
+        BreakdownError::CalibratedLog(_) => {
+            input("Record the power with `picojoule monitor`, or leave out --calibration.")
+        }
         BreakdownError::NoBoardPower(_) => input(
             "Of several cards, name one card's folder, such as DIR/gpu0. Otherwise `picojoule doctor` checks the sensors.",
         ),

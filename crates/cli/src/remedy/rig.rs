@@ -57,6 +57,9 @@ pub fn bench(error: &BenchError) -> Remedy {
         | BenchError::StillLocked(_)
         | BenchError::LeftCapped { .. }
         | BenchError::StillCapped(_) => system("Run `picojoule doctor --fix` as root."),
+        BenchError::MeterOverdue { .. } => {
+            input("Have the meter calibrated, and renew `calibration_due` in the rig file.")
+        }
         BenchError::CannotStartProgram { .. } => {
             input("Check the program's name. For a pipe or a built-in, write `-- sh -c '...'`.")
         }

@@ -56,3 +56,59 @@ KERNEL gather(const int *at, const float *in, float *out) { out[GLOBAL_X] = in[a
 KERNEL clamped(const int *at, const float *in, float *out) { out[GLOBAL_X] = in[min(max(at[GLOBAL_X], 0), 67108863)]; }
 
 KERNEL by_a_real(const float *at, const float *in, float *out) { out[GLOBAL_X] = in[(int)(at[GLOBAL_X] * 67108864.f)]; }
+
+KERNEL marked(const float *in, float *out, float *marks, int every) {
+    int at = GLOBAL_X;
+    if (at % every == 0) marks[at / every] = in[at];
+    out[at] = 2 * in[at];
+}
+
+KERNEL stencil(const float *in, float *out, int n) {
+    int at = GLOBAL_X, x = at % n, y = at / n;
+    if (x > 0 && y > 0 && x < n - 1 && y < n - 1) out[at] = in[at - 1] + in[at + 1] + in[at - n] + in[at + n];
+}
+
+KERNEL transposed(const float *in, float *out, int n) { out[GLOBAL_X] = in[GLOBAL_X % n * n + GLOBAL_X / n]; }
+
+KERNEL triangle(const float *in, float *out, int n) {
+    size_t row = blockIdx.x;
+    for (int i = threadIdx.x; i <= blockIdx.x % n; i += blockDim.x) out[row * n + i] = in[row * n + i];
+}
+
+KERNEL scores(const float *queries, const float *keys, float *out, int n, int is_causal) {
+    int at = GLOBAL_X, key = at % n, query = at / n % n, head = at / n / n;
+    if (is_causal && key > query) return;
+    float sum = 0;
+    for (int i = 0; i < 64; i++) sum += queries[(head * n + query) * 64 + i] * keys[(head * n + key) * 64 + i];
+    out[at] = sum;
+}
+
+KERNEL forgotten_f(float *values, int trips) {
+    float value = values[GLOBAL_X];
+    for (int i = 0; i < trips; i++) value = value * 0.99 + 0.1;
+    values[GLOBAL_X] = value;
+}
+
+template <class T> __device__ void block_sum(const T *in, T *out) {
+    __shared__ T sum;
+    if (threadIdx.x == 0) sum = 0;
+    __syncthreads();
+    atomicAdd(&sum, in[GLOBAL_X]);
+    __syncthreads();
+    if (threadIdx.x == 0) out[blockIdx.x] = sum;
+}
+KERNEL sum_of_reals(const float *in, float *out) { block_sum(in, out); }
+KERNEL sum_of_integers(const int *in, int *out) { block_sum(in, out); }
+
+KERNEL private_bins(const unsigned char *in, int *out, int n) {
+    int bins[256] = {};
+    for (int i = GLOBAL_X; i < n; i += gridDim.x * blockDim.x) bins[in[i]]++;
+    out[GLOBAL_X] = bins[threadIdx.x];
+}
+
+KERNEL seldom(const float *in, float *out) {
+    float value = in[GLOBAL_X];
+    if (value > 0.9f)
+        for (int i = 0; i < 4096; i++) value = value * value + 0.1f;
+    out[GLOBAL_X] = value;
+}

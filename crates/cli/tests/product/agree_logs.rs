@@ -282,3 +282,14 @@ fn a_gain_that_no_card_has_puts_the_meters_wiring_in_doubt() {
     let whole = notes(1.0);
     assert!(whole.contains("Verdict: ") && !whole.contains("miss the slot"), "{whole}");
 }
+
+#[test]
+fn such_a_gain_gives_a_calibration_only_once_the_meters_point_is_stated() {
+    let meter = table("time_s,power_w", &meter_rows(0.005), |time_s, watts| format!("{time_s:.4},{:.2}", 0.85 * watts));
+    let has_calibration = |point: &str| {
+        let workdir = Workdir::new();
+        let flags = format!("--gpu GPU-0a1b2c3d-0000-1111-2222-333344445555 --out a {point}");
+        !json(1, &mut command(&workdir, smi(), &meter, &flags))["calibration"].is_null()
+    };
+    assert!(!has_calibration("") && has_calibration("--meter-point board"));
+}

@@ -162,6 +162,22 @@ fn a_clock_that_is_off_a_meter_without_dates_and_a_monitors_folder_are_lined_up(
 }
 
 #[test]
+fn a_calibration_corrects_the_nvml_of_a_real_recording() {
+    let workdir = recordings("h100");
+    let files = "breakdown --trace pytorch/mixed/trace.json --power pytorch/mixed/power";
+    let plain = json(0, &mut workdir.command(files));
+    let summary: Value = serde_json::from_str(&workdir.read("pytorch/mixed/power/monitor.json")).unwrap();
+    let reading = value!({"sensor": "nvml-instant", "gain": {"value": 0.9, "low": 0.9, "high": 0.9}, "offset_w": 0.0});
+    let calibration = value!({
+        "format_version": 1, "origin": "hardware", "gpu_uuid": summary["gpu"]["uuid"], "meter": "a meter", "readings": [reading],
+    });
+    workdir.write("calibration.json", calibration.to_string());
+    let corrected = json(0, &mut workdir.command(&format!("{files} --calibration calibration.json")));
+    let expected_j = number(&plain["energy_j"]) / 0.9;
+    assert_near(&corrected["energy_j"], expected_j, 0.005 * expected_j);
+}
+
+#[test]
 fn nsight_systems_exports_give_what_the_trace_does() {
     let (workdir, program) = traced(Pattern::TwoPhases, 6.0, 7);
     let mut database = rusqlite::Connection::open(workdir.path("report.sqlite")).unwrap();

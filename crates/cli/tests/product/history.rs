@@ -160,3 +160,15 @@ fn another_sensor_is_no_change_of_the_card() {
     assert_eq!(calibrated["rows_over_first"]["fma.rn.f32"], 1.0);
     assert_eq!(json(0, &mut workdir.command("compare runs/board runs/cables"))["verdict"], "cannot-tell");
 }
+
+#[test]
+fn a_run_with_nvmls_gain_is_not_averaged_with_one_in_true_watts() {
+    let workdir = Workdir::new();
+    exits(0, &mut workdir.command("agree --rig sim --short --out check"));
+    exits(0, &mut workdir.command("sweep --rig sim:h100 --only add.f32 --out plain"));
+    exits(0, &mut workdir.command("sweep --rig sim:h100 --only add.f32 --calibration check --out true"));
+    exits(0, &mut workdir.command("merge plain true --out merged"));
+    let merged = workdir.table("merged");
+    assert_eq!(row(&merged, "add.f32").energy_pj, row(&workdir.table("true"), "add.f32").energy_pj);
+    assert!(merged.warnings.has("uncalibrated-run-left-out"));
+}

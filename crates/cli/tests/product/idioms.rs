@@ -111,3 +111,74 @@ fn the_products_of_a_warp_group_take_no_less_than_at_the_published_peak() {
     let peak_s = 528.0 * 2.0 * 40000.0 * 64.0 * 64.0 * 16.0 * 2.0 / 1070e12;
     assert!((1.0..2.0).contains(&(time_s(&found) / peak_s)), "{}", time_s(&found));
 }
+
+fn bytes(prediction: &Value, level: &str) -> f64 {
+    let own = prediction["by_level"].as_array().unwrap().iter().find(|it| it["level"] == level).unwrap();
+    own["bytes"].as_f64().unwrap()
+}
+
+#[test]
+fn a_rare_branch_adds_nothing_to_a_copy() {
+    let copy_s = time_s(&copy(""));
+    for every in [65_536, 1_048_576] {
+        let launch = format!("--grid 262144 {BUFFERS} --arg buf:f32:1024 --arg i32:{every}");
+        assert_near(&predict("marked", "rtx-3090", &launch)["time_s"], copy_s, 0.1 * copy_s);
+    }
+}
+
+#[test]
+fn rows_that_are_cut_from_a_flat_index_meet_again_in_l2() {
+    for (kernel, n) in [("stencil", 8192), ("stencil", 8000), ("transposed", 4096), ("transposed", 4000)] {
+        let found = predict(kernel, "rtx-3090", &format!("--grid {} {BUFFERS} --arg i32:{n}", n * n / 256));
+        let over_once = bytes(&found, "dram") / f64::from(8 * n * n);
+        assert!((0.95..1.1).contains(&over_once), "{kernel} {n}: {over_once}");
+    }
+}
+
+#[test]
+fn a_triangle_in_each_plane_moves_half_the_bytes() {
+    let rows = predict("triangle", "h100", &format!("--grid 65536 {BUFFERS} --arg i32:1024"));
+    for level in ["l1", "dram"] {
+        assert!((0.9..1.1).contains(&(bytes(&rows, level) / 270e6)), "{level} {}", bytes(&rows, level));
+    }
+    let launch = format!("--grid 262144 {BUFFERS} --arg buf:f32:67108864 --arg i32:1024");
+    let [full, causal] = [0, 1].map(|is_causal| predict("scores", "h100", &format!("{launch} --arg i32:{is_causal}")));
+    for ratio in [time_s(&causal) / time_s(&full), bytes(&causal, "l1") / bytes(&full, "l1")] {
+        assert!((0.42..0.6).contains(&ratio), "{ratio}");
+    }
+}
+
+#[test]
+fn conversions_of_doubles_go_no_faster_than_their_rows_were_measured_to() {
+    let found = predict("forgotten_f", "h100", "--grid 4096 --block 256 --arg buf:f32:1048576 --arg i32:1024");
+    let measured_s = 1_048_576.0 * 1024.0 * (1.0 / 4.15e12 + 1.0 / 3.74e12);
+    assert_near(&found["time_s"], measured_s, 0.15 * measured_s);
+}
+
+#[test]
+fn reals_are_added_in_shared_memory_one_round_trip_at_a_time() {
+    let [reals_s, integers_s] = [("sum_of_reals", "f32"), ("sum_of_integers", "i32")].map(|(kernel, kind)| {
+        let launch = format!("--grid 65536 --block 256 --arg buf:{kind}:16777216 --arg buf:{kind}:65536");
+        time_s(&predict(kernel, "h100", &launch))
+    });
+    assert!(reals_s > 3.0 * integers_s, "{reals_s} {integers_s}");
+}
+
+#[test]
+fn a_lane_moves_at_most_a_sector_of_its_stack() {
+    let launch = "--grid 1056 --block 256 --arg buf:u8:268435456 --arg buf:i32:270336 --arg i32:268435456";
+    let sectors = bytes(&predict("private_bins", "h100", launch), "local") / 32.0;
+    assert!((0.8..1.05).contains(&(sectors / (2.0 * 268_435_456.0))), "{sectors}");
+}
+
+#[test]
+fn the_interval_holds_a_guessed_branch_that_no_thread_takes() {
+    let launch = format!("--grid 262144 {BUFFERS}");
+    let guessed = predict("seldom", "rtx-3090", &launch);
+    assert!(warns(&guessed, "branch-guessed"));
+    let copied = copy("");
+    assert!(guessed["time_low_s"].as_f64() < copied["time_s"].as_f64());
+    assert!(guessed["energy_low_j"].as_f64() < copied["energy_j"].as_f64());
+    let misplaced = predict("seldom", "rtx-3090", &format!("{launch} --assume 1=90%"));
+    assert!(misplaced["assumptions"].to_string().contains("Nothing on line 1 of the PTX"));
+}

@@ -98,6 +98,7 @@ fn the_record_holds_what_a_lab_files() {
     assert_eq!(report["verdict"], "agree");
     assert_eq!(report["record"]["operator"], "bench-3");
     assert!(report["notes"].to_string().contains("ran out on 2020-02-29"));
+    assert!(exits(0, &mut workdir.command("doctor --rig rig.toml")).contains("ran out on 2020-02-29"));
     for load in report["loads"].as_array().unwrap() {
         assert_near(&load["error_w"], -0.05 * load["meter_w"].as_f64().unwrap() - 3.0, 2.5);
     }
@@ -127,4 +128,12 @@ fn an_edited_rig_file_is_renewed_with_the_meters_details() {
     fails(&mut workdir.command("setup --rig sim --out mine.toml"), 2, "has been edited", "--rig mine.toml --force");
     exits(0, &mut workdir.command("setup --out mine.toml --rig mine.toml --force"));
     assert!(workdir.read("mine.toml").contains("\nserial = \"A1234\""));
+}
+
+#[test]
+fn a_steady_rail_that_its_owner_listed_outlasts_another_setup() {
+    let workdir = Workdir::new();
+    workdir.write_simulated_rig(&[(FORGOTTEN.0, "[\"pcie1\", \"pcie2\", \"eps1\", \"eps2\"]")]);
+    let report = json(0, &mut workdir.command("setup --rig rig.toml --out rig.toml --force"));
+    assert_eq!(report["meters"][0]["rails"], serde_json::json!(["pcie1", "pcie2", "eps1", "eps2"]));
 }

@@ -194,15 +194,21 @@ pub fn public_data(folder: &str) -> Option<PathBuf> {
     data
 }
 
+/// Warnings in our recordings whose causes were faults of picojoule's, which data/README.md describes.
+const FALSE_ALARMS: [(&str, &str); 2] = [("h100", "slow-sensor"), ("h200", "results-differ")];
+
 /// Holds the table of `run` against the shipped one of this `name`, which `PICOJOULE_REWRITE_TABLES` first renews.
 pub fn assert_shipped(workdir: &Workdir, run: &str, name: &str) {
     let shipped = repository().join("data/tables").join(name);
+    let mut fresh = workdir.table(run);
+    let warnings = std::mem::take(&mut fresh.warnings);
+    fresh.warnings.add_all(warnings.iter().filter(|it| !FALSE_ALARMS.contains(&(name, &it.code))).cloned());
     if std::env::var_os("PICOJOULE_REWRITE_TABLES").is_some() {
         fs::create_dir_all(&shipped).unwrap();
-        fs::copy(workdir.path(run).join("table.json"), shipped.join("table.json")).unwrap();
+        fs::write(shipped.join("table.json"), serde_json::to_string_pretty(&fresh).unwrap() + "\n").unwrap();
     }
     let kept: Table = serde_json::from_slice(&fs::read(shipped.join("table.json")).unwrap()).unwrap();
-    let fresh = workdir.table(run);
+    assert_eq!((&kept.verdict, &kept.warnings), (&fresh.verdict, &fresh.warnings));
     assert_eq!(kept.rows.len(), fresh.rows.len());
     for (kept, fresh) in kept.rows.iter().zip(&fresh.rows) {
         assert_eq!((kept.status, &kept.flags), (fresh.status, &fresh.flags), "{}", kept.id);

@@ -10,6 +10,7 @@ pub use check::MergeError;
 use crate::warning::FitWarning;
 use cards::{Cards, uuid};
 use picojoule_stats::mean;
+use picojoule_types::history::Scale;
 use picojoule_types::{Format, MergedCard, Table, Warnings};
 use std::collections::{BTreeMap, HashSet};
 
@@ -20,7 +21,8 @@ use std::collections::{BTreeMap, HashSet};
 /// sweep that is to be repeated.
 pub fn merge(named: &[(String, Table)]) -> Result<Table, MergeError> {
     check::check(named)?;
-    let (spoiled, mut sound): (Vec<_>, Vec<_>) = named.iter().partition(|(_, table)| table.why_spoiled().is_some());
+    let (spoiled, sound): (Vec<_>, Vec<_>) = named.iter().partition(|(_, table)| table.why_spoiled().is_some());
+    let (uncalibrated, mut sound): (Vec<&_>, Vec<&_>) = sound.iter().partition(|(_, table)| is_outdone(table, &sound));
     check::check_repeats(&sound)?;
     let standings = standings(named, &sound);
     let is_in_mean = |table: &Table| standings.iter().any(|card| card.in_mean && card.uuid == uuid(table));
@@ -67,10 +69,13 @@ pub fn merge(named: &[(String, Table)]) -> Result<Table, MergeError> {
     for (name, _) in spoiled {
         merged.warnings.add(FitWarning::SpoiledRunLeftOut { name: name.clone() });
     }
+    for (name, _) in uncalibrated {
+        merged.warnings.add(FitWarning::UncalibratedRunLeftOut { name: name.clone() });
+    }
     if standings.len() == 1 {
         merged.warnings.add(FitWarning::OnlyOneCard);
     }
-    if common(&tables, |table| table.sensor).is_none() {
+    if common(&tables, |table| (table.sensor, Scale::of(table))).is_none() {
         merged.warnings.add(FitWarning::SensorsDiffer);
     }
     if merged.fit_settings.is_none() {
@@ -83,6 +88,12 @@ pub fn merge(named: &[(String, Table)]) -> Result<Table, MergeError> {
     }
     merged.cards = standings;
     Ok(merged)
+}
+
+/// Whether it has NVML's gain in it, where another run of its card has true watts.
+fn is_outdone(table: &Table, all: &[&(String, Table)]) -> bool {
+    let has_true_watts = |table: &Table| Scale::of(table) != Scale::Nvml;
+    !has_true_watts(table) && all.iter().any(|(_, other)| uuid(other) == uuid(table) && has_true_watts(other))
 }
 
 /// Every card that is named, held against the others by its `sound` sweeps.

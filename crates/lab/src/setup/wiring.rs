@@ -8,6 +8,8 @@ use picojoule_types::{Calibration, MeasuringPoint};
 const MOST_SLOT_SHARE: f64 = 0.3;
 /// A rail that draws more than this feeds something.
 const LEAST_LIVE_W: f64 = 0.5;
+/// The slot's 3.3 V gives at most 3 A. A steady rail that carries more feeds something else.
+const MOST_STEADY_W: f64 = 10.0;
 
 fn is_named_as_a_cable(rail: &RailRise) -> bool {
     ["pcie", "hpwr"].iter().any(|start| rail.name.to_lowercase().starts_with(start))
@@ -65,14 +67,20 @@ fn choose_rails(meter: &mut Meter, notes: &mut Vec<String>) -> Result<(), SetupE
     }
     let named =
         meter.rises.iter().filter(|rail| !rail.name.is_empty() && meter.config.other_rail(&rail.name).is_none());
-    let (following, others): (Vec<&RailRise>, Vec<&RailRise>) = named.partition(|rail| rail.follows_load);
+    let is_listed = |rail: &RailRise| meter.config.rails.iter().any(|name| name.eq_ignore_ascii_case(&rail.name));
+    let is_kept = |rail: &RailRise| is_listed(rail) && (LEAST_LIVE_W..=MOST_STEADY_W).contains(&rail.low_w);
+    let (counted, others): (Vec<&RailRise>, Vec<&RailRise>) =
+        named.partition(|rail| rail.follows_load || is_kept(rail));
+    for rail in counted.iter().filter(|rail| !rail.follows_load) {
+        notes.push(format!("{} does not follow the load, and is kept because `rails` lists it.", rail.name));
+    }
     for rail in others.iter().filter(|rail| rail.low_w > LEAST_LIVE_W) {
         notes.push(format!(
             "{} carries {:.1} W, but does not follow the load, so it is left out. If it feeds this card, add it to `rails`.",
             rail.name, rail.low_w
         ));
     }
-    meter.config.rails = following.iter().map(|rail| rail.name.clone()).collect();
+    meter.config.rails = counted.iter().map(|rail| rail.name.clone()).collect();
     Ok(())
 }
 

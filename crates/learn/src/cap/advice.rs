@@ -236,17 +236,21 @@ pub fn describe(advice: &Advice, most_slowdown: f64) -> String {
         Some(mhz) => ("clock", format!("{mhz:.0} MHz")),
         None => ("limit", format!("{cap_w:.0} W")),
     };
+    let all = advice.effects.iter().copied().chain(advice.curve.iter().map(AtClock::effect));
     let verdict = if advice.leave_alone {
         format!("leave the {what} at {setting}")
     } else {
         let saves = if advice.is_measured { "saves" } else { "should save" };
+        let unit = if advice.clock_mhz.is_some() { "MHz" } else { "W" };
+        let usual =
+            all.clone().filter(|it| it.saving == 0.0 && it.slowdown == 0.0).max_by(|a, b| a.cap_w.total_cmp(&b.cap_w));
+        let against = usual.map(|it| format!(", against {:.0} {unit}", it.cap_w)).unwrap_or_default();
         format!(
-            "a {what} of {setting} {saves} {:.1} % of the energy, with {:+.1} % time",
+            "a {what} of {setting} {saves} {:.1} % of the energy, with {:+.1} % time{against}",
             100.0 * saving,
             100.0 * slowdown
         )
     };
-    let all = advice.effects.iter().copied().chain(advice.curve.iter().map(AtClock::effect));
     let more = all.filter(|it| it.slowdown > most_slowdown && it.saving > saving + NOTABLE_SAVING);
     let hint = more.max_by(|a, b| a.saving.total_cmp(&b.saving)).map(|it| {
         let [saved, slower, allowed] = [it.saving, it.slowdown, most_slowdown].map(|share| 100.0 * share);

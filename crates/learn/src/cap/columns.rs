@@ -11,7 +11,10 @@ pub const LIMIT: Figure = Figure(
     &["power_limit", "enforced_power_limit", "powercap", "power_cap", "cap", "limit", "eplmt", "pmlmt"],
     Quantity::Power,
 );
-pub const TIME: Figure = Figure(&["time", "duration", "seconds", "runtime", "elapsed"], Quantity::Time);
+pub const TIME: Figure = Figure(
+    &["time", "duration", "seconds", "runtime", "run_time", "elapsed", "elapsed_time", "execution_time"],
+    Quantity::Time,
+);
 pub const POWER: Figure =
     Figure(&["power_draw", "power", "pwr", "watts", "pwrdraw", "gpu_average", "gpu_instant"], Quantity::Power);
 pub const ENERGY: Figure = Figure(&["energy", "joules"], Quantity::Energy);

@@ -7,7 +7,20 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// Numbers in these columns count repeats.
 const REPEATS: [&str; 7] = ["repeat", "repetition", "rep", "run", "trial", "seed", "iteration"];
-const REMARKS: [&str; 9] = ["origin", "note", "notes", "remark", "remarks", "comment", "comments", "date", "timestamp"];
+const REMARKS: [&str; 12] = [
+    "origin",
+    "operator",
+    "technician",
+    "user",
+    "note",
+    "notes",
+    "remark",
+    "remarks",
+    "comment",
+    "comments",
+    "date",
+    "timestamp",
+];
 
 /// A column that may name workloads.
 struct Label<'a> {

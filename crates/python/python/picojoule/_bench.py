@@ -60,7 +60,7 @@ class Bench:
         if not callable(synchronize):
             synchronize = _torch.synchronize if synchronize else _do_nothing
         self._synchronize = synchronize
-        self._is_calibrated = calibration is not None
+        self._calibration = calibration
         self._windows = _native.Windows(flags(rig=rig, gpu=gpus(gpu), meter=meter, calibration=calibration))
         # A meter is put back as it was found, even by a program that never closes its bench.
         self._close = weakref.finalize(self, self._windows.close)

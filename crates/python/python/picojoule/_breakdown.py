@@ -179,6 +179,10 @@ def of_block(bench: Bench, out: Path | None, gpu: int | None) -> Iterator[Breakd
             recording.finish()
         profiler.export_chrome_trace(str(folder / "trace.json"))
         power, trace_gpu = _card(folder / "power", gpu)
-        result._fill(trace=folder / "trace.json", power=power, trace_gpu=trace_gpu, out=out and folder / "breakdown")
-        if bench._is_calibrated:
-            tell([PicojouleWarning("A breakdown takes NVML as it reads, without the calibration.", "uncalibrated")])
+        result._fill(
+            trace=folder / "trace.json",
+            power=power,
+            trace_gpu=trace_gpu,
+            calibration=bench._calibration,
+            out=out and folder / "breakdown",
+        )
