@@ -99,6 +99,10 @@ pub fn find_uneven(width: u64, own: u64, threads: u64, address: Address) -> Opti
     let step = |rows: u64| {
         let other = Some(own + rows * row.length).filter(|other| *other < width)?;
         let moved = address(other)?.wrapping_sub(address(own)?) as i64;
+        // It must have started its row again, and not merely have left the line.
+        if moved.unsigned_abs() > row.slope.unsigned_abs() * (row.length + 1) {
+            return None;
+        }
         Some(((moved + pitch / 2).rem_euclid(pitch) - pitch / 2) as f64 / rows as f64)
     };
     let [near, far] = [step(8)?, step(16)?];

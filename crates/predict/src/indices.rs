@@ -61,7 +61,7 @@ pub fn invent_indices(tracer: &mut Tracer, counts: &Counts, code: &Code, blocks:
     let mut index_loads = FxHashSet::default();
     let mut tests = FxHashSet::default();
     let mut indexed = FxHashSet::default();
-    for assumption in &counts.assumptions {
+    for assumption in counts.assumptions.iter().chain(&counts.unplaced) {
         if assumption.guess == Guess::Address {
             index_loads.insert(ptr::from_ref(assumption.origin));
             indexed.insert(ptr::from_ref(assumption.instruction));

@@ -1,41 +1,21 @@
 //! How much of what leaves L1 comes from DRAM, by the working set of blocks that run close together in time.
 
+use crate::buffers::{buffers, most_bytes};
+use crate::code::Code;
+use crate::hulls::Hull;
 use crate::l1::{Fresh, Lookups, SECTOR_BYTES};
-use crate::motion::{Motion, RUN_BLOCKS};
 use crate::sample::Sample;
-use picojoule_ptx::{Access, Area, Counts, Request, Traffic};
+use crate::streams::{Key, Stream, hulls, keys};
+use picojoule_ptx::Counts;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Of the bytes of its sectors, a launch that fills them touches at least this share. The rest lies at edges.
 const LEAST_FULL_SHARE: f64 = 0.8;
 /// Of L1, what keeps data from block to block. Random reads on an H100 show 0.45.
 const USABLE_L1_SHARE: f64 = 0.5;
-/// No buffer lies below this address.
-const INVENTED_POINTERS_END: u64 = 1 << 36;
 const WAVES_IN_STEP: f64 = 2.0;
 /// Of a block's time. Matrix products on an RTX 3090 show over 0.08, and on an RTX 4000 Ada under 0.58.
 const DRIFT_SHARE: f64 = 0.25;
-
-/// Accesses to one buffer that move alike from block to block.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Key {
-    region: Option<usize>,
-    is_written: bool,
-    motion: Motion,
-}
-
-#[derive(Default)]
-struct Stream {
-    sectors: Vec<u64>,
-    /// The same, each with the trip in which DRAM gets or gives it.
-    fetches: Vec<(u32, u64)>,
-    /// That one whole block touches.
-    block_bytes: f64,
-    /// For each axis: its length, and the share of those that the next block along it adds.
-    axes: Vec<(f64, f64)>,
-    /// Where it follows no line: the bytes of a run of blocks, and of all.
-    bends: Option<[f64; 2]>,
-}
 
 /// What becomes of the sectors that a stream's block touches first.
 #[derive(Clone, Copy, Default)]
@@ -92,176 +72,6 @@ impl Room {
     }
 }
 
-impl Stream {
-    /// The share of its sectors that are new to a block which lies `slope` bytes further on.
-    fn novelty_at(&self, slope: i64) -> f64 {
-        let shift = slope.unsigned_abs().div_ceil(32);
-        let is_new = |sector: &&u64| self.sectors.binary_search(&sector.wrapping_add(shift)).is_err();
-        let added = self.sectors.iter().filter(is_new).count();
-        let exactly = slope.unsigned_abs() as f64 / (32.0 * shift.max(1) as f64);
-        added as f64 / self.sectors.len().max(1) as f64 * exactly
-    }
-
-    fn measure(&mut self, motion: Motion, limit_bytes: f64, grid: [f64; 3]) {
-        let blocks: f64 = grid.iter().product();
-        self.sectors.sort_unstable();
-        self.sectors.dedup();
-        self.fetches.sort_unstable();
-        self.fetches.dedup();
-        let novelty = |slope: Option<i64>| slope.map_or(1.0, |slope| self.novelty_at(slope));
-        self.axes = motion.axes(grid).map(|(length, slope)| (length, novelty(slope))).collect();
-        if let Some(places) = motion.places_in_run {
-            let run_bytes = (places as f64 * self.block_bytes).min(limit_bytes);
-            self.bends = Some([run_bytes, limit_bytes.min(run_bytes * blocks / RUN_BLOCKS as f64)]);
-        }
-    }
-
-    /// Of so many blocks in a row.
-    fn footprint_bytes(&self, blocks: f64, [width, height, depth]: [f64; 3]) -> f64 {
-        // Between what is known, it grows as a power of the number of blocks, as that of tiles in a row does.
-        // If a whole run shares nothing, it grows evenly until it has come round.
-        if let Some([run_bytes, all_bytes]) = self.bends
-            && self.block_bytes > 0.0
-        {
-            let run = RUN_BLOCKS as f64;
-            if blocks <= run {
-                return self.block_bytes * (run_bytes / self.block_bytes).powf(blocks.log(run));
-            }
-            if run_bytes >= run * self.block_bytes {
-                return all_bytes.min(blocks * self.block_bytes);
-            }
-            let all = width * height * depth;
-            return run_bytes * (all_bytes / run_bytes).powf((blocks / run).log(all / run));
-        }
-        let mut left = blocks;
-        let mut bytes = self.block_bytes;
-        for &(length, novelty) in &self.axes {
-            bytes *= 1.0 + (left.min(length) - 1.0) * novelty;
-            left = (left / length).max(1.0);
-        }
-        bytes
-    }
-
-    /// The room that it takes in L2 for each of its bytes. A sector takes a whole line.
-    fn room_per_byte(&self, motion: Motion) -> f64 {
-        let lines = self.sectors.chunk_by(|a, b| a / 4 == b / 4).count() as f64;
-        let is_filled_in = motion.all_slopes().any(|slope| (1..128).contains(&slope.unsigned_abs()));
-        // The ends of a long run are a neighbouring block's.
-        let runs = self.sectors.chunk_by(|a, b| a + 1 == *b).count();
-        if is_filled_in || self.sectors.len() >= 4 * runs {
-            return 1.0;
-        }
-        4.0 * lines / self.sectors.len() as f64
-    }
-
-    /// Whether no block shares a sector with its neighbours.
-    fn is_private(&self) -> bool {
-        self.bends.is_none() && self.axes.iter().all(|&(length, novelty)| novelty == 1.0 || length == 1.0)
-    }
-
-    fn lone_share(&self, Key { motion, is_written, .. }: Key) -> f64 {
-        let is_filled_in = motion.all_slopes().any(|slope| (1..64).contains(&slope.unsigned_abs()));
-        let pairs = self.fetches.chunk_by(|a, b| (a.0, a.1 / 2) == (b.0, b.1 / 2)).count() as f64;
-        let runs = self.fetches.chunk_by(|a, b| (a.0, a.1 + 1) == *b).count() as f64;
-        // The ends of a long run are a neighbouring block's.
-        match self.fetches.len() as f64 {
-            0.0 => 1.0,
-            sectors if is_filled_in || sectors >= 2.0 * runs => 0.0,
-            // L2 writes the sectors of a line back together.
-            _ if is_written && !motion.is_scattered => (self.room_per_byte(motion) - 1.0) / 3.0,
-            sectors => 2.0 * pairs / sectors - 1.0,
-        }
-    }
-}
-
-/// A request of the sample to global memory.
-struct GlobalRequest {
-    op: usize,
-    number: usize,
-    region: Option<usize>,
-}
-
-fn global_requests(sample: &Sample) -> Vec<GlobalRequest> {
-    let mut found = Vec::new();
-    for step in sample.steps() {
-        for number in step.requests.clone().map(|number| number as usize) {
-            if let Area::Global(region) = sample.trace.requests[number].area {
-                found.push(GlobalRequest { op: step.site as usize, number, region });
-            }
-        }
-    }
-    found
-}
-
-/// Whether its lanes lie side by side, behind a pointer that was loaded from memory.
-fn streams_through_a_pointer(request: &Request) -> bool {
-    request.first_address.is_some_and(|address| address < INVENTED_POINTERS_END)
-        && request.distinct_addresses / 4 >= request.lines
-}
-
-/// Each request's stream and weight. An access that the first warp never makes moves as another to its buffer does.
-fn keys(sample: &Sample) -> Vec<Option<(Key, f64)>> {
-    let trace = &sample.trace;
-    let requests = global_requests(sample);
-    let mut reached = BTreeSet::new();
-    let mut known = BTreeMap::new();
-    for request in &requests {
-        reached.insert(request.region);
-        if let Some(motion) = sample.motions[request.op].filter(|motion| !motion.is_scattered) {
-            known.insert(request.region, motion);
-        }
-    }
-    let buffers = (0..trace.regions.len()).filter(|&at| trace.regions[at].is_global);
-    // Where not even the buffer is known, it is the largest that nothing else uses.
-    let likeliest = buffers.max_by_key(|&at| (!reached.contains(&Some(at)), trace.regions[at].bytes));
-    let mut keys = vec![None; trace.requests.len()];
-    for GlobalRequest { op, number, region } in requests {
-        let motion = sample.motions[op].or(known.get(&region).copied()).unwrap_or_default();
-        let request = &trace.requests[number];
-        let is_written = request.traffic != Traffic::GlobalLoad;
-        // A table of pointers does not itself hold the arrays that they point to.
-        let is_elsewhere = reached.contains(&likeliest) && streams_through_a_pointer(request);
-        let region = region.or(likeliest.filter(|_| !is_elsewhere));
-        keys[number] = Some((Key { region, is_written, motion }, sample.weights[op] * sample.sector_scales[op]));
-    }
-    keys
-}
-
-/// The bytes of sectors that an access brings for each byte that it uses.
-fn spread(access: &Access) -> f64 {
-    // A request that fills no whole sector may hold as little as one lane's bytes.
-    let least_bytes = match access.instruction.access_bytes() {
-        Some(bytes) if access.least_cost <= access.requests => SECTOR_BYTES.min(bytes as f64),
-        _ => SECTOR_BYTES,
-    };
-    access.cost as f64 / access.least_cost.max(1) as f64 * SECTOR_BYTES / least_bytes
-}
-
-/// Of the buffer with this name, in whole sectors, if the counts say.
-fn touched_bytes(counts: &Counts, name: &str) -> Option<f64> {
-    let footprint = counts.footprints.iter().find(|each| each.name == name)?;
-    let is_own = |access: &&Access| access.traffic != Traffic::Shared && access.argument == footprint.argument;
-    let widest_spread = counts.accesses.iter().filter(is_own).map(spread).fold(1.0, f64::max);
-    // A sample shows how far the addresses reach, but not how many differ.
-    let bytes = if counts.sampled != [None; 2] { footprint.spanned_bytes } else { footprint.touched_bytes };
-    Some(bytes? as f64 * widest_spread)
-}
-
-/// The most that the launch can touch of a buffer, in whole sectors.
-fn most_bytes(sample: &Sample, counts: &Counts, region: Option<usize>, is_scattered: bool) -> f64 {
-    let Some(region) = region.map(|at| &sample.trace.regions[at]) else { return f64::MAX };
-    let overruns = counts.footprints.iter().any(|each| each.name == region.name && each.overrun_line.is_some());
-    if overruns && counts.is_exact() {
-        return f64::MAX;
-    }
-    // A count follows only a sample of hashed addresses.
-    touched_bytes(counts, &region.name)
-        .filter(|_| !is_scattered)
-        .unwrap_or(f64::MAX)
-        .min(region.bytes as f64)
-        .max(SECTOR_BYTES)
-}
-
 /// The largest value from `low` to `high` that `fits`, to a per cent; or `low`.
 fn largest(mut low: f64, mut high: f64, fits: impl Fn(f64) -> bool) -> f64 {
     while high > 1.01 * low {
@@ -281,6 +91,8 @@ struct Streams<'a> {
     limits: BTreeMap<Option<usize>, f64>,
     /// By region: the distinct bytes that it does touch, if the counts say.
     touched: BTreeMap<Option<usize>, f64>,
+    /// By region, and whether it is written.
+    hulls: BTreeMap<(Option<usize>, bool), Hull>,
     room: &'a Room,
 }
 
@@ -291,12 +103,19 @@ impl Streams<'_> {
         own.map(|(_, stream)| stream.footprint_bytes(blocks, self.room.grid)).sum()
     }
 
+    /// The share of [`Self::side_bytes`] that can be, for how far those blocks' addresses reach.
+    fn possible_share(&self, region: Option<usize>, is_written: bool, blocks: f64) -> f64 {
+        let hull_bytes = self.hulls.get(&(region, is_written)).and_then(|hull| hull.bytes(blocks));
+        hull_bytes.map_or(1.0, |bytes| (bytes / self.side_bytes(region, is_written, blocks)).min(1.0))
+    }
+
     /// Of `share` of the work of so many blocks in a row.
     fn working_set(&self, blocks: f64, share: f64) -> f64 {
         let mut bytes = 0.0;
         for (&region, &limit_bytes) in &self.limits {
-            let read_bytes = self.side_bytes(region, false, blocks);
-            let written_bytes = self.side_bytes(region, true, blocks);
+            let [read_bytes, written_bytes] = [false, true].map(|is_written| {
+                self.side_bytes(region, is_written, blocks) * self.possible_share(region, is_written, blocks)
+            });
             bytes += (share * read_bytes.max(written_bytes)).min(limit_bytes);
         }
         bytes
@@ -359,7 +178,9 @@ impl Streams<'_> {
             let own_bytes = stream.footprint_bytes(blocks, grid).max(1.0);
             let side_bytes = self.side_bytes(key.region, key.is_written, blocks).max(1.0);
             let buffer_bytes = side_bytes.min(limit_bytes);
-            let fetches = stream.footprint_bytes(together, grid) * blocks / together / own_bytes;
+            let together_bytes =
+                stream.footprint_bytes(together, grid) * self.possible_share(key.region, key.is_written, together);
+            let fetches = together_bytes * blocks / together / own_bytes;
             // What comes round again before L2 is full stays there.
             let stays = stream.bends.is_some() && stream.footprint_bytes(together, grid) >= own_bytes;
             let refetched_bytes = if stays { 0.0 } else { own_bytes.min(buffer_bytes) * (fetches - 1.0).max(0.0) };
@@ -403,7 +224,7 @@ impl Streams<'_> {
 }
 
 /// `other_bytes` are touched by accesses that the sample lacks.
-pub fn fates(sample: &Sample, counts: &Counts, lookups: &Lookups, room: &Room, other_bytes: f64) -> Fates {
+pub fn fates(code: &Code, sample: &Sample, counts: &Counts, lookups: &Lookups, room: &Room, other_bytes: f64) -> Fates {
     let keys = keys(sample);
     let mut all = BTreeMap::<Key, Stream>::new();
     for (key, lookup) in keys.iter().zip(&lookups.all) {
@@ -420,16 +241,21 @@ pub fn fates(sample: &Sample, counts: &Counts, lookups: &Lookups, room: &Room, o
         }
     }
     let is_scattered = |region| all.keys().any(|key| key.region == region && key.motion.is_scattered);
-    let limit = |region| (region, most_bytes(sample, counts, region, is_scattered(region)));
-    let limits: BTreeMap<_, _> = all.keys().map(|key| limit(key.region)).collect();
+    let regions: BTreeSet<_> = all.keys().map(|key| key.region).collect();
+    let mut limits = BTreeMap::new();
+    let mut touched = BTreeMap::new();
+    for &region in &regions {
+        let own = region.map(|at| buffers(sample, counts, at, &regions)).unwrap_or_default();
+        let whole_bytes = region.map_or(f64::MAX, |at| SECTOR_BYTES.max(sample.trace.regions[at].bytes as f64));
+        let most = own.iter().map(|buffer| most_bytes(counts, buffer, is_scattered(region)));
+        limits.insert(region, most.reduce(|a, b| (a + b).min(f64::MAX)).unwrap_or(whole_bytes));
+        let distinct: Option<f64> = own.iter().map(|buffer| Some(buffer.touched_bytes? as f64)).sum();
+        touched.extend(distinct.filter(|_| !own.is_empty()).map(|bytes| (region, bytes)));
+    }
     for (key, stream) in &mut all {
         stream.measure(key.motion, limits[&key.region], room.grid);
     }
-    let touched = limits.keys().filter_map(|&region| {
-        let name = &sample.trace.regions[region?].name;
-        Some((region, counts.footprints.iter().find(|each| each.name == *name)?.touched_bytes? as f64))
-    });
-    let streams = Streams { all, touched: touched.collect(), limits, room };
+    let streams = Streams { all, touched, limits, hulls: hulls(sample, code, &keys), room };
     let evicted = room.lost_share(streams.line_bytes(sample) + other_bytes);
     let fates = streams.fates(evicted);
     Fates {

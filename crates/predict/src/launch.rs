@@ -45,7 +45,7 @@ fn cautions(unit: &Unit, settled: &Settled, given: &BTreeMap<u32, Override>, mod
     let mut addresses = Vec::new();
     let mut ordinary = Vec::new();
     let mut guessed = Vec::new();
-    for each in &counts.assumptions {
+    for each in counts.assumptions.iter().chain(&counts.unplaced) {
         let summary = dynamic::summary(unit, each);
         if each.guess == Guess::Address {
             addresses.push(each.instruction);

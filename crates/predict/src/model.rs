@@ -72,6 +72,7 @@ pub struct Modelled<'a> {
 fn is_exact(counts: &Counts, timing: &Timing) -> bool {
     let ordinary = ordinary_paths(counts);
     counts.assumptions.iter().all(|each| ordinary.contains_key(&each.instruction.position.line))
+        && counts.unplaced.is_empty()
         && counts.sampled[1].is_none()
         && counts.external_calls.is_empty()
         && counts.diagnostics.is_empty()

@@ -11,6 +11,8 @@ use std::cell::{LazyCell, RefCell};
 pub const RUN_BLOCKS: u64 = 32;
 /// Along a shorter axis no block lies far enough off to bear a slope out.
 const LEAST_CHECKED_LENGTH: u64 = 6;
+/// An edge moves a warp's first address by no more than this.
+const EDGE_BYTES: u64 = 128;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Motion {
@@ -35,6 +37,11 @@ impl Motion {
     /// Those that are known.
     pub fn all_slopes(self) -> impl Iterator<Item = i64> {
         self.axes([1.0; 3]).filter_map(|(_, slope)| slope)
+    }
+
+    /// Whether one line along each axis of the grid describes it.
+    pub fn is_plain(self) -> bool {
+        self.folds[0].is_none() && self.slopes.iter().all(Option::is_some)
     }
 
     pub fn stands_still(self) -> bool {
@@ -94,12 +101,12 @@ impl Prober<'_> {
         }
         // At the edge of a row, indices clamp and lanes sit out. So there is a second of each kind of block.
         let others = LazyCell::new(|| by_neighbour(if own + 1 < length { own + 1 } else { own - 1 }));
-        let far =
-            [(length / 7) | 1, length - 1 - length / 11].map(|far| (far, LazyCell::new(move || self.moves(axis, far))));
+        let far = [(length / 7) | 1, length - 1 - length / 11].map(|far| (far, self.moves(axis, far)));
         for (op, slope) in slopes.iter_mut().enumerate().filter(|(op, _)| self.own[*op].is_some()) {
             let is_borne_out = |slope: &i64| {
-                let mut known = far.iter().filter_map(|(far, moves)| Some((*far, moves[op]?))).peekable();
-                known.peek().is_none() || known.any(|(far, moved)| moved == slope.wrapping_mul(distance(far)))
+                let known =
+                    far.iter().filter_map(|(far, moves)| Some(moves[op]?.abs_diff(slope.wrapping_mul(distance(*far)))));
+                known.clone().all(|off| off <= EDGE_BYTES) && known.min().is_none_or(|off| off == 0)
             };
             *slope = slope.filter(is_borne_out).or_else(|| others[op].filter(is_borne_out));
         }
@@ -159,10 +166,11 @@ pub fn motions(
     for (op, motion) in motions.iter_mut().enumerate() {
         let slopes = all_slopes.each_ref().map(|slopes| slopes[op]);
         let follows_a_line = (0..3).any(|axis| grid[axis] >= LEAST_CHECKED_LENGTH && slopes[axis].is_some());
-        let bends = prober.own[op].is_some() && slopes[0].is_none() && grid[0] > RUN_BLOCKS;
+        let has_no_line = prober.own[op].is_some() && slopes[0].is_none();
+        let bends = has_no_line && grid[0] > RUN_BLOCKS;
         if !follows_a_line && (is_from_data[op] || bends && is_hashed(&run, op)) {
             *motion = Some(Motion { is_scattered: true, ..Motion::default() });
-        } else if bends && let Some((folds, slope)) = folds_of(op) {
+        } else if has_no_line && let Some((folds, slope)) = folds_of(op) {
             *motion = Some(Motion { folds, slopes: [Some(slope), slopes[1], slopes[2]], ..Motion::default() });
         } else if prober.own[op].is_some() {
             let places_in_run = if bends { Some(places_in_run(&run, op)) } else { None };

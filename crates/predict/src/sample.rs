@@ -3,6 +3,7 @@
 use crate::Subject;
 use crate::choice::{candidates, likeness};
 use crate::code::Code;
+use crate::hulls::Hulls;
 use crate::indices::invent_indices;
 use crate::motion::{Motion, motions};
 use picojoule_ptx::{Area, Counts, Excerpt, Request, RunError, Step, Trace, Tracer, Traffic};
@@ -30,6 +31,8 @@ pub struct Sample {
     pub longest: Option<LongestBlock>,
     /// By operation.
     pub motions: Vec<Option<Motion>>,
+    /// Empty where every access moves plainly.
+    pub hulls: Hulls,
     /// Of the launch's instructions, those whose code the block ran.
     pub seen_share: f64,
 }
@@ -169,12 +172,16 @@ impl Sample {
         }
         let Recording { block, trace, most_trips, .. } = best.unwrap_or_default();
         let traced = executions(&trace, code);
+        let motions = motions(&tracer, code, block, subject.launch, &is_from_data);
+        let is_irregular = |motion: &Motion| !motion.is_plain() && !motion.is_scattered;
+        let has_irregular = motions.iter().flatten().any(is_irregular);
         Ok(Self {
+            hulls: if has_irregular { Hulls::around(&tracer, block, grid) } else { Hulls::default() },
             weights: weights(code.ops.iter().map(|op| op.warps / blocks), &traced),
             sector_scales: sector_scales(&trace, code, counts, &traced, &is_from_data),
             seen_share: seen_share(&trace, code),
             longest: longest(&tracer, code, grid, &traced),
-            motions: motions(&tracer, code, block, subject.launch, &is_from_data),
+            motions,
             trace,
             most_trips,
         })

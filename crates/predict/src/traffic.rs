@@ -360,7 +360,7 @@ pub fn follow(
     let buffer_bytes: f64 = buffers.map(|buffer| buffer.bytes as f64).sum();
     let resident = (room.resident_blocks / f64::from(profile.sm_count)).ceil();
     let lookups = l1::look_up(code, sample, room.l1_bytes / resident);
-    let fates = l2::fates(sample, counts, &lookups, room, lacking_bytes.min(buffer_bytes));
+    let fates = l2::fates(code, sample, counts, &lookups, room, lacking_bytes.min(buffer_bytes));
     // What the sample lacks is taken to fetch no byte of the buffers from DRAM twice.
     let fresh_share = (buffer_bytes / lacking_bytes.max(1.0)).min(1.0);
     for total in &mut totals {

@@ -3,7 +3,7 @@
 use crate::machine::{Doubts, Machine, Requests};
 use crate::program::Program;
 use crate::{Diagnostic, Function, Guess, Instruction, Traffic};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// How often one instruction runs in a whole launch.
 #[derive(Clone, Debug, PartialEq)]
@@ -46,6 +46,8 @@ pub struct Footprint {
     pub name: String,
     /// A buffer's place among the arguments. `None` for a variable.
     pub argument: Option<usize>,
+    /// The instructions that access it, by their numbers among all of the module's.
+    pub sites: BTreeSet<usize>,
     /// Of the whole, used or not.
     pub size_bytes: u64,
     /// This and the next are `None` if an access that may be to it had no known address.
@@ -80,6 +82,8 @@ pub struct Counts<'m> {
     pub footprints: Vec<Footprint>,
     /// In the order of the text.
     pub assumptions: Vec<Assumption<'m>>,
+    /// Accesses to constant and local memory at addresses that depend on data, which no count here rests on.
+    pub unplaced: Vec<Assumption<'m>>,
     /// Where addresses, and branches, were first so irregular that they were sampled.
     pub sampled: [Option<&'m Instruction>; 2],
     /// Their traffic is not among the accesses.
@@ -175,10 +179,11 @@ fn footprints(program: &Program, machine: &Machine) -> Vec<Footprint> {
         }
         let start = i128::from(region.start);
         let end = start + i128::from(region.bytes);
-        let overruns = own.filter(|(_, requests)| requests.span.0 < start || requests.span.1 > end);
+        let overruns = own.clone().filter(|(_, requests)| requests.span.0 < start || requests.span.1 > end);
         let mut footprint = Footprint {
             name: region.name.clone(),
             argument: region.argument,
+            sites: own.map(|(stream, _)| stream.site).collect(),
             size_bytes: region.bytes,
             requested_bytes: None,
             touched_bytes: None,
@@ -200,16 +205,22 @@ fn footprints(program: &Program, machine: &Machine) -> Vec<Footprint> {
 /// The counts of a machine that has run to its end.
 pub(crate) fn tally<'m>(program: &Program<'m>, machine: &Machine) -> Counts<'m> {
     let instruction = |site: usize| program.instruction(site);
-    let Doubts { guesses, sampled, unmodelled, external, lost, trap } = &machine.doubts;
+    let Doubts { guesses, unplaced, sampled, unmodelled, external, lost, trap } = &machine.doubts;
     let mut assumptions = Vec::new();
     for (&(site, _), &(guess, origin)) in guesses {
         assumptions.push(Assumption { instruction: instruction(site), guess, origin: instruction(origin) });
     }
+    let of_address = |(&site, &origin)| Assumption {
+        instruction: instruction(site),
+        guess: Guess::Address,
+        origin: instruction(origin),
+    };
     Counts {
         executions: executions(program, machine),
         accesses: accesses(program, machine),
         footprints: footprints(program, machine),
         assumptions,
+        unplaced: unplaced.iter().map(of_address).collect(),
         sampled: sampled.map(|site| site.map(instruction)),
         unmodelled: unmodelled.iter().copied().map(instruction).collect(),
         external_calls: external.iter().copied().map(instruction).collect(),

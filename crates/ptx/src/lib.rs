@@ -53,4 +53,4 @@ pub use syntax::{
     Diagnostic, Function, Guard, Instruction, Label, Module, Operand, Position, Reference, Variable, parse,
     parse_instructions, type_bytes,
 };
-pub use trace::{Area, Excerpt, Invented, Request, Step, Trace, TracedRegion, Tracer};
+pub use trace::{Area, Excerpt, Invented, Request, Span, Step, Trace, TracedRegion, Tracer};

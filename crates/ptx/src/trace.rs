@@ -109,6 +109,17 @@ pub struct Invented {
     pub bits: u32,
 }
 
+/// From the first byte that one instruction touches in one buffer to its last.
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    /// The instruction's number among all of the module's.
+    pub site: usize,
+    /// As in [`Area::Global`].
+    pub region: Option<usize>,
+    /// The first address, and the one after the last.
+    pub bytes: (i128, i128),
+}
+
 /// A kernel that is ready to be recorded.
 pub struct Tracer<'m> {
     program: Program<'m>,
@@ -130,12 +141,25 @@ impl<'m> Tracer<'m> {
         Ok(Self { program: Program::new(module, kernel)?, launch, overrides, invented: Invented::default() })
     }
 
-    /// By site: how often one block's warps execute it. `None` if that takes over `most_steps` to find.
-    pub fn count_block(&self, block: [u64; 3], most_steps: u64) -> Option<Vec<u128>> {
+    fn counted(&self, block: [u64; 3], most_steps: u64) -> Option<Machine<'_>> {
         let mut machine = Machine::new(&self.program, self.launch, Mode::Skip, most_steps);
         machine.overrides = self.overrides.clone();
         machine.cover_blocks(block, [1; 3]).ok()?;
-        Some(machine.ledger.page.counts.iter().map(|[warps, _]| *warps).collect())
+        Some(machine)
+    }
+
+    /// By site: how often one block's warps execute it. `None` if that takes over `most_steps` to find.
+    pub fn count_block(&self, block: [u64; 3], most_steps: u64) -> Option<Vec<u128>> {
+        Some(self.counted(block, most_steps)?.ledger.page.counts.iter().map(|[warps, _]| *warps).collect())
+    }
+
+    /// What one block reaches in global memory, and the steps that it took to find that, if at most `most_steps`.
+    pub fn spans(&self, block: [u64; 3], most_steps: u64) -> Option<(Vec<Span>, u64)> {
+        let machine = self.counted(block, most_steps)?;
+        let global = machine.ledger.page.streams.iter().filter(|(stream, _)| stream.traffic != Traffic::Shared);
+        let spans =
+            global.map(|(stream, requests)| Span { site: stream.site, region: stream.region, bytes: requests.span });
+        Some((spans.collect(), machine.steps))
     }
 
     /// Leaving loops early can lead a block astray, so whatever stops it only cuts the trace.

@@ -112,3 +112,43 @@ KERNEL seldom(const float *in, float *out) {
         for (int i = 0; i < 4096; i++) value = value * value + 0.1f;
     out[GLOBAL_X] = value;
 }
+
+KERNEL channels_last(const float *in, float *out, int channels, int pixels) {
+    int at = GLOBAL_X, channel = at / pixels, pixel = at % pixels, image = blockIdx.y * channels * pixels;
+    if (channel < channels) out[image + pixel * channels + channel] = in[image + at];
+}
+
+KERNEL mix_channels(const float *in, float *out, int channels, int pixels) {
+    int at = GLOBAL_X, pixel = at % pixels, image = at / pixels / channels;
+    float sum = 0;
+    for (int channel = 0; channel < channels; channel++) sum += in[(image * channels + channel) * pixels + pixel];
+    out[at] = sum;
+}
+
+KERNEL shared_heads(const float *in, float *out, int group, int length) {
+    const float *own = in + (size_t)(blockIdx.y * (gridDim.x / group) + blockIdx.x / group) * length;
+    float sum = 0;
+    for (int i = threadIdx.x; i < length; i += blockDim.x) sum += own[i];
+    out[blockIdx.y * gridDim.x + blockIdx.x] = sum;
+}
+
+KERNEL lower_rows(const float *in, float *out, int n) {
+    for (int row = GLOBAL_X / 32; row < n; row += gridDim.x * 8) {
+        float sum = 0;
+        for (int i = threadIdx.x % 32; i <= row; i += 32) sum += in[(size_t)row * n + i];
+        atomicAdd(out + row, sum);
+    }
+}
+
+KERNEL by_block(float *first, float *second) { (blockIdx.y ? first : second)[GLOBAL_X] *= 2; }
+
+KERNEL by_lane(const float *first, const float *second, float *out) {
+    out[GLOBAL_X] = (threadIdx.x & 1 ? first : second)[GLOBAL_X / 2];
+}
+
+__constant__ float codebook[16];
+KERNEL looked_up(const unsigned *in, float *out, int mask) {
+    float sum = 0;
+    for (int digit = 0; digit < 8; digit++) sum += codebook[in[GLOBAL_X] >> 4 * digit & mask];
+    out[GLOBAL_X] = sum;
+}

@@ -182,3 +182,40 @@ fn the_interval_holds_a_guessed_branch_that_no_thread_takes() {
     let misplaced = predict("seldom", "rtx-3090", &format!("{launch} --assume 1=90%"));
     assert!(misplaced["assumptions"].to_string().contains("Nothing on line 1 of the PTX"));
 }
+
+#[test]
+fn what_neighbouring_blocks_share_is_fetched_once_however_its_index_is_worked_out() {
+    let large = "--block 256 --arg buf:f32:268435456 --arg buf:f32:67108864";
+    for (kernel, grid, arguments, once_bytes) in [
+        ("channels_last", "784,128", "i32:64 --arg i32:3136", 8.0 * 25_690_112.0),
+        ("channels_last", "152,512", "i32:197 --arg i32:197", 8.0 * 19_870_208.0),
+        ("mix_channels", "100352", "i32:64 --arg i32:3136", 8.0 * 25_690_112.0),
+        ("shared_heads", "32,32", "i32:8 --arg i32:262144", 134e6),
+        ("shared_heads", "16,64", "i32:8 --arg i32:262144", 134e6),
+        ("lower_rows", "528", "i32:16384", 537e6),
+    ] {
+        let found = predict(kernel, "h100", &format!("--grid {grid} {large} --arg {arguments}"));
+        let over_once = bytes(&found, "dram") / once_bytes;
+        assert!((0.9..1.15).contains(&over_once), "{kernel} {grid}: {over_once}");
+    }
+}
+
+#[test]
+fn every_buffer_that_an_access_chooses_from_counts() {
+    let halves = "--block 256 --arg buf:f32:1048576 --arg buf:f32:1048576";
+    assert_near(
+        &bytes(&predict("by_block", "rtx-3090", &format!("--grid 4096,2 {halves}")), "dram").into(),
+        16.8e6,
+        1e6,
+    );
+    let woven = predict("by_lane", "rtx-3090", &format!("--grid 8192 {halves} --arg buf:f32:2097152"));
+    assert!(!woven["warnings"].to_string().contains("outside"));
+}
+
+#[test]
+fn a_constant_table_is_replayed_only_for_the_entries_that_its_mask_allows() {
+    let [two, sixteen] =
+        [1, 15].map(|mask| predict("looked_up", "h100", &format!("--grid 65536 {BUFFERS} --arg i32:{mask}")));
+    assert!((2.0..8.0).contains(&(time_s(&sixteen) / time_s(&two))));
+    assert!(two["assumptions"].to_string().contains("addresses depend on data"));
+}

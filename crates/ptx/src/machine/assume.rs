@@ -36,6 +36,8 @@ pub enum Guess {
 pub struct Doubts {
     /// By site and kind, each with the site that its value came from.
     pub guesses: BTreeMap<(usize, bool), (Guess, usize)>,
+    /// Accesses to constant and local memory whose addresses come from data, each with the site that loaded that.
+    pub unplaced: BTreeMap<usize, usize>,
     /// The first site at which an address, and a branch, was sampled.
     pub sampled: [Option<usize>; 2],
     /// Sites that touch memory in a way that is not modelled.

@@ -1,7 +1,7 @@
 //! Where an access goes: its addresses are resolved, and then checked, recorded or counted.
 
 use super::ledger::{Requests, Stream, Traffic};
-use super::value::{Lanes, Trend, Value, first_lane, lanes_of, mask_of};
+use super::value::{Lanes, Trend, Unknown, Value, first_lane, lanes_of, mask_of};
 use super::warp::Warp;
 use super::{Guess, Machine, Mode, Stop};
 use crate::Problem;
@@ -86,6 +86,8 @@ impl Machine<'_> {
                 self.count(op, &place, Traffic::Shared)?;
             } else if space == Space::Global {
                 self.count(op, &place, traffic)?;
+            } else if let Some(Unknown::Data { site }) = trend.unknown {
+                self.doubts.unplaced.insert(op.site, site);
             }
             places.push(place);
             rest &= !lanes;
@@ -149,6 +151,17 @@ impl Machine<'_> {
         if is_near { Some(at) } else { None }
     }
 
+    /// The region of the first of `lanes`, and those of them that lie in no other.
+    fn first_region(&self, place: &Place, lanes: u32) -> (Option<usize>, u32) {
+        let first = place.addresses[first_lane(lanes)];
+        let is_elsewhere = |address: u64| {
+            place.space == Space::Global
+                && address.abs_diff(first) > FURTHEST_OVERRUN_BYTES
+                && self.memory.holding(place.space, address, place.bytes).is_some()
+        };
+        (self.region_near(place.space, first), mask_of(lanes, |lane| !is_elsewhere(place.addresses[lane])))
+    }
+
     fn count(&mut self, op: &Op, place: &Place, traffic: Traffic) -> Result<(), Stop> {
         let mut stream = Stream { site: op.site, traffic, region: None, slopes: SmallVec::new() };
         let mut addresses = place.addresses;
@@ -158,14 +171,21 @@ impl Machine<'_> {
             addresses = std::array::from_fn(|lane| lane as u64 * stride);
         } else {
             self.rely_on(&place.trend, op.site, false, usize::MAX);
-            stream.region = self.region_near(place.space, addresses[first_lane(place.lanes)]);
             let moving = place.trend.terms.iter().filter(|term| term.slope != 0);
             stream.slopes = moving.map(|term| (term.axis, term.slope)).collect();
             stream.slopes.sort_unstable();
         }
         self.steps += 2;
-        let requests = Requests::one(&stream, &addresses, place.lanes, place.bytes);
-        self.ledger.page.request(stream, requests);
+        let mut rest = place.lanes;
+        while rest != 0 {
+            let (region, lanes) =
+                if place.trend.unknown.is_none() { self.first_region(place, rest) } else { (None, rest) };
+            let stream = Stream { region, ..stream.clone() };
+            let requests = Requests::one(&stream, &addresses, lanes, place.bytes);
+            // Lanes that go to several buffers still make one request.
+            self.ledger.page.request(stream, Requests { count: (rest == place.lanes).into(), ..requests });
+            rest &= !lanes;
+        }
         Ok(())
     }
 }
