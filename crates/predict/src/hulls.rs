@@ -1,5 +1,6 @@
 //! How far the addresses of a run of blocks reach, which bounds what they touch however irregular they are.
 
+use crate::l1::SECTOR_BYTES;
 use picojoule_ptx::{Span, Tracer};
 use rustc_hash::FxHashMap;
 
@@ -54,6 +55,15 @@ impl Hulls {
         }
         Some(Hull(points))
     }
+}
+
+/// Of the sectors that a block's accesses at the `wanted` sites ask for, the most that can be new to it.
+pub fn new_share(spans: &[Span], wanted: impl Fn(usize) -> bool) -> Option<f64> {
+    let own: Vec<Span> = spans.iter().copied().filter(|span| wanted(span.site)).collect();
+    let asked: f64 = own.iter().map(|span| span.sectors).sum();
+    let distinct: f64 = own.iter().map(|span| span.distinct_sectors).sum();
+    let reached = Hulls(vec![(1.0, own)]).of(|_| true)?.bytes(1.0)? / SECTOR_BYTES + 1.0;
+    Some(distinct.min(reached) / asked)
 }
 
 impl Hull {

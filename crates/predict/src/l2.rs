@@ -5,7 +5,7 @@ use crate::code::Code;
 use crate::hulls::Hull;
 use crate::l1::{Fresh, Lookups, SECTOR_BYTES};
 use crate::sample::Sample;
-use crate::streams::{Key, Stream, hulls, keys};
+use crate::streams::{Key, Side, Stream, hulls, keys, take_off_repeats};
 use picojoule_ptx::Counts;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -45,6 +45,7 @@ pub struct Room {
     pub grid: [f64; 3],
     /// On the whole GPU at once.
     pub resident_blocks: f64,
+    pub resident_per_sm: f64,
     pub l1_bytes: f64,
     pub l2_bytes: f64,
     /// With up to so many bytes, a launch's data stays in L2 from one launch to the next. With more than all, none does.
@@ -91,8 +92,7 @@ struct Streams<'a> {
     limits: BTreeMap<Option<usize>, f64>,
     /// By region: the distinct bytes that it does touch, if the counts say.
     touched: BTreeMap<Option<usize>, f64>,
-    /// By region, and whether it is written.
-    hulls: BTreeMap<(Option<usize>, bool), Hull>,
+    hulls: BTreeMap<Side, Hull>,
     room: &'a Room,
 }
 
@@ -172,6 +172,9 @@ impl Streams<'_> {
         let in_step = if have_drifted { resident_blocks.min(row) } else { resident_blocks };
         let together = largest(in_step, blocks, |blocks| self.working_set(blocks, 1.0) <= usable_bytes);
         let held_share = largest(1e-12, 1.0, |share| self.working_set(blocks, share) <= usable_bytes);
+        let block_bytes = self.working_set(1.0, 1.0);
+        let stays_in_l1 = block_bytes * self.room.resident_per_sm <= self.room.l1_bytes;
+        let leaves_l2 = block_bytes > self.block_share_bytes();
         let mut fates = BTreeMap::new();
         for (key, stream) in &self.all {
             let limit_bytes = self.limits[&key.region];
@@ -198,9 +201,11 @@ impl Streams<'_> {
             };
             let missed_share = evicted * (dram_bytes / (stream.block_bytes * blocks).max(1.0)).max(by_chance).min(1.0);
             let first_visits = buffer_bytes.min(own_bytes) / (stream.block_bytes * blocks_per_sm).max(1.0);
+            let with_repeats = |share: f64, of_repeats: f64| share + stream.repeated_share * (of_repeats - share);
+            let l1_share = self.kept_in_l1(key, stream, buffer_bytes) * (1.0 - first_visits).max(0.0);
             let fate = Fate {
-                l1_share: self.kept_in_l1(key, stream, buffer_bytes) * (1.0 - first_visits).max(0.0),
-                dram_share: missed_share.max(least_share),
+                l1_share: with_repeats(l1_share, (stays_in_l1 && !key.is_written).into()),
+                dram_share: with_repeats(missed_share.max(least_share), leaves_l2.into()),
                 lone_share: stream.lone_share(*key),
                 is_partial: self.touched.get(&key.region).is_some_and(|bytes| *bytes < LEAST_FULL_SHARE * buffer_bytes)
                     && !key.motion.is_scattered
@@ -240,6 +245,7 @@ pub fn fates(code: &Code, sample: &Sample, counts: &Counts, lookups: &Lookups, r
             stream.fetches.push((if room.fetches_single_sectors && !key.is_written { trip } else { 0 }, sector));
         }
     }
+    take_off_repeats(&mut all, sample, code, &keys);
     let is_scattered = |region| all.keys().any(|key| key.region == region && key.motion.is_scattered);
     let regions: BTreeSet<_> = all.keys().map(|key| key.region).collect();
     let mut limits = BTreeMap::new();

@@ -34,9 +34,9 @@ const WEAK_ANCHORS: [(&str, &[&str]); 7] = [
     ("LOP3", &["xor"]),
     ("IMAD", &["mad"]),
     ("POPC", &["popc"]),
-    ("HMMA", &["mma"]),
-    ("IMMA", &["mma"]),
-    ("DMMA", &["mma"]),
+    ("HMMA", &["mma", "wmma"]),
+    ("IMMA", &["mma", "wmma"]),
+    ("DMMA", &["mma", "wmma"]),
     ("WARPGROUP.DEPBAR", &["wgmma"]),
 ];
 
@@ -126,7 +126,14 @@ impl Counter<'_> {
         }
         let mut copies: Vec<_> = copies.into_iter().collect();
         copies.sort_by_key(|&((op, region), count)| (op, region.depth, count, Reverse(region.start)));
-        self.homes = copies.into_iter().map(|((op, region), count)| (op, (region, count.into()))).collect();
+        // A `wmma` becomes several instructions, and the region with fewest has one copy of it.
+        let each = |op: usize| match self.code.ops[op].instruction.stem() {
+            "wmma" => copies.iter().filter(|((own, _), _)| *own == op).map(|(_, count)| *count).min().unwrap_or(1),
+            _ => 1,
+        };
+        let home =
+            |&((op, region), count): &((usize, Region), u32)| (op, (region, f64::from(count) / f64::from(each(op))));
+        self.homes = copies.iter().map(home).collect();
     }
 
     /// How often this copy of an anchor runs for each execution of its operation.

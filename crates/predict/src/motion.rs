@@ -1,9 +1,9 @@
-//! How each access moves from block to block, found by recording the first warp of a few.
+//! How each access moves from block to block, found by recording the first warps of a few.
 
 use crate::code::Code;
 use crate::flat_grid::{self, Fold, MOST_FOLDS};
 use crate::sample::{MOST_STEPS, in_code, requests_of};
-use picojoule_ptx::{Area, Excerpt, KernelLaunch, Tracer};
+use picojoule_ptx::{Area, Excerpt, KernelLaunch, Trace, Tracer};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::{LazyCell, RefCell};
 
@@ -53,7 +53,23 @@ pub fn first_warp(block: [u64; 3]) -> Excerpt {
     Excerpt { block, warps: 1, most_trips: 2, most_steps: MOST_STEPS }
 }
 
-/// By operation: the global address at which a block's first warp first executes it.
+/// How many of a block's warps it takes to make each of the global accesses in its `trace`.
+fn warps_needed(trace: &Trace) -> u64 {
+    let mut seen = FxHashSet::default();
+    let mut needed = 1;
+    for (steps, count) in trace.warps.iter().zip(1..) {
+        for step in steps {
+            if requests_of(trace, step).iter().any(|each| matches!(each.area, Area::Global(_)))
+                && seen.insert(step.site)
+            {
+                needed = count;
+            }
+        }
+    }
+    needed
+}
+
+/// By operation: the global address of the first of a block's warps to execute it, when it first does.
 type Addresses = Vec<Option<u64>>;
 
 /// Compares other blocks with the sampled one.
@@ -64,8 +80,8 @@ struct Prober<'a> {
     own: Addresses,
 }
 
-fn first_addresses(tracer: &Tracer, code: &Code, block: [u64; 3]) -> Addresses {
-    let trace = in_code(tracer.trace(first_warp(block)), code);
+fn first_addresses(tracer: &Tracer, code: &Code, block: [u64; 3], warps: u64) -> Addresses {
+    let trace = in_code(tracer.trace(Excerpt { warps, ..first_warp(block) }), code);
     let mut addresses = vec![None; code.ops.len()];
     for step in trace.warps.iter().flatten().rev() {
         if let Some(request) = requests_of(&trace, step).iter().find(|each| matches!(each.area, Area::Global(_))) {
@@ -140,17 +156,18 @@ fn is_hashed(run: &[Addresses], op: usize) -> bool {
     4 * distinct.len() as u64 > 3 * RUN_BLOCKS && (RUN_BLOCKS / 4..3 * RUN_BLOCKS / 4).contains(&backwards)
 }
 
-/// By operation; `None` for one that the first warp does not execute.
+/// By operation; `None` for one that is not reached in the first trips of its loops.
 pub fn motions(
     tracer: &Tracer,
     code: &Code,
-    block: [u64; 3],
+    (block, recorded): ([u64; 3], &Trace),
     launch: &KernelLaunch,
     is_from_data: &[bool],
 ) -> Vec<Option<Motion>> {
     let grid = launch.grid.map(u64::from);
     let threads = launch.block.map(u64::from).iter().product();
-    let trace = |block| first_addresses(tracer, code, block);
+    let warps = warps_needed(recorded);
+    let trace = |block| first_addresses(tracer, code, block, warps);
     let prober = Prober { trace: &trace, block, grid, own: trace(block) };
     let all_slopes = [0, 1, 2].map(|axis| prober.slopes(axis));
     let run = LazyCell::new(|| prober.run());

@@ -6,7 +6,7 @@ use crate::code::Code;
 use crate::hulls::Hulls;
 use crate::indices::invent_indices;
 use crate::motion::{Motion, motions};
-use picojoule_ptx::{Area, Counts, Excerpt, Request, RunError, Step, Trace, Tracer, Traffic};
+use picojoule_ptx::{Area, Counts, Excerpt, Request, RunError, Span, Step, Trace, Tracer, Traffic};
 
 /// Of all the blocks that an SM holds at once, in warp instructions.
 const WANTED_STEPS: f64 = 200_000.0;
@@ -27,10 +27,14 @@ pub struct Sample {
     pub weights: Vec<f64>,
     /// By operation: the sectors that the launch was counted to touch, over those that the weighted trace gives.
     pub sector_scales: Vec<f64>,
+    /// The same for the wavefronts of shared memory.
+    pub wavefront_scales: Vec<f64>,
     /// `None` unless the blocks differ.
     pub longest: Option<LongestBlock>,
     /// By operation.
     pub motions: Vec<Option<Motion>>,
+    /// What the whole of the recorded block reaches. Empty if none of its loops was cut short.
+    pub spans: Vec<Span>,
     /// Empty where every access moves plainly.
     pub hulls: Hulls,
     /// Of the launch's instructions, those whose code the block ran.
@@ -116,20 +120,26 @@ fn longest(tracer: &Tracer, code: &Code, grid: [u64; 3], traced: &[f64]) -> Opti
     long.into_iter().max_by(|a, b| a.ratio.total_cmp(&b.ratio))
 }
 
-/// Addresses that depend on data are guessed at more crudely by a count than by the trace, so those keep the trace's.
-fn sector_scales(trace: &Trace, code: &Code, counts: &Counts, traced: &[f64], is_from_data: &[bool]) -> Vec<f64> {
-    let mut sectors = vec![0.0; code.ops.len()];
+/// By operation: the sectors, or the wavefronts of shared memory, that were counted over those of the weighted trace.
+/// Addresses that depend on data are guessed at more crudely by a count, so those keep the trace's.
+fn scales(trace: &Trace, code: &Code, counts: &Counts, is_from_data: &[bool], is_shared: bool) -> Vec<f64> {
+    let cost = |request: &Request| match request.area {
+        Area::Shared if is_shared => f64::from(request.wavefronts),
+        Area::Global(_) if !is_shared => request.sectors.len() as f64,
+        _ => 0.0,
+    };
+    let mut costs = vec![0.0; code.ops.len()];
     for step in trace.warps.iter().flatten() {
-        let global = requests_of(trace, step).iter().filter(|request| matches!(request.area, Area::Global(_)));
-        sectors[step.site as usize] += global.map(|request| request.sectors.len() as f64).sum::<f64>();
+        costs[step.site as usize] += requests_of(trace, step).iter().map(cost).sum::<f64>();
     }
+    let traced = executions(trace, code);
     let mut scales = vec![1.0; code.ops.len()];
-    for (at, op) in code.ops.iter().enumerate().filter(|(at, _)| sectors[*at] > 0.0 && !is_from_data[*at]) {
+    for (at, op) in code.ops.iter().enumerate().filter(|(at, _)| costs[*at] > 0.0 && !is_from_data[*at]) {
         let own = counts.accesses.iter().filter(|access| std::ptr::eq(access.instruction, op.instruction));
-        let counted: f64 =
-            own.filter(|access| access.traffic != Traffic::Shared).map(|access| access.cost as f64).sum();
+        let alike = own.filter(|access| (access.traffic == Traffic::Shared) == is_shared);
+        let counted: f64 = alike.map(|access| access.cost as f64).sum();
         if counted > 0.0 {
-            scales[at] = counted / (op.warps * sectors[at] / traced[at]);
+            scales[at] = counted / (op.warps * costs[at] / traced[at]);
         }
     }
     scales
@@ -172,13 +182,17 @@ impl Sample {
         }
         let Recording { block, trace, most_trips, .. } = best.unwrap_or_default();
         let traced = executions(&trace, code);
-        let motions = motions(&tracer, code, block, subject.launch, &is_from_data);
+        let motions = motions(&tracer, code, (block, &trace), subject.launch, &is_from_data);
         let is_irregular = |motion: &Motion| !motion.is_plain() && !motion.is_scattered;
         let has_irregular = motions.iter().flatten().any(is_irregular);
+        let is_cut = code.loops.iter().any(|own| own.trips > most_trips as f64);
+        let counted = if is_cut { tracer.spans(block, MOST_COUNTING_STEPS) } else { None };
         Ok(Self {
+            spans: counted.map(|(spans, _)| spans).unwrap_or_default(),
             hulls: if has_irregular { Hulls::around(&tracer, block, grid) } else { Hulls::default() },
             weights: weights(code.ops.iter().map(|op| op.warps / blocks), &traced),
-            sector_scales: sector_scales(&trace, code, counts, &traced, &is_from_data),
+            sector_scales: scales(&trace, code, counts, &is_from_data, false),
+            wavefront_scales: scales(&trace, code, counts, &is_from_data, true),
             seen_share: seen_share(&trace, code),
             longest: longest(&tracer, code, grid, &traced),
             motions,

@@ -313,10 +313,14 @@ impl<'a> Sm<'a> {
     /// Lets a block's warps past their barrier, if all that still run are there.
     fn release(&mut self, block: usize, now: f64) {
         if self.blocks[block].at_barrier.len() == self.blocks[block].running {
-            for id in std::mem::take(&mut self.blocks[block].at_barrier) {
+            let waiting = std::mem::take(&mut self.blocks[block].at_barrier);
+            // They also wait for the trips that were cut from the slowest one's loops.
+            let slowest_cycles = waiting.iter().map(|&id| self.warps[id].whole_cycles).fold(0.0, f64::max);
+            for id in waiting {
                 let free = &mut self.warps[id].free;
                 free.until = free.until.max(now) + BARRIER_CYCLES;
                 self.enqueue(id);
+                self.warps[id].whole_cycles = self.warps[id].whole_cycles.max(slowest_cycles);
             }
         }
     }

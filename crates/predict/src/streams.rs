@@ -1,7 +1,8 @@
 //! The sample's global accesses, gathered by buffer and motion, and how much a run of blocks touches with each.
 
 use crate::code::Code;
-use crate::hulls::Hull;
+use crate::hulls::{self, Hull};
+use crate::l1::SECTOR_BYTES;
 use crate::motion::{Motion, RUN_BLOCKS};
 use crate::sample::Sample;
 use picojoule_ptx::{Area, Request, Traffic};
@@ -25,6 +26,8 @@ pub struct Stream {
     pub fetches: Vec<(u32, u64)>,
     /// That one whole block touches.
     pub block_bytes: f64,
+    /// Of the sectors that are new in the sample, the share that stands for repeats.
+    pub repeated_share: f64,
     /// For each axis: its length, and the share of those that the next block along it adds.
     pub axes: Vec<(f64, f64)>,
     /// Where it follows no line: the bytes of a run of blocks, and of all.
@@ -138,7 +141,7 @@ fn streams_through_a_pointer(request: &Request) -> bool {
         && request.distinct_addresses / 4 >= request.lines
 }
 
-/// Each request's stream and weight. An access that the first warp never makes moves as another to its buffer does.
+/// Each request's stream and weight. An access whose motion is not known moves as another to its buffer does.
 pub fn keys(sample: &Sample) -> Vec<Option<(Key, f64)>> {
     let trace = &sample.trace;
     let requests = global_requests(sample);
@@ -166,13 +169,38 @@ pub fn keys(sample: &Sample) -> Vec<Option<(Key, f64)>> {
     keys
 }
 
-/// Of the accesses to each side of each buffer.
-pub fn hulls(sample: &Sample, code: &Code, keys: &[Option<(Key, f64)>]) -> BTreeMap<(Option<usize>, bool), Hull> {
-    let mut sites: BTreeMap<_, BTreeSet<usize>> = BTreeMap::new();
-    for request in global_requests(sample) {
-        if let Some((key, _)) = keys[request.number] {
-            sites.entry((key.region, key.is_written)).or_default().insert(code.ops[request.op].site);
+/// A buffer's region, and whether it is written.
+pub type Side = (Option<usize>, bool);
+
+/// The sites that access each side, and the bytes that one whole block asks of it.
+fn sides(sample: &Sample, code: &Code, keys: &[Option<(Key, f64)>]) -> BTreeMap<Side, (BTreeSet<usize>, f64)> {
+    let mut sides: BTreeMap<Side, (BTreeSet<usize>, f64)> = BTreeMap::new();
+    for request in global_requests(sample).into_iter().filter(|request| !code.ops[request.op].is_removed) {
+        if let Some((key, weight)) = keys[request.number] {
+            let (sites, bytes) = sides.entry((key.region, key.is_written)).or_default();
+            sites.insert(code.ops[request.op].site);
+            *bytes += weight * sample.trace.requests[request.number].sectors.len() as f64 * SECTOR_BYTES;
         }
     }
-    sites.into_iter().filter_map(|(side, own)| Some((side, sample.hulls.of(|site| own.contains(&site))?))).collect()
+    sides
+}
+
+pub fn hulls(sample: &Sample, code: &Code, keys: &[Option<(Key, f64)>]) -> BTreeMap<Side, Hull> {
+    let hull = |sites: BTreeSet<usize>| sample.hulls.of(|site| sites.contains(&site));
+    sides(sample, code, keys).into_iter().filter_map(|(side, (sites, _))| Some((side, hull(sites)?))).collect()
+}
+
+/// A loop that goes over the same data again is new only in its first trip, which a cut sample weighs too much.
+pub fn take_off_repeats(all: &mut BTreeMap<Key, Stream>, sample: &Sample, code: &Code, keys: &[Option<(Key, f64)>]) {
+    for (side, (sites, asked_bytes)) in sides(sample, code, keys) {
+        let Some(new_share) = hulls::new_share(&sample.spans, |site| sites.contains(&site)) else { continue };
+        let own = all.iter_mut().filter(|(key, _)| (key.region, key.is_written) == side);
+        let own: Vec<&mut Stream> = own.map(|(_, stream)| stream).collect();
+        let seeming_bytes: f64 = own.iter().map(|stream| stream.block_bytes).sum();
+        let kept = (new_share * asked_bytes / seeming_bytes).min(1.0);
+        for stream in own {
+            stream.block_bytes *= kept;
+            stream.repeated_share = 1.0 - kept;
+        }
+    }
 }

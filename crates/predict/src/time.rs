@@ -340,6 +340,7 @@ pub fn time<'m>(
     let room = Room {
         grid: subject.launch.grid.map(f64::from),
         resident_blocks: blocks.min(resident as f64 * sms),
+        resident_per_sm: resident as f64,
         l1_bytes: (profile.l1_kib * 1024.0 - carved_bytes as f64).max(LEAST_L1_BYTES),
         l2_bytes: profile.l2_mib * f64::from(1 << 20),
         safe_l2_bytes: profile.l2_mib * f64::from(1 << 20) * profile.safe_l2_share(),

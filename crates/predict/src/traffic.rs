@@ -264,11 +264,20 @@ fn retried(request: &Request, rounds: f64, profile: &DeviceProfile) -> Served {
 
 /// What one thread touches of its stack, which has `declared_bytes`.
 fn stack_bytes(sample: &Sample, declared_bytes: f64) -> f64 {
-    let mut cells = FxHashMap::default();
+    let mut by_op: FxHashMap<usize, FxHashMap<u64, u8>> = FxHashMap::default();
     for step in sample.steps() {
         for request in requests_of(&sample.trace, step).iter().filter(|request| request.area == Area::Local) {
             let (Some(address), 1) = (request.first_address, request.distinct_addresses) else { return declared_bytes };
-            cells.entry(address).or_insert(f64::from(request.lane_bytes) * sample.weights[step.site as usize].max(1.0));
+            by_op.entry(step.site as usize).or_default().insert(address, request.lane_bytes);
+        }
+    }
+    let mut cells: FxHashMap<u64, f64> = FxHashMap::default();
+    for (at, own) in by_op {
+        // One that has not moved on in every recorded trip has come round, and reaches nothing new later.
+        let weight = if own.len() as u64 >= sample.most_trips { sample.weights[at].max(1.0) } else { 1.0 };
+        for (address, bytes) in own {
+            let cell = cells.entry(address).or_default();
+            *cell = cell.max(f64::from(bytes) * weight);
         }
     }
     cells.values().sum::<f64>().min(declared_bytes)
@@ -303,16 +312,17 @@ fn queued_operations(op: &Op, request: &Request, lanes: u8) -> f64 {
     if is_summed { 1.0 } else { lanes.into() }
 }
 
-/// `sector_scale` is the operation's, of [`Sample::sector_scales`].
-fn add_request(total: &mut Totals, op: &Op, request: &Request, served: &Served, times: f64, sector_scale: f64) {
+/// `scale` is the operation's, of [`Sample::sector_scales`] or [`Sample::wavefront_scales`].
+fn add_request(total: &mut Totals, op: &Op, request: &Request, served: &Served, times: f64, scale: f64) {
+    let passing_times = if request.area == Area::Shared { times * scale } else { times };
     total.level = total.level.max(Some(first_level(request.area)));
-    total.pipe_cycles += times * served.pipe_cycles;
+    total.pipe_cycles += passing_times * served.pipe_cycles;
     total.lane_words = op.widened_bytes.unwrap_or(request.lane_bytes).div_ceil(4).into();
     let passes = wavefronts(op, request);
-    total.wavefronts += times * passes;
-    total.needed_wavefronts += times * passes.min(total.lane_words);
+    total.wavefronts += passing_times * passes;
+    total.needed_wavefronts += times.min(passing_times) * passes.min(total.lane_words);
     total.latency_cycles += times * served.latency_cycles / op.warps.max(1.0);
-    let times = if request.area == Area::Local { times } else { times * sector_scale };
+    let times = if request.area == Area::Local { times } else { times * scale };
     total.sectors +=
         times * if request.area == Area::Local { local_sectors(request) } else { request.sectors.len() as f64 };
     total.l2_bytes += times * served.l2_bytes;
@@ -358,7 +368,7 @@ pub fn follow(
     let lacking_bytes: f64 = totals.iter().map(|total| total.l2_bytes).sum();
     let buffers = trace.regions.iter().filter(|region| region.is_global);
     let buffer_bytes: f64 = buffers.map(|buffer| buffer.bytes as f64).sum();
-    let resident = (room.resident_blocks / f64::from(profile.sm_count)).ceil();
+    let resident = room.resident_per_sm;
     let lookups = l1::look_up(code, sample, room.l1_bytes / resident);
     let fates = l2::fates(code, sample, counts, &lookups, room, lacking_bytes.min(buffer_bytes));
     // What the sample lacks is taken to fetch no byte of the buffers from DRAM twice.
@@ -398,7 +408,8 @@ pub fn follow(
                 0.0 => server.serve(op, request, &lookups.all[number], fate),
                 rounds => retried(request, rounds, profile),
             };
-            add_request(total, op, request, &served[number], times, sample.sector_scales[step.site as usize]);
+            let scales = if request.area == Area::Shared { &sample.wavefront_scales } else { &sample.sector_scales };
+            add_request(total, op, request, &served[number], times, scales[step.site as usize]);
             if op.kind == Kind::Atomic && matches!(request.area, Area::Global(_)) {
                 let in_buffer = fate.buffer_bytes / SECTOR_BYTES * f64::from(request.distinct_addresses.min(8));
                 let addresses = common.get(&step.site).copied().unwrap_or(in_buffer).max(1.0);

@@ -1,6 +1,6 @@
 //! One block's instructions and addresses, warp by warp, for a model of time.
 
-use crate::machine::{Machine, Mode, Recorder};
+use crate::machine::{Machine, Mode, Recorder, Stream};
 use crate::program::{Program, Space};
 use crate::{Function, KernelLaunch, Module, Override, RunError, Traffic, check};
 use std::collections::{BTreeMap, BTreeSet};
@@ -118,6 +118,10 @@ pub struct Span {
     pub region: Option<usize>,
     /// The first address, and the one after the last.
     pub bytes: (i128, i128),
+    /// That it asks for.
+    pub sectors: f64,
+    /// At most so many of those differ.
+    pub distinct_sectors: f64,
 }
 
 /// A kernel that is ready to be recorded.
@@ -157,8 +161,14 @@ impl<'m> Tracer<'m> {
     pub fn spans(&self, block: [u64; 3], most_steps: u64) -> Option<(Vec<Span>, u64)> {
         let machine = self.counted(block, most_steps)?;
         let global = machine.ledger.page.streams.iter().filter(|(stream, _)| stream.traffic != Traffic::Shared);
-        let spans =
-            global.map(|(stream, requests)| Span { site: stream.site, region: stream.region, bytes: requests.span });
+        let spans = global.map(|(stream, requests)| {
+            let sectors = requests.costs[0] as f64;
+            // The bytes of a request that fills no sector do not say how many sectors it shares.
+            let is_wide = requests.least > requests.count;
+            let new_share = if is_wide { requests.distinct_bytes as f64 / (32.0 * requests.least as f64) } else { 1.0 };
+            let Stream { site, region, .. } = *stream;
+            Span { site, region, bytes: requests.span, sectors, distinct_sectors: sectors * new_share }
+        });
         Some((spans.collect(), machine.steps))
     }
 

@@ -1,5 +1,6 @@
 // Ways of writing a kernel whose time follows from its bytes or its operations.
 #include <cuda_fp16.h>
+#include <mma.h>
 #define KERNEL extern "C" __global__ void
 #define GLOBAL_X (blockIdx.x * blockDim.x + threadIdx.x)
 
@@ -151,4 +152,54 @@ KERNEL looked_up(const unsigned *in, float *out, int mask) {
     float sum = 0;
     for (int digit = 0; digit < 8; digit++) sum += codebook[in[GLOBAL_X] >> 4 * digit & mask];
     out[GLOBAL_X] = sum;
+}
+
+KERNEL over_and_over(const float *in, float *out, int passes, int rows) {
+    float sum = 0;
+    for (int pass = 0; pass < passes; pass++)
+        for (int row = 0; row < rows; row++) sum = sum * 0.9f + in[(blockIdx.x * rows + row) * 256 + threadIdx.x];
+    out[GLOBAL_X] = sum;
+}
+
+KERNEL after_a_header(const float *in, float *out, int rows) {
+    float sum = in[0];
+    if (threadIdx.x >= 32)
+        for (int row = 0; row < rows; row++) sum += in[(blockIdx.x * rows + row) * 256 + threadIdx.x];
+    out[GLOBAL_X] = sum;
+}
+
+KERNEL in_turns(float *values, int trips) {
+    float value = values[GLOBAL_X];
+    for (int turn = 0; turn < 8; turn++) {
+        if (threadIdx.x / 32 == turn)
+            for (int i = 0; i < trips; i++) value = value * value + 0.5f;
+        __syncthreads();
+    }
+    values[GLOBAL_X] = value;
+}
+
+KERNEL roomy_stack(float *out, int trips, int used) {
+    float stack[256], sum = 0;
+    for (int i = 0; i < used; i++) stack[i] = i * threadIdx.x;
+    for (int i = 0; i < trips; i++) sum += stack[i & (used - 1)];
+    out[GLOBAL_X] = sum;
+}
+
+KERNEL late_conflicts(float *out, int trips, int from) {
+    __shared__ volatile float tile[8192];
+    float sum = 0;
+    for (int i = 0; i < trips; i++) sum += tile[i < from ? threadIdx.x : 32 * threadIdx.x];
+    out[GLOBAL_X] = sum;
+}
+
+KERNEL fragments(const signed char *in, int *out, int trips) {
+    using namespace nvcuda::wmma;
+    fragment<matrix_a, 16, 16, 16, signed char, row_major> left;
+    fragment<matrix_b, 16, 16, 16, signed char, col_major> right;
+    fragment<accumulator, 16, 16, 16, int> sums;
+    load_matrix_sync(left, in, 16);
+    load_matrix_sync(right, in, 16);
+    fill_fragment(sums, 0);
+    for (int i = 0; i < trips; i++) mma_sync(sums, left, right, sums);
+    store_matrix_sync(out, sums, 16, mem_row_major);
 }

@@ -219,3 +219,42 @@ fn a_constant_table_is_replayed_only_for_the_entries_that_its_mask_allows() {
     assert!((2.0..8.0).contains(&(time_s(&sixteen) / time_s(&two))));
     assert!(two["assumptions"].to_string().contains("addresses depend on data"));
 }
+
+#[test]
+fn tiles_that_outgrow_l2_come_from_dram_in_every_pass_and_for_every_warp() {
+    let again = predict("over_and_over", "h100", &format!("--grid 1056 {BUFFERS} --arg i32:100 --arg i32:200"));
+    assert_near(&bytes(&again, "dram").into(), 21.6e9, 2e9);
+    let later_warps = predict("after_a_header", "h100", &format!("--grid 1056 {BUFFERS} --arg i32:200"));
+    assert_near(&bytes(&later_warps, "dram").into(), 189e6, 20e6);
+}
+
+#[test]
+fn what_warps_do_in_turn_adds_up() {
+    let found = predict("in_turns", "h100", "--grid 132 --block 256 --arg buf:f32:33792 --arg i32:100000");
+    let chain_s = 8.0 * 1e5 * 4.0 / 1.98e9;
+    assert!((1.0..1.5).contains(&(time_s(&found) / chain_s)), "{}", time_s(&found));
+}
+
+#[test]
+fn only_the_used_part_of_a_stack_takes_room() {
+    let found =
+        predict("roomy_stack", "h100", "--grid 132 --block 1024 --arg buf:f32:135168 --arg i32:10000 --arg i32:16");
+    assert!(bytes(&found, "l2") < 0.01 * bytes(&found, "local"));
+}
+
+#[test]
+fn conflicts_count_in_whichever_trip_they_come() {
+    let [always_s, late_s] = [0, 1000].map(|from| {
+        let launch = format!("--grid 528 --block 256 --arg buf:f32:135168 --arg i32:10000 --arg i32:{from}");
+        time_s(&predict("late_conflicts", "h100", &launch))
+    });
+    assert!((0.75..1.0).contains(&(late_s / always_s)), "{late_s} {always_s}");
+}
+
+#[test]
+fn a_loop_of_wmma_is_counted_once_however_ptxas_unrolls_it() {
+    let found =
+        predict("fragments", "a100", "--grid 108 --block 1024 --arg buf:u8:256 --arg buf:i32:256 --arg i32:10000");
+    let peak_s = 108.0 * 32.0 * 10000.0 * 8192.0 / 624e12;
+    assert_near(&found["time_s"], peak_s, 0.2 * peak_s);
+}

@@ -29,7 +29,7 @@ mod warp;
 mod watch;
 
 pub use assume::{Doubts, Guess};
-pub use ledger::{Requests, Traffic};
+pub use ledger::{Requests, Stream, Traffic};
 pub use memory::{LARGEST_SPELLED_BYTES, Memory};
 pub use record::Recorder;
 pub use watch::{Seen, Sighting};
