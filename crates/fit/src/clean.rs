@@ -2,7 +2,7 @@
 
 use crate::FitError;
 use crate::breaks::clearest_break;
-use crate::design::{CREEP, Design, FAST_LEAKAGE, Load, Prior};
+use crate::design::{CREEP, Design, FAST_LEAKAGE, LEAKAGE_CURVATURE, Load, Prior};
 use crate::effects::{Effect, LIGHT_LOADS_W};
 use crate::hidden::{Burden, HiddenLoad, Scales};
 use crate::loads::load;
@@ -41,6 +41,8 @@ const UNSEEN_ERROR_W: f64 = 2.0;
 const UNSEEN_ERROR_SHARE: f64 = 0.25;
 /// Leakage is held at no less than this share of its prior's mean.
 const LEAST_HELD_SHARE: f64 = 0.6;
+/// For a card that may be leaky, the priors of leakage are this many times as wide.
+const LEAKY_WIDENING: f64 = 5.0;
 
 pub struct Solved<'a> {
     pub design: Design<'a>,
@@ -90,11 +92,23 @@ pub struct Cleaned<'a> {
     pub hidden_load: Option<HiddenLoad>,
 }
 
+/// One way of cleaning a run, and the leakage that it found before any was assumed.
+struct Attempt<'a> {
+    cleaned: Cleaned<'a>,
+    fitted_w_per_c: f64,
+}
+
 /// Some effects go by the work's watts, which are known only from a fit. So each solution also renews those.
 fn solve<'a>(run: &'a Run, seen: &mut Observations<'a>, earlier: Option<&Solved>) -> Result<Solved<'a>, FitError> {
     let loads: Vec<_> = seen.used.iter().map(|each| load(each, seen, run)).collect();
     let mut design = Design::new(&loads, &run.info.method.fit);
     design.ripples = seen.ripples;
+    let stray_heat = design.effects.get(&Effect::StrayHeat).copied();
+    for unknown in [FAST_LEAKAGE, LEAKAGE_CURVATURE].into_iter().chain(stray_heat) {
+        if let Some(prior) = design.unknowns[unknown].prior.as_mut().filter(|_| seen.may_be_leaky) {
+            prior.deviation *= LEAKY_WIDENING;
+        }
+    }
     if let Some(mean) = seen.held_leakage_w_per_c {
         design.unknowns[FAST_LEAKAGE].prior = Some(Prior { mean, deviation: HELD_W_PER_C });
     }
@@ -195,7 +209,7 @@ fn without_hidden_load<'a>(
     Ok(Cleaned { solved, hidden_load: Some(load) })
 }
 
-pub fn solve_until_clean<'a>(run: &'a Run, seen: &mut Observations<'a>) -> Result<Cleaned<'a>, FitError> {
+fn attempt<'a>(run: &'a Run, seen: &mut Observations<'a>) -> Result<Attempt<'a>, FitError> {
     let mut solved = solve(run, seen, None)?;
     for _ in 0..RENEWALS {
         seen.reads_light_loads_right |= solved.shows_no_light_load_error();
@@ -204,6 +218,7 @@ pub fn solve_until_clean<'a>(run: &'a Run, seen: &mut Observations<'a>) -> Resul
     let solved = with_steps(run, seen, solved)?;
     let Cleaned { mut solved, hidden_load } = without_hidden_load(run, seen, solved)?;
     solved = with_steps(run, seen, solved)?;
+    let fitted_w_per_c = solved.solution.values[FAST_LEAKAGE];
     solved = with_wander(run, seen, solved)?;
     for _ in 0..MOST_OUTLIER_ROUNDS {
         let outliers = solved.solution.outvoted(&solved.design, &run.info.method.fit);
@@ -216,12 +231,33 @@ pub fn solve_until_clean<'a>(run: &'a Run, seen: &mut Observations<'a>) -> Resul
         let without = solve(run, seen, Some(&solved))?;
         solved = with_steps(run, seen, without)?;
     }
-    if seen.may_wander() {
-        solved.solution.add_doubt(FAST_LEAKAGE, run.info.method.fit.leakage_deviation_w_per_c);
-    }
     let loads: Vec<_> = seen.mixes.iter().map(|each| load(each, seen, run)).collect();
     for (mix, load) in seen.mixes.iter_mut().zip(&loads) {
         solved.renew_work(mix, load);
     }
-    Ok(Cleaned { solved, hidden_load })
+    Ok(Attempt { cleaned: Cleaned { solved, hidden_load }, fitted_w_per_c })
+}
+
+/// A hot card can leak several times as much as the prior expects, and its warming then passes for a disturbance.
+/// So where leakage strains its prior, a wider one is tried, and is believed if it leaves nothing unexplained.
+pub fn solve_until_clean<'a>(run: &'a Run, seen: &mut Observations<'a>) -> Result<Cleaned<'a>, FitError> {
+    let settings = &run.info.method.fit;
+    let mut as_leaky = Observations { may_be_leaky: true, ..seen.clone() };
+    let Attempt { mut cleaned, mut fitted_w_per_c } = attempt(run, seen)?;
+    let mut doubt_w_per_c = settings.leakage_deviation_w_per_c;
+    if fitted_w_per_c > settings.leakage_w_per_c + doubt_w_per_c && cleaned.hidden_load.is_none() {
+        let other = attempt(run, &mut as_leaky)?;
+        if !as_leaky.may_wander() && other.cleaned.hidden_load.is_none() {
+            *seen = as_leaky;
+            return Ok(other.cleaned);
+        }
+        fitted_w_per_c = other.fitted_w_per_c;
+        seen.is_leakage_in_dispute = seen.may_wander();
+    }
+    if let Some(held_w_per_c) = seen.held_leakage_w_per_c {
+        // Nothing shows whether the card leaks that much or was disturbed, so the intervals must reach both.
+        doubt_w_per_c = doubt_w_per_c.max((fitted_w_per_c - held_w_per_c) / 2.0);
+        cleaned.solved.solution.add_doubt(FAST_LEAKAGE, doubt_w_per_c);
+    }
+    Ok(cleaned)
 }

@@ -77,7 +77,7 @@ impl Observation<'_> {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Observations<'a> {
     pub used: Vec<Observation<'a>>,
     /// The mixed kernels, which test the fit.
@@ -93,6 +93,10 @@ pub struct Observations<'a> {
     pub breaks: Vec<f64>,
     /// What leakage is held at, once the floor has a free course through the run.
     pub held_leakage_w_per_c: Option<f64>,
+    /// The card may leak far more than a usual one, so the priors of leakage are wider.
+    pub may_be_leaky: bool,
+    /// Leakage is held far below what the run seems to show.
+    pub is_leakage_in_dispute: bool,
     /// The ladders have shown that the sensor errs little at light loads.
     pub reads_light_loads_right: bool,
     pub lost_to_gaps: usize,

@@ -139,7 +139,10 @@ fn why_repeat(model: &Model, causes: &[(&Row, Option<Cause>)]) -> Option<String>
     let may_be_the_load = model.hidden_load.is_some_and(|load| lasting_w.abs() > load.watts / 2.0);
     let is_floor_lost = may_be_the_load || keeps_stepping(model);
     if is_floor_lost || was_disturbed && is_vague {
-        return Some("the card's power moved for no known reason, such as a load that NVML does not list.".into());
+        let heat = if model.observations.is_leakage_in_dispute { " If the card runs hot, cool it better." } else { "" };
+        return Some(format!(
+            "the card's power moved for no known reason, such as a load that NVML does not list.{heat}"
+        ));
     }
     if let Some(shift) = largest_gain_shift(model).filter(|shift| *shift > MOST_GAIN_SHIFT) {
         let percent = 100.0 * shift;

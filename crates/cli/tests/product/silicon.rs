@@ -195,3 +195,26 @@ fn plateaus_are_lengthened_on_a_card_that_settles_slowly_and_on_no_other() {
 fn a_rig_that_is_not_built_in_gets_the_names_of_those_that_are() {
     fails(&mut Workdir::new().command("sweep --rig sim:b200"), 2, "sim:h100, sim:h200, sim:rtx-3090", "--rig");
 }
+
+#[test]
+fn a_hot_card_that_leaks_much_gives_a_right_table_or_none() {
+    let workdir = Workdir::new();
+    let changes = [
+        ("ambient_c = 30.0", "ambient_c = 40.0"),
+        ("fast_c_per_w = 0.035", "fast_c_per_w = 0.05"),
+        ("slow_c_per_w = 0.04", "slow_c_per_w = 0.08"),
+        ("leakage_at_50c_w = 25.0", "leakage_at_50c_w = 40.0"),
+        ("leakage_doubles_every_c = 30.0", "leakage_doubles_every_c = 25.0"),
+    ];
+    workdir.write_rig_like("sim-h100", &changes);
+    let mut usable = 0;
+    for seed in [2, 4, 5] {
+        let run = format!("run-{seed}");
+        let mut sweep = workdir.command(&format!("sweep --rig rig.toml --profile quick --seed {seed} --out {run}"));
+        if sweep.output().unwrap().status.success() {
+            assert!((median(workdir.ratios(&run)) - 1.0).abs() < 0.03, "{seed}");
+            usable += 1;
+        }
+    }
+    assert!(usable > 0);
+}
