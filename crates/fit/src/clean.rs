@@ -43,6 +43,10 @@ const UNSEEN_ERROR_SHARE: f64 = 0.25;
 const LEAST_HELD_SHARE: f64 = 0.6;
 /// For a card that may be leaky, the priors of leakage are this many times as wide.
 const LEAKY_WIDENING: f64 = 5.0;
+/// A cooler card needs the usual prior: with the wide one, a real H200 at 51 °C seems to leak 3.3 W for a degree.
+const HOT_C: f64 = 65.0;
+/// Leakage that came out this far above its prior cannot simply be replaced by that.
+const DISPUTING_DEVIATIONS: f64 = 3.0;
 
 pub struct Solved<'a> {
     pub design: Design<'a>,
@@ -239,25 +243,29 @@ fn attempt<'a>(run: &'a Run, seen: &mut Observations<'a>) -> Result<Attempt<'a>,
 }
 
 /// A hot card can leak several times as much as the prior expects, and its warming then passes for a disturbance.
-/// So where leakage strains its prior, a wider one is tried, and is believed if it leaves nothing unexplained.
+/// So a wider prior is tried for such a run, and is believed if it leaves nothing unexplained.
 pub fn solve_until_clean<'a>(run: &'a Run, seen: &mut Observations<'a>) -> Result<Cleaned<'a>, FitError> {
     let settings = &run.info.method.fit;
-    let mut as_leaky = Observations { may_be_leaky: true, ..seen.clone() };
-    let Attempt { mut cleaned, mut fitted_w_per_c } = attempt(run, seen)?;
+    let as_leaky = seen
+        .temperature_c
+        .filter(|degrees| *degrees >= HOT_C)
+        .map(|_| Observations { may_be_leaky: true, ..seen.clone() });
+    let Attempt { mut cleaned, fitted_w_per_c } = attempt(run, seen)?;
+    let Some(held_w_per_c) = seen.held_leakage_w_per_c else { return Ok(cleaned) };
     let mut doubt_w_per_c = settings.leakage_deviation_w_per_c;
-    if fitted_w_per_c > settings.leakage_w_per_c + doubt_w_per_c && cleaned.hidden_load.is_none() {
+    let is_strained = fitted_w_per_c > settings.leakage_w_per_c + doubt_w_per_c;
+    if let Some(mut as_leaky) = as_leaky.filter(|_| is_strained && cleaned.hidden_load.is_none()) {
         let other = attempt(run, &mut as_leaky)?;
         if !as_leaky.may_wander() && other.cleaned.hidden_load.is_none() {
             *seen = as_leaky;
             return Ok(other.cleaned);
         }
-        fitted_w_per_c = other.fitted_w_per_c;
-        seen.is_leakage_in_dispute = seen.may_wander();
-    }
-    if let Some(held_w_per_c) = seen.held_leakage_w_per_c {
         // Nothing shows whether the card leaks that much or was disturbed, so the intervals must reach both.
-        doubt_w_per_c = doubt_w_per_c.max((fitted_w_per_c - held_w_per_c) / 2.0);
-        cleaned.solved.solution.add_doubt(FAST_LEAKAGE, doubt_w_per_c);
+        doubt_w_per_c = doubt_w_per_c.max((other.fitted_w_per_c - held_w_per_c) / 2.0);
+        seen.is_leakage_in_dispute = true;
     }
+    let credible_w_per_c = settings.leakage_w_per_c + DISPUTING_DEVIATIONS * settings.leakage_deviation_w_per_c;
+    seen.is_leakage_in_dispute |= fitted_w_per_c > credible_w_per_c;
+    cleaned.solved.solution.add_doubt(FAST_LEAKAGE, doubt_w_per_c);
     Ok(cleaned)
 }

@@ -138,7 +138,7 @@ fn why_repeat(model: &Model, causes: &[(&Row, Option<Cause>)]) -> Option<String>
     let lasting_w: f64 = steps_w.iter().sum();
     let may_be_the_load = model.hidden_load.is_some_and(|load| lasting_w.abs() > load.watts / 2.0);
     let is_floor_lost = may_be_the_load || keeps_stepping(model);
-    if is_floor_lost || was_disturbed && is_vague {
+    if is_floor_lost || model.observations.is_leakage_in_dispute || was_disturbed && is_vague {
         let heat = if model.observations.is_leakage_in_dispute { " If the card runs hot, cool it better." } else { "" };
         return Some(format!(
             "the card's power moved for no known reason, such as a load that NVML does not list.{heat}"

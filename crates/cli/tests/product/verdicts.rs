@@ -33,12 +33,12 @@ fn a_load_that_keeps_coming_back_is_found_and_left_out() {
 
 #[test]
 fn the_heat_of_a_slow_load_does_not_pass_for_leakage() {
-    // The first also makes the floor step six times, so that sweep is to be repeated.
-    for (status, pattern) in [
-        (1, "'hidden-load'; for_s = 10; every_s = 70; size = 6"),
-        (0, "'creeping-load'; for_s = 48; every_s = 71; size = 26"),
-    ] {
-        let (workdir, table, text) = sweep_through(status, &format!("at_s = 5; kind = {pattern}"));
+    // The first makes the floor step six times, and the second cannot be told from a card that leaks much.
+    // So both sweeps are to be repeated.
+    for pattern in
+        ["'hidden-load'; for_s = 10; every_s = 70; size = 6", "'creeping-load'; for_s = 48; every_s = 71; size = 26"]
+    {
+        let (workdir, table, text) = sweep_through(1, &format!("at_s = 5; kind = {pattern}"));
         assert!(table.board.fast_leakage_w_per_c.unwrap().value < 0.7, "{text}");
         assert!(workdir.coverage("run", 1.0) > 0.85, "{text}");
     }
