@@ -5,6 +5,8 @@ use picojoule_ptx::Trace;
 
 /// Code that a block runs this many times as often as the average block is rare.
 const RARE: f64 = 4.0;
+/// Rare code that is this share of the launch all the same is no mark against the block that runs it.
+const WEIGHTY_SHARE: f64 = 0.1;
 /// Binary 0101...: a third of the way through each power of two.
 const THIRDS: u64 = u64::MAX / 3;
 
@@ -32,15 +34,20 @@ pub fn likeness(trace: &Trace, code: &Code, blocks: f64) -> f64 {
     }
     let mut matched = 0.0;
     let mut usual_steps = 0.0;
+    let mut rare_warps = 0.0;
     for (op, &(warps, threads)) in code.ops.iter().zip(&traced).filter(|(op, own)| op.warps > 0.0 && own.0 > 0.0) {
         let [own, usual] = [threads / warps, op.threads / op.warps].map(|lanes| lanes.max(1.0));
         matched += op.warps * own.min(usual) / own.max(usual);
         if warps <= RARE * op.warps / blocks {
             usual_steps += warps;
+        } else {
+            rare_warps += op.warps;
         }
     }
     let steps: f64 = traced.iter().map(|(warps, _)| warps).sum();
-    matched / code.warp_instructions().max(1.0) * usual_steps / steps.max(1.0)
+    let all_warps = code.warp_instructions().max(1.0);
+    let usual_share = if rare_warps >= WEIGHTY_SHARE * all_warps { 1.0 } else { usual_steps / steps.max(1.0) };
+    matched / all_warps * usual_share
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! How much of a launch's time rests on a branch whose way had to be guessed.
 
 use crate::code::{Code, Kind};
-use crate::time::Timing;
+use crate::time::{LAUNCH_S, Timing};
 use picojoule_ptx::{Counts, Guess, Override};
 use std::collections::BTreeMap;
 
@@ -41,8 +41,8 @@ pub fn heaviest(timing: &Timing, counts: &Counts, overrides: &BTreeMap<u32, Over
         let Some(target) = code.ops[at].target.filter(|_| !overrides.contains_key(&line)) else { continue };
         let ways = [at + 1, target].map(|start| reached(code, at, start));
         for (own, other) in [(&ways[0], &ways[1]), (&ways[1], &ways[0])] {
-            let share = (0..code.ops.len()).filter(|&op| own[op] && !other[op]).map(|op| op_shares[op]).sum();
-            all.push(GuessedBranch { line, share });
+            let share: f64 = (0..code.ops.len()).filter(|&op| own[op] && !other[op]).map(|op| op_shares[op]).sum();
+            all.push(GuessedBranch { line, share: share * (1.0 - LAUNCH_S / timing.time_s) });
         }
     }
     all.into_iter().max_by(|a, b| a.share.total_cmp(&b.share))

@@ -246,7 +246,7 @@ impl Modelled<'_> {
             }
         } else if let Some(GuessedBranch { line, share }) = self.heavy_guess {
             // No thread may go that way at all.
-            let left = 1.0 - share * (1.0 - time::LAUNCH_S / self.timing.time_s);
+            let left = 1.0 - share;
             prediction.time_low_s *= left;
             prediction.energy_low_j = prediction.energy_low_j.map(|low_j| low_j * left);
             prediction.warnings.add(PredictWarning::BranchGuessed { line });
