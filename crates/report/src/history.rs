@@ -16,6 +16,7 @@ pub const HISTORY_HEADINGS: [&str; 8] =
 const MOST_COLOURED: usize = 4;
 /// Each with how many make a day.
 const TIME_UNITS: [(&str, f64); 4] = [("Days", 1.0), ("Hours", 24.0), ("Minutes", 1440.0), ("Seconds", 86_400.0)];
+const BAND: &str = "the first figure ± 5 %";
 const OTHER_ROWS: &str = "other core rows";
 
 #[derive(Template)]
@@ -56,7 +57,14 @@ fn band(line: &Series) -> Series {
             points.extend([(start, level), (end, level), (f64::NAN, f64::NAN)]);
         }
     }
-    Series { name: "the first figure ± 5 %".into(), points }
+    Series { name: BAND.into(), points }
+}
+
+/// Several lines under one name, with nothing drawn between them.
+fn apart(name: &str, lines: impl IntoIterator<Item = Series>) -> Series {
+    let drawn = lines.into_iter().filter(|line| !line.points.is_empty());
+    let points = drawn.flat_map(|line| line.points.into_iter().chain([(f64::NAN, f64::NAN)]));
+    Series { name: name.into(), points: points.collect() }
 }
 
 fn name(point: &HistoryPoint) -> String {
@@ -76,20 +84,10 @@ fn by_driver(
         names.iter().map(|own| series(own, points, |point| pick(point).filter(|_| name(point) == *own))).collect();
     let coloured: Vec<&str> = names.iter().map(String::as_str).collect();
     // Plain NVML's watts are on a scale of their own, so no line joins them to the others.
-    let mut lines = Vec::new();
-    for is_plain in [false, true] {
-        let on_scale = |point: &HistoryPoint| pick(point).filter(|_| (point.scale == Some(Scale::Nvml)) == is_plain);
-        let own = series(y_title, points, on_scale);
-        if !own.points.is_empty() {
-            lines.push([band(&own), own]);
-        }
-    }
-    let joined = |[mut all, mut own]: [Series; 2], [band, more]: [Series; 2]| {
-        all.points.extend(band.points);
-        own.points.extend([(f64::NAN, f64::NAN)].into_iter().chain(more.points));
-        [all, own]
-    };
-    let lines = lines.into_iter().reduce(joined)?;
+    let scales = [false, true].map(|is_plain| {
+        series(y_title, points, |point| pick(point).filter(|_| (point.scale == Some(Scale::Nvml)) == is_plain))
+    });
+    let lines = [apart(BAND, scales.iter().map(band)), apart(y_title, scales.clone())];
     LineChart { x_title, y_title, spacing: Spacing::Linear, lines: &lines, dots: &dots, coloured: &coloured }.picture()
 }
 
@@ -102,9 +100,7 @@ fn costs(x_title: &str, ids: &BTreeSet<&str>, points: &[HistoryPoint]) -> Option
         ids.iter().map(|&id| series(id, points, |point| point.rows_over_first.get(id).copied())).collect();
     moved.sort_by(|a, b| furthest(b).total_cmp(&furthest(a)));
     let others = moved.split_off(MOST_COLOURED.min(moved.len()));
-    let broken = others.into_iter().flat_map(|line| line.points.into_iter().chain([(f64::NAN, f64::NAN)]));
-    let references =
-        vec![band(&series("", points, |_| Some(1.0))), Series { name: OTHER_ROWS.into(), points: broken.collect() }];
+    let references = vec![band(&series("", points, |_| Some(1.0))), apart(OTHER_ROWS, others)];
     let lines = [references, moved.clone()].concat();
     let coloured: Vec<&str> = moved.iter().map(|line| line.name.as_str()).collect();
     let y_title = "Energy over its first figure";
